@@ -1,0 +1,48 @@
+"""Array types, and the few array idioms that numpy lacks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def batches(values: Array, size: int) -> Iterator[Array]:
+    """Consecutive slices of at most `size` rows."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def offsets(sizes: Array) -> Array:
+    """Where each of some back-to-back runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def distinct_rows(matrix: Array) -> tuple[Array, Array]:
+    """The first row of each kind, and each row's kind."""
+    kinds = np.zeros(len(matrix), np.int64)
+    for column in matrix.T:
+        values, ranks = np.unique(column, return_inverse=True)
+        seen, kinds = np.unique(kinds * len(values) + ranks, return_inverse=True)
+        if len(seen) == len(matrix):
+            return np.arange(len(matrix)), np.arange(len(matrix))
+    return np.unique(kinds, return_index=True)[1], kinds
+
+
+def unit_rows(rows: Array) -> Array:
+    """Rows centred and scaled so that their dot products are correlations; constants become 0."""
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    norms = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    centred /= np.where(norms > 0, norms, 1)[:, None]
+    return centred

@@ -1,0 +1,73 @@
+"""Cholesky factors of small matrices, in place, tolerating collinear columns.
+
+A column that the earlier ones explain gets a zero on the diagonal, and a zero in every solution.
+"""
+
+import math
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import inline, summing_kernel
+
+COLLINEAR = 1e-11
+
+
+@inline
+def _reduce(value: float, left: Array, right: Array, count: int) -> float:
+    for i in range(count):
+        value -= left[i] * right[i]
+    return value
+
+
+@summing_kernel
+def factorise(matrix: Array, size: int) -> int:
+    """Replace the leading lower triangle by its factor, and return the rank."""
+    rank = 0
+    for i in range(size):
+        row = matrix[i]
+        for j in range(i):
+            pivot = matrix[j, j]
+            row[j] = _reduce(row[j], row, matrix[j], j) / pivot if pivot > 0 else 0.0
+        left = _reduce(row[i], row, row, i)
+        row[i] = math.sqrt(left) if left > COLLINEAR * row[i] else 0.0
+        rank += row[i] > 0
+    return rank
+
+
+@summing_kernel
+def whiten(factor: Array, size: int, vector: Array) -> float:
+    """Replace `vector` by L⁻¹ vector, and return its squared length."""
+    length = 0.0
+    for i in range(size):
+        pivot = factor[i, i]
+        vector[i] = _reduce(vector[i], factor[i], vector, i) / pivot if pivot > 0 else 0.0
+        length += vector[i] * vector[i]
+    return length
+
+
+@summing_kernel
+def solve(factor: Array, size: int, vector: Array) -> float:
+    """Replace `vector` by M⁻¹ vector, and return vector' M⁻¹ vector."""
+    length = whiten(factor, size, vector)
+    for i in range(size - 1, -1, -1):
+        value = vector[i] / factor[i, i] if factor[i, i] > 0 else 0.0
+        vector[i] = value
+        for j in range(i):
+            vector[j] -= factor[i, j] * value
+    return length
+
+
+@inline
+def half_log_determinant(factor: Array, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        if factor[i, i] > 0:
+            total += math.log(factor[i, i])
+    return total
+
+
+@summing_kernel
+def inverse_diagonal(factor: Array, size: int, index: int, scratch: Array) -> float:
+    """One diagonal entry of M⁻¹."""
+    for i in range(size):
+        scratch[i] = i == index
+    return whiten(factor, size, scratch)

@@ -1,0 +1,152 @@
+"""Hard calls as predictors, with each missing call predicted from a linked neighbour."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasel.core.arrays import Array, batches
+from gwasel.core.elementary import popcount
+from gwasel.core.genotypes import CALLS_OF_BYTE, LOW_BITS, MISSING, ONE_BIT, Genotypes, a1_frequency
+from gwasel.core.jit import inline, kernel
+from gwasel.core.job import Workers
+from gwasel.core.predictors import Predictors
+
+WINDOW = 50  # variants on each side that count as nearby
+PARTNERS = 4  # the best of them are tried in turn
+MIN_R2 = 0.2
+MIN_SHARED = 20  # samples called at both, below which a correlation is not trusted
+
+_DOSAGES_OF_BYTE = CALLS_OF_BYTE.astype(np.float32)
+
+
+@inline
+def _planes(word: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The copies of A2 as a count of bits, and both bits of every called sample."""
+    missing = word & ~(word >> ONE_BIT) & LOW_BITS
+    called = ~(missing | (missing << ONE_BIT))
+    return word & called, called
+
+
+@inline
+def _offer(lines: Array, steps: Array, r2: float, step: int, base: float, slope: float) -> None:
+    """Insert a partner among a variant's best, which are kept in order of r²."""
+    place = PARTNERS
+    while place > 0 and lines[place - 1, 0] < np.float32(r2):
+        place -= 1
+        if place + 1 < PARTNERS:
+            steps[place + 1] = steps[place]
+            for field in range(3):
+                lines[place + 1, field] = lines[place, field]
+    if place < PARTNERS:
+        steps[place], lines[place, 0], lines[place, 1], lines[place, 2] = step, r2, base, slope
+
+
+@kernel
+def _find_partners(
+    words: Array, chromosomes: Array, incomplete: Array, lines: Array, steps: Array
+) -> None:
+    """Regress each variant on its neighbours, over the samples called at both."""
+    for i in range(len(words)):
+        for j in range(i + 1, min(i + 1 + WINDOW, len(words))):
+            if chromosomes[i] != chromosomes[j] or not (incomplete[i] or incomplete[j]):
+                continue
+            left, right = words[i], words[j]
+            twice = sx = sy = doubles = sxy = 0
+            for w in range(len(left)):
+                (x, has_x), (y, has_y) = _planes(left[w]), _planes(right[w])
+                x, y = x & has_y, y & has_x
+                x2, y2 = x & LOW_BITS, y & LOW_BITS
+                twice += popcount(has_x & has_y)
+                sx += popcount(x)
+                sy += popcount(y)
+                doubles += popcount(x2) + (popcount(y2) << 32)
+                crossed = (x2 & (y >> ONE_BIT)) | ((y2 << ONE_BIT) & x)
+                sxy += popcount(x & y) + popcount(crossed)
+            n = twice / 2
+            var_x = sx + 2 * (doubles & 0xFFFFFFFF) - sx * sx / n
+            var_y = sy + 2 * (doubles >> 32) - sy * sy / n
+            covariance = sxy - sx * sy / n
+            r2 = covariance * covariance / (var_x * var_y)
+            if n >= MIN_SHARED and min(var_x, var_y) > 1e-6 and r2 >= MIN_R2:
+                mean_x, mean_y = 2 - sx / n, 2 - sy / n
+                on_y, on_x = covariance / var_y, covariance / var_x
+                _offer(lines[i], steps[i], r2, j - i, mean_x - on_y * mean_y, on_y)
+                _offer(lines[j], steps[j], r2, i - j, mean_y - on_x * mean_x, on_x)
+
+
+@kernel
+def _decode(rows: Array, places: Array, lines: Array, means: Array, out: Array) -> None:
+    """`places` holds each variant's row, then its partners' rows (its own, if it has fewer)."""
+    samples = out.shape[1]
+    for variant in range(len(out)):
+        row, target = rows[places[variant, 0]], out[variant]
+        for i in range(samples // 4):
+            four = _DOSAGES_OF_BYTE[row[i]]
+            a, b, c, d = four[0], four[1], four[2], four[3]
+            target[4 * i], target[4 * i + 1], target[4 * i + 2], target[4 * i + 3] = a, b, c, d
+        for i in range(samples - samples % 4, samples):
+            target[i] = _DOSAGES_OF_BYTE[row[i // 4], i % 4]
+        words = row.view(np.uint64)
+        for w in range(len(words)):
+            missing = words[w] & ~(words[w] >> ONE_BIT) & LOW_BITS
+            while missing:
+                i = 32 * w + popcount(~missing & (missing - ONE_BIT)) // 2
+                missing &= missing - ONE_BIT
+                if i >= samples:
+                    break
+                target[i] = means[variant]
+                for k in range(PARTNERS):
+                    call = CALLS_OF_BYTE[rows[places[variant, k + 1], i // 4], i % 4]
+                    if call != MISSING:
+                        predicted = lines[variant, k, 0] + lines[variant, k, 1] * call
+                        target[i] = min(max(predicted, 0.0), 2.0)
+                        break
+
+
+@dataclass
+class FilledGenotypes(Predictors):
+    """Copies of A1. A missing call takes a partner's prediction, or else the variant's mean."""
+
+    genotypes: Genotypes
+    means: Array
+    steps: Array  # [variant, partner] -> how far along the partner lies; 0 for none
+    lines: Array  # [variant, partner] -> intercept and slope
+
+    def __post_init__(self) -> None:
+        self.n_samples, self.n_variants = self.genotypes.n_samples, self.genotypes.n_variants
+
+    def columns(self, indices: Array) -> Array:
+        wanted = np.column_stack([indices, indices[:, None] + self.steps[indices]])
+        needed, places = np.unique(wanted, return_inverse=True)
+        out = np.empty((len(indices), self.n_samples), np.float32)
+        rows = self.genotypes.read(needed)
+        _decode(rows, places.reshape(wanted.shape), self.lines[indices], self.means[indices], out)
+        return out
+
+
+def fill_by_mean(genotypes: Genotypes, counts: Array) -> FilledGenotypes:
+    shape = (genotypes.n_variants, PARTNERS)
+    steps, lines = np.zeros(shape, np.int8), np.zeros((*shape, 2), np.float32)
+    return FilledGenotypes(genotypes, 2 * a1_frequency(counts), steps, lines)
+
+
+def fill_by_linkage(
+    genotypes: Genotypes, counts: Array, chromosomes: Array, workers: Workers
+) -> FilledGenotypes:
+    filled = fill_by_mean(genotypes, counts)
+    incomplete = counts.sum(axis=1) < genotypes.n_samples
+
+    def link(block: Array) -> None:
+        near = np.arange(max(block[0] - WINDOW, 0), min(block[-1] + 1 + WINDOW, len(counts)))
+        steps = np.zeros((len(near), PARTNERS), np.int8)
+        lines = np.zeros((len(near), PARTNERS, 3), np.float32)
+        words = genotypes.read(near).view(np.uint64)
+        _find_partners(words, chromosomes[near], incomplete[near], lines, steps)
+        block = block[incomplete[block]]
+        filled.steps[block] = steps[block - near[0]]
+        filled.lines[block] = lines[block - near[0], :, 1:]
+
+    size = max(len(genotypes.blocks()[0]), 8 * WINDOW)
+    blocks = [block for block in batches(np.arange(len(counts)), size) if incomplete[block].any()]
+    list(workers.map(link, blocks, "Finding linked variants"))
+    return filled

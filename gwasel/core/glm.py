@@ -1,0 +1,195 @@
+"""The one GLM fitter: ridge-penalised binomial or Gaussian regression by Newton's method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.cholesky import factorise, solve
+from gwasel.core.elementary import exp_negative, log1p_unit
+from gwasel.core.jit import inline, kernel, summing_kernel
+
+_CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
+_TOLERANCE = 1e-7  # on the Newton decrement: twice the objective left to gain
+_MAX_STEPS = 200
+
+
+class Regression(NamedTuple):
+    """A problem, its solution and the room to solve it. Any leading rows and columns may be used."""
+
+    design: Array  # [column, row]
+    response: Array  # successes, or the Gaussian outcome
+    trials: Array
+    precision: Array  # of each coefficient's prior; 0 is flat
+    coefficients: Array  # the start on entry, the mode on return
+    factor: Array  # Cholesky factor of the curvature
+    predictor: Array
+    residual: Array
+    weights: Array
+    gradient: Array
+    step: Array
+    gaussian: bool
+
+
+def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
+    """Room for a regression of up to this size."""
+    padded = -(-rows // 16) * 16
+    response, trials, predictor, residual, weights = aligned_zeros((5, padded), np.float64)
+    precision, coefficients, gradient, step = np.zeros((4, columns))
+    trials[:] = 1
+    design, factor = aligned_zeros((columns, padded), np.float32), np.zeros((columns, columns))
+    return Regression(
+        design, response, trials, precision, coefficients, factor,
+        predictor, residual, weights, gradient, step, gaussian,
+    )  # fmt: skip
+
+
+@summing_kernel
+def _logistic(eta: Array, y: Array, trials: Array, residual: Array, weights: Array) -> float:
+    total = 0.0
+    for i in range(len(eta)):
+        tail = exp_negative(abs(eta[i]))
+        large = 1.0 / (1.0 + tail)
+        small = tail * large
+        # Counted from the unlikely outcome, so that near-certain rows keep their precision.
+        unlikely = trials[i] - y[i] if eta[i] > 0 else y[i]
+        excess = unlikely - trials[i] * small
+        residual[i] = -excess if eta[i] > 0 else excess
+        weights[i] = trials[i] * small * large
+        total -= unlikely * abs(eta[i]) + trials[i] * log1p_unit(tail)
+    return total
+
+
+@summing_kernel
+def _gaussian(eta: Array, y: Array, residual: Array, weights: Array) -> float:
+    total = 0.0
+    for i in range(len(eta)):
+        residual[i] = y[i] - eta[i]
+        weights[i] = 1.0
+        total -= 0.5 * residual[i] * residual[i]
+    return total
+
+
+@summing_kernel
+def _evaluate(work: Regression, rows: int, columns: int) -> float:
+    """The objective at the current coefficients; sets the gradient, residuals and weights."""
+    value = 0.0
+    for j in range(columns):
+        work.gradient[j] = -work.precision[j] * work.coefficients[j]
+        value += 0.5 * work.gradient[j] * work.coefficients[j]
+    for start in range(0, rows, _CHUNK):
+        stop = min(start + _CHUNK, rows)
+        eta, y = work.predictor[start:stop], work.response[start:stop]
+        residual, weights = work.residual[start:stop], work.weights[start:stop]
+        for i in range(len(eta)):
+            eta[i] = 0.0
+        for j in range(columns):
+            x, coefficient = work.design[j][start:stop], work.coefficients[j]
+            for i in range(len(eta)):
+                eta[i] += coefficient * x[i]
+        if work.gaussian:
+            value += _gaussian(eta, y, residual, weights)
+        else:
+            value += _logistic(eta, y, work.trials[start:stop], residual, weights)
+        for j in range(columns):
+            x, slope = work.design[j][start:stop], 0.0
+            for i in range(len(eta)):
+                slope += residual[i] * x[i]
+            work.gradient[j] += slope
+    return value
+
+
+@inline
+def _four(design: Array, first: int, columns: int, start: int, stop: int) -> tuple[Array, ...]:
+    last = columns - 1
+    return (
+        design[first][start:stop],
+        design[min(first + 1, last)][start:stop],
+        design[min(first + 2, last)][start:stop],
+        design[min(first + 3, last)][start:stop],
+    )
+
+
+@summing_kernel
+def _add_products(design: Array, weights: Array, rows: int, columns: int, out: Array) -> None:
+    """Add X'WX to the lower triangle, in 4 x 4 tiles that live in registers."""
+    for start in range(0, rows, _CHUNK):
+        stop = min(start + _CHUNK, rows)
+        w = weights[start:stop]
+        for j in range(0, columns, 4):
+            a, b, c, d = _four(design, j, columns, start, stop)
+            for k in range(0, j + 1, 4):
+                e, f, g, h = _four(design, k, columns, start, stop)
+                ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
+                for i in range(len(w)):
+                    wa, wb, wc, wd = w[i] * a[i], w[i] * b[i], w[i] * c[i], w[i] * d[i]
+                    ae, af, ag, ah = ae + wa * e[i], af + wa * f[i], ag + wa * g[i], ah + wa * h[i]
+                    be, bf, bg, bh = be + wb * e[i], bf + wb * f[i], bg + wb * g[i], bh + wb * h[i]
+                    ce, cf, cg, ch = ce + wc * e[i], cf + wc * f[i], cg + wc * g[i], ch + wc * h[i]
+                    de, df, dg, dh = de + wd * e[i], df + wd * f[i], dg + wd * g[i], dh + wd * h[i]
+                tile = (ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)
+                for row in range(min(4, columns - j)):
+                    for column in range(min(4, j + row + 1 - k)):
+                        out[j + row, k + column] += tile[4 * row + column]
+
+
+@kernel
+def factorise_curvature(work: Regression, rows: int, columns: int) -> int:
+    """Factorise X'WX + the prior precision at the current weights, and return its rank."""
+    for j in range(columns):
+        for k in range(j):
+            work.factor[j, k] = 0.0
+        work.factor[j, j] = work.precision[j]
+    _add_products(work.design, work.weights, rows, columns, work.factor)
+    return factorise(work.factor, columns)
+
+
+@inline
+def _newton_step(work: Regression, columns: int) -> float:
+    for j in range(columns):
+        work.step[j] = work.gradient[j]
+    return solve(work.factor, columns, work.step)
+
+
+@kernel
+def fit(work: Regression, rows: int, columns: int, need_curvature: bool) -> tuple[float, int]:
+    """Maximise the penalised log likelihood; return it and the design's rank.
+
+    Under separation the value is the supremum. `factor` belongs to the mode only if
+    `need_curvature`: the curvature is the costly part, and is reused while steps shrink fast.
+    """
+    value = _evaluate(work, rows, columns)
+    rank = factorise_curvature(work, rows, columns)
+    previous, stale = 0.0, False
+    for _ in range(_MAX_STEPS):
+        decrement = _newton_step(work, columns)
+        if stale and (need_curvature if decrement < _TOLERANCE else decrement > 0.05 * previous):
+            factorise_curvature(work, rows, columns)
+            decrement = _newton_step(work, columns) / 4  # so a mode found is not lost to rounding
+        if not decrement > _TOLERANCE:
+            break
+        length, move = 1.0, 1.0
+        while True:
+            for j in range(columns):
+                work.coefficients[j] += move * work.step[j]
+            reached = _evaluate(work, rows, columns)
+            if reached >= value - 1e-12 * abs(value) or length < 1e-12:
+                break
+            length *= 0.25
+            move = -3 * length
+        gain, value = reached - value, reached
+        if gain <= 0 and length < 1:
+            break
+        previous, stale = max(gain, 0.0) * 2, not work.gaussian
+    return value, rank
+
+
+def fitted(design: Array, response: Array, precision: Array, gaussian: bool = False) -> Regression:
+    """Fit one model, given as [column, sample], from a cold start."""
+    columns, rows = design.shape
+    work = regression(rows, columns, gaussian)
+    work.design[:, :rows], work.response[:rows], work.precision[:] = design, response, precision
+    fit(work, rows, columns, True)
+    return work._replace(
+        predictor=work.predictor[:rows], residual=work.residual[:rows], weights=work.weights[:rows]
+    )

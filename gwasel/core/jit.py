@@ -1,0 +1,121 @@
+"""Numba's policy: how kernels are compiled and where they are cached.
+
+Kernels allocate nothing and release the GIL. Callers own every buffer, and threads come from a
+Python pool rather than from numba, whose own pool ignores job allocations and blocks signals.
+"""
+
+import hashlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+from filelock import FileLock
+from numba.core import config
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+# Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """The instruction sets that kernels are compiled for."""
+    features = getattr(config, "CPU_FEATURES", None)
+    if features is None:
+        features = llvm.get_host_cpu_features().flatten()
+    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
+
+
+def instruction_set() -> str:
+    """The widest vector instructions in use, for the manifest."""
+    known = ("avx512f", "avx2", "neon", "sse2")
+    return next((name for name in known if name in cpu_features()), "generic")
+
+
+@cache
+def _cache_root() -> Path | None:
+    """The first writable place for compiled kernels."""
+    if chosen := os.environ.get("GWASEL_CACHE") or os.environ.get("NUMBA_CACHE_DIR"):
+        root = Path(chosen)
+    else:
+        root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gwasel")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return None
+    return root
+
+
+@cache
+def _cache_key(package: Path) -> str:
+    """Numba notices edits to a kernel's own file only, so the key covers all that it may call."""
+    target = (getattr(config, "CPU_NAME", None), sorted(cpu_features()))
+    digest = hashlib.sha256(repr((numba.__version__, sys.version, target)).encode())
+    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        if b"gwasel.core.jit" in (text := source.read_bytes()) or source.parent.name == "core":
+            digest.update(text)
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _announce_compiling() -> None:
+    log.info("Compiling kernels for this CPU; later runs reuse them.")
+
+
+class _SharedCache(FunctionCache):
+    """A kernel cache that many jobs may fill at once, and whose failure never stops a run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = None
+        with suppress(OSError, EOFError):
+            compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError), FileLock(Path(self.cache_path, "lock"), timeout=30):
+            super().save_overload(sig, data)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
+    if root := _cache_root():
+        folder = root / _cache_key(Path(function.__code__.co_filename).parent)
+        settings: Any = config
+        previous, settings.CACHE_DIR = settings.CACHE_DIR, str(folder)
+        try:
+            dispatcher._cache = _SharedCache(function)
+        finally:
+            settings.CACHE_DIR = previous
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and cache it on disk."""
+    return _cached(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose floating-point sums may be vectorised."""
+    return _cached(function, fastmath=_REORDER)
+
+
+def inline(function: Function) -> Function:
+    """A helper that exists only inside the kernels that call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "fastmath": {"contract"}}
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))

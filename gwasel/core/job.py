@@ -1,0 +1,40 @@
+"""The shape of a long computation, which threads, array jobs and resuming all share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+State = dict[str, Any]
+"""One strand of a job, as plain arrays. Every state has the counts `done` and `goal`."""
+
+Result_co = TypeVar("Result_co", covariant=True)
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+class Job(Protocol[Result_co]):
+    """Independent strands of work. The result depends on neither their order nor their place."""
+
+    def plan(self) -> list[State]:
+        """The strands before any work."""
+
+    def advance(self, state: State) -> State:
+        """Do a short piece of one strand, leaving the given state as it was."""
+
+    def review(self, states: list[State]) -> list[State]:
+        """Look at all strands once each has met its goal, and raise the goals if need be."""
+
+    def combine(self, states: list[State]) -> Result_co:
+        """The result of the finished strands."""
+
+
+class Workers(Protocol):
+    """Threads for one pass over the data."""
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
+    ) -> Iterator[Value]:
+        """The function's values, in the order of the items."""
+
+
+def unfinished(state: State) -> bool:
+    return bool(state["done"] < state["goal"])

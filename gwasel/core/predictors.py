@@ -1,0 +1,43 @@
+"""Numeric columns, one for each variant, whatever they are stored as."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasel.core.arrays import Array, batches
+
+_BLOCK_VALUES = 1 << 21
+
+
+class Predictors(ABC):
+    """Complete columns, read a few at a time."""
+
+    n_samples: int
+    n_variants: int
+
+    @abstractmethod
+    def columns(self, indices: Array) -> Array:
+        """A new float32 array of [variant, sample], with missing values filled."""
+
+    def blocks(self) -> list[Array]:
+        """All variants in runs. Their size depends on the data alone, and so does each sum."""
+        size = min(max(_BLOCK_VALUES // self.n_samples, 32), 4096)
+        return list(batches(np.arange(self.n_variants), size))
+
+
+@dataclass
+class Dosages(Predictors):
+    """Any numeric predictors. A missing value takes its column's mean."""
+
+    read: Callable[[Array], Array]  # indices -> [variant, sample], with NaN for missing
+    n_samples: int
+    n_variants: int
+
+    def columns(self, indices: Array) -> Array:
+        values = np.array(self.read(indices), np.float32, order="C")
+        for row in np.flatnonzero(np.isnan(values.sum(axis=1))):
+            absent = np.isnan(values[row])
+            values[row, absent] = values[row, ~absent].mean(dtype=np.float64)
+        return values

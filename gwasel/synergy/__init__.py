@@ -1,0 +1,1 @@
+"""The exhaustive interaction scan."""

@@ -1,0 +1,50 @@
+"""The shape of a set's genotype table."""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+
+
+class Layout(NamedTuple):
+    """Cells are numbered with the last variant's level changing fastest."""
+
+    order: int
+    n_levels: int
+    levels: Array  # [cell, axis]
+    lines: Array  # [line, level] -> cell; the runs of cells along each axis
+    terms: Array  # [term, cell]: the saturated design, lower-order terms first
+    n_lower: int
+    # The table extended by all its margins, over the variants and the outcome:
+    parts: Array  # [entry] -> the entries that a margin adds up; cells come first and have none
+    subsets: Array  # [entry] -> a bit for each axis kept; the outcome's is the highest
+
+
+def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Order the entries so that each margin follows its parts. None marks an axis summed over."""
+    entries = sorted(product(*((*range(size), None) for size in shape)), key=lambda e: e.count(None))
+    place = {entry: index for index, entry in enumerate(entries)}
+    parts = np.full((len(entries), 3), -1)
+    for index, entry in enumerate(entries):
+        if None in entry:
+            axis = entry.index(None)
+            for level in range(shape[axis]):
+                parts[index, level] = place[(*entry[:axis], level, *entry[axis + 1 :])]
+    kept = np.array([[level is not None for level in entry] for entry in entries])
+    return parts, kept @ (1 << np.arange(len(shape)))
+
+
+@cache
+def layout(order: int, n_levels: int) -> Layout:
+    shape = (n_levels,) * order
+    levels = np.array(list(product(range(n_levels), repeat=order)))
+    cells = np.arange(len(levels)).reshape(shape)
+    lines = [np.moveaxis(cells, axis, -1).reshape(-1, n_levels) for axis in range(order)]
+    by_degree = levels[np.argsort((levels > 0).sum(axis=1), kind="stable")][:, None]
+    terms = ((by_degree == 0) | (by_degree == levels)).all(axis=2).astype(np.float32)
+    n_lower = len(levels) - (n_levels - 1) ** order
+    all_lines = np.ascontiguousarray(np.concatenate(lines))
+    return Layout(order, n_levels, levels, all_lines, terms, n_lower, *_margins((*shape, 2)))

@@ -1,0 +1,147 @@
+"""Information measures and correlations of many tables at once, in double precision.
+
+Tables are [cell, channel, set], with cases and controls as the first two channels.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import inline, kernel
+from gwasel.synergy.layout import Layout
+
+MEASURES = ("synergy", "adjusted-synergy", "schneidman", "ignac", "watanabe", "han")
+SYNERGY, ADJUSTED, SCHNEIDMAN, IGNAC, WATANABE, HAN = range(6)
+PAIRS_ONLY = ("schneidman", "ignac")
+
+_ZERO = 1e-12  # a denominator this small is rounding error
+
+
+class MeasureRoom(NamedTuple):
+    """Scratch space for a number of sets."""
+
+    x_log_x: Array
+    entries: Array
+    entropies: Array  # [subset of axes, set]
+    moments: Array
+    values: Array
+
+
+def measure_room(shape: Layout, n_samples: int, sets: int) -> MeasureRoom:
+    counts = np.arange(n_samples + 1.0)
+    entries = np.zeros((len(shape.parts), sets), np.uint32)
+    entropies, moments = np.zeros((2 << shape.order, sets)), np.zeros((6, sets))
+    x_log_x = counts * np.log(np.maximum(counts, 1))
+    return MeasureRoom(x_log_x, entries, entropies, moments, np.zeros(sets))
+
+
+@inline
+def _fill(values: Array, value: float) -> None:
+    for i in range(len(values)):
+        values[i] = value
+
+
+@kernel
+def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
+    entries, entropies, sets = room.entries, room.entropies, table.shape[2]
+    for subset in range(len(entropies)):
+        _fill(entropies[subset], 0.0)
+    for entry in range(len(entries)):
+        counts, parts = entries[entry], shape.parts[entry]
+        if parts[0] < 0:
+            cell = table[entry // 2, entry % 2]
+            for i in range(sets):
+                counts[i] = np.int32(cell[i])
+        else:
+            first, second, third = entries[parts[0]], entries[parts[1]], entries[max(parts[2], 0)]
+            has_third = parts[2] >= 0
+            for i in range(sets):
+                counts[i] = first[i] + second[i] + (third[i] if has_third else np.uint32(0))
+        total = entropies[shape.subsets[entry]]
+        for i in range(sets):
+            total[i] += room.x_log_x[counts[i]]
+    everyone, whole, share = entries[len(entries) - 1], entropies[0], room.values
+    for i in range(sets):
+        share[i] = 1 / max(everyone[i], 1)
+    for subset in range(len(entropies) - 1, -1, -1):
+        entropy = entropies[subset]
+        for i in range(sets):
+            entropy[i] = (whole[i] - entropy[i]) * share[i]
+
+
+@kernel
+def _moments(table: Array, channels: tuple[int, int], x: Array, y: Array, out: Array) -> None:
+    """Rows 3 to 5 become Var x, Var y and their covariance, over the samples in `channels`."""
+    for row in range(6):
+        _fill(out[row], 0.0)
+    n, sx, sy, xx, yy, xy = out[0], out[1], out[2], out[3], out[4], out[5]
+    for cell in range(len(table)):
+        u, v = x[cell], y[cell]
+        for row, weight in enumerate((1, u, v, u * u, v * v, u * v)):
+            for channel in range(channels[0], channels[1] if weight else 0):
+                total, counts = out[row], table[cell, channel]
+                for i in range(len(counts)):
+                    total[i] += weight * np.float64(counts[i])
+    for i in range(len(n)):
+        scale = 1 / max(n[i] * n[i], 1.0)
+        xx[i] = (n[i] * xx[i] - sx[i] * sx[i]) * scale
+        yy[i] = (n[i] * yy[i] - sy[i] * sy[i]) * scale
+        xy[i] = (n[i] * xy[i] - sx[i] * sy[i]) * scale
+
+
+@inline
+def _ratio(numerator: float, denominator: float) -> float:
+    return numerator / denominator if denominator > _ZERO else math.nan
+
+
+@inline
+def _coefficient(which: int, subset: int, axes: int) -> int:
+    """The weight of a subset's entropy in a measure that is a sum of entropies."""
+    size = 0
+    for axis in range(axes):
+        size += (subset >> axis) & 1
+    if which == WATANABE:
+        return (size == 1) - (size == axes)
+    if which == HAN:
+        return (size == axes - 1) - (axes - 1) * (size == axes)
+    return 1 if (axes - size) % 2 else -1
+
+
+@kernel
+def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
+    """Set `room.values` to one of MEASURES; NaN where its denominator is zero."""
+    _entropies(table, shape, room)
+    h, values, sets = room.entropies, room.values, table.shape[2]
+    _fill(values, 0.0)
+    for subset in range(1, len(h)):
+        weight, entropy = _coefficient(which, subset, shape.order + 1), h[subset]
+        for i in range(sets):
+            values[i] += weight * entropy[i]
+    if which == ADJUSTED:
+        spread = 1 if shape.n_levels == 3 else 4  # a two-level feature is -1 or +1
+        for axis in range(shape.order):
+            _moments(table, (0, 2), shape.levels[:, axis], shape.levels[:, axis], room.moments)
+            for i in range(sets):
+                values[i] = _ratio(values[i], spread * room.moments[3, i]) * (1 if axis else 8)
+    elif which == SCHNEIDMAN:  # subsets of a pair: 1 is X1, 2 is X2, 4 is Y
+        for i in range(sets):
+            values[i] = _ratio(values[i], h[3, i] + h[4, i] - h[7, i])
+    elif which == IGNAC:
+        for i in range(sets):
+            given = _ratio(h[5, i] + h[6, i] - h[7, i] - h[4, i], max(h[5, i], h[6, i]) - h[4, i])
+            values[i] = given - _ratio(h[1, i] + h[2, i] - h[3, i], max(h[1, i], h[2, i]))
+
+
+@kernel
+def largest_r2(table: Array, channels: tuple[int, int], shape: Layout, room: MeasureRoom) -> None:
+    """Set `room.values` to the largest squared correlation within each set."""
+    values, moments = room.values, room.moments
+    _fill(values, 0.0)
+    for first in range(shape.order):
+        for second in range(first):
+            _moments(table, channels, shape.levels[:, first], shape.levels[:, second], moments)
+            for i in range(len(values)):
+                r2 = moments[5, i] * moments[5, i] / max(moments[3, i] * moments[4, i], 1e-300)
+                values[i] = max(values[i], min(r2, 1.0))

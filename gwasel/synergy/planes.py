@@ -1,0 +1,83 @@
+"""Variants as genotype levels, and as the sample-major bit planes that the counter adds up."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, aligned_zeros, batches
+from gwasel.core.genotypes import MISSING, Genotypes
+from gwasel.core.jit import kernel
+from gwasel.synergy.lanes import WIDTH
+
+BLOCK = 32 * WIDTH
+"""Variants in one vector of bits. Variant v is bit v // WIDTH of word v % WIDTH."""
+
+PLANES = 3
+"""Plane k marks the samples at level k + 1; the last one marks missing calls."""
+
+_LEVEL_OF_MINOR_COUNT = {"genotype": (0, 1, 2), "dominant": (0, 1, 1), "recessive": (0, 0, 1)}
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Genotypes as levels, counted from the major homozygote."""
+
+    genotypes: Genotypes
+    a1_is_major: Array
+    coding: str
+
+    @property
+    def n_levels(self) -> int:
+        return max(_LEVEL_OF_MINOR_COUNT[self.coding]) + 1
+
+    def take(self, indices: Array) -> "Factors":
+        genotypes = self.genotypes.take(indices)
+        return replace(self, genotypes=genotypes, a1_is_major=self.a1_is_major[indices])
+
+    def levels(self, indices: Array) -> Array:
+        """[variant, padded sample] -> level, or MISSING."""
+        level = _LEVEL_OF_MINOR_COUNT[self.coding]
+        recodings = np.array([(*level, MISSING), (*level[::-1], MISSING)], np.uint8)
+        return self.genotypes.calls(indices, recodings, self.a1_is_major[indices].astype(np.uint8))
+
+    def of_sets(self, sets: Array) -> tuple[Array, Array]:
+        """The levels of every variant in some sets, and the sets as rows of those."""
+        variants, rows = np.unique(sets, return_inverse=True)
+        return self.levels(variants), rows.reshape(sets.shape)
+
+
+class Stripe(NamedTuple):
+    """Consecutive variants, in blocks of bit planes."""
+
+    planes: Array  # [block, plane, sample, word], with a last sample of zeros for padding
+    used: Array  # [block, plane] -> whether any bit is set
+    start: int
+    stop: int
+
+
+@kernel
+def _set_bits(levels: Array, scratch: Array, planes: Array) -> None:
+    for word in range(WIDTH):
+        for plane in range(PLANES):
+            bits = scratch[plane, word]
+            for i in range(len(bits)):
+                bits[i] = 0
+            for variant in range(word, len(levels), WIDTH):
+                row, bit = levels[variant], np.uint32(1 << (variant // WIDTH))
+                for i in range(len(bits)):
+                    bits[i] |= bit if row[i] == np.uint8(plane + 1) else np.uint32(0)
+    for plane in range(PLANES):
+        for i in range(scratch.shape[2]):
+            for word in range(WIDTH):
+                planes[plane, i, word] = scratch[plane, word, i]
+
+
+def make_stripe(factors: Factors, start: int, stop: int) -> Stripe:
+    n = factors.genotypes.n_samples
+    blocks = list(batches(np.arange(start, stop), BLOCK))
+    planes = aligned_zeros((len(blocks), PLANES, n + 1, WIDTH), np.uint32)
+    scratch = np.empty((PLANES, WIDTH, n), np.uint32)
+    for block, target in zip(blocks, planes, strict=True):
+        _set_bits(factors.levels(block), scratch, target)
+    return Stripe(planes, planes.max(axis=(2, 3)) > 0, start, stop)

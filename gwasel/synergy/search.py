@@ -1,0 +1,158 @@
+"""The exhaustive search, as a Job: screen every unit, and score its candidates exactly."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Lock, local
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import State
+from gwasel.synergy.chisquare import critical_line, excess_deviances
+from gwasel.synergy.layout import layout
+from gwasel.synergy.outcome import Layers, Outcome
+from gwasel.synergy.planes import Factors, Stripe, make_stripe
+from gwasel.synergy.ranking import RUN_LENGTH, Cutoff, Shelve, as_score, best_first, record_type
+from gwasel.synergy.screen import DEVIANCE, SCORE, Room, Rules, Tile, make_room, screen
+from gwasel.synergy.statistics import deviance_test, score_test
+from gwasel.synergy.tiling import Tiling
+
+_PERMUTATIONS_AT_ONCE = 24
+TEST_DECIMALS, MEASURE_DECIMALS = 8, 12
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Which sets to keep: the best `keep`, of those that score at least `floor`."""
+
+    keep: int | None
+    floor: float = -np.inf
+    permutations: int = 0
+    seed: int = 0
+
+
+class Shortlist(NamedTuple):
+    runs: list[Any]  # sorted runs, which together hold the best sets and perhaps more
+    n_sets: int  # that passed the pair filters
+    permuted_best: Array
+
+
+class Search:
+    """Strand k takes every unit that is k modulo the number of strands."""
+
+    def __init__(
+        self, factors: Factors, arrangement: Array, tiling: Tiling, outcome: Outcome, rules: Rules,
+        goal: Goal, n_strands: int, shelve: Shelve,
+    ) -> None:  # fmt: skip
+        self._factors, self._arrangement = factors.take(arrangement), arrangement
+        self._rules = rules._replace(places=rules.places[arrangement])
+        self._tiling, self._goal, self._n_strands, self._shelve = tiling, goal, n_strands, shelve
+        self._shape = layout(tiling.order, factors.n_levels)
+        self._excess = excess_deviances(tiling.order, outcome.cases)
+        numbers = range(goal.permutations)
+        with_counts = rules.ranking == SCORE and rules.max_r2 < 1
+        self._batches = [
+            outcome.layers(numbers[start : start + _PERMUTATIONS_AT_ONCE], goal.seed, with_counts)
+            for start in numbers[::_PERMUTATIONS_AT_ONCE] or [0]
+        ]
+        # What the strands share only lets them discard sooner.
+        self._cutoff = Cutoff(goal.keep, goal.floor)
+        self._permuted_best = np.full(goal.permutations, -np.inf)
+        self._threshold = lru_cache(2 * goal.permutations + 2)(self._threshold_for)
+        self._stripe = lru_cache(2)(self._make_stripe)
+        self._stripe_lock, self._thread = Lock(), local()
+
+    def plan(self) -> list[State]:
+        n_units, none = self._tiling.n_units, np.empty(0, record_type(self._tiling.order))
+        start = {"done": 0, "tried": 0, "records": none, "permuted_best": self._permuted_best.copy()}
+        return [
+            start | {"strand": strand, "goal": len(range(strand, n_units, self._n_strands))}
+            for strand in range(self._n_strands)
+        ]
+
+    def advance(self, state: State) -> State:
+        strand, records, tried = int(state["strand"]), state["records"], int(state["tried"])
+        number, prefixes = self._tiling.unit(strand + int(state["done"]) * self._n_strands)
+        with self._stripe_lock:
+            stripe = self._stripe(number)
+        tile = self._tile(prefixes)
+        state, best = dict(state), np.maximum(state["permuted_best"], self._permuted_best)
+        for batch in range(len(self._batches)):
+            for layers, found, count in self._candidates(tile, stripe, batch, best):
+                permuted = batch * _PERMUTATIONS_AT_ONCE + layers[layers > 0] - 1
+                np.maximum.at(best, permuted, found["score"][layers > 0])
+                if batch == 0:
+                    tried += count
+                    records = self._cutoff.trim(strand, np.concatenate([records, found[layers == 0]]))
+                if self._goal.keep is None and len(records) >= RUN_LENGTH:
+                    state[f"run{len(state)}"], records = self._shelve(best_first(records)), records[:0]
+        self._permuted_best = best
+        return state | {"done": state["done"] + 1, "tried": tried, "records": records, "permuted_best": best}
+
+    def review(self, states: list[State]) -> list[State]:
+        return states
+
+    def combine(self, states: list[State]) -> Shortlist:
+        runs = [best_first(state["records"]) for state in states]
+        runs += [run for state in states for name, run in state.items() if name.startswith("run")]
+        best = np.max([state["permuted_best"] for state in states], axis=0)
+        return Shortlist(runs, sum(int(state["tried"]) for state in states), best)
+
+    def _make_stripe(self, number: int) -> Stripe:
+        return make_stripe(self._factors, *self._tiling.stripes[number])
+
+    def _tile(self, prefixes: Array) -> Tile:
+        """The prefixes that pass the pair filters by themselves, with their genotypes."""
+        gaps = np.diff(np.sort(self._rules.places[prefixes], axis=1), axis=1)
+        prefixes = prefixes[(gaps >= self._rules.min_distance).all(axis=1)]
+        levels, rows = self._factors.of_sets(prefixes)
+        return Tile(prefixes, rows, levels)
+
+    def _threshold_for(self, score: float) -> tuple[float, float, float]:
+        if self._rules.ranking >= 0 or np.isinf(score):
+            return score - 10.0**-MEASURE_DECIMALS, 0.0, score
+        return critical_line(score, len(self._shape.levels) - self._shape.n_lower)
+
+    def _room(self, layers: Layers) -> Room:
+        rooms = vars(self._thread)
+        if (key := str(len(layers.kinds))) not in rooms:
+            rooms[key] = make_room(self._shape, layers, self._tiling.stripe_size)
+        return rooms[key]
+
+    def _candidates(
+        self, tile: Tile, stripe: Stripe, batch: int, permuted_best: Array
+    ) -> Iterator[tuple[Array, Array, int]]:
+        """Layers, records and the number of sets tried, for piece after piece of a tile.
+
+        Each piece is screened with the thresholds that its predecessors led to. Pieces shrink
+        while too many sets pass, and grow back when few do.
+        """
+        layers = self._batches[batch]
+        room, first = self._room(layers), batch * _PERMUTATIONS_AT_ONCE
+        stop = size = len(tile.prefixes)
+        while stop > 0:
+            scores = [np.inf if batch else self._cutoff.value]
+            scores += permuted_best[first : first + _PERMUTATIONS_AT_ONCE].tolist()
+            thresholds = np.array([self._threshold(score) for score in scores])
+            piece = slice(max(stop - size, 0), stop)
+            part = Tile(tile.prefixes[piece], tile.rows[piece], tile.levels)
+            count, tried = screen(part, stripe, layers, thresholds, self._shape, self._rules, room)
+            if count < 0:
+                size = max(len(part.prefixes) // 8, 1)
+                continue
+            stop, size = piece.start, size * 2 if count < len(room.found) // 16 else size
+            layer, prefix, last = room.found[:count].T
+            records = np.empty(count, record_type(self._tiling.order))
+            members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
+            records["members"], records["score"] = np.sort(members, axis=1), self._score(room, count)
+            yield layer, records, tried
+
+    def _score(self, room: Room, count: int) -> Array:
+        if self._rules.ranking >= 0:
+            return as_score(room.values[:count], MEASURE_DECIMALS)
+        tables = room.tables[:count]
+        if self._rules.ranking == DEVIANCE:
+            return as_score(deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS)
+        return as_score(score_test(tables, self._shape)["score"], TEST_DECIMALS)

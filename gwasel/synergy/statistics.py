@@ -1,0 +1,85 @@
+"""Exact statistics of genotype tables: the likelihood-ratio test and the adjusted score."""
+
+import math
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.cholesky import factorise, whiten
+from gwasel.core.glm import Regression, fit, regression
+from gwasel.core.jit import inline, kernel
+from gwasel.synergy.chisquare import neg_log_p
+from gwasel.synergy.layout import Layout
+
+TEST = np.dtype([("stat", "f8"), ("df", "i8"), ("score", "f8")])
+"""A test's result. The score is -log P, and NaN where there is no test."""
+
+
+@inline
+def corrected_score(statistic: float, df: int, excess: float) -> float:
+    """-log P, after shrinking a statistic that sparse cells inflate."""
+    return neg_log_p(statistic / max(1.0, 1 + excess / max(df, 1)), df)
+
+
+@inline
+def _log_share(part: float, whole: float) -> float:
+    return part * math.log(part / whole) if part > 0 else 0.0
+
+
+@kernel
+def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, out: Array) -> None:
+    for index in range(len(tables)):
+        rows, saturated, sparseness = 0, 0.0, 0.0
+        for cell in range(tables.shape[1]):
+            cases, controls = np.float64(tables[index, cell, 0]), np.float64(tables[index, cell, 1])
+            if cases + controls > 0:
+                work.response[rows], work.trials[rows] = cases, cases + controls
+                for term in range(shape.n_lower):
+                    work.design[term, rows] = shape.terms[term, cell]
+                saturated += _log_share(cases, cases + controls)
+                saturated += _log_share(controls, cases + controls)
+                sparseness += excess[int(cases + controls)]
+                rows += 1
+        for term in range(shape.n_lower):
+            work.coefficients[term] = 0.0
+        lower, rank = fit(work, rows, shape.n_lower, np.bool_(False))
+        statistic, df = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0, rows - rank
+        out[index]["stat"], out[index]["df"] = statistic, df
+        out[index]["score"] = corrected_score(statistic, df, sparseness)
+
+
+@kernel
+def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Array) -> None:
+    for index in range(len(tables)):
+        occupied, total = 0, 0.0
+        for j in range(shape.n_lower):
+            moments[j] = 0.0
+            for k in range(j + 1):
+                gram[j, k] = 0.0
+        for cell in range(tables.shape[1]):
+            residual, variance = np.float64(tables[index, cell, 0]), tables[index, cell, 1]
+            if variance > 0:
+                occupied, total = occupied + 1, total + residual * residual / variance
+                for j in range(shape.n_lower):
+                    if shape.terms[j, cell]:
+                        moments[j] += residual
+                        for k in range(j + 1):
+                            gram[j, k] += variance * shape.terms[k, cell]
+        df = occupied - factorise(gram, shape.n_lower)
+        statistic = max(total - whiten(gram, shape.n_lower, moments), 0.0)
+        out[index]["stat"], out[index]["df"] = statistic, df
+        out[index]["score"] = neg_log_p(statistic, df)
+
+
+def deviance_test(tables: Array, shape: Layout, excess: Array) -> Array:
+    """The saturated model against all lower-order terms, for [set, cell, cases or controls]."""
+    out = np.empty(len(tables), TEST)
+    _deviances(tables, shape, excess, regression(len(shape.levels), shape.n_lower), out)
+    return out
+
+
+def score_test(tables: Array, shape: Layout) -> Array:
+    """The weighted misfit of lower-order terms, for [set, cell, residual or variance]."""
+    out = np.empty(len(tables), TEST)
+    _scores(tables, shape, np.empty((shape.n_lower,) * 2), np.empty(shape.n_lower), out)
+    return out
