@@ -41,8 +41,23 @@ def distinct_rows(matrix: Array) -> tuple[Array, Array]:
 
 
 def unit_rows(rows: Array) -> Array:
-    """Rows centred and scaled so that their dot products are correlations; constants become 0."""
-    centred = rows - rows.mean(axis=1, keepdims=True)
-    norms = np.sqrt(np.einsum("ij,ij->i", centred, centred))
-    centred /= np.where(norms > 0, norms, 1)[:, None]
-    return centred
+    """Centre and scale rows in place, so that dot products are correlations; constants become 0."""
+    rows -= rows.mean(axis=1, keepdims=True)
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    rows /= np.where(norms > 0, norms, 1)[:, None]
+    return rows
+
+
+def log_sum(logs: Array, axis: int = 0) -> Array:
+    """log Σ exp along an axis; -inf where every term is."""
+    top = np.nan_to_num(logs.max(axis, keepdims=True, initial=-np.inf), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(logs - top).sum(axis)) + top.squeeze(axis)
+
+
+def log_sum_by(groups: Array, logs: Array, n_groups: int) -> Array:
+    """log Σ exp within each group."""
+    top = np.full(n_groups, -np.finfo(float).max)
+    np.maximum.at(top, groups, logs)
+    with np.errstate(divide="ignore"):
+        return np.log(np.bincount(groups, np.exp(logs - top[groups]), n_groups)) + top

@@ -119,3 +119,8 @@ def inline(function: Function) -> Function:
     """A helper that exists only inside the kernels that call it."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "fastmath": {"contract"}}
     return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def view(function: Function) -> Function:
+    """A helper that returns part of an array, which numba allows only if pasted into its caller."""
+    return cast(Function, numba.njit(inline="always")(function))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gwasel.core.arrays import Array, batches
+from gwasel.core.arrays import Array, batches, unit_rows
 
 _BLOCK_VALUES = 1 << 21
 
@@ -25,6 +25,20 @@ class Predictors(ABC):
         """All variants in runs. Their size depends on the data alone, and so does each sum."""
         size = min(max(_BLOCK_VALUES // self.n_samples, 32), 4096)
         return list(batches(np.arange(self.n_variants), size))
+
+    def correlations(self, indices: Array) -> Array:
+        """Among some variants, holding only a bounded number of columns at a time."""
+        out = np.empty((len(indices), len(indices)), np.float32)
+        size = max(4 * _BLOCK_VALUES // self.n_samples, 64)
+        for start in range(0, len(indices), size):
+            rows = slice(start, start + size)
+            left = unit_rows(self.columns(indices[rows]))
+            out[rows, rows] = left @ left.T
+            for columns in (slice(at, at + size) for at in range(0, start, size)):
+                out[rows, columns] = left @ unit_rows(self.columns(indices[columns])).T
+                out[columns, rows] = out[rows, columns].T
+        np.fill_diagonal(out, 1)
+        return out.clip(-1, 1, out=out)
 
 
 @dataclass

@@ -1,9 +1,8 @@
 """Fisher's exact test of the overlap between hits and reference sets."""
 
 import numpy as np
-from scipy.special import logsumexp
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, log_sum
 
 
 def _upper_tail(overlap: int, size: int, hits: int, universe: int) -> float:
@@ -12,7 +11,7 @@ def _upper_tail(overlap: int, size: int, hits: int, universe: int) -> float:
     k = np.arange(least, most, dtype=float)
     ratios = (size - k) * (hits - k) / ((k + 1) * (float(universe - size - hits) + k + 1))
     terms = np.concatenate([[0.0], np.cumsum(np.log(ratios))])
-    return float(np.exp(logsumexp(terms[overlap - least :]) - logsumexp(terms)))
+    return float(np.exp(log_sum(terms[overlap - least :]) - log_sum(terms)))
 
 
 def fisher(overlaps: Array, sizes: Array, hits: int, universe: int) -> dict[str, Array]:

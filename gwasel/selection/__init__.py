@@ -1,0 +1,1 @@
+"""Bayesian selection among all variants jointly."""

@@ -1,0 +1,151 @@
+"""Averages conditional odds over a few well-chosen draws, for every variant."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from gwasel.core.arrays import Array, log_sum
+from gwasel.core.job import Workers
+from gwasel.selection.conditionals import EXACT_ABOVE, Conditionals, Neighbourhood
+from gwasel.selection.draws import Draws
+from gwasel.selection.focus import hot_capacity
+from gwasel.selection.rounds import Point
+from gwasel.selection.sweep import Additions, Sweep
+from gwasel.selection.target import Fit, Target
+from gwasel.selection.twins import Twins
+from gwasel.selection.warmup import Tuning
+
+_FEWEST, _MOST = 16, 128
+
+
+def pick(draws: Draws, count: int) -> tuple[Array, Array]:
+    """Places in `draws.complete`, and weights that make them stand for all draws.
+
+    They are spread evenly over scale and expected model size, and favour the large sizes, which
+    are rare but hold much of a small PIP.
+    """
+    heads = draws.heads[draws.complete]
+    expected = -heads["empty"]
+    order = np.lexsort((expected, heads["scale"]))
+    rates = (expected + expected.mean())[order]
+    points = (np.arange(count) + 0.5) * rates.sum() / count
+    chosen, repeats = np.unique(np.searchsorted(rates.cumsum(), points), return_counts=True)
+    weights = repeats / rates[chosen]
+    return order[chosen], weights / weights.sum()
+
+
+@dataclass
+class Averages:
+    log_odds: Array
+    error: Array  # the standard error of the PIP
+    shares: Array  # [variant, coding], given inclusion
+    beta: Array
+    variance: Array
+    clusters: Array
+    alone: Array  # log chances that a variant is its cluster's only member
+    vacant: Array  # [variant] -> the log chance that its cluster has none
+    twins: Array
+
+
+class _Sample(NamedTuple):
+    points: list[Point]
+    fits: list[Fit]
+    weights: Array
+
+
+def _reduce(
+    out: Averages, variants: Array, weights: Array, inside: Array, beta: Array, variance: Array
+) -> Array:
+    """Fill in what follows from [draw, variant, coding] chances; return their means by variant."""
+    weighted = inside * weights[:, None, None]
+    by_coding = weighted.sum(axis=0)
+    mean = by_coding.sum(axis=1)
+    out.shares[variants] = by_coding / mean[:, None]
+    out.beta[variants] = (weighted * beta).sum(axis=(0, 2)) / mean
+    spread = variance + (beta - out.beta[variants, None]) ** 2
+    out.variance[variants] = (weighted * spread).sum(axis=(0, 2)) / mean
+    out.error[variants] = np.sqrt(weights**2 @ (inside.sum(axis=2) - mean) ** 2)
+    return mean
+
+
+def _approximate(target: Target, sample: _Sample, out: Averages, workers: Workers) -> Array:
+    """One sweep for all variants. Returns those likely enough to need the exact evidence."""
+    points, fits, weights = sample
+    residuals, units = np.array([fit.residual for fit in fits]), np.array([fit.unit for fit in fits])
+    typical = points[int(np.argsort([len(point.model) for point in points])[len(points) // 2])]
+    mean_weights = weights @ np.array([fit.weights for fit in fits])
+    sweep = Sweep(target, target.fit(typical.model, typical.scale), mean_weights, residuals)
+    additions = Additions(target, fits, np.array([point.scale for point in points]))
+    coefficients, twins = np.array([point.coefficients for point in points]), Twins(target)
+
+    def average(block: Array) -> Array:
+        counts = target.predictors.columns(block)
+        twins.see(block, counts)
+        factors, beta, variance = np.array([additions(s) for s in sweep.block(block, counts)]).transpose(1, 3, 2, 0)
+        odds = factors + target.prior.log_odds(coefficients, block)[:, :, None] - np.log(len(target.codings))
+        inside = expit(odds.clip(-600, 0) - np.log(len(target.codings)) * (odds > 0))
+        beta, variance = beta * units[:, None, None], variance * units[:, None, None] ** 2
+        mean = _reduce(out, block, weights, inside, beta, variance)
+        out.alone[block], out.vacant[block] = np.log(mean), np.log1p(-mean)
+        return block[odds.max(axis=(0, 2)) > EXACT_ABOVE]
+
+    likely = np.concatenate(list(workers.map(average, target.predictors.blocks(), "Averaging odds")))
+    out.log_odds, out.twins = out.alone - out.vacant, twins.classes()
+    return likely
+
+
+def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, workers: Workers) -> None:
+    clusters = np.unique(out.clusters[variants], return_inverse=True)[1]
+    near, weights = Neighbourhood(target, variants, clusters), sample.weights
+    pairs = list(zip(sample.points, sample.fits, strict=True))
+    each = workers.map(lambda pair: near.given(*pair), pairs, "Refining odds")
+    given = Conditionals(*map(np.array, zip(*each, strict=True)))
+
+    def mean(logs: Array) -> Array:
+        return log_sum(logs + np.log(weights)[:, None])
+
+    inside = mean(log_sum(given.inside, 2))
+    # Scaled so that no variant's chances underflow.
+    scale = np.maximum(inside, -1e4)
+    _reduce(out, variants, weights, np.exp(given.inside - scale[:, None]) + 1e-300, given.beta, given.variance)
+    out.error[variants] *= np.exp(scale)
+    often_open = (weights @ given.open)[clusters] > 0.25
+    outside = np.where(often_open, mean(given.outside), mean(given.outside_alone))
+    out.log_odds[variants] = scale - outside
+    out.alone[variants], out.vacant[variants] = mean(given.alone), mean(given.vacant)[clusters]
+
+
+def _draws_to_use(tuning: Tuning, draws: Draws) -> int:
+    """As many as cost a third of the sampling."""
+    target = tuning.runner.target
+    exact = (tuning.runner.focus.importance > 3e-4).sum() * target.fit_cost(draws.heads["size"].mean())
+    each = 1e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
+    budget = max(min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 3, 2e8)
+    return int(np.clip(budget / each, _FEWEST, _MOST))
+
+
+def average_odds(tuning: Tuning, draws: Draws, workers: Workers) -> Averages:
+    target, n_codings = tuning.runner.target, len(tuning.runner.target.codings)
+    places, weights = pick(draws, _draws_to_use(tuning, draws))
+    points = [
+        Point(draws.models.terms(draw), int(draws.heads["scale"][draw]), coefficients)
+        for draw, coefficients in zip(draws.complete[places], draws.coefficients(places), strict=True)
+    ]
+    fits = list(workers.map(lambda point: target.fit(point.model, point.scale).brief(), points, "Fitting draws"))
+    sample, p = _Sample(points, fits, weights), target.n_variants
+    log_odds, error, beta, variance, alone, vacant = np.zeros((6, p))
+    out = Averages(log_odds, error, np.zeros((p, n_codings)), beta, variance, np.arange(p), alone, vacant, np.arange(p))
+    likely = _approximate(target, sample, out, workers)
+
+    hot, leads = tuning.runner.focus.clusters(n_codings)
+    out.clusters[hot] = leads
+    included = [point.model // n_codings for point in points]
+    chosen = np.unique(np.concatenate([hot, likely, *included]))
+    chosen = chosen[np.argsort(out.clusters[chosen], kind="stable")]
+    first_of_cluster = np.searchsorted(out.clusters[chosen], out.clusters[chosen])
+    batch = first_of_cluster // min(hot_capacity(target), 768)
+    for number in np.unique(batch):
+        _refine(target, chosen[batch == number], sample, out, workers)
+    return out

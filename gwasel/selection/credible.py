@@ -1,0 +1,79 @@
+"""Credible sets: small groups of linked variants, at least one of which is in the model."""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from gwasel.core.arrays import Array
+from gwasel.selection.posterior import Posterior
+from gwasel.selection.target import Target
+
+COVERAGE = 0.95
+MIN_ABS_R = 0.5
+
+_LEAST_PIP, _MOST_CANDIDATES = 1e-3, 4000
+
+
+class CredibleSet(NamedTuple):
+    variants: Array  # by falling PIP
+    coverage: float
+    min_abs_r: float
+
+
+def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array) -> list[int]:
+    """Add whichever compatible variant covers the most, then shed any that became needless."""
+    uncovered, chosen, total = chances.copy(), [], 0.0
+    # A variant's gain only falls as the set grows, so stale gains are upper bounds.
+    queue = [(-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)]
+    heapq.heapify(queue)
+    while queue and total < COVERAGE:
+        _, j = heapq.heappop(queue)
+        if not allowed[j]:
+            continue
+        gain = uncovered[models_of[j]].sum()
+        if chosen and queue and -gain > queue[0][0]:
+            heapq.heappush(queue, (-gain, j))
+            continue
+        chosen.append(j)
+        uncovered[models_of[j]], total, allowed = 0, total + gain, allowed & linked[j]
+    if total < COVERAGE:
+        return []
+    covers = np.bincount(np.concatenate([models_of[j] for j in chosen]), minlength=len(chances))
+    for j in chosen[::-1]:
+        own = chances[models_of[j]][covers[models_of[j]] == 1].sum()
+        if total - own >= COVERAGE:
+            chosen.remove(j)
+            covers[models_of[j]] -= 1
+            total -= own
+    return chosen
+
+
+def credible_sets(target: Target, posterior: Posterior) -> list[CredibleSet]:
+    pips, chances = expit(posterior.log_odds), posterior.model_chances
+    candidates = np.argsort(-posterior.log_odds, kind="stable")[: min((pips > _LEAST_PIP).sum(), _MOST_CANDIDATES)]
+    if pips.sum() < 0.9 or not len(candidates):
+        return []
+    incidence = sparse.csc_array(posterior.models.incidence(target.n_variants, len(target.codings))[:, candidates])
+    models_of = np.split(incidence.indices, incidence.indptr[1:-1])
+    r = np.abs(target.predictors.correlations(candidates))
+    linked, shares = r >= MIN_ABS_R, chances @ incidence
+
+    def coverage(members: Array) -> float:
+        covered = np.zeros(len(chances), bool)
+        covered[np.concatenate([models_of[j] for j in members])] = True
+        return min(float(chances[covered].sum()), 1.0)
+
+    found, (free, untried) = [], np.ones((2, len(candidates)), bool)
+    for lead in range(len(candidates)):
+        allowed = free & linked[lead]
+        if not (free[lead] and untried[lead]) or shares[allowed].sum() < COVERAGE:
+            continue
+        untried[r[lead] > 0.9] = False  # from these the search would go the same way
+        if coverage(np.flatnonzero(allowed)) >= COVERAGE and (chosen := _grow(lead, allowed, linked, models_of, chances)):
+            members = np.sort(chosen)
+            free[members], untried[r[lead] > 0.9] = False, True
+            found.append(CredibleSet(candidates[members], coverage(members), float(r[np.ix_(members, members)].min())))
+    return found

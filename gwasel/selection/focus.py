@@ -1,0 +1,99 @@
+"""Where a chain spends its effort: a few hot variants always, and a random pool of the rest.
+
+A pool holds the current model, and each other cold term with its own chance q. Given the pool,
+the posterior is the original one with each term's prior odds divided by q. Drawing a pool and
+then sampling within it is therefore a Gibbs step, exact for any q.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from gwasel.core.arrays import Array
+from gwasel.selection.target import Target
+
+_POOL = 256
+_HOT_VALUES, _FEWEST_HOT, _MOST_HOT = 1 << 24, 384, 2048
+_LEAST_HOT, _ALWAYS_HOT = 1e-3, 0.02
+_SWAP_R2, _CLUSTER_R2 = 0.08, 0.25
+
+
+def hot_capacity(target: Target) -> int:
+    """The variants whose columns are kept at hand, unless more than that many matter."""
+    return min(max(_HOT_VALUES // target.n_samples, _FEWEST_HOT), _MOST_HOT) // len(target.codings)
+
+
+@dataclass(frozen=True)
+class Focus:
+    importance: Array  # [term] -> a rough inclusion probability
+    hints: Array  # [term] -> a rough log Bayes factor
+    hot: Array  # terms, ascending; all codings of each hot variant
+    columns: Array
+    r2: Array  # among the hot terms
+    neighbours: Array
+    rates: Array  # cumulative over terms; one joins the pool with chance 1 - exp(-rate)
+
+    @property
+    def has_pool(self) -> bool:
+        return len(self.hot) < len(self.rates)
+
+    def with_others(self, terms: Array) -> Array:
+        """The hot terms, then those of `terms` that are not hot."""
+        return np.concatenate([self.hot, np.setdiff1d(terms, self.hot)])
+
+    def pool(self, model: Array, rng: Generator) -> tuple[Array, Array]:
+        """The terms of a new pool, and minus the log of each one's chance of being in it."""
+        if not self.has_pool:
+            return self.hot, np.zeros(len(self.hot))
+        points = rng.uniform(0, self.rates[-1], rng.poisson(self.rates[-1]))
+        terms = self.with_others(np.concatenate([model, np.searchsorted(self.rates, points, "right")]))
+        cold = terms[len(self.hot) :]
+        rates = self.rates[cold] - np.where(cold > 0, self.rates[cold - 1], 0)
+        return terms, np.concatenate([np.zeros(len(self.hot)), -np.log(-np.expm1(-rates))])
+
+    def clusters(self, n_codings: int) -> tuple[Array, Array]:
+        """The hot variants, and for each the first of them that stands for its linked cluster."""
+        count = len(self.hot) // n_codings
+        linked = self.r2[::n_codings, ::n_codings] >= _CLUSTER_R2
+        importance = self.importance[self.hot].reshape(count, n_codings).sum(axis=1)
+        leads = np.full(count, -1)
+        for lead in np.argsort(-importance, kind="stable"):
+            if leads[lead] < 0:
+                leads[linked[lead] & (leads < 0)] = leads[lead] = lead
+        variants = self.hot[::n_codings] // n_codings
+        return variants, variants[leads]
+
+
+def slots_of(model: Array, terms: Array) -> Array:
+    order = np.argsort(terms, kind="stable")
+    return order[np.searchsorted(terms, model, sorter=order)]
+
+
+def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured: Array) -> Focus:
+    """`importance` and the odds are by term; `favoured` variants are hot whatever their importance."""
+    by_variant = importance.reshape(target.n_variants, -1).sum(axis=1)
+    by_variant[favoured] = np.maximum(by_variant[favoured], 2 * _ALWAYS_HOT)
+    capacity = hot_capacity(target)
+    if target.n_variants <= min(capacity, 2 * _FEWEST_HOT):
+        count = target.n_variants
+    else:
+        needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * _MOST_HOT // len(target.codings))
+        count = max(min((by_variant > _LEAST_HOT).sum(), capacity), needed, min(64, capacity))
+    hot = target.terms_of(np.sort(np.argsort(-by_variant, kind="stable")[:count]))
+    columns = target.columns(hot)
+    r2 = columns @ columns.T
+    scale = 1 / np.sqrt(np.maximum(np.diag(r2), 1e-20))
+    r2 *= scale
+    r2 *= scale[:, None]
+    r2 *= r2
+    neighbours = np.where(r2 >= _SWAP_R2, r2, 0) * (importance[hot].astype(np.float32) + 0.004)
+    np.fill_diagonal(neighbours, 0)
+
+    rates = np.zeros(len(importance))
+    if len(hot) < len(importance):
+        for share, weights in ((0.7, importance.copy()), (0.25, np.exp(log_prior_odds.clip(-40, 0))), (0.05, rates + 1)):
+            weights[hot] = 0
+            rates += share * _POOL * weights / weights.sum()
+    hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
+    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum())

@@ -1,0 +1,165 @@
+"""Proposals: add, drop, swap, split, merge, and a change of the effect scale."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from gwasel.core.arrays import Array
+from gwasel.core.elementary import exp_negative
+from gwasel.core.jit import inline, kernel
+from gwasel.selection.probit import Probit, log_prior_odds
+
+FLIP, SWAP, SPLIT, SCALE = range(4)
+
+
+class Proposals(NamedTuple):
+    """What proposals are drawn from. None of it depends on the current model."""
+
+    groups: Array  # [slot] -> its row of annotations
+    offsets: Array  # [slot] -> added to its log prior odds
+    hints: Array  # [slot] -> a guess at its log Bayes factor
+    neighbours: Array  # [shared slot] -> cumulative chances of each shared slot as a swap
+    mix: Array  # cumulative chances of the kinds of move
+    max_size: int
+    n_scales: int
+    log_odds: Array  # these two follow the probit coefficients
+    additions: Array  # cumulative weights of each slot as an addition
+
+
+class Move(NamedTuple):
+    """A proposal. Its model is in the caller's `trial`."""
+
+    size: int  # -1 if there is nothing to try
+    scale: int
+    log_ratio: float  # of the priors, and of the reverse proposal to this one
+    position: int  # dropped, or -1
+    slot: int  # added, or -1; both are -1 if the move is more than that
+
+
+@kernel
+def follow(probit: Probit, proposals: Proposals) -> None:
+    """Bring the prior odds and the weights of additions up to date."""
+    total = 0.0
+    for slot in range(len(proposals.groups)):
+        odds = log_prior_odds(probit.predictor[proposals.groups[slot]]) + proposals.offsets[slot]
+        proposals.log_odds[slot] = odds
+        total += exp_negative(min(max(-odds - proposals.hints[slot], 0.0), 14.0))
+        proposals.additions[slot] = total
+
+
+@inline
+def _draw(cumulative: Array, uniform: float) -> int:
+    value, low, size = uniform * cumulative[len(cumulative) - 1], 0, len(cumulative)
+    while size > 1:
+        half = size // 2
+        low += half if cumulative[np.uint64(low + half - 1)] <= value else 0
+        size -= half
+    return low
+
+
+@inline
+def _chance(cumulative: Array, slot: int) -> float:
+    below = np.float64(cumulative[slot - 1]) if slot else 0.0
+    return (cumulative[slot] - below) / max(cumulative[len(cumulative) - 1], 1e-30)
+
+
+@inline
+def _neighbour(slot: int, proposals: Proposals, rng: Generator) -> int:
+    if slot >= len(proposals.neighbours) or proposals.neighbours[slot, -1] == 0:
+        return -1
+    return _draw(proposals.neighbours[slot], rng.random())
+
+
+@inline
+def _link(start: int, end: int, proposals: Proposals) -> float:
+    return _chance(proposals.neighbours[start], end) if start < len(proposals.neighbours) else 0.0
+
+
+@inline
+def drop(trial: Array, size: int, position: int) -> int:
+    trial[position] = trial[size - 1]
+    return size - 1
+
+
+@inline
+def add(trial: Array, size: int, slot: int, variants: Array, max_size: int) -> int:
+    """The new size, or -1 if the variant is in already or there is no room."""
+    if slot < 0 or size < 0 or size >= max_size:
+        return -1
+    for position in range(size):
+        if variants[trial[position]] == variants[slot]:
+            return -1
+    trial[size] = slot
+    return size + 1
+
+
+@inline
+def copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@kernel
+def _split_or_merge(
+    model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
+) -> Move:
+    """One term for two of its neighbours, or back: the way between modes that mimic each other."""
+    k, split = len(model), rng.random() < 0.5
+    if k < 2 - split:
+        return Move(-1, scale, 0.0, -1, -1)
+    position = int(rng.random() * k)
+    size, start = drop(trial, k, position), model[position]
+    end = _neighbour(start, proposals, rng)
+    if split:
+        one, first, second = start, end, _neighbour(start, proposals, rng)
+        size = add(trial, size, second, variants, proposals.max_size)
+    else:
+        position = int(rng.random() * size)
+        one, first, second = end, start, trial[position]
+        size = drop(trial, size, position)
+    size = add(trial, size, end, variants, proposals.max_size)
+    if size < 0 or second >= len(proposals.neighbours):
+        return Move(-1, scale, 0.0, -1, -1)
+    splitting = 2 * _link(one, first, proposals) * _link(one, second, proposals)
+    merging = (_link(first, one, proposals) + _link(second, one, proposals)) / max(size, k)
+    odds = proposals.log_odds
+    log_ratio = odds[first] + odds[second] - odds[one] + math.log(merging / splitting)
+    return Move(size, scale, log_ratio if split else -log_ratio, -1, -1)
+
+
+@inline
+def propose(
+    model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
+) -> Move:
+    k, odds, choice = len(model), proposals.log_odds, rng.random()
+    nothing = Move(-1, scale, 0.0, -1, -1)
+    copy(model, trial)
+    if choice < proposals.mix[FLIP] / 2:
+        slot = _draw(proposals.additions, rng.random())
+        size = add(trial, k, slot, variants, proposals.max_size)
+        if size < 0:
+            return nothing
+        return Move(size, scale, odds[slot] - math.log(size * _chance(proposals.additions, slot)), -1, slot)
+    if choice < proposals.mix[SWAP]:
+        if k == 0:
+            return nothing
+        position = int(rng.random() * k)
+        size, old = drop(trial, k, position), model[position]
+        if choice < proposals.mix[FLIP]:
+            return Move(size, scale, math.log(k * _chance(proposals.additions, old)) - odds[old], position, -1)
+        # Most swaps are between linked terms; the rest let unlinked rivals take turns.
+        linked = rng.random() < 0.85
+        slot = _neighbour(old, proposals, rng) if linked else _draw(proposals.additions, rng.random())
+        if slot == old or add(trial, size, slot, variants, proposals.max_size) < 0:
+            return nothing
+        if linked:
+            reverse = _link(slot, old, proposals) / _link(old, slot, proposals)
+        else:
+            reverse = _chance(proposals.additions, old) / _chance(proposals.additions, slot)
+        return Move(k, scale, odds[slot] - odds[old] + math.log(reverse), position, slot)
+    if choice < proposals.mix[SPLIT]:
+        return _split_or_merge(model, scale, variants, proposals, trial, rng)
+    other = scale + (-2, -1, -1, -1, 1, 1, 1, 2)[int(rng.random() * 8)]
+    return Move(k, other, 0.0, -1, -1) if 0 <= other < proposals.n_scales else nothing

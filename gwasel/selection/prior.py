@@ -1,0 +1,130 @@
+"""The prior on models: each variant enters with chance Φ(α0 + a + W α).
+
+A vector of coefficients holds a (if learned), then α for the dense columns, then for the sparse.
+"""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_ndtr, ndtri
+
+from gwasel.core.arrays import Array
+from gwasel.selection.probit import Probit
+
+BASELINE_NAME = "(baseline)"
+
+_SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """The columns of W. Indicators are held as the variants they mark."""
+
+    names: tuple[str, ...] = ()
+    columns: tuple[Array, ...] = ()  # integer arrays are indicators
+
+    def values(self, index: int, n_variants: int) -> Array:
+        column = self.columns[index]
+        if column.dtype.kind == "f":
+            return column
+        marked = np.zeros(n_variants, np.float32)
+        marked[column] = 1
+        return marked
+
+
+class Prior:
+    """Annotations grouped by row, with axes along which the coefficients are nearly independent."""
+
+    def __init__(self, annotations: Annotations, n_variants: int, learn_baseline: bool) -> None:
+        self.baseline = float(ndtri(-np.expm1(-np.log(2) / n_variants)))
+        columns = annotations.columns
+        rare = [c.dtype.kind != "f" and len(c) < _SPARSE_SHARE * n_variants for c in columns]
+        is_sparse = np.array(rare, bool) & (len(columns) > _SPARSE_FROM)
+        dense, sparse_ones = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
+        self.names = (BASELINE_NAME,) * learn_baseline + annotations.names
+        order = np.concatenate([dense, sparse_ones])
+        # Where each name's coefficient lies in a vector:
+        self.places = np.concatenate([np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline])
+        self.n_dense, self.n_coefficients = learn_baseline + len(dense), len(self.names)
+
+        fingerprint = np.zeros(n_variants, np.uint64)
+        keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) * np.uint64(2) + np.uint64(1)
+        for column, key in zip(columns, keys, strict=True):
+            if column.dtype.kind == "f":
+                mixed = column.astype(np.float32).view(np.uint32) * key
+                fingerprint += mixed ^ (mixed >> np.uint64(29))
+            else:
+                fingerprint[column] += key
+        _, examples, self.groups, sizes = np.unique(fingerprint, True, True, True)
+        by_first = np.argsort(examples)  # groups in variant order, whatever the columns' order
+        examples, self.groups = examples[by_first], np.argsort(by_first)[self.groups]
+        self.sizes = sizes[by_first].astype(np.float32)
+
+        self._effects = np.ones((self.n_dense, len(examples)), np.float32)
+        for row, index in enumerate(dense, learn_baseline):
+            self._effects[row] = annotations.values(index, n_variants)[examples]
+        self._axes = np.eye(self.n_dense)
+        members = [np.unique(self.groups[columns[index]]) for index in sparse_ones]
+        starts = np.cumsum([0, *map(len, members)])
+        flat = np.concatenate([np.empty(0, np.int64), *members])
+        shape = (len(examples), len(members))
+        self._indicators = sparse.csc_array((np.ones(len(flat), np.float32), flat, starts), shape)
+        self._starts, self._members = starts, flat
+
+    @property
+    def sweep_cost(self) -> float:
+        """Roughly the nanoseconds of one update of all coefficients."""
+        n_sparse = self.n_coefficients - self.n_dense
+        passes = self.n_dense + (n_sparse > 0)
+        return 2.0 * passes * len(self.sizes) + 8 * len(self._members) + 50 * self.n_coefficients
+
+    def oriented(self, importance: Array) -> "Prior":
+        """The same prior on axes suited to models that favour the important variants."""
+        weights = np.bincount(self.groups, importance / importance.sum()) + 0.2 * self.sizes / self.sizes.sum()
+        moments = np.zeros((self.n_dense, self.n_dense))
+        pieces = [slice(at, at + 8192) for at in range(0, len(weights), 8192)]
+        for piece in pieces:
+            moments += (self._effects[:, piece] * weights[piece]) @ self._effects[:, piece].T
+        turn, turned = np.linalg.eigh(moments)[1], copy.copy(self)
+        turned._axes, turned._effects = self._axes @ turn, np.empty_like(self._effects)
+        for piece in pieces:
+            turned._effects[:, piece] = turn.T @ self._effects[:, piece]
+        return turned
+
+    def predictors(self, coefficients: Array, groups: Array | slice = slice(None)) -> Array:
+        """α0 + a + W α as [draw, group], for coefficients as [draw, coefficient]."""
+        along_axes = (coefficients[:, : self.n_dense] @ self._axes).astype(np.float32)
+        values = (along_axes @ self._effects[:, groups]).astype(np.float64) + self.baseline
+        if self.n_coefficients > self.n_dense:
+            chosen = self._indicators if isinstance(groups, slice) else self._by_group[groups]
+            values += (chosen @ coefficients[:, self.n_dense :].T).T
+        return values
+
+    @cached_property
+    def _by_group(self) -> sparse.csr_array:
+        return self._indicators.tocsr()
+
+    def log_odds(self, coefficients: Array, variants: Array) -> Array:
+        """[draw, variant] -> the log prior odds of inclusion."""
+        groups, places = np.unique(self.groups[variants], return_inverse=True)
+        values = self.predictors(coefficients, groups)
+        return (log_ndtr(values) - log_ndtr(-values))[:, places]
+
+    def probit(self, coefficients: Array) -> Probit:
+        """The kernels' view of the prior, at these coefficients."""
+        coordinates = coefficients.copy()
+        coordinates[: self.n_dense] = coefficients[: self.n_dense] @ self._axes
+        predictor, included = self.predictors(coefficients[None])[0], np.zeros(len(self.sizes), np.int32)
+        return Probit(
+            self.baseline, self.sizes, self._effects, self._starts, self._members,
+            coordinates, predictor, included,
+        )  # fmt: skip
+
+    def coefficients(self, coordinates: Array) -> Array:
+        """Undo the change of axes, for one vector or for [draw, coordinate]."""
+        natural = coordinates.copy()
+        natural[..., : self.n_dense] = coordinates[..., : self.n_dense] @ self._axes.T
+        return natural

@@ -1,0 +1,179 @@
+"""Kernels that update the probit coefficients given a model, with no latent values.
+
+Variants that share a row of annotations form a group, so a step costs one term for each group.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import log_ndtr
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import inline, kernel, summing_kernel
+
+_REACH, _KNOTS_PER_UNIT = 10.0, 64
+
+
+def _spline() -> Array:
+    """Cubic Hermite pieces of log Φ(-x), good to a relative 1e-6 in the far tail."""
+    x = np.arange(-_REACH * _KNOTS_PER_UNIT, _REACH * _KNOTS_PER_UNIT + 2) / _KNOTS_PER_UNIT
+    value = log_ndtr(-x)
+    slope = -np.exp(-x * x / 2 - value) / math.sqrt(2 * math.pi) / _KNOTS_PER_UNIT
+    rise, left, right = np.diff(value), slope[:-1], slope[1:]
+    return np.column_stack([value[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise])
+
+
+_PIECES = _spline()
+
+
+class Probit(NamedTuple):
+    """The linear predictor of each group, in coordinates that are N(0, 1) under the prior."""
+
+    baseline: float
+    sizes: Array  # [group] -> variants in it
+    effects: Array  # [dense coordinate, group]
+    starts: Array  # [sparse coordinate] -> its part of `members`
+    members: Array  # the groups in which a sparse indicator is 1
+    coordinates: Array  # dense, then sparse
+    predictor: Array  # [group]
+    included: Array  # [group] -> scratch, all zeros between calls
+
+
+@inline
+def log_excluded(x: float) -> float:
+    """log Φ(-x), the log chance of staying out of the model."""
+    inside = min(max(x, -_REACH), _REACH)
+    place = (inside + _REACH) * _KNOTS_PER_UNIT
+    knot = np.uint32(place)
+    t = place - knot
+    value = _PIECES[knot, 0] + t * (_PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3]))
+    return value - (x - inside) * ((x + inside) / 2 + 0.1) if x > _REACH else value
+
+
+@inline
+def log_prior_odds(x: float) -> float:
+    return log_excluded(-x) - log_excluded(x)
+
+
+@summing_kernel
+def _log_empty(probit: Probit, effect: Array, step: float) -> float:
+    total = 0.0
+    for group in range(len(probit.sizes)):
+        total += probit.sizes[group] * log_excluded(probit.predictor[group] + step * effect[group])
+    return total
+
+
+@inline
+def log_empty(probit: Probit) -> float:
+    """The log prior of the empty model."""
+    return _log_empty(probit, probit.sizes, np.float64(0))
+
+
+@inline
+def _accept(log_ratio: float, old: float, new: float, rng: Generator) -> bool:
+    return math.log(rng.random()) < log_ratio + (old * old - new * new) / 2
+
+
+@kernel
+def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
+    for axis in range(len(probit.effects)):
+        effect, information = probit.effects[axis], 1.0
+        for group in groups:
+            information += (0.6 + min(probit.baseline**2, 25)) * effect[group] ** 2
+        step = 2.2 * rng.standard_normal() / math.sqrt(information)
+        proposed = _log_empty(probit, effect, step)
+        change = proposed - empty
+        for group in groups:
+            x = probit.predictor[group]
+            change += log_prior_odds(x + step * effect[group]) - log_prior_odds(x)
+        if _accept(change, probit.coordinates[axis], probit.coordinates[axis] + step, rng):
+            probit.coordinates[axis] += step
+            empty = proposed
+            for group in range(len(effect)):
+                probit.predictor[group] += step * effect[group]
+    return empty
+
+
+@kernel
+def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
+    for group in groups:
+        probit.included[group] += 1
+    for column in range(len(probit.starts) - 1):
+        axis = len(probit.effects) + column
+        members, old = probit.members[probit.starts[column] : probit.starts[column + 1]], probit.coordinates[axis]
+        hits = 0
+        for group in members:
+            hits += probit.included[group]
+        # With no variant included the conditional is nearly the prior, so propose from that.
+        step = rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
+        change = 0.0
+        for group in members:
+            x = probit.predictor[group]
+            change += probit.sizes[group] * (log_excluded(x + step) - log_excluded(x))
+            if probit.included[group]:
+                change += probit.included[group] * (log_prior_odds(x + step) - log_prior_odds(x))
+        if _accept(change, old, old + step if hits else old, rng):
+            probit.coordinates[axis] += step
+            for group in members:
+                probit.predictor[group] += step
+    for group in groups:
+        probit.included[group] = 0
+
+
+@kernel
+def update(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
+    """One Metropolis sweep, given the included variants' groups. Returns the new `log_empty`."""
+    empty = _update_dense(probit, groups, empty, rng)
+    if len(probit.starts) > 1:
+        _update_sparse(probit, groups, rng)
+        return log_empty(probit)
+    return empty
+
+
+@inline
+def _normal_above(bound: float, rng: Generator) -> float:
+    """A standard normal draw given that it exceeds `bound`, by Robert's method in the tail."""
+    rate = (bound + math.sqrt(bound * bound + 4)) / 2 if bound > 0 else 0.0
+    while True:
+        if bound > 0:
+            z = bound - math.log(rng.random()) / rate
+            if math.log(rng.random()) < -((z - rate) ** 2) / 2:
+                return z
+        else:
+            z = rng.standard_normal()
+            if z > bound:
+                return z
+
+
+@kernel
+def update_by_latents(probit: Probit, groups: Array, sums: Array, rng: Generator) -> float:
+    """The paper's Gibbs step: draw a latent normal for every variant, then each coordinate."""
+    if not len(probit.coordinates):
+        return log_empty(probit)
+    for group in groups:
+        probit.included[group] += 1
+    for group in range(len(sums)):
+        x, sums[group] = probit.predictor[group], 0.0
+        for variant in range(int(probit.sizes[group])):
+            inside = variant < probit.included[group]
+            sums[group] += _normal_above(-x, rng) if inside else -_normal_above(x, rng)
+        probit.included[group] = 0
+    n_dense = len(probit.effects)
+    for axis in range(len(probit.coordinates)):
+        dense = axis < n_dense
+        first = 0 if dense else probit.starts[axis - n_dense]
+        stop = len(sums) if dense else probit.starts[axis - n_dense + 1]
+        precision, pull = 1.0, -probit.coordinates[axis]
+        for at in range(first, stop):
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            precision += probit.sizes[group] * weight * weight
+            pull += weight * sums[group]
+        step = pull / precision + rng.standard_normal() / math.sqrt(precision)
+        probit.coordinates[axis] += step
+        for at in range(first, stop):
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            probit.predictor[group] += step * weight
+            sums[group] -= step * weight * probit.sizes[group]
+    return log_empty(probit)

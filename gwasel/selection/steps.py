@@ -1,0 +1,211 @@
+"""The samplers' iterations.
+
+An informed iteration walks on the quadratic approximation, by moves that are reversible for it,
+and then accepts the whole walk by the ratio of exact to approximate evidence at its two ends.
+That is Metropolis-Hastings for the exact posterior, at the price of one fit.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import inline, kernel, view
+from gwasel.selection import probit as coefficients
+from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
+from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
+from gwasel.selection.probit import Probit, log_prior_odds
+from gwasel.selection.quadratic import Linear, Quadratic, change, commit, rebuild
+
+HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
+"""One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
+
+MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4")])
+
+
+class Position(NamedTuple):
+    """Where a chain is. Kernels number terms by slot."""
+
+    head: Array  # one HEAD
+    model: Array
+    effects: Array  # [position, mode or variance]
+    trial: Array
+    groups: Array
+
+
+class Trace(NamedTuple):
+    """What a run of iterations leaves behind."""
+
+    wanted: Array  # [iteration] -> whether to record it
+    heads: Array
+    members: Array  # of the recorded draws, back to back
+    coordinates: Array
+    accepted: Array  # [iteration]
+    entered: Array  # [slot] -> the first iteration at which it was in the model, or -1
+
+
+class Walker(NamedTuple):
+    """Room for a walk on the approximation."""
+
+    quadratic: Quadratic
+    unit: float
+    linear: Linear
+    spare: Linear
+    model: Array
+
+
+@kernel
+def _settle(model: Array, scale: int, evidence: float, at: Position, fitter: Fitter) -> None:
+    """Move to the model last fitted."""
+    at.head[0]["size"], at.head[0]["scale"], at.head[0]["evidence"] = len(model), scale, evidence
+    copy(model, at.model)
+    remember(model, fitter)
+    for position in range(len(model)):
+        at.effects[position, 0], at.effects[position, 1] = effect(position, fitter)
+
+
+@kernel
+def _try(move: Move, terms: Terms, fitter: Fitter, at: Position, rng: Generator) -> bool:
+    """Let the exact evidence decide on the model in `at.trial`."""
+    if move.size < 0:
+        return False
+    model = at.trial[: move.size]
+    evidence = log_evidence(model, move.scale, terms, fitter)
+    if not math.log(rng.random()) < evidence - at.head[0]["evidence"] + move.log_ratio:
+        return False
+    _settle(model, move.scale, evidence, at, fitter)
+    return True
+
+
+@inline
+def _current(at: Position) -> tuple[Array, int]:
+    return at.model[: at.head[0]["size"]], np.int64(at.head[0]["scale"])
+
+
+@inline
+def _begin(terms: Terms, fitter: Fitter, at: Position) -> None:
+    model, scale = _current(at)
+    _settle(model, scale, log_evidence(model, scale, terms, fitter), at, fitter)
+
+
+@view
+def _groups(at: Position, groups: Array) -> Array:
+    model, _ = _current(at)
+    for position in range(len(model)):
+        at.groups[position] = groups[model[position]]
+    return at.groups[: len(model)]
+
+
+@kernel
+def _record(
+    iteration: int, filled: tuple[int, int], groups: Array, probit: Probit, at: Position, trace: Trace
+) -> tuple[int, int]:
+    draws, members = filled
+    model, _ = _current(at)
+    for slot in model:
+        if trace.entered[slot] < 0:
+            trace.entered[slot] = iteration
+    if not trace.wanted[iteration]:
+        return filled
+    head = at.head[0]
+    head["prior"] = head["empty"]
+    for position in range(len(model)):
+        head["prior"] += log_prior_odds(probit.predictor[groups[model[position]]])
+        member = trace.members[members + position]
+        member["term"] = model[position]
+        member["beta"], member["variance"] = at.effects[position, 0], at.effects[position, 1]
+    trace.heads[draws] = head
+    copy(probit.coordinates, trace.coordinates[draws])
+    return draws + 1, members + len(model)
+
+
+@kernel
+def _walk(
+    length: int, terms: Terms, proposals: Proposals, walker: Walker, fitter: Fitter, at: Position,
+    rng: Generator,
+) -> Move:  # fmt: skip
+    """Take `length` steps on the approximation, and propose the model at their end."""
+    start, scale = _current(at)
+    quadratic, linear, spare, model = walker.quadratic, walker.linear, walker.spare, walker.model
+    size, moved, summed = len(start), False, terms.indices.shape[1] > 0
+    copy(start, model)
+    first = value = rebuild(start, scale, terms, quadratic, linear)
+    for _ in range(length):
+        move = propose(model[:size], scale, terms.variants, proposals, at.trial, rng)
+        if move.size < 0:
+            continue
+        trial, needed = at.trial[: move.size], -rng.standard_exponential() - move.log_ratio
+        if summed or max(move.position, move.slot) < 0:
+            gain = rebuild(trial, move.scale, terms, quadratic, spare) - value
+            if not gain > needed:
+                continue
+            linear, spare = spare, linear
+        else:
+            gain, score, information = change(
+                model[:size], move.position, move.slot, scale, terms, quadratic, linear
+            )
+            if not gain > needed:
+                continue
+            commit(trial, move.position, move.slot, score, information, scale, terms, quadratic, linear)
+        copy(trial, model)
+        size, scale, value, moved = move.size, move.scale, value + gain, True
+    copy(model[:size], at.trial)
+    for position in range(0 if summed else size):
+        fitter.guesses[model[position]] = linear.coefficients[position] * walker.unit
+    return Move(size if moved else -1, scale, first - value, -1, -1)
+
+
+@kernel
+def run_informed(
+    lengths: Array, sweeps: Array, terms: Terms, proposals: Proposals, walker: Walker,
+    probit: Probit, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
+) -> None:  # fmt: skip
+    """Each iteration walks so many steps, then sweeps the coefficients so many times.
+
+    A length of 0 is one move judged by the exact evidence alone, which frees a chain from any
+    model that the approximation badly underrates.
+    """
+    _begin(terms, fitter, at)
+    head, filled = at.head[0], (np.int64(0), np.int64(0))
+    head["empty"] = coefficients.log_empty(probit)
+    for iteration in range(len(lengths)):
+        if iteration == 0 or sweeps[iteration - 1]:
+            follow(probit, proposals)
+        if lengths[iteration]:
+            move = _walk(lengths[iteration], terms, proposals, walker, fitter, at, rng)
+        else:
+            model, scale = _current(at)
+            move = propose(model, scale, terms.variants, proposals, at.trial, rng)
+        trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
+        for _ in range(sweeps[iteration]):
+            head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
+        filled = _record(iteration, filled, proposals.groups, probit, at, trace)
+
+
+@kernel
+def run_single_flip(
+    flips: Array, terms: Terms, groups: Array, offset: float, max_size: int, probit: Probit,
+    latents: Array, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
+) -> None:  # fmt: skip
+    """The paper's iteration: flip the given slot, then draw the coefficients through latent values."""
+    _begin(terms, fitter, at)
+    filled, n_scales = (np.int64(0), np.int64(0)), len(fitter.scales)
+    for iteration in range(len(flips)):
+        (model, scale), slot = _current(at), flips[iteration]
+        odds = log_prior_odds(probit.predictor[groups[slot]]) + offset
+        copy(model, at.trial)
+        position = find(model, len(model), slot)
+        if position < len(model):
+            move = Move(drop(at.trial, len(model), position), scale, -odds, -1, -1)
+        else:
+            move = Move(add(at.trial, len(model), slot, terms.variants, max_size), scale, odds, -1, -1)
+        trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
+        if rng.random() < 0.05:
+            model, scale = _current(at)
+            other = scale + (1 if rng.random() < 0.5 else -1)
+            copy(model, at.trial)
+            _try(Move(len(model) if 0 <= other < n_scales else -1, other, 0.0, -1, -1), terms, fitter, at, rng)
+        at.head[0]["empty"] = coefficients.update_by_latents(probit, _groups(at, groups), latents, rng)
+        filled = _record(iteration, filled, groups, probit, at, trace)

@@ -1,0 +1,196 @@
+"""The seeded warm-up that all chains share. Everything adaptive happens here, and then stops."""
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import Workers
+from gwasel.selection.focus import Focus, focus_on, hot_capacity
+from gwasel.selection.quadratic import Expansion, ridges
+from gwasel.selection.rounds import Point, Round, Runner
+from gwasel.selection.sweep import Additions, Sweep, log_bayes_factor
+from gwasel.selection.target import Target
+
+_MOST_PASSES = 7
+_PILOT_ROUND = 16
+_STRONG_Z = 4.0
+_LEAST_IMPORTANCE = 1e-30
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How an iteration divides its effort, from costs that depend on the data alone."""
+
+    length: int  # of a full walk
+    sweeps: float  # of the coefficients, for each iteration
+    mix: Array
+    iteration_cost: float
+
+    def sweeps_at(self, iterations: Array) -> Array:
+        return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
+
+    def lengths(self, count: int, rng: Generator) -> Array:
+        choices = np.array([self.length, max(self.length // 6, 2), 0])
+        return choices[np.searchsorted([0.8, 0.92], rng.random(count))]
+
+
+def _pace(target: Target, size: float, length: int | None = None) -> Pace:
+    step_cost = 60 + size**2 / (0.3 if target.indices is not None else 6)
+    fit_cost = target.fit_cost(size)
+    length = length or int(np.clip(fit_cost / step_cost, 8 * (size + 4), 40 * (size + 4)))
+    cost = fit_cost + length * step_cost
+    rare = min(0.03, 1 / (4 * size + 8))  # such a move costs as much as k / 2 others
+    scale = rare * (len(target.scales) > 1)
+    mix = np.array([0.55, 1 - rare - scale, 1 - scale, 1])
+    sweeps = min(cost / max(target.prior.sweep_cost, 1.0), 3.0) if target.prior.n_coefficients else 0.0
+    return Pace(length, sweeps, mix, cost * (1 + (sweeps > 0)))
+
+
+@dataclass(frozen=True)
+class Tuning:
+    runner: Runner
+    expansion: Expansion
+    pace: Pace
+    starts: list[Point]
+
+
+def _importance(target: Target, point: Point, log_odds: Array, workers: Workers) -> Array:
+    """Each term's chance of joining this model, or of taking the place of one of its members."""
+    fit, fixed = target.fit(point.model, point.scale), len(target.fixed)
+    sweep, ridge = Sweep(target, fit, fit.weights, fit.residual[None]), ridges(target)[point.scale]
+    # The scale is uncertain too, and that of an empty model says nothing.
+    near = [s for s in range(len(target.scales)) if abs(s - point.scale) <= 1 or not len(point.model)]
+    additions = Additions(target, [fit] * len(near), np.array(near))
+    precision = 1 / np.diag(sweep.inverse)[fixed:]
+    lost = fit.coefficients[fixed:] * precision
+    loss = log_bayes_factor(lost, np.maximum(precision - ridge, 0), ridge, target.aic)
+    # A member that holds its place by a narrow margin lends no weight to unlinked terms.
+    held = np.logaddexp(loss + log_odds[point.model], 0) if target.indices is None else None
+    importance = np.empty(len(log_odds))
+
+    def weigh(block: Array) -> None:
+        for swept in sweep.block(block, target.predictors.columns(block)):
+            odds = log_odds[swept.terms, None]
+            chance = expit(additions(swept)[0] + odds).mean(axis=1)
+            if held is not None and len(held):
+                solved = swept.solved[:, fixed:]
+                score = swept.scores + solved * lost
+                information = swept.information[:, None] + solved**2 * precision
+                swaps = log_bayes_factor(score, information, ridge, target.aic) + odds - held
+                chance = np.maximum(chance, expit(swaps.max(axis=1)))
+            importance[swept.terms] = chance
+
+    list(workers.map(weigh, target.predictors.blocks(), "Weighing variants"))
+    importance[point.model] = np.maximum(importance[point.model], min(0.5, 8 / (len(point.model) + 1)))
+    return np.maximum(importance, _LEAST_IMPORTANCE)
+
+
+def _expand(runner: Runner, points: list[Point]) -> Expansion:
+    """About the mean of these states' fits."""
+    fits = [runner.target.fit(point.model, point.scale) for point in points]
+    predictor = np.mean([fit.predictor for fit in fits], axis=0)
+    return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
+
+
+def _explore(
+    runner: Runner, point: Point, rounds: int, rng: Generator, banned: Array | None = None
+) -> list[Round]:
+    """Rounds that each expand afresh about where they start, and so can travel far."""
+    done = []
+    for _ in range(rounds):
+        pace = _pace(runner.target, len(point.model))
+        lengths = np.maximum(pace.length >> (np.arange(_PILOT_ROUND) % 8), 1) * (np.arange(_PILOT_ROUND) % 8 < 7)
+        sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
+        wanted = np.ones(_PILOT_ROUND, bool)
+        done.append(runner.informed(point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned))
+        point = done[-1].end
+    return done
+
+
+def _visit_shares(rounds: list[Round], n_terms: int) -> Array:
+    visits = np.bincount(np.concatenate([r.members["term"] for r in rounds]), minlength=n_terms)
+    # One excursion says little, and a pilot has many.
+    return np.maximum(visits - _PILOT_ROUND / 2, 0) / sum(len(r.heads) for r in rounds)
+
+
+def _strong_and_proxies(target: Target, focus: Focus, rounds: list[Round]) -> Array:
+    last = rounds[-1]
+    members = last.members[len(last.members) - len(last.end.model) :]
+    strong = members["term"][members["beta"] ** 2 > _STRONG_Z**2 * members["variance"]]
+    proxies = (focus.r2[np.isin(focus.hot, strong)] > 0.8).any(axis=0)
+    return target.terms_of(np.union1d(strong, focus.hot[proxies]) // len(target.codings))
+
+
+def _disperse(runner: Runner, pilot: list[Round], chains: int, seed: int, workers: Workers) -> list[list[Round]]:
+    """Searches from unlike places: with the leaders banned, from nothing, and from an overfull model."""
+    target, focus, found = runner.target, runner.focus, pilot[-1].end
+
+    def search(chain: int) -> list[Round]:
+        rng = np.random.default_rng([seed, 1, chain])
+        scale = int(rng.integers(len(target.scales)))
+        point = Point(found.model[:0], scale, found.coefficients * (chain % 4 != 2))
+        if chain % 4 == 0:
+            point = found
+        elif chain % 4 == 1:
+            point = _explore(runner, point, 5, rng, _strong_and_proxies(target, focus, pilot))[-1].end
+        elif chain % 4 == 3:
+            size = min(len(found.model) + 8, target.largest_size)
+            variants = rng.permutation(focus.hot[:: len(target.codings)])[:size]
+            point = point._replace(model=variants + rng.integers(len(target.codings), size=len(variants)))
+        return _explore(runner, point, 5, rng)
+
+    return list(workers.map(search, range(chains), "Finding starting points"))
+
+
+def _best_length(runner: Runner, expansion: Expansion, pace: Pace, starts: list[Point], rng: Generator) -> int:
+    """Long walks go further but are refused more often where the approximation is poor."""
+    choices = np.maximum(pace.length >> np.array([0, 2, 4]), 4)
+    lengths, accepted = np.tile(choices, 12), np.zeros(len(choices))
+    sweeps, wanted = pace.sweeps_at(np.arange(len(lengths))), np.zeros(len(lengths), bool)
+    for start in starts[:4]:
+        done = runner.informed(start, expansion, lengths, sweeps, wanted, pace.mix, rng)
+        accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
+    return int(choices[np.argmax((accepted + 0.1) * np.sqrt(choices))])
+
+
+def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
+    """Alternate sweeps of all variants with pilot runs, until a sweep turns up nothing new."""
+    rng, prior, n_codings = np.random.default_rng([seed, 0]), target.prior, len(target.codings)
+    point = Point(np.empty(0, np.int64), len(target.scales) // 2, np.zeros(prior.n_coefficients))
+    everyone, drawn = np.arange(target.n_variants), point.coefficients[None]
+    pilot: list[Round] = []
+
+    for number in count():
+        log_odds = np.repeat(prior.log_odds(drawn.mean(axis=0)[None], everyone)[0], n_codings) - np.log(n_codings)
+        fresh = _importance(target, point, log_odds, workers)
+        if number == 0:
+            # Marginal signals stay hot: those that the pilot explains away may form another mode.
+            marginal = fresh.reshape(-1, n_codings).max(axis=1)
+            favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 3)]
+            importance, settled = fresh, False
+        else:
+            surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*runner.focus.hot, *point.model])
+            settled = not len(surprises) and number >= 1 + (not runner.focus.has_pool)
+            fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
+            importance = fresh if number == 1 else (importance + fresh) / 2
+        runner = Runner(target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured))
+        pilot = _explore(runner, point, 10, rng)[3:]
+        point, drawn = pilot[-1].end, np.concatenate([r.coefficients for r in pilot])
+        if settled or number + 1 == _MOST_PASSES:
+            break
+
+    searches = _disperse(runner, pilot, chains, seed, workers)
+    recent = pilot + [done for search in searches for done in search[3:]]
+    importance = np.maximum(importance, _visit_shares(recent, len(importance)))
+    starts = [search[-1].end for search in searches]
+    favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
+    del runner
+    runner = Runner(target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured))
+    expansion = _expand(runner, [done.end for done in recent[:24]])
+    size = float(np.mean([done.heads["size"].mean() for done in recent]))
+    length = _best_length(runner, expansion, _pace(target, size), starts, rng)
+    return Tuning(runner, expansion, _pace(target, size, length), starts)
