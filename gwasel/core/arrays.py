@@ -1,12 +1,15 @@
 """Array types, and the few array idioms that numpy lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+
+Reader = Callable[[Array], Array]
+"""Variant indices -> a row for each."""
 
 CACHE_LINE = 64
 

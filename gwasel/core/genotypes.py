@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
-from gwasel.core.arrays import Array, batches
+from gwasel.core.arrays import Array, Reader, batches
 from gwasel.core.elementary import popcount
 from gwasel.core.jit import kernel
 from gwasel.core.job import Workers
@@ -18,37 +17,33 @@ LOW_BITS = np.uint64(0x5555555555555555)
 ONE_BIT = np.uint64(1)
 
 _CALL_OF_CODE = np.array([2, MISSING, 1, 0], np.uint8)
-_CODE_OF_CALL = np.argsort(_CALL_OF_CODE).astype(np.uint8)
 _CODES_OF_BYTE = (np.arange(256)[:, None] >> np.arange(0, 8, 2)) & 3
 CALLS_OF_BYTE = np.ascontiguousarray(_CALL_OF_CODE[_CODES_OF_BYTE])
 
 _BLOCK_BYTES = 1 << 21
 
 
-class BedRows(Protocol):
-    """Anything that yields rows of a variant-major bed."""
-
-    def rows(self, indices: Array) -> Array:
-        """The bytes of these variants, as [variant, byte]. Padding bits may hold anything."""
-
-
-@dataclass(frozen=True)
-class PackedRows:
-    """A bed held in memory."""
-
-    packed: Array
-
-    def rows(self, indices: Array) -> Array:
-        return self.packed[indices]
+@kernel
+def _pack(fours: Array, out: Array) -> None:
+    for i in range(len(fours)):
+        low, high = (
+            fours[i] & np.uint32(0x01010101),
+            (fours[i] >> np.uint32(1)) & np.uint32(0x01010101),
+        )
+        codes = np.uint32(
+            (low ^ high ^ np.uint32(0x01010101)) | ((high ^ np.uint32(0x01010101)) << np.uint32(1))
+        )
+        out[i] = np.uint32(codes * np.uint32(0x01041040)) >> np.uint32(24)  # gathers four bit pairs
 
 
 def pack(calls: Array) -> Array:
-    """Bed rows for calls given as [variant, sample]."""
+    """Bed rows for calls given as [variant, sample]; only a call's low two bits count."""
     variants, samples = calls.shape
-    codes = np.zeros((variants, -(-samples // 4) * 4), np.uint8)
-    codes[:, :samples] = _CODE_OF_CALL[calls]
-    # The product gathers the low two bits of four bytes in the top byte.
-    return (codes.view("<u4") * np.uint32(0x01041040) >> np.uint32(24)).astype(np.uint8)
+    padded = np.full((variants, -(-samples // 4) * 4), 2, np.uint8)
+    padded[:, :samples] = calls
+    out = np.empty((variants, padded.shape[1] // 4), np.uint8)
+    _pack(padded.view(np.uint32).ravel(), out.ravel())
+    return out
 
 
 def _squeeze_table() -> Array:
@@ -102,7 +97,7 @@ def _unpack(rows: Array, tables: Array, choice: Array, out: Array) -> None:
 class Genotypes:
     """Some samples and variants of a bed, read on demand."""
 
-    source: BedRows
+    source: Reader  # of bed rows, whose padding bits may hold anything
     samples: Array  # a mask over the source's samples
     variants: Array  # rows of the source
 
@@ -110,7 +105,7 @@ class Genotypes:
     def of_calls(calls: Array) -> "Genotypes":
         """Genotypes in memory, from calls as [variant, sample]."""
         everyone = np.ones(calls.shape[1], bool)
-        return Genotypes(PackedRows(pack(calls)), everyone, np.arange(len(calls)))
+        return Genotypes(pack(calls).__getitem__, everyone, np.arange(len(calls)))
 
     @cached_property
     def n_samples(self) -> int:
@@ -135,7 +130,7 @@ class Genotypes:
 
     def read(self, indices: Array) -> Array:
         """Packed rows of the kept samples, padded with missing calls to whole 64-bit words."""
-        rows, n = self.source.rows(self.variants[indices]), self.n_samples
+        rows, n = self.source(self.variants[indices]), self.n_samples
         out = np.empty((len(rows), -(-n // 32) * 8), np.uint8)
         if n == len(self.samples):
             out[:, : rows.shape[1]] = rows
@@ -166,12 +161,6 @@ class Genotypes:
             return out
 
         return np.concatenate(list(workers.map(count, self.blocks(), "Counting alleles")))
-
-    def missing_by_sample(self, workers: Workers) -> Array:
-        def count(block: Array) -> Array:
-            return (self.calls(block)[:, : self.n_samples] == MISSING).sum(axis=0, dtype=np.int32)
-
-        return np.asarray(sum(workers.map(count, self.blocks(), "Counting missing calls")))
 
 
 def a1_frequency(counts: Array) -> Array:

@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
 State = dict[str, Any]
-"""One strand of a job, as plain arrays. Every state has the counts `done` and `goal`."""
+"""One strand of a job, as plain arrays. Every state has `strand`, `done` and `goal`."""
+
+OUTPUT = "output"
+"""Entries whose names begin so are finished: `advance` never reads them, and they may be shelved."""
+
+Shelve = Callable[[Any], Any]
+"""Puts records aside, perhaps on disk. What it returns has a length and can be sliced."""
 
 Result_co = TypeVar("Result_co", covariant=True)
 Item = TypeVar("Item")

@@ -1,12 +1,11 @@
 """Numeric columns, one for each variant, whatever they are stored as."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gwasel.core.arrays import Array, batches, unit_rows
+from gwasel.core.arrays import Array, Reader, batches, unit_rows
 
 _BLOCK_VALUES = 1 << 21
 
@@ -45,7 +44,7 @@ class Predictors(ABC):
 class Dosages(Predictors):
     """Any numeric predictors. A missing value takes its column's mean."""
 
-    read: Callable[[Array], Array]  # indices -> [variant, sample], with NaN for missing
+    read: Reader  # with NaN for missing
     n_samples: int
     n_variants: int
 

@@ -22,7 +22,9 @@ from gwasel.selection.target import Fit, Target
 EXACT_ABOVE = math.log(0.001)
 """The log odds above which the exact evidence replaces the approximation."""
 
-_Moves = np.dtype([("position", "i8"), ("slot", "i8"), ("log_ratio", "f8"), ("beta", "f8"), ("variance", "f8")])
+_Moves = np.dtype(
+    [("position", "i8"), ("slot", "i8"), ("log_ratio", "f8"), ("beta", "f8"), ("variance", "f8")]
+)
 
 
 @kernel
@@ -50,7 +52,9 @@ def _weigh(
                 column += 1
             beta, variance = linears[1].coefficients[column], linears[1].inverse[column, column]
         else:
-            gain, score, information = change(model, position, slot, scale, terms, quadratic, linears[0])
+            gain, score, information = change(
+                model, position, slot, scale, terms, quadratic, linears[0]
+            )
             beta, variance = score / information, 1 / information
         move["beta"], move["variance"] = beta * unit, variance * unit * unit
         if slot < 0 or gain + move["log_ratio"] > EXACT_ABOVE:
@@ -88,7 +92,9 @@ class Neighbourhood:
         target, n_codings = self.target, len(self.target.codings)
         terms = np.concatenate([self.terms, np.setdiff1d(point.model, self.terms)])
         loaded, model = target.load(terms, self.columns), slots_of(point.model, terms)
-        odds = target.prior.log_odds(point.coefficients[None], loaded.variants)[0] - np.log(n_codings)
+        odds = target.prior.log_odds(point.coefficients[None], loaded.variants)[0] - np.log(
+            n_codings
+        )
         moves = np.zeros(len(slots), _Moves)
         moves["position"], moves["slot"] = positions, slots
         moves["log_ratio"] = np.append(odds, 0)[slots] - np.append(odds[model], 0)[positions]
@@ -96,7 +102,18 @@ class Neighbourhood:
         size = len(model) + 1
         linears = (linear(target.room_for(size)), linear(target.room_for(size)))
         fitter, trial = target.fitter(len(terms), size), np.zeros(size, np.int64)
-        _weigh(model, point.scale, moves, loaded, quadratic, fit.unit, linears, fitter, trial, target.largest_size)
+        _weigh(
+            model,
+            point.scale,
+            moves,
+            loaded,
+            quadratic,
+            fit.unit,
+            linears,
+            fitter,
+            trial,
+            target.largest_size,
+        )
         return moves
 
     def given(self, point: Point, fit: Fit) -> Conditionals:
@@ -115,7 +132,9 @@ class Neighbourhood:
         slots = np.arange(len(self.terms)).reshape(-1, n_codings)
         dropped = np.concatenate([positions, sole[clusters[displacing]]]).repeat(n_codings)
         added = np.concatenate([slots, slots[displacing]]).ravel()
-        moves = self._ratios(point, fit, np.append(dropped, here), np.append(added, np.full(len(here), -1)))
+        moves = self._ratios(
+            point, fit, np.append(dropped, here), np.append(added, np.full(len(here), -1))
+        )
         on_top, swaps = np.split(moves[: len(added)].reshape(-1, n_codings), [len(slots)])
         without = np.zeros(len(point.model) + 1)  # by position, with 0 at -1
         without[here] = moves["log_ratio"][len(added) :]
@@ -128,7 +147,9 @@ class Neighbourhood:
         instead = on_top.copy()
         instead[displacing] = swaps
         is_open = occupancy <= 1
-        odds = np.where(is_open[clusters, None], instead["log_ratio"] - without[sole[clusters], None], -np.inf)
+        odds = np.where(
+            is_open[clusters, None], instead["log_ratio"] - without[sole[clusters], None], -np.inf
+        )
         total = log_sum(odds, 1)
         whole = np.logaddexp(0, log_sum_by(clusters, total, n_clusters))
         alone = total - whole[clusters]
@@ -136,7 +157,9 @@ class Neighbourhood:
         leads = alone > math.log(0.6)
         others = np.logaddexp(0, log_sum_by(clusters[~leads], total[~leads], n_clusters)) - whole
         rest = np.where(leads, others[clusters], np.log1p(-np.exp(np.minimum(alone, -0.5))))
-        outside = np.logaddexp(np.where(is_open[clusters], rest, -np.inf), np.where(rivals > 1, outside_alone, -np.inf))
+        outside = np.logaddexp(
+            np.where(is_open[clusters], rest, -np.inf), np.where(rivals > 1, outside_alone, -np.inf)
+        )
 
         inside = np.logaddexp(beside, odds - whole[clusters, None])
         share = np.exp(beside - np.maximum(inside, -1e300))
@@ -144,4 +167,6 @@ class Neighbourhood:
         second = share * (on_top["variance"] + on_top["beta"] ** 2)
         second += (1 - share) * (instead["variance"] + instead["beta"] ** 2)
         vacant = np.where(is_open, -whole, -np.inf)
-        return Conditionals(inside, outside, outside_alone, alone, vacant, is_open, beta, second - beta**2)
+        return Conditionals(
+            inside, outside, outside_alone, alone, vacant, is_open, beta, second - beta**2
+        )

@@ -23,11 +23,15 @@ class CredibleSet(NamedTuple):
     min_abs_r: float
 
 
-def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array) -> list[int]:
+def _grow(
+    lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array
+) -> list[int]:
     """Add whichever compatible variant covers the most, then shed any that became needless."""
     uncovered, chosen, total = chances.copy(), [], 0.0
     # A variant's gain only falls as the set grows, so stale gains are upper bounds.
-    queue = [(-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)]
+    queue = [
+        (-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)
+    ]
     heapq.heapify(queue)
     while queue and total < COVERAGE:
         _, j = heapq.heappop(queue)
@@ -53,10 +57,14 @@ def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chan
 
 def credible_sets(target: Target, posterior: Posterior) -> list[CredibleSet]:
     pips, chances = expit(posterior.log_odds), posterior.model_chances
-    candidates = np.argsort(-posterior.log_odds, kind="stable")[: min((pips > _LEAST_PIP).sum(), _MOST_CANDIDATES)]
+    candidates = np.argsort(-posterior.log_odds, kind="stable")[
+        : min((pips > _LEAST_PIP).sum(), _MOST_CANDIDATES)
+    ]
     if pips.sum() < 0.9 or not len(candidates):
         return []
-    incidence = sparse.csc_array(posterior.models.incidence(target.n_variants, len(target.codings))[:, candidates])
+    incidence = sparse.csc_array(
+        posterior.models.incidence(target.n_variants, len(target.codings))[:, candidates]
+    )
     models_of = np.split(incidence.indices, incidence.indptr[1:-1])
     r = np.abs(target.predictors.correlations(candidates))
     linked, shares = r >= MIN_ABS_R, chances @ incidence
@@ -72,8 +80,14 @@ def credible_sets(target: Target, posterior: Posterior) -> list[CredibleSet]:
         if not (free[lead] and untried[lead]) or shares[allowed].sum() < COVERAGE:
             continue
         untried[r[lead] > 0.9] = False  # from these the search would go the same way
-        if coverage(np.flatnonzero(allowed)) >= COVERAGE and (chosen := _grow(lead, allowed, linked, models_of, chances)):
+        if coverage(np.flatnonzero(allowed)) >= COVERAGE and (
+            chosen := _grow(lead, allowed, linked, models_of, chances)
+        ):
             members = np.sort(chosen)
             free[members], untried[r[lead] > 0.9] = False, True
-            found.append(CredibleSet(candidates[members], coverage(members), float(r[np.ix_(members, members)].min())))
+            found.append(
+                CredibleSet(
+                    candidates[members], coverage(members), float(r[np.ix_(members, members)].min())
+                )
+            )
     return found

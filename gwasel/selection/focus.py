@@ -47,7 +47,9 @@ class Focus:
         if not self.has_pool:
             return self.hot, np.zeros(len(self.hot))
         points = rng.uniform(0, self.rates[-1], rng.poisson(self.rates[-1]))
-        terms = self.with_others(np.concatenate([model, np.searchsorted(self.rates, points, "right")]))
+        terms = self.with_others(
+            np.concatenate([model, np.searchsorted(self.rates, points, "right")])
+        )
         cold = terms[len(self.hot) :]
         rates = self.rates[cold] - np.where(cold > 0, self.rates[cold - 1], 0)
         return terms, np.concatenate([np.zeros(len(self.hot)), -np.log(-np.expm1(-rates))])
@@ -92,7 +94,11 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
 
     rates = np.zeros(len(importance))
     if len(hot) < len(importance):
-        for share, weights in ((0.7, importance.copy()), (0.25, np.exp(log_prior_odds.clip(-40, 0))), (0.05, rates + 1)):
+        for share, weights in (
+            (0.7, importance.copy()),
+            (0.25, np.exp(log_prior_odds.clip(-40, 0))),
+            (0.05, rates + 1),
+        ):
             weights[hot] = 0
             rates += share * _POOL * weights / weights.sum()
     hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))

@@ -50,8 +50,16 @@ def summarise(draws: Array, weights: Array | None = None) -> Array:
         values = draws[:, columns].astype(np.float64)
         mean, order = weights @ values, np.argsort(values, axis=0)
         ordered, below = np.take_along_axis(values, order, 0), weights[order].cumsum(axis=0)
-        limits = [ordered[(below >= level).argmax(axis=0), np.arange(len(columns))] for level in (0.025, 0.975)]
-        out[:, columns] = mean, np.sqrt(weights @ (values - mean) ** 2), *limits, weights @ (values > 0)
+        limits = [
+            ordered[(below >= level).argmax(axis=0), np.arange(len(columns))]
+            for level in (0.025, 0.975)
+        ]
+        out[:, columns] = (
+            mean,
+            np.sqrt(weights @ (values - mean) ** 2),
+            *limits,
+            weights @ (values > 0),
+        )
     return out
 
 
@@ -60,7 +68,9 @@ def _predictors(prior: Prior, coefficients: Array) -> Iterator[tuple[Array, Arra
         yield draws, prior.predictors(coefficients[draws]).clip(-36, 36)
 
 
-def mean_prior(prior: Prior, coefficients: Array, weights: Array, regions: sparse.csc_array) -> tuple[Array, Array]:
+def mean_prior(
+    prior: Prior, coefficients: Array, weights: Array, regions: sparse.csc_array
+) -> tuple[Array, Array]:
     """The log odds of the mean prior chance of each variant, and of each region."""
     p, n_groups = len(prior.groups), len(prior.sizes)
     by_group = sparse.csr_array((np.ones(p), (prior.groups, np.arange(p))), (n_groups, p)) @ regions
@@ -82,8 +92,14 @@ def prior_of_empty(prior: Prior) -> float:
         if len(prior.sizes) > 1000:
             coefficients, weights = coefficients[weights > 1e-5], weights[weights > 1e-5]
     else:
-        count = int(np.clip(1e7 // (len(prior.sizes) + prior.n_coefficients), 64, 20_000)) if prior.n_coefficients else 1
+        count = (
+            int(np.clip(1e7 // (len(prior.sizes) + prior.n_coefficients), 64, 20_000))
+            if prior.n_coefficients
+            else 1
+        )
         coefficients = np.random.default_rng(0).standard_normal((count, prior.n_coefficients))
         weights = np.ones(count)
-    total = sum(weights[d] @ np.exp(log_ndtr(-x) @ prior.sizes) for d, x in _predictors(prior, coefficients))
+    total = sum(
+        weights[d] @ np.exp(log_ndtr(-x) @ prior.sizes) for d, x in _predictors(prior, coefficients)
+    )
     return float(max(total / weights.sum(), 1e-3 / len(weights)))

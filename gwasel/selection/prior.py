@@ -19,6 +19,11 @@ BASELINE_NAME = "(baseline)"
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
 
 
+def baseline(n_variants: int) -> float:
+    """α0, at which the empty model has a prior of one half."""
+    return float(ndtri(-np.expm1(-np.log(2) / n_variants)))
+
+
 @dataclass(frozen=True)
 class Annotations:
     """The columns of W. Indicators are held as the variants they mark."""
@@ -39,7 +44,7 @@ class Prior:
     """Annotations grouped by row, with axes along which the coefficients are nearly independent."""
 
     def __init__(self, annotations: Annotations, n_variants: int, learn_baseline: bool) -> None:
-        self.baseline = float(ndtri(-np.expm1(-np.log(2) / n_variants)))
+        self.baseline = baseline(n_variants)
         columns = annotations.columns
         rare = [c.dtype.kind != "f" and len(c) < _SPARSE_SHARE * n_variants for c in columns]
         is_sparse = np.array(rare, bool) & (len(columns) > _SPARSE_FROM)
@@ -47,11 +52,15 @@ class Prior:
         self.names = (BASELINE_NAME,) * learn_baseline + annotations.names
         order = np.concatenate([dense, sparse_ones])
         # Where each name's coefficient lies in a vector:
-        self.places = np.concatenate([np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline])
+        self.places = np.concatenate(
+            [np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline]
+        )
         self.n_dense, self.n_coefficients = learn_baseline + len(dense), len(self.names)
 
         fingerprint = np.zeros(n_variants, np.uint64)
-        keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) * np.uint64(2) + np.uint64(1)
+        keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) * np.uint64(
+            2
+        ) + np.uint64(1)
         for column, key in zip(columns, keys, strict=True):
             if column.dtype.kind == "f":
                 mixed = column.astype(np.float32).view(np.uint32) * key
@@ -83,7 +92,10 @@ class Prior:
 
     def oriented(self, importance: Array) -> "Prior":
         """The same prior on axes suited to models that favour the important variants."""
-        weights = np.bincount(self.groups, importance / importance.sum()) + 0.2 * self.sizes / self.sizes.sum()
+        weights = (
+            np.bincount(self.groups, importance / importance.sum())
+            + 0.2 * self.sizes / self.sizes.sum()
+        )
         moments = np.zeros((self.n_dense, self.n_dense))
         pieces = [slice(at, at + 8192) for at in range(0, len(weights), 8192)]
         for piece in pieces:
@@ -117,7 +129,10 @@ class Prior:
         """The kernels' view of the prior, at these coefficients."""
         coordinates = coefficients.copy()
         coordinates[: self.n_dense] = coefficients[: self.n_dense] @ self._axes
-        predictor, included = self.predictors(coefficients[None])[0], np.zeros(len(self.sizes), np.int32)
+        predictor, included = (
+            self.predictors(coefficients[None])[0],
+            np.zeros(len(self.sizes), np.int32),
+        )
         return Probit(
             self.baseline, self.sizes, self._effects, self._starts, self._members,
             coordinates, predictor, included,

@@ -48,7 +48,9 @@ def log_excluded(x: float) -> float:
     place = (inside + _REACH) * _KNOTS_PER_UNIT
     knot = np.uint32(place)
     t = place - knot
-    value = _PIECES[knot, 0] + t * (_PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3]))
+    value = _PIECES[knot, 0] + t * (
+        _PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3])
+    )
     return value - (x - inside) * ((x + inside) / 2 + 0.1) if x > _REACH else value
 
 
@@ -102,12 +104,17 @@ def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
         probit.included[group] += 1
     for column in range(len(probit.starts) - 1):
         axis = len(probit.effects) + column
-        members, old = probit.members[probit.starts[column] : probit.starts[column + 1]], probit.coordinates[axis]
+        members, old = (
+            probit.members[probit.starts[column] : probit.starts[column + 1]],
+            probit.coordinates[axis],
+        )
         hits = 0
         for group in members:
             hits += probit.included[group]
         # With no variant included the conditional is nearly the prior, so propose from that.
-        step = rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
+        step = (
+            rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
+        )
         change = 0.0
         for group in members:
             x = probit.predictor[group]
@@ -167,13 +174,17 @@ def update_by_latents(probit: Probit, groups: Array, sums: Array, rng: Generator
         stop = len(sums) if dense else probit.starts[axis - n_dense + 1]
         precision, pull = 1.0, -probit.coordinates[axis]
         for at in range(first, stop):
-            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            group, weight = (
+                (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            )
             precision += probit.sizes[group] * weight * weight
             pull += weight * sums[group]
         step = pull / precision + rng.standard_normal() / math.sqrt(precision)
         probit.coordinates[axis] += step
         for at in range(first, stop):
-            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            group, weight = (
+                (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            )
             probit.predictor[group] += step * weight
             sums[group] -= step * weight * probit.sizes[group]
     return log_empty(probit)

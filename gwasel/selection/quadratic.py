@@ -75,7 +75,13 @@ class Expansion:
         own_gram = np.full((len(terms.own), len(products)), np.nan, np.float32)
         scores, projections = products[:, 0].copy(), products[:, 1:].copy()
         return Quadratic(
-            self._weights, scores, projections, self._gram, own_gram, ridges(self._target), self._target.aic
+            self._weights,
+            scores,
+            projections,
+            self._gram,
+            own_gram,
+            ridges(self._target),
+            self._target.aic,
         )
 
 
@@ -83,7 +89,11 @@ class Expansion:
 def _compute_product(low: int, high: int, terms: Terms, quadratic: Quadratic) -> np.float32:
     x, y, total = column_of(terms, low), column_of(terms, high), 0.0
     for start in range(0, len(x), 4096):
-        a, b, w = x[start : start + 4096], y[start : start + 4096], quadratic.weights[start : start + 4096]
+        a, b, w = (
+            x[start : start + 4096],
+            y[start : start + 4096],
+            quadratic.weights[start : start + 4096],
+        )
         part = np.float32(0)
         for i in range(len(a)):
             part += a[i] * b[i] * w[i]
@@ -115,7 +125,9 @@ def gain(score: float, information: float, ridge: float, aic: bool) -> float:
 
 
 @inline
-def _project(k: int, score: float, square: float, ridge: float, model: Linear) -> tuple[float, float]:
+def _project(
+    k: int, score: float, square: float, ridge: float, model: Linear
+) -> tuple[float, float]:
     """A candidate's score and information given the model, from `model.cross`."""
     solved = model.solved
     for i in range(k):

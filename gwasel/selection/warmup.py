@@ -31,7 +31,9 @@ class Pace:
     iteration_cost: float
 
     def sweeps_at(self, iterations: Array) -> Array:
-        return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
+        return (
+            np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)
+        ).astype(int)
 
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = np.array([self.length, max(self.length // 6, 2), 0])
@@ -46,7 +48,9 @@ def _pace(target: Target, size: float, length: int | None = None) -> Pace:
     rare = min(0.03, 1 / (4 * size + 8))  # such a move costs as much as k / 2 others
     scale = rare * (len(target.scales) > 1)
     mix = np.array([0.55, 1 - rare - scale, 1 - scale, 1])
-    sweeps = min(cost / max(target.prior.sweep_cost, 1.0), 3.0) if target.prior.n_coefficients else 0.0
+    sweeps = (
+        min(cost / max(target.prior.sweep_cost, 1.0), 3.0) if target.prior.n_coefficients else 0.0
+    )
     return Pace(length, sweeps, mix, cost * (1 + (sweeps > 0)))
 
 
@@ -63,7 +67,9 @@ def _importance(target: Target, point: Point, log_odds: Array, workers: Workers)
     fit, fixed = target.fit(point.model, point.scale), len(target.fixed)
     sweep, ridge = Sweep(target, fit, fit.weights, fit.residual[None]), ridges(target)[point.scale]
     # The scale is uncertain too, and that of an empty model says nothing.
-    near = [s for s in range(len(target.scales)) if abs(s - point.scale) <= 1 or not len(point.model)]
+    near = [
+        s for s in range(len(target.scales)) if abs(s - point.scale) <= 1 or not len(point.model)
+    ]
     additions = Additions(target, [fit] * len(near), np.array(near))
     precision = 1 / np.diag(sweep.inverse)[fixed:]
     lost = fit.coefficients[fixed:] * precision
@@ -85,7 +91,9 @@ def _importance(target: Target, point: Point, log_odds: Array, workers: Workers)
             importance[swept.terms] = chance
 
     list(workers.map(weigh, target.predictors.blocks(), "Weighing variants"))
-    importance[point.model] = np.maximum(importance[point.model], min(0.5, 8 / (len(point.model) + 1)))
+    importance[point.model] = np.maximum(
+        importance[point.model], min(0.5, 8 / (len(point.model) + 1))
+    )
     return np.maximum(importance, _LEAST_IMPORTANCE)
 
 
@@ -93,7 +101,9 @@ def _expand(runner: Runner, points: list[Point]) -> Expansion:
     """About the mean of these states' fits."""
     fits = [runner.target.fit(point.model, point.scale) for point in points]
     predictor = np.mean([fit.predictor for fit in fits], axis=0)
-    return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
+    return Expansion(
+        runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits]))
+    )
 
 
 def _explore(
@@ -103,10 +113,16 @@ def _explore(
     done = []
     for _ in range(rounds):
         pace = _pace(runner.target, len(point.model))
-        lengths = np.maximum(pace.length >> (np.arange(_PILOT_ROUND) % 8), 1) * (np.arange(_PILOT_ROUND) % 8 < 7)
+        lengths = np.maximum(pace.length >> (np.arange(_PILOT_ROUND) % 8), 1) * (
+            np.arange(_PILOT_ROUND) % 8 < 7
+        )
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
-        done.append(runner.informed(point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned))
+        done.append(
+            runner.informed(
+                point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned
+            )
+        )
         point = done[-1].end
     return done
 
@@ -125,7 +141,9 @@ def _strong_and_proxies(target: Target, focus: Focus, rounds: list[Round]) -> Ar
     return target.terms_of(np.union1d(strong, focus.hot[proxies]) // len(target.codings))
 
 
-def _disperse(runner: Runner, pilot: list[Round], chains: int, seed: int, workers: Workers) -> list[list[Round]]:
+def _disperse(
+    runner: Runner, pilot: list[Round], chains: int, seed: int, workers: Workers
+) -> list[list[Round]]:
     """Searches from unlike places: with the leaders banned, from nothing, and from an overfull model."""
     target, focus, found = runner.target, runner.focus, pilot[-1].end
 
@@ -136,17 +154,23 @@ def _disperse(runner: Runner, pilot: list[Round], chains: int, seed: int, worker
         if chain % 4 == 0:
             point = found
         elif chain % 4 == 1:
-            point = _explore(runner, point, 5, rng, _strong_and_proxies(target, focus, pilot))[-1].end
+            point = _explore(runner, point, 5, rng, _strong_and_proxies(target, focus, pilot))[
+                -1
+            ].end
         elif chain % 4 == 3:
             size = min(len(found.model) + 8, target.largest_size)
             variants = rng.permutation(focus.hot[:: len(target.codings)])[:size]
-            point = point._replace(model=variants + rng.integers(len(target.codings), size=len(variants)))
+            point = point._replace(
+                model=variants + rng.integers(len(target.codings), size=len(variants))
+            )
         return _explore(runner, point, 5, rng)
 
     return list(workers.map(search, range(chains), "Finding starting points"))
 
 
-def _best_length(runner: Runner, expansion: Expansion, pace: Pace, starts: list[Point], rng: Generator) -> int:
+def _best_length(
+    runner: Runner, expansion: Expansion, pace: Pace, starts: list[Point], rng: Generator
+) -> int:
     """Long walks go further but are refused more often where the approximation is poor."""
     choices = np.maximum(pace.length >> np.array([0, 2, 4]), 4)
     lengths, accepted = np.tile(choices, 12), np.zeros(len(choices))
@@ -163,22 +187,29 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     point = Point(np.empty(0, np.int64), len(target.scales) // 2, np.zeros(prior.n_coefficients))
     everyone, drawn = np.arange(target.n_variants), point.coefficients[None]
     pilot: list[Round] = []
+    hot = point.model
 
     for number in count():
-        log_odds = np.repeat(prior.log_odds(drawn.mean(axis=0)[None], everyone)[0], n_codings) - np.log(n_codings)
+        log_odds = np.repeat(
+            prior.log_odds(drawn.mean(axis=0)[None], everyone)[0], n_codings
+        ) - np.log(n_codings)
         fresh = _importance(target, point, log_odds, workers)
         if number == 0:
             # Marginal signals stay hot: those that the pilot explains away may form another mode.
             marginal = fresh.reshape(-1, n_codings).max(axis=1)
-            favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 3)]
+            favoured = np.argsort(-marginal, kind="stable")[
+                : min((marginal > 0.1).sum(), hot_capacity(target) // 3)
+            ]
             importance, settled = fresh, False
         else:
-            surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*runner.focus.hot, *point.model])
-            settled = not len(surprises) and number >= 1 + (not runner.focus.has_pool)
+            surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*hot, *point.model])
+            settled = not len(surprises) and number >= 1 + (len(hot) == len(fresh))
             fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
             importance = fresh if number == 1 else (importance + fresh) / 2
-        runner = Runner(target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured))
-        pilot = _explore(runner, point, 10, rng)[3:]
+        runner = Runner(
+            target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
+        )
+        pilot, hot = _explore(runner, point, 10, rng)[3:], runner.focus.hot
         point, drawn = pilot[-1].end, np.concatenate([r.coefficients for r in pilot])
         if settled or number + 1 == _MOST_PASSES:
             break
@@ -189,7 +220,9 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     starts = [search[-1].end for search in searches]
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
     del runner
-    runner = Runner(target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured))
+    runner = Runner(
+        target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
+    )
     expansion = _expand(runner, [done.end for done in recent[:24]])
     size = float(np.mean([done.heads["size"].mean() for done in recent]))
     length = _best_length(runner, expansion, _pace(target, size), starts, rng)

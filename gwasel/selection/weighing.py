@@ -24,14 +24,20 @@ def fit_all(target: Target, models: ModelList, workers: Workers) -> Fitted:
     def fit(batch: Array) -> tuple[Array, ...]:
         part = models.take(batch)
         terms, slots = np.unique(part.members["term"].astype(np.int64), return_inverse=True)
-        evidences, effects = np.empty((len(part), len(target.scales))), np.empty((len(slots), len(target.scales), 2))
+        evidences, effects = (
+            np.empty((len(part), len(target.scales))),
+            np.empty((len(slots), len(target.scales), 2)),
+        )
         fitter = target.fitter(len(terms), int(part.sizes.max()))
         fit_models(slots, part.starts, target.load(terms), fitter, evidences, effects)
         total = log_sum(evidences, 1)
         chances = np.exp(evidences - total[:, None])
         beta = (chances[part.owners] * effects[:, :, 0]).sum(axis=1)
         spread = effects[:, :, 1] + (effects[:, :, 0] - beta[:, None]) ** 2
-        part.members["beta"], part.members["variance"] = beta, (chances[part.owners] * spread).sum(axis=1)
+        part.members["beta"], part.members["variance"] = (
+            beta,
+            (chances[part.owners] * spread).sum(axis=1),
+        )
         return part.members, total - np.log(len(target.scales)), chances
 
     pieces = workers.map(fit, list(batches(np.arange(len(models)), 256)), "Fitting models")
@@ -55,14 +61,22 @@ def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:
     """The log odds of each [model, event]; neither side is found by subtracting from nearly 1."""
     events, log_weights = events.tocsc(), log_weights - log_sum(log_weights)
     n_events = events.shape[1]
-    inside = log_sum_by(np.repeat(np.arange(n_events), np.diff(events.indptr)), log_weights[events.indices], n_events)
+    inside = log_sum_by(
+        np.repeat(np.arange(n_events), np.diff(events.indptr)),
+        log_weights[events.indices],
+        n_events,
+    )
     outside = np.log1p(-np.exp(np.minimum(inside, -0.5)))
     for event in np.flatnonzero(inside > -0.5):
-        outside[event] = log_sum(np.delete(log_weights, events.indices[events.indptr[event] : events.indptr[event + 1]]))
+        outside[event] = log_sum(
+            np.delete(log_weights, events.indices[events.indptr[event] : events.indptr[event + 1]])
+        )
     return inside - outside
 
 
-def weighed(target: Target, fitted: Fitted, log_weights: Array, regions: sparse.csc_array) -> dict[str, Any]:
+def weighed(
+    target: Target, fitted: Fitted, log_weights: Array, regions: sparse.csc_array
+) -> dict[str, Any]:
     """The fields of a Posterior that the models and their weights settle."""
     incidence = fitted.models.incidence(target.n_variants, len(target.codings))
     beta, variance, shares = effects_of(target, fitted.models, log_weights)
@@ -75,11 +89,17 @@ def weighed(target: Target, fitted: Fitted, log_weights: Array, regions: sparse.
     }  # fmt: skip
 
 
-def renormalise(target: Target, counted: Posterior, regions: sparse.csc_array, workers: Workers) -> Posterior:
+def renormalise(
+    target: Target, counted: Posterior, regions: sparse.csc_array, workers: Workers
+) -> Posterior:
     """The paper's estimator: evidence times the mean prior, over the distinct models visited."""
     fitted = fit_all(target, counted.models, workers)
     odds = counted.prior_log_odds - np.log(len(target.codings))
-    log_weights = fitted.evidences + fitted.models.incidence(target.n_variants, len(target.codings)) @ odds
+    log_weights = (
+        fitted.evidences + fitted.models.incidence(target.n_variants, len(target.codings)) @ odds
+    )
     occupied = log_sum(log_weights[fitted.models.sizes > 0]) - target.empty_evidence
     log_bf = occupied - np.log(np.expm1(np.logaddexp(0, counted.prior_log_odds).sum()))
-    return replace(counted, **weighed(target, fitted, log_weights, regions), log_global_bf=float(log_bf))
+    return replace(
+        counted, **weighed(target, fitted, log_weights, regions), log_global_bf=float(log_bf)
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
-from gwasel.core.job import State, Workers, unfinished
+from gwasel.core.job import Workers
 from gwasel.synergy.outcome import Outcome
 from gwasel.synergy.planes import Factors
 from gwasel.synergy.ranking import as_score, merge
@@ -36,11 +36,7 @@ def _best_scores(factors: Factors, outcome: Outcome, workers: Workers) -> Array:
     tiling, rules = Tiling(1, p, n, 1, p, 0), Rules(SCORE, np.zeros(p, np.int64), 0, 1.0)
     goal = Goal(_REFITTED)
     search = Search(factors, np.arange(p), tiling, outcome, rules, goal, tiling.n_units, np.asarray)
-
-    def finish(state: State) -> State:
-        return search.advance(state) if unfinished(state) else state
-
-    states = list(workers.map(finish, search.plan(), "Picking main effects"))
+    states = list(workers.map(search.advance, search.plan(), "Picking main effects"))
     return np.concatenate(list(merge(search.combine(states).runs, _REFITTED)))["members"]
 
 
@@ -51,7 +47,9 @@ def select_background(factors: Factors, cases: Array, forced: Array, workers: Wo
     chosen: list[int] = []
     while len(chosen) < MOST:
         adjustment, risks = adjust(cases, np.vstack([forced, indicators(factors, chosen)]))
-        outcome = Outcome.given(cases, np.full(len(cases), cases.mean()) if risks is None else risks, True)
+        outcome = Outcome.given(
+            cases, np.full(len(cases), cases.mean()) if risks is None else risks, True
+        )
         sets = np.sort(_best_scores(factors, outcome, workers), axis=0)
         scores = as_score(Models(factors, adjustment, 1).test(sets)["score"], TEST_DECIMALS - 2)
         if scores.max() <= needed:

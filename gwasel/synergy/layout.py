@@ -25,7 +25,9 @@ class Layout(NamedTuple):
 
 def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Order the entries so that each margin follows its parts. None marks an axis summed over."""
-    entries = sorted(product(*((*range(size), None) for size in shape)), key=lambda e: e.count(None))
+    entries = sorted(
+        product(*((*range(size), None) for size in shape)), key=lambda e: e.count(None)
+    )
     place = {entry: index for index, entry in enumerate(entries)}
     parts = np.full((len(entries), 3), -1)
     for index, entry in enumerate(entries):

@@ -1,15 +1,13 @@
 """Records of scored sets, kept best first with ties in variant order, however many there are."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from gwasel.core.arrays import Array
-
-Shelve = Callable[[Array], Any]
-"""Puts records aside, perhaps on disk. What it returns has a length and can be sliced."""
+from gwasel.core.job import Shelve
 
 RUN_LENGTH = 1 << 16
 _MERGE_RECORDS = 1 << 18
@@ -86,5 +84,9 @@ class Cutoff:
             if len(seen) >= self._keep:
                 self.value = max(self.value, float(np.partition(seen, -self._keep)[-self._keep]))
             if len(seen) > 2 * self._keep:
-                self._scores = {key: s[s >= self.value] for key, s in self._scores.items()}
+                self._scores = {
+                    key: s[s >= self.value]
+                    for key, s in self._scores.items()
+                    if s.max(initial=-np.inf) >= self.value
+                }
         return records

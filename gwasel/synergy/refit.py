@@ -49,7 +49,9 @@ class _Room(NamedTuple):
 
 
 @kernel
-def _tabulate(levels: Array, sets: Array, n_levels: int, cases: Array, cells: Array, out: Array) -> None:
+def _tabulate(
+    levels: Array, sets: Array, n_levels: int, cases: Array, cells: Array, out: Array
+) -> None:
     for index in range(len(sets)):
         assign_cells(levels, sets[index], n_levels, cells)
         counts = out[index]
@@ -161,7 +163,7 @@ class Models:
         out = np.zeros((len(sets), 2 * len(self.shape.levels) + 2), np.int32)
         cells = np.empty(len(cases), np.uint8)
         _tabulate(*self.factors.of_sets(sets), self.shape.n_levels, cases, cells, out)
-        return out[:, :-2].reshape(len(sets), -1, 2).astype(np.float32)
+        return out[:, :-2].reshape(len(sets), len(self.shape.levels), 2).astype(np.float32)
 
     def plain_test(self, tables: Array) -> Array:
         return deviance_test(tables, self.shape, self._excess)

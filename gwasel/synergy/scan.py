@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array, batches
-from gwasel.core.job import Workers
+from gwasel.core.job import Shelve, Workers
 from gwasel.synergy import measures
 from gwasel.synergy.chisquare import critical_value
-from gwasel.synergy.ranking import Shelve, as_score, merge, record_type, sorted_runs
+from gwasel.synergy.layout import Layout, layout
+from gwasel.synergy.planes import Factors
+from gwasel.synergy.ranking import as_score, merge, record_type, sorted_runs
 from gwasel.synergy.refit import Models
 from gwasel.synergy.screen import DEVIANCE, SCORE
 from gwasel.synergy.search import MEASURE_DECIMALS, TEST_DECIMALS, Goal, Shortlist
 from gwasel.synergy.tiling import Tiling
 
+_TESTED = ("stat", "df", "neg_log_p", "p_fwer")
 _LEAST_REFITTED = 10_000
 _SCREEN_SLACK = 100  # how much larger than --max-p a screening P may be
 
@@ -49,18 +52,31 @@ class Request:
         return ranking, Goal(keep, floor, self.permutations, self.seed)
 
 
-def table_values(models: Models, tables: Array, names: tuple[str, ...]) -> dict[str, Array]:
+def table_values(shape: Layout, tables: Array, names: tuple[str, ...]) -> dict[str, Array]:
     """Measures, or "r2", of [set, cell, outcome] tables."""
     by_lane = np.ascontiguousarray(tables.transpose(1, 2, 0))
-    room = measures.measure_room(models.shape, len(models.adjustment.cases), len(tables))
+    room = measures.measure_room(shape, int(tables.sum(axis=(1, 2)).max(initial=0)), len(tables))
     values = {}
     for name in names:
         if name == "r2":
-            measures.largest_r2(by_lane, (0, 2), models.shape, room)
+            measures.largest_r2(by_lane, (0, 2), shape, room)
         else:
-            measures.measure(by_lane, measures.MEASURES.index(name), models.shape, room)
+            measures.measure(by_lane, measures.MEASURES.index(name), shape, room)
         values[name] = room.values.round(MEASURE_DECIMALS) + 0.0
     return values
+
+
+def mutual_information(factors: Factors, counts: Array, cases: Array, workers: Workers) -> Array:
+    """Of each variant with the outcome, given its counts of A1 copies among all samples."""
+    samples = factors.genotypes.samples.copy()
+    samples[samples] = cases
+    among_cases = replace(factors.genotypes, samples=samples).counts(workers)
+    tables = factors.by_level(np.stack([among_cases, counts - among_cases], axis=2))
+    pieces = (
+        table_values(layout(1, factors.n_levels), part, ("synergy",))
+        for part in batches(tables, 1 << 16)
+    )
+    return np.concatenate([piece["synergy"] for piece in pieces])
 
 
 def rank(
@@ -72,13 +88,13 @@ def rank(
 
     def tested(screened: Array) -> Array:
         sets, test = screened["members"], models.test(screened["members"])
-        records = np.empty(len(sets), record_type(models.order, "stat", "df", "neg_log_p", "p_fwer"))
+        records = np.empty(len(sets), record_type(models.order, *_TESTED))
         records["members"], records["stat"], records["df"] = sets, test["stat"], test["df"]
         records["neg_log_p"], score = test["score"], as_score(test["score"], TEST_DECIMALS)
         if request.rank_by == "test":
             records["score"] = score
         else:
-            values = table_values(models, models.tables(sets), (request.rank_by,))
+            values = table_values(models.shape, models.tables(sets), (request.rank_by,))
             records["score"] = as_score(values[request.rank_by], MEASURE_DECIMALS)
         # Permutations are only screened, so a set is credited with no more than its screening score.
         compared = np.minimum(screened["score"], score) if ranking == SCORE else screened["score"]
@@ -100,8 +116,8 @@ def describe(
         tables = models.tables(records["members"])
         plain, effects = models.plain_test(tables), models.product_effects(records["members"])
         return {
-            **{name: records[name] for name in ("members", "stat", "df", "neg_log_p", "p_fwer")},
-            **table_values(models, tables, (*names, "r2")),
+            **{name: records[name] for name in ("members", *_TESTED)},
+            **table_values(models.shape, tables, (*names, "r2")),
             "n": tables.sum(axis=(1, 2)).astype(np.int64),
             "table_stat": plain["stat"],
             "table_neg_log_p": plain["score"],
@@ -109,8 +125,12 @@ def describe(
             "se": effects[:, 1],
         }
 
-    for chunk in merge(runs, request.top):
-        pieces = list(workers.map(described, list(batches(chunk, models.batch_size)), "Describing"))
+    chunks = merge(runs, request.top)
+    nothing = np.empty(0, record_type(models.order, *_TESTED))
+    for chunk in chain([next(chunks, nothing)], chunks):
+        pieces = list(
+            workers.map(described, list(batches(chunk, models.batch_size)) or [chunk], "Describing")
+        )
         yield {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 

@@ -7,7 +7,15 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import inline, kernel
 from gwasel.synergy.bounds import mark_possible
-from gwasel.synergy.counts import ROWS_PER_STEP, Roster, assemble, assign_cells, enrol, roster_at, tally
+from gwasel.synergy.counts import (
+    ROWS_PER_STEP,
+    Roster,
+    assemble,
+    assign_cells,
+    enrol,
+    roster_at,
+    tally,
+)
 from gwasel.synergy.lanes import WIDTH, load, store
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
@@ -136,7 +144,9 @@ def _mark_wanted(
     for vector in range(32):
         room.wanted[vector] = room.eligible[vector]
     if ranking < 0:
-        mark_possible(table, lanes, shape.lines, ranking == SCORE, threshold, room.scratch, room.wanted)
+        mark_possible(
+            table, lanes, shape.lines, ranking == SCORE, threshold, room.scratch, room.wanted
+        )
         return
     measure(table, ranking, shape, room.measures)
     for vector in range(32 if threshold[0] > -np.inf else 0):
@@ -186,12 +196,16 @@ def screen(
     limit = SOFT_LIMIT if n_prefixes > 1 else len(room.found)
     count, tried = np.int64(0), 0
     nobody = tile.rows[0][:0]
-    _enrol_layers(tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room)
+    _enrol_layers(
+        tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room
+    )
     for first in range(0, n_prefixes, at_once):
         last = min(first + at_once, n_prefixes)
         for index in range(first, last):
             members, slot = tile.rows[index], index - first
-            _enrol_layers(tile.levels, members, shape.n_levels, layers, room.rosters, slot, slot >= 0, room)
+            _enrol_layers(
+                tile.levels, members, shape.n_levels, layers, room.rosters, slot, slot >= 0, room
+            )
         for block in range(len(stripe.planes)):
             planes, used = stripe.planes[block], stripe.used[block]
             origin, has_margins = stripe.start + block * BLOCK, False

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from threading import Lock, local
+from itertools import pairwise
+from threading import local
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.job import State
+from gwasel.core.job import OUTPUT, Shelve, State
 from gwasel.synergy.chisquare import critical_line, excess_deviances
 from gwasel.synergy.layout import layout
 from gwasel.synergy.outcome import Layers, Outcome
 from gwasel.synergy.planes import Factors, Stripe, make_stripe
-from gwasel.synergy.ranking import RUN_LENGTH, Cutoff, Shelve, as_score, best_first, record_type
+from gwasel.synergy.ranking import RUN_LENGTH, Cutoff, as_score, best_first, record_type
 from gwasel.synergy.screen import DEVIANCE, SCORE, Room, Rules, Tile, make_room, screen
 from gwasel.synergy.statistics import deviance_test, score_test
 from gwasel.synergy.tiling import Tiling
@@ -40,7 +41,7 @@ class Shortlist(NamedTuple):
 
 
 class Search:
-    """Strand k takes every unit that is k modulo the number of strands."""
+    """Each strand is a range of units."""
 
     def __init__(
         self, factors: Factors, arrangement: Array, tiling: Tiling, outcome: Outcome, rules: Rules,
@@ -61,23 +62,25 @@ class Search:
         self._cutoff = Cutoff(goal.keep, goal.floor)
         self._permuted_best = np.full(goal.permutations, -np.inf)
         self._threshold = lru_cache(2 * goal.permutations + 2)(self._threshold_for)
-        self._stripe = lru_cache(2)(self._make_stripe)
-        self._stripe_lock, self._thread = Lock(), local()
+        self._thread = local()
 
     def plan(self) -> list[State]:
-        n_units, none = self._tiling.n_units, np.empty(0, record_type(self._tiling.order))
-        start = {"done": 0, "tried": 0, "records": none, "permuted_best": self._permuted_best.copy()}
+        count = min(self._n_strands, self._tiling.n_units)
+        edges = [self._tiling.n_units * strand // count for strand in range(count + 1)]
+        none = np.empty(0, record_type(self._tiling.order))
+        start = {"done": 0, "tried": 0, "records": none, "permuted_best": self._permuted_best}
         return [
-            start | {"strand": strand, "goal": len(range(strand, n_units, self._n_strands))}
-            for strand in range(self._n_strands)
+            start | {"strand": strand, "first": first, "goal": stop - first}
+            for strand, (first, stop) in enumerate(pairwise(edges))
         ]
 
     def advance(self, state: State) -> State:
         strand, records, tried = int(state["strand"]), state["records"], int(state["tried"])
-        number, prefixes = self._tiling.unit(strand + int(state["done"]) * self._n_strands)
-        with self._stripe_lock:
-            stripe = self._stripe(number)
+        number, prefixes = self._tiling.unit(int(state["first"]) + int(state["done"]))
+        stripe = self._stripe(number)
         tile = self._tile(prefixes)
+        # What a strand ends with stays in memory, so its last unit shelves more eagerly.
+        most_held = RUN_LENGTH // (16 if state["done"] + 1 == state["goal"] else 1)
         state, best = dict(state), np.maximum(state["permuted_best"], self._permuted_best)
         for batch in range(len(self._batches)):
             for layers, found, count in self._candidates(tile, stripe, batch, best):
@@ -85,23 +88,35 @@ class Search:
                 np.maximum.at(best, permuted, found["score"][layers > 0])
                 if batch == 0:
                     tried += count
-                    records = self._cutoff.trim(strand, np.concatenate([records, found[layers == 0]]))
-                if self._goal.keep is None and len(records) >= RUN_LENGTH:
-                    state[f"run{len(state)}"], records = self._shelve(best_first(records)), records[:0]
+                    records = self._cutoff.trim(
+                        strand, np.concatenate([records, found[layers == 0]])
+                    )
+                if self._goal.keep is None and len(records) >= most_held:
+                    name = f"{OUTPUT}{state['done']}_{len(state)}"
+                    state[name], records = self._shelve(best_first(records)), records[:0]
         self._permuted_best = best
-        return state | {"done": state["done"] + 1, "tried": tried, "records": records, "permuted_best": best}
+        return state | {
+            "done": state["done"] + 1,
+            "tried": tried,
+            "records": records,
+            "permuted_best": best,
+        }
 
     def review(self, states: list[State]) -> list[State]:
         return states
 
     def combine(self, states: list[State]) -> Shortlist:
         runs = [best_first(state["records"]) for state in states]
-        runs += [run for state in states for name, run in state.items() if name.startswith("run")]
+        runs += [run for state in states for name, run in state.items() if name.startswith(OUTPUT)]
         best = np.max([state["permuted_best"] for state in states], axis=0)
         return Shortlist(runs, sum(int(state["tried"]) for state in states), best)
 
-    def _make_stripe(self, number: int) -> Stripe:
-        return make_stripe(self._factors, *self._tiling.stripes[number])
+    def _stripe(self, number: int) -> Stripe:
+        held, (start, stop) = vars(self._thread), self._tiling.stripes[number]
+        if "stripe" not in held or held["stripe"].start != start:
+            held.pop("stripe", None)  # freed before its successor is made
+            held["stripe"] = make_stripe(self._factors, start, stop)
+        return held["stripe"]
 
     def _tile(self, prefixes: Array) -> Tile:
         """The prefixes that pass the pair filters by themselves, with their genotypes."""
@@ -146,7 +161,10 @@ class Search:
             layer, prefix, last = room.found[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
-            records["members"], records["score"] = np.sort(members, axis=1), self._score(room, count)
+            records["members"], records["score"] = (
+                np.sort(members, axis=1),
+                self._score(room, count),
+            )
             yield layer, records, tried
 
     def _score(self, room: Room, count: int) -> Array:
@@ -154,5 +172,7 @@ class Search:
             return as_score(room.values[:count], MEASURE_DECIMALS)
         tables = room.tables[:count]
         if self._rules.ranking == DEVIANCE:
-            return as_score(deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS)
+            return as_score(
+                deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS
+            )
         return as_score(score_test(tables, self._shape)["score"], TEST_DECIMALS)

@@ -51,7 +51,9 @@ class Tiling:
     @cached_property
     def _unit_size(self) -> int:
         cost = max(self.stripe_size, 4096) * max(self.n_samples, 2000) * self.n_layers
-        return max(_UNIT_CALLS // (cost * 4 ** max(self.order - 3, 0)), 4 if self.n_layers > 16 else 32)
+        return max(
+            _UNIT_CALLS // (cost * 4 ** max(self.order - 3, 0)), 4 if self.n_layers > 16 else 32
+        )
 
     @cached_property
     def _first_units(self) -> list[int]:
@@ -86,10 +88,22 @@ class Tiling:
         """Up to `count` distinct sets, drawn evenly and always alike."""
         rng = np.random.default_rng(0)
         prefixes = rng.integers(0, self.prefix_stop, (4 * count, self.order - 1))
-        sets = np.column_stack([prefixes, rng.integers(self.last_start, self.n_variants, 4 * count)])
+        sets = np.column_stack(
+            [prefixes, rng.integers(self.last_start, self.n_variants, 4 * count)]
+        )
         sets.sort(axis=1)
         sets = np.unique(sets[(np.diff(sets, axis=1) > 0).all(axis=1)], axis=0)
         return sets[np.sort(rng.permutation(len(sets))[:count])]
+
+    def thread_bytes(self) -> int:
+        """Roughly what one thread holds: a stripe, the room to make it, prefixes and candidates."""
+        prefixes = min(self._unit_size * self.order, self.prefix_stop)
+        per_sample = self.stripe_size * 3 // 8 + 900 + 2 * prefixes + 32 * min(self.n_layers, 25)
+        return (
+            (32 << 20)
+            + self.n_samples * per_sample
+            + 8 * 3**self.order * self.stripe_size * min(self.n_layers, 25)
+        )
 
     def cpu_seconds(self) -> float:
         """A rough forecast, from rates measured with AVX-512."""

@@ -1,0 +1,3 @@
+from gwasel.cli import main
+
+main(prog_name="gwasel")

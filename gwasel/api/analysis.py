@@ -1,0 +1,212 @@
+"""The one path of an analysis: read, plan, advance the strands, combine."""
+
+import logging
+import os
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gwasel.api.session import Frontend, Result, Session, open_session, seeded, stem_of
+from gwasel.core.errors import InputError, Interrupted
+from gwasel.core.job import Job, Shelve, State, unfinished
+from gwasel.io.cohort import Cohort, load_cohort
+from gwasel.io.regions import Regions, no_regions, read_regions
+from gwasel.io.states import Shelf, read_header, read_states, write_states
+from gwasel.options.shared import AnalysisOptions
+from gwasel.run.driver import Backend, drive
+from gwasel.run.identity import PART_NAME, make_header, require_same
+
+log = logging.getLogger(__name__)
+
+Chosen = TypeVar("Chosen", bound=AnalysisOptions)
+
+KERNEL_BYTES = 130 << 20
+"""What compiling or loading the kernels adds to the process."""
+
+
+class Analysis(ABC, Generic[Chosen]):
+    """Making one reads and checks the inputs, and resolves `options`."""
+
+    tables: ClassVar[tuple[str, ...]]
+    label: ClassVar[str]
+    hard_calls: ClassVar[bool]
+
+    def __init__(self, options: Chosen, session: Session) -> None:
+        self.session, self.workers = session, session.threads
+        self.cohort: Cohort = load_cohort(session.inputs, options, self.workers, self.hard_calls)
+        self.options = replace(
+            options, pheno_type="quantitative" if self.cohort.quantitative else "binary"
+        )
+        self.regions: Regions = no_regions(len(self.cohort.variants))
+        if options.regions:
+            regions = read_regions(
+                session.inputs, options.regions, self.cohort.all_variants, options.window_kb
+            )
+            self.regions = regions.take(self.cohort.rows)
+            if not self.regions.names:
+                raise InputError(
+                    f"{options.regions}: none of the analysed variants lies in a region."
+                )
+        self.shelf: Shelve = Shelf(session.outputs.staging if session.outputs else None)
+
+    @property
+    @abstractmethod
+    def uses_seed(self) -> bool: ...
+
+    @abstractmethod
+    def forecast(self) -> dict[str, Any]:
+        """Log the size of the job, and refuse it if it cannot be done."""
+
+    @abstractmethod
+    def plan(self) -> Job[Any] | None:
+        """Prepare the long part of the work, if there is one."""
+
+    @abstractmethod
+    def conclude(self, combined: Any) -> Result:
+        """Publish what the job found."""
+
+    def header(self) -> dict[str, Any]:
+        return make_header(self.options, self.session.inputs.records(), self.uses_seed)
+
+
+def _plan_on_worker(
+    kind: type[Analysis[Any]], options: AnalysisOptions, header: dict[str, Any]
+) -> Job[Any]:
+    threadpool_limits(1)
+    alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
+    analysis = kind(alone, Session(alone, Frontend(), None))
+    require_same(
+        Path(os.uname().nodename),
+        analysis.header(),
+        header,
+        "this run",
+        "Workers must see the same files.",
+    )
+    analysis.shelf = np.asarray  # the client does the shelving
+    job = analysis.plan()
+    assert job is not None
+    return job
+
+
+def _backend(analysis: Analysis[Any], header: dict[str, Any], stack: ExitStack) -> Backend:
+    options, session = analysis.options, analysis.session
+    if not options.scheduler:
+        return session.threads
+    from gwasel.run.cluster import Cluster, connect
+
+    client = stack.enter_context(connect(options, session.threads.count))
+    plan = partial(_plan_on_worker, type(analysis), options, header)
+    return Cluster(client, repr(header), plan, analysis.shelf)
+
+
+def _carry_out(
+    analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None
+) -> Result:
+    options, session, header = analysis.options, analysis.session, analysis.header()
+    states: list[State] = []
+    if resumed and checkpoint:
+        require_same(
+            checkpoint,
+            resumed,
+            header,
+            "this run",
+            "Restore them, or start afresh without --resume.",
+        )
+        if resumed["part"] != header["part"]:
+            raise InputError(
+                f"{checkpoint} is from another --parallel split. Start afresh without --resume."
+            )
+        states = read_states(checkpoint, analysis.shelf)
+        log.info(f"Resuming from {checkpoint}.")
+
+    def save() -> None:
+        if checkpoint and session.outputs:
+            write_states(staged := session.outputs.staging / checkpoint.name, header, states)
+            session.outputs.replace_now(staged, checkpoint)
+
+    try:
+        if job := analysis.plan():
+            part, parts = options.parallel or (1, 1)
+            states = states or job.plan()[part - 1 :: parts]
+            with ExitStack() as stack:
+                backend = _backend(analysis, header, stack)
+                while True:
+                    drive(
+                        job,
+                        states,
+                        backend,
+                        session.threads,
+                        analysis.label,
+                        save,
+                        options.checkpoint_seconds,
+                    )
+                    if options.parallel or not any(map(unfinished, states := job.review(states))):
+                        break
+        if options.parallel and session.outputs:
+            write_states(session.outputs.stage(PART_NAME), header, states)
+            return session.finish(options, data=analysis.cohort.counts)
+        return analysis.conclude(job.combine(states) if job else None)
+    except Interrupted:
+        if states or not (checkpoint and checkpoint.exists()):
+            save()
+        raise Interrupted(
+            f"Stopped with a checkpoint in {checkpoint}. Add --resume to continue."
+        ) from None
+
+
+def _file_names(kind: type[Analysis[Any]], options: AnalysisOptions) -> list[str]:
+    return [PART_NAME] if options.parallel else [f"{name}.tsv" for name in kind.tables]
+
+
+def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Frontend) -> Result:
+    checkpoint = Path(f"{stem_of(options)}.checkpoint.npz") if options.out else None
+    with open_session(options, frontend, _file_names(kind, options)) as session:
+        resumed = (
+            read_header(checkpoint)
+            if options.resume and checkpoint and checkpoint.exists()
+            else None
+        )
+        if resumed and options.seed is None:
+            options = replace(options, seed=resumed["parameters"]["seed"])
+        analysis = kind(seeded(options), session)
+        if (options.parallel or options.scheduler) and not session.inputs.reopenable:
+            raise InputError(
+                "Parts and workers read the inputs again, so give them as files, not as pipes or arrays."
+            )
+        forecast = analysis.forecast()
+        if options.dry_run:
+            return session.finish(analysis.options, data=analysis.cohort.counts, results=forecast)
+        result = _carry_out(analysis, checkpoint, resumed)
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        return result
+
+
+def merge_parts(
+    kind: type[Analysis[Any]],
+    options: AnalysisOptions,
+    parts: dict[Path, dict[str, Any]],
+    frontend: Frontend,
+) -> Result:
+    with open_session(options, frontend, _file_names(kind, options)) as session:
+        analysis = kind(options, session)
+        path, header = next(iter(parts.items()))
+        require_same(
+            path,
+            header,
+            analysis.header(),
+            "the inputs as they are now",
+            "Restore them, or run the parts again.",
+        )
+        states = [state for path in parts for state in read_states(path, analysis.shelf)]
+        log.info(f"Merging {len(parts)} parts.")
+        job = analysis.plan()
+        return analysis.conclude(
+            job.combine(sorted(states, key=lambda state: state["strand"])) if job else None
+        )

@@ -1,0 +1,58 @@
+"""Builds W from every source that `ibmu` was given."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gwasel.api.session import Session
+from gwasel.core.errors import InputError
+from gwasel.io.annotations import Builder, add_tables
+from gwasel.io.cohort import Cohort
+from gwasel.io.phenotypes import measurements
+from gwasel.io.regions import Regions, in_intervals
+from gwasel.io.sumstats import read_sumstats
+from gwasel.io.tables import choose
+from gwasel.options.selection import IbmuOptions
+from gwasel.selection.marginal import absolute_t, leaking
+from gwasel.selection.prior import Annotations
+from gwasel.selection.target import Target
+
+
+def _named_by_file(paths: tuple[str, ...]) -> list[tuple[str, str]]:
+    names = [Path(path.removesuffix(".gz")).stem for path in paths]
+    return [
+        (name if names.count(name) == 1 else path, path)
+        for name, path in zip(names, paths, strict=True)
+    ]
+
+
+def build_annotations(
+    options: IbmuOptions, session: Session, cohort: Cohort, regions: Regions, plain: Target
+) -> Annotations:
+    """`plain` is the additive model with no annotations."""
+    inputs, builder = session.inputs, Builder(len(cohort.variants), options.annot_raw)
+    add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
+    for name, path in _named_by_file(options.annot_bed):
+        builder.indicator(
+            name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows])
+        )
+    for index, name in enumerate(regions.names if options.annot_regions else ()):
+        builder.indicator(name, np.sort(regions.variants_of(index)))
+    for name, path in _named_by_file(options.annot_sumstats):
+        builder.numbers(name, read_sumstats(inputs, path, cohort.all_variants)[cohort.rows])
+    names = cohort.phenotypes.table.names
+    for index in choose(names, options.annot_biomarker, "--annot-biomarker"):
+        trait = measurements(cohort.phenotypes, index)[cohort.samples]
+        known = trait[~np.isnan(trait)]
+        if len(known) < len(plain.fixed) + 3 or not np.ptp(known):
+            raise InputError(
+                f"--annot-biomarker {names[index]} is constant, or known for too few of the analysed samples."
+            )
+        builder.numbers(names[index], absolute_t(plain, trait, session.threads))
+    annotations = builder.finish()
+    if leak := leaking(plain, annotations, session.threads):
+        raise InputError(
+            f"Annotation {leak} tracks this run's own association statistics more closely than an independent study"
+            " could. Using the outcome twice manufactures hits: leave it out, or derive it from other samples."
+        )
+    return annotations

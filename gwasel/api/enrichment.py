@@ -1,0 +1,88 @@
+"""`enrich`."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.api.session import Frontend, Result, open_session
+from gwasel.core.errors import InputError
+from gwasel.io.cells import texts
+from gwasel.io.files import Inputs
+from gwasel.io.references import ScanFiles, read_gene_sets, read_pairs, read_scan
+from gwasel.io.regions import read_regions
+from gwasel.io.tsv import result_table
+from gwasel.options.synergy import EnrichOptions
+from gwasel.report.summary import as_text
+from gwasel.synergy.enrichment import fisher
+
+log = logging.getLogger(__name__)
+
+Counts = tuple[list[str], list[int], list[int], int, int]
+"""The sets' names, sizes and overlaps; then the hits and the universe."""
+
+
+def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
+    if scan.members.shape[1] != 2:
+        raise InputError("--pairs needs a scan of pairs.")
+    universe = options.universe or scan.n_tests
+    if universe is None:
+        raise InputError(
+            "The scan's manifest is not beside its interactions: give the number of pairs scanned with --universe."
+        )
+    reference = read_pairs(inputs, options.pairs, scan)
+    hits = {frozenset(pair) for pair in scan.members.tolist()}
+    if len(hits | reference) > universe:
+        raise InputError(
+            f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the {universe:,} that were scanned."
+        )
+    return [options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe
+
+
+def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
+    if scan.variants is None:
+        raise InputError(
+            "--gene-sets needs the scan's variants.tsv beside its interactions, to know which genes were scanned."
+        )
+    everyone = np.arange(len(scan.variants))
+    regions = read_regions(inputs, options.regions, scan.variants, options.window_kb).take(everyone)
+    scanned = {name.upper() for name in regions.names}
+    hit_variants = scan.variants.join(texts(scan.members.ravel().tolist()))[1]
+    hits = {name.upper() for name in regions.take(hit_variants).names}
+    listed = read_gene_sets(inputs, options.gene_sets)
+    sets = {name: genes & scanned for name, genes in listed.items() if genes & scanned}
+    if not sets:
+        raise InputError(
+            f"{options.gene_sets}: no gene matches {options.regions}, which has names such as '{regions.names[0]}'"
+            f" where this has '{min(next(iter(listed.values())))}'."
+        )
+    return (
+        list(sets),
+        [len(genes) for genes in sets.values()],
+        [len(genes & hits) for genes in sets.values()],
+        len(hits),
+        len(scanned),
+    )
+
+
+def run(options: EnrichOptions, frontend: Frontend) -> Result:
+    with open_session(options, frontend, ["enrichment.tsv"]) as session:
+        scan = read_scan(session.inputs, options.interactions, options.top)
+        names, sizes, overlaps, hits, universe = (_of_pairs if options.pairs else _of_genes)(
+            session.inputs, options, scan
+        )
+        tests = fisher(np.array(overlaps), np.array(sizes), hits, universe)
+        table: pa.Table = result_table(
+            {"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests}
+        )
+        session.put("enrichment", table := table.take(np.argsort(tests["P"], kind="stable")))
+        log.info(
+            as_text(
+                f"Enrichment of {hits:,} hits among {universe:,} {'pairs' if options.pairs else 'genes'}",
+                table[:10],
+            )
+        )
+        return session.finish(
+            options, results={"hits": hits, "universe": universe, "tests": len(names)}
+        )

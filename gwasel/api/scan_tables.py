@@ -1,0 +1,159 @@
+"""A scan's sets as the tables that users read."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.core.arrays import Array
+from gwasel.core.fill import fill_by_mean
+from gwasel.io.cells import joined, texts
+from gwasel.io.cohort import Cohort
+from gwasel.io.regions import Regions
+from gwasel.io.tsv import result_table
+from gwasel.io.variants import CHROMOSOME_SPAN
+from gwasel.report.summary import as_text
+from gwasel.synergy.clumps import MOST_SETS, clump
+from gwasel.synergy.refit import Models
+
+_COLUMN_OF = {"synergy": "SYNERGY", "adjusted-synergy": "ADJ_SYNERGY"}
+_LEADS = 12  # clumps whose best set is shown, and has its cells written
+
+
+class Tabulator:
+    """Sees the sets once, best first, and keeps what the other tables need."""
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        models: Models,
+        regions: Regions,
+        n_tests: int,
+        measures: tuple[str, ...],
+        permuted: bool,
+    ) -> None:
+        self._cohort, self._models, self._regions = cohort, models, regions
+        self._n_tests, self._measures, self._permuted = n_tests, measures, permuted
+        p = len(cohort.variants)
+        self.reported = self.significant = 0
+        self._hits, self._best = np.zeros(p, np.int64), np.full(p, -np.inf)
+        self._partners = np.full((p, models.order - 1), -1)
+
+    def _ids(self, sets: Array) -> pa.Array:
+        """The members' IDs joined by commas; null for a row of -1."""
+        ids = self._cohort.variants.column("ID")
+        columns = [ids.take(pa.array(members, mask=members < 0)) for members in sets.T]
+        return joined(*columns, separator=",") if columns else pa.nulls(len(sets), ids.type)
+
+    def _tally(self, sets: Array, neg_log_p: Array) -> None:
+        order = self._models.order
+        variants, scores = sets.ravel(), np.nan_to_num(neg_log_p, nan=-1.0).repeat(order)
+        self._hits += np.bincount(variants, minlength=len(self._hits))
+        by_score = np.argsort(-scores, kind="stable")
+        best = by_score[np.unique(variants[by_score], return_index=True)[1]]
+        best = best[scores[best] > self._best[variants[best]]]
+        self._best[variants[best]] = scores[best]
+        others = np.arange(order) != (best % order)[:, None]
+        self._partners[variants[best]] = sets[best // order][others].reshape(len(best), order - 1)
+
+    def _clumps(self, sets: Array) -> Array:
+        clumps = np.zeros(len(sets), np.int64)
+        if len(sets) and not self.reported:
+            predictors = fill_by_mean(self._models.factors.genotypes, self._cohort.data.counts)
+            clumps[:MOST_SETS] = clump(sets[:MOST_SETS], predictors)
+        return clumps
+
+    def _distance(self, sets: Array) -> pa.Array:
+        """Between the nearest two members on one chromosome."""
+        variants = self._cohort.variants
+        gaps = np.diff(np.sort(variants.places[sets], axis=1), axis=1).min(
+            axis=1, initial=CHROMOSOME_SPAN
+        )
+        return pa.array(
+            gaps, mask=(gaps > CHROMOSOME_SPAN // 2) | bool(variants.table["POS"].null_count)
+        )
+
+    def interactions(self, found: dict[str, Array]) -> pa.Table:
+        sets, score, variants = (
+            found["members"].astype(np.int64),
+            found["neg_log_p"],
+            self._cohort.variants,
+        )
+        factors, clumps = self._models.factors, self._clumps(sets)
+        columns: dict[str, Any] = {
+            f"{name}{number}": variants.column(name).take(members)
+            for number, members in enumerate(sets.T, 1)
+            for name in ("CHROM", "POS", "ID")
+        }
+        corrected = np.exp(np.minimum(math.log(max(self._n_tests, 1)) - score, 0))
+        columns |= {"N": found["n"]} | {column: found[name] for name, column in _COLUMN_OF.items()} | {
+            "STAT": found["stat"], "DF": found["df"].astype(np.int64), "P": np.exp(-score),
+            "NEG_LOG10_P": score / math.log(10), "P_BONFERRONI": corrected,
+            "TABLE_STAT": found["table_stat"], "TABLE_P": np.exp(-found["table_neg_log_p"]),
+            "R2": found["r2"] * (1 if sets.shape[1] > 1 else np.nan), "DISTANCE": self._distance(sets),
+            "BETA": found["beta"], "SE": found["se"], "CLUMP": pa.array(clumps, mask=clumps == 0),
+        }  # fmt: skip
+        columns |= {name.upper(): found[name] for name in self._measures if name not in _COLUMN_OF}
+        if self._permuted:
+            columns["P_FWER"] = found["p_fwer"]
+        if factors.coding != "genotype":
+            minor = [
+                variants.take(members).alleles(factors.a1_is_major[members]) for members in sets.T
+            ]
+            columns["EFFECT_ALLELE"] = joined(*minor, separator=",")
+        if self._regions.names:
+            columns |= {
+                f"GENE{number}": self._regions.labels(members)
+                for number, members in enumerate(sets.T, 1)
+            }
+        table = result_table(columns)
+        if not self.reported:
+            leads = np.unique(clumps[clumps > 0], return_index=True)[1][:_LEADS]
+            self._leads, self._lead_sets = table.take(leads), sets[leads]
+        self._tally(sets, score)
+        self.reported += len(sets)
+        self.significant += int((corrected < 0.05).sum())
+        return table
+
+    def variants(self, information: Array) -> pa.Table:
+        frequency = self._cohort.data.frequency
+        return result_table({name: self._cohort.variants.column(name) for name in ("CHROM", "POS", "ID")} | {
+            "MAF": np.minimum(frequency, 1 - frequency), "MUTUAL_INFO": information, "HIT_CT": self._hits,
+            "BEST_PARTNER": self._ids(self._partners), "BEST_P": np.where(self._best >= 0, np.exp(-self._best.clip(0)), np.nan),
+        })  # fmt: skip
+
+    def cells(self) -> pa.Table:
+        """The genotype table of each leading clump's best set."""
+        sets, levels = self._lead_sets, self._models.shape.levels
+        counts, rows = (
+            self._models.tables(sets).reshape(-1, 2).astype(np.int64),
+            np.arange(len(sets)).repeat(len(levels)),
+        )
+        return result_table({
+            "CLUMP": rows + 1, "VARIANTS": self._ids(sets[rows]),
+            "LEVELS": texts([",".join(map(str, cell)) for cell in levels] * len(sets)),
+            "CASES": counts[:, 0].copy(), "CONTROLS": counts[:, 1].copy(),
+        })  # fmt: skip
+
+    def summary(self) -> str:
+        names = self._leads.column_names
+        members = [name for name in names if name[:-1] in ("CHROM", "ID", "GENE")]
+        wanted = [
+            *members,
+            "SYNERGY",
+            "STAT",
+            "DF",
+            "P",
+            "P_BONFERRONI",
+            *(["P_FWER"] * self._permuted),
+        ]
+        text = (
+            as_text("Best set of each clump", self._leads.select(wanted)[:10]) + "\n"
+            if self.reported
+            else ""
+        )
+        return (
+            text
+            + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of those pass Bonferroni's 0.05."
+        )

@@ -1,0 +1,210 @@
+"""`simulate`."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.api.analysis import KERNEL_BYTES
+from gwasel.api.session import Frontend, Result, Session, open_session, seeded
+from gwasel.core.arrays import Array, batches
+from gwasel.core.errors import InputError
+from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency
+from gwasel.designs import gwas, ibmu_independent, ibmu_study, synergy
+from gwasel.designs.haplotypes import STRETCH
+from gwasel.designs.simulation import Given, Simulation
+from gwasel.io.cells import joined, texts
+from gwasel.io.plink import write_bed, write_bim, write_fam
+from gwasel.io.regions import read_regions
+from gwasel.io.samples import Samples
+from gwasel.io.sources import open_fileset
+from gwasel.io.tsv import result_table
+from gwasel.io.variants import NOT_AUTOSOMES, Variants, make_variants
+from gwasel.options.shared import RunOptions
+from gwasel.options.simulate import SimulateOptions
+
+log = logging.getLogger(__name__)
+
+_DESIGNS: dict[str, Any] = {
+    "gwas": gwas,
+    "ibmu-independent": ibmu_independent,
+    "ibmu-study": ibmu_study,
+    "synergy": synergy,
+}
+_TABLES = ("annot", "covar", "regions", "truth")
+_SPACING, _CHROMOSOMES = 5000, 22
+_MOST_IN_MEMORY = 1 << 31
+
+
+def _resolved(options: SimulateOptions) -> SimulateOptions:
+    design = _DESIGNS[options.design]
+    on_given = options.bfile is not None and design in (gwas, ibmu_study)
+    defaults = design.DEFAULTS | (
+        {"bfile": None, "regions": None} if on_given else design.SYNTHETIC
+    )
+    if options.odds_ratio and "interaction_odds_ratio" in defaults:
+        defaults["interaction_odds_ratio"] = options.odds_ratio
+    own = options.declared().keys() - RunOptions.declared().keys() - {"design"}
+    if unused := options.given(*sorted(own - defaults.keys())):
+        raise InputError(
+            f"{unused[0]} does not apply to --design {options.design}{' with --bfile' * on_given}."
+        )
+    if options.cases and options.pheno_type == "quantitative":
+        raise InputError("--cases needs a binary outcome.")
+    return replace(
+        seeded(options),
+        **{name: value for name, value in defaults.items() if not options.given(name)},
+    )
+
+
+def _numbered(prefix: str, count: int) -> pa.Array:
+    return joined(pa.repeat(prefix, count), pa.array(np.arange(count) + 1), separator="")
+
+
+def _invented(n: int, p: int) -> tuple[Samples, Variants]:
+    """Chromosomes end only where stretches do, so that no linkage crosses between them."""
+    length = -(-p // (STRETCH * _CHROMOSOMES)) * STRETCH
+    chromosomes, ranks = np.divmod(np.arange(p), length)
+    columns = {
+        "CHROM": pa.array(chromosomes + 1).cast(pa.large_string()),
+        "POS": (ranks + 1) * _SPACING,
+        "ID": _numbered("snp", p),
+    }
+    alleles = {
+        name: texts([letter]).take(np.zeros(p, np.int8))
+        for name, letter in (("A1", "A"), ("A2", "G"))
+    }
+    ids = _numbered("sample", n)
+    return Samples("simulated", ids, ids), Variants("simulated", pa.table(columns | alleles))
+
+
+def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Variants, Given]:
+    study = open_fileset(session.inputs, str(options.bfile))
+    variants, everyone = (
+        make_variants(study.source, study.variants, 22),
+        np.arange(len(study.variants)),
+    )
+    assert study.calls is not None
+    genotypes = Genotypes(study.calls, np.ones(len(study.samples), bool), everyone)
+    genes = {}
+    if options.regions:
+        regions = read_regions(session.inputs, options.regions, variants, None).take(everyone)
+        genes = {name: regions.variants_of(index) for index, name in enumerate(regions.names)}
+    # Analyses leave out the sex chromosomes by default, so no effect is put there.
+    frequency = (
+        a1_frequency(genotypes.counts(session.threads))
+        * np.isin(variants.chromosomes[0], NOT_AUTOSOMES, invert=True)[variants.chromosomes[1]]
+    )
+    return study.samples, variants, Given(genotypes, frequency, genes)
+
+
+def _tables(
+    made: Simulation, people: dict[str, pa.Array], ids: pa.Array
+) -> Iterator[tuple[str, pa.Table]]:
+    names = [",".join(ids.take(list(effect.variants)).to_pylist()) for effect in made.effects]
+    kinds = ["main" if len(effect.variants) == 1 else "interaction" for effect in made.effects]
+    yield (
+        "truth",
+        result_table(
+            {
+                "TYPE": texts(kinds),
+                "VARIANTS": texts(names),
+                "BETA": np.array([e.beta for e in made.effects]),
+            }
+        ),
+    )
+    if made.annotations:
+        yield "annot", result_table({"ID": ids, **made.annotations})
+    if made.covariates:
+        yield "covar", result_table(people | made.covariates)
+    if made.regions:
+        regions = texts(list(made.regions)).take(
+            np.repeat(np.arange(len(made.regions)), list(map(len, made.regions.values())))
+        )
+        yield (
+            "regions",
+            pa.table(
+                {"ID": ids.take(np.concatenate(list(made.regions.values()))), "REGION": regions}
+            ),
+        )
+
+
+def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.Array) -> pa.Table:
+    if genotypes.n_samples * genotypes.n_variants > _MOST_IN_MEMORY:
+        raise InputError(
+            "That many genotypes do not belong in memory: give `out`, and they are streamed to disk."
+        )
+    calls: Array = genotypes.calls(np.arange(genotypes.n_variants))[:, : genotypes.n_samples]
+    return pa.table(
+        people
+        | {
+            name: pa.array(row, mask=row == MISSING)
+            for name, row in zip(ids.to_pylist(), calls, strict=True)
+        }
+    )
+
+
+def run(options: SimulateOptions, frontend: Frontend) -> Result:
+    options = _resolved(options)
+    fileset = {ending: Path(f"{options.out}.{ending}") for ending in ("bed", "bim", "fam")}
+    with open_session(options, frontend, [f"{name}.tsv" for name in _TABLES], fileset) as session:
+        _refuse_to_replace_real_data(session)
+        given = None
+        if options.bfile:
+            samples, variants, given = _read_given(session, options)
+        else:
+            n, p = options.samples or 0, options.variants or 0
+            held = 0 if options.design == "gwas" else 4 * n * p
+            session.fit_memory(KERNEL_BYTES + 200 * p + held, 4 * STRETCH * n + (16 << 20))
+            samples, variants = _invented(n, p)
+        made = _DESIGNS[options.design].simulate(
+            options, given, np.random.default_rng([options.seed or 0, 0])
+        )
+        genotypes, ids = made.genotypes, variants.column("ID")
+        people = {
+            "#FID": pa.repeat("0", len(samples)) if samples.fid is None else samples.fid,
+            "IID": samples.iid,
+        }
+        outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome
+        for name, table in _tables(made, people, ids):
+            session.put(name, table)
+        if session.outputs:
+            size = STRETCH * max(20_000 // genotypes.n_samples, 1)
+            blocks = list(batches(genotypes.variants, size))
+            write_bed(
+                session.outputs.stage("bed"),
+                session.threads.map(genotypes.source, blocks, "Writing genotypes"),
+            )
+            write_bim(session.outputs.stage("bim"), variants.table)
+            write_fam(session.outputs.stage("fam"), *people.values(), outcome)
+        else:
+            session.put("genotypes", _genotype_table(genotypes, people, ids))
+            session.put("pheno", pa.table(people | {"PHENO1": outcome}))
+        data = {"samples": len(samples), "variants": len(variants)}
+        if made.outcome.dtype == bool:
+            data |= {"cases": int(made.outcome.sum()), "controls": int((~made.outcome).sum())}
+        log.info(
+            f"Simulated {len(made.effects)} effects with seed {options.seed}: "
+            + ", ".join(f"{count:,} {name}" for name, count in data.items())
+            + "."
+        )
+        return session.finish(
+            replace(options, **made.resolved),
+            data=data,
+            results={"effects": len(made.effects), "alpha": made.alphas},
+        )
+
+
+def _refuse_to_replace_real_data(session: Session) -> None:
+    """The fileset's names carry no mark of this command, so they may be somebody's study."""
+    if session.outputs:
+        paths = session.outputs.paths
+        found = [paths[ending] for ending in ("bed", "bim", "fam") if paths[ending].exists()]
+        if found and not paths["truth.tsv"].exists():
+            raise InputError(
+                f"{found[0]} exists and was not simulated. Choose another --out, or remove the fileset."
+            )

@@ -1,0 +1,31 @@
+"""The `gwasel` command."""
+
+import click
+
+from gwasel.commands import finishing, selection, simulate, synergy
+from gwasel.core.version import VERSION
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(VERSION, prog_name="gwasel")
+def main() -> None:
+    """Joint Bayesian variant selection and exhaustive interaction scans on PLINK files.
+
+    \b
+    Exit status: 0 complete, 1 a fault in gwasel or the disk, 2 bad flags or input,
+    3 written but not converged, 75 stopped by a signal (continue with --resume).
+    """
+
+
+for command in (
+    selection.bmu, selection.ibmu, synergy.scan, simulate.simulate,
+    finishing.report, finishing.merge, synergy.enrich, synergy.sample_size,
+):  # fmt: skip
+    main.add_command(command)

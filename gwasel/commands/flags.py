@@ -1,0 +1,83 @@
+"""Makes a click command from declared options."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from gwasel.options.base import FLAG, Declared, Options, flag_of
+
+Finish = Callable[[Any, Any], int]
+"""From the options and the API's result to an exit status."""
+
+
+class _Flag(click.Option):
+    """Takes raw text: the options themselves check it, as they do for config files and Python."""
+
+    def __init__(self, name: str, declared: Declared, default: Any) -> None:
+        kind, flag, self.group = declared.kind, flag_of(name), declared.group
+        shown = "" if default in (None, ()) or kind is FLAG else f" Default: {default}."
+        if kind is FLAG:
+            super().__init__([f"{flag}/--no-{flag[2:]}", name], default=None, help=declared.help)
+            return
+        super().__init__(
+            [flag, name], type=click.Path(readable=False) if kind.is_path else click.STRING, metavar=kind.metavar,
+            multiple=True, nargs=kind.n_words, help=declared.help + shown, callback=self._once_unless(kind.repeats),
+            shell_complete=(lambda ctx, param, start: [c for c in kind.choices if c.startswith(start)]) if kind.choices else None,
+        )  # fmt: skip
+
+    @staticmethod
+    def _once_unless(repeats: bool) -> Callable[..., Any]:
+        def check(ctx: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
+            if len(set(values)) > 1 and not repeats:
+                raise click.UsageError(
+                    f"{flag.opts[0]} was given twice, with different values.", ctx
+                )
+            return None if not values else values if repeats else values[0]
+
+        return check
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for flag in self.get_params(ctx):
+            if isinstance(flag, click.Option):
+                usage = ", ".join(flag.opts) + (f" {flag.metavar}" if flag.metavar else "")
+                groups.setdefault(getattr(flag, "group", "Run"), []).append(
+                    (usage, flag.help or "")
+                )
+        for title in sorted(groups, key=lambda title: (title == "Clusters", title == "Run")):
+            with formatter.section(title):
+                formatter.write_dl(groups[title], col_max=26)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Example"):
+            formatter.write(f"  {self.epilog}\n")
+
+
+def command(
+    kind: type[Options], help: str, example: str, finish: Finish | None = None
+) -> click.Command:
+    def run(**values: Any) -> None:
+        from gwasel.commands.terminal import run_on_terminal  # slow to import
+
+        raise SystemExit(run_on_terminal(kind, values, finish))
+
+    defaults = {item.name: item.default for item in fields(kind)}
+    flags: list[click.Parameter] = [
+        _Flag(name, item, defaults[name]) for name, item in kind.declared().items()
+    ]
+    config = "Options as TOML, or a manifest to replay. The command line wins."
+    flags.append(
+        click.Option(["--config"], type=click.Path(readable=False), metavar="FILE", help=config)
+    )
+    return _Command(
+        kind.command,
+        callback=run,
+        params=flags,
+        help=help,
+        epilog=example,
+        short_help=help.split("\n")[0],
+    )

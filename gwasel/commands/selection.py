@@ -1,0 +1,31 @@
+"""`bmu` and `ibmu`."""
+
+from typing import Any
+
+from gwasel.commands.flags import command
+from gwasel.options.selection import BmuOptions, IbmuOptions
+
+NOT_CONVERGED = 3
+
+
+def convergence_status(options: Any, result: Any) -> int:
+    """A run of a fixed length was never asked to converge."""
+    excused = options.allow_unconverged or getattr(options, "iterations", None)
+    return 0 if result.converged or excused else NOT_CONVERGED
+
+
+bmu = command(
+    BmuOptions,
+    "Select among all variants jointly.\n\nGives each variant's posterior inclusion probability (PIP),"
+    " Bayes factor and effect, with credible sets.",
+    "gwasel bmu --bfile study --covar pcs.tsv --out results/study",
+    convergence_status,
+)
+
+ibmu = command(
+    IbmuOptions,
+    "The same, with priors learned from annotations.\n\nAs bmu, but annotations inform each"
+    " variant's prior, and their weights are estimated along with it.",
+    "gwasel ibmu --bfile study --covar pcs.tsv --annot annotations.tsv --out results/study",
+    convergence_status,
+)

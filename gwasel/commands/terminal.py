@@ -1,0 +1,97 @@
+"""Runs a command for a person: messages and progress on standard error, and an exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gwasel.commands.flags import Finish
+from gwasel.core.errors import InputError, Interrupted
+from gwasel.core.messages import log_line, printable
+from gwasel.core.signals import on_stop
+from gwasel.options.base import Options
+
+FAULT, BAD_INPUT, STOPPED = 1, 2, 75
+DEFAULT_OUT = "gwasel"
+
+
+class _Terminal(logging.Handler):
+    """Shows log records, and on a real terminal a bar for the task in hand."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(log_line(record))
+
+    @contextmanager
+    def task(self, label: str) -> Iterator[Callable[[float, float], None]]:
+        if self.level > logging.INFO or not sys.stderr.isatty():
+            yield lambda done, total: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+            bar = bars.add_task(label, total=None)
+            yield lambda done, total: bars.update(bar, completed=done, total=total)
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # a closed pipe must not cost the results
+        print(text, file=sys.stderr, flush=True)
+
+
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, path: Any, target: Any = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _start_libraries() -> None:
+    """Start them lean: BLAS with no threads to spin, and Arrow without its import of pandas."""
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ[name] = "1"
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # which returns what is freed
+    import pyarrow
+
+    sys.meta_path.insert(0, _NoPandas)
+    try:
+        pyarrow.array([])  # looks for pandas once, which would take a quarter of a second
+    finally:
+        sys.meta_path.remove(_NoPandas)
+
+
+def _interrupt(*_: Any) -> None:
+    raise Interrupted
+
+
+def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish | None) -> int:
+    log, terminal = logging.getLogger("gwasel"), _Terminal()
+    log.setLevel(logging.INFO)
+    log.addHandler(terminal)
+    try:
+        with on_stop(_interrupt):
+            _start_libraries()
+            from gwasel.api.commands import execute, parse
+            from gwasel.api.session import Frontend
+
+            options = parse(kind, values, {"out": DEFAULT_OUT} if "out" in kind.declared() else {})
+            terminal.setLevel(logging.WARNING if getattr(options, "quiet", False) else logging.INFO)
+            result = execute(options, Frontend(terminal, keeps_tables=False))
+        return finish(options, result) if finish else 0
+    except InputError as error:
+        _say(printable(f"Error: {error}"))
+        return BAD_INPUT
+    except Interrupted as stop:
+        _say(printable(str(stop)) or "Stopped before there was anything to save.")
+        return STOPPED
+    except (OSError, MemoryError) as error:
+        _say(
+            printable(
+                f"Error: {str(error) or 'out of memory'}. Earlier results under this prefix are untouched."
+            )
+        )
+        return FAULT
+    finally:
+        log.removeHandler(terminal)

@@ -1,0 +1,1 @@
+"""Simulation designs: data with a known truth."""

@@ -1,0 +1,134 @@
+"""The default design: an association study with linkage, annotations, confounders and structure."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError
+from gwasel.core.genotypes import Genotypes
+from gwasel.designs.haplotypes import Haplotypes
+from gwasel.designs.simulation import (
+    Effect,
+    Given,
+    Simulation,
+    case_control,
+    draw_causal,
+    genetic_values,
+    main_effects,
+)
+
+DEFAULTS = {
+    "causal": 5, "odds_ratio": 1.5, "alpha": (1.0,), "interactions": 0, "interaction_order": 2,
+    "interaction_odds_ratio": 2.0, "covariates": 2, "cases": None, "pheno_type": "binary",
+}  # fmt: skip
+SYNTHETIC = {
+    "samples": 2000,
+    "variants": 5000,
+    "min_maf": 0.01,
+    "missing": 0.0,
+    "populations": 1,
+    "fst": 0.02,
+}
+
+_COVARIATE_EFFECT, _POPULATION_EFFECT = 0.3, 0.5
+_GENE_LENGTH = 25
+
+
+def _annotations(p: int, rng: Generator) -> dict[str, Array]:
+    return {
+        "functional": (rng.random(p) < 0.1).astype(np.int8),
+        "conservation": rng.standard_normal(p).round(3),
+        "decoy": (rng.random(p) < 0.3).astype(np.int8),
+    }
+
+
+def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], Array]:
+    values, signs = rng.standard_normal((count, n)).round(3), rng.choice([-1, 1], count)
+    columns: dict[str, Array] = {f"C{number + 1}": column for number, column in enumerate(values)}
+    if count >= 2:
+        values[1] = np.where(values[1] > 0, 1, -1)
+        named = {
+            "age": (55 + 10 * values[0]).round(2),
+            "sex": np.where(values[1] > 0, "female", "male"),
+        }
+        columns = named | dict(list(columns.items())[2:])
+    return columns, _COVARIATE_EFFECT / math.sqrt(max(count / 2, 1)) * signs @ values
+
+
+def _interactions(options: Any, minor: Array, rng: Generator) -> list[Effect]:
+    """Among common variants where there are enough: rare ones' joint cells would be empty."""
+    needed = options.interactions * options.interaction_order
+    if needed > (minor > 0).sum():
+        raise InputError(
+            f"{options.interactions} interactions need {needed} variants, and there are {(minor > 0).sum()}."
+        )
+    common = np.argsort(-minor, kind="stable")[: max(needed, (minor >= 0.25).sum())]
+    members = np.sort(
+        rng.choice(common, (options.interactions, options.interaction_order), replace=False)
+    )
+    return [
+        Effect(tuple(row), math.log(options.interaction_odds_ratio)) for row in members.tolist()
+    ]
+
+
+def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
+    populations = None
+    if given is None:
+        n, p = options.samples, options.variants
+        edges, everyone = (
+            np.arange(options.populations + 1) * n // options.populations,
+            np.ones(n, bool),
+        )
+        model = Haplotypes(options.seed, edges, options.fst, options.min_maf, options.missing)
+        observed, frequency = Genotypes(model, everyone, np.arange(p)), model.frequencies(p)
+        true = Genotypes(replace(model, missing=0.0), everyone, np.arange(p))
+        regions: dict[str, Array] = {}
+        if options.populations > 1:
+            populations = np.repeat(np.arange(options.populations), np.diff(edges))
+    else:
+        true, frequency, regions = given
+        observed, n, p = true, true.n_samples, true.n_variants
+    genes = np.split(np.arange(p), np.flatnonzero(rng.random(p - 1) < 1 / _GENE_LENGTH) + 1)
+    regions = regions or {f"GENE{number + 1}": gene for number, gene in enumerate(genes)}
+
+    annotations, minor = _annotations(p, rng), np.minimum(frequency, 1 - frequency)
+    if len(options.alpha) > len(annotations):
+        raise InputError(
+            f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}."
+        )
+    lift = sum(
+        (
+            alpha * column
+            for alpha, column in zip(options.alpha, annotations.values(), strict=False)
+        ),
+        np.zeros(p),
+    )
+    causal = draw_causal(lift, minor > 0, options.causal, rng)
+    effects = main_effects(
+        causal, options.odds_ratio, rng.choice([-1, 1], len(causal))
+    ) + _interactions(options, minor, rng)
+
+    covariates, predictor = _confounders(n, options.covariates, rng)
+    if populations is not None:
+        covariates["population"] = np.char.add("pop", (populations + 1).astype(str))
+        predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[
+            populations
+        ]
+    predictor += genetic_values(true, effects)
+    if options.pheno_type == "quantitative":
+        outcome = (predictor + rng.standard_normal(n)).round(5)
+    else:
+        outcome = case_control(predictor, options.cases, rng)
+    return Simulation(
+        observed,
+        outcome,
+        effects,
+        annotations,
+        covariates,
+        regions,
+        alphas=dict(zip(annotations, options.alpha, strict=False)),
+    )

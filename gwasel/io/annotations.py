@@ -1,0 +1,203 @@
+"""Annotation tables, and the rules that turn any raw column into a column of W."""
+
+import logging
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError, listing
+from gwasel.io.cells import categories, numbers_unless_text
+from gwasel.io.files import Inputs
+from gwasel.io.regions import DESCRIPTIVE
+from gwasel.io.tables import Table, choose, fold, read_table
+from gwasel.io.variants import VARIANT_KEYS, Variants
+from gwasel.selection.prior import Annotations
+
+log = logging.getLogger(__name__)
+
+MAX_COLUMNS = 100_000
+MAX_CONTINUOUS = 2000
+
+
+class Builder:
+    """Collects the columns of W over the analysed variants."""
+
+    def __init__(self, n_variants: int, raw: bool) -> None:
+        self._n_variants, self._raw = n_variants, raw
+        self._columns: dict[str, Array] = {}
+        self._constant: list[str] = []
+        self._incomplete: dict[str, int] = {}
+
+    def indicator(self, name: str, variants: Array) -> None:
+        if 0 < len(variants) < self._n_variants:
+            self._put(name, variants.astype(np.int32))
+        else:
+            self._constant.append(name)
+
+    def numbers(self, name: str, values: Array) -> None:
+        """NaN marks a variant that the source lacks."""
+        present = values[~np.isnan(values)].astype(np.float64)
+        if not len(present) or (low := present.min()) == (high := present.max()):
+            self._constant.append(name)
+            return
+        if len(present) < len(values):
+            self._incomplete[name] = len(values) - len(present)
+        if ((present == low) | (present == high)).all():
+            self.indicator(name, np.flatnonzero(values == high))
+            return
+        filled = np.where(np.isnan(values), present.mean(), values.astype(np.float64))
+        self._put(
+            name,
+            (filled if self._raw else (filled - filled.mean()) / filled.std()).astype(np.float32),
+        )
+
+    def _put(self, name: str, column: Array) -> None:
+        if name in self._columns:
+            raise InputError(
+                f"Two annotations are named '{name}'. Rename one; files are stacked only if all their columns agree."
+            )
+        if len(self._columns) == MAX_COLUMNS:
+            raise InputError(
+                f"There are more than {MAX_COLUMNS:,} annotation columns, from '{name}' on. Choose some with --annot-name."
+            )
+        self._columns[name] = column
+
+    def finish(self) -> Annotations:
+        if self._constant:
+            log.info(f"Annotations dropped as constant: {listing(self._constant)}.")
+        if self._incomplete:
+            counts = listing(f"{name} {count:,}" for name, count in self._incomplete.items())
+            log.info(
+                f"Variants without a value get 0 in an indicator and otherwise the mean: {counts}."
+            )
+        if not self._columns:
+            raise InputError(
+                f"No annotation varies among the analysed variants ({listing(self._constant) or 'there are none'})."
+                " To mark a list of variants, give the others a 0."
+            )
+        if (
+            count := sum(column.dtype.kind == "f" for column in self._columns.values())
+        ) > MAX_CONTINUOUS:
+            raise InputError(
+                f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose some with --annot-name."
+            )
+        log.info(f"Using {len(self._columns):,} annotations: {listing(self._columns)}.")
+        return Annotations(tuple(self._columns), tuple(self._columns.values()))
+
+
+class _Piece(NamedTuple):
+    """One file's share of a column."""
+
+    source: str
+    variants: Array
+    values: Array | pa.Array
+
+
+def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array, Array, Array]:
+    """The table's IDs, the rows that match any variant, and those variants among the analysed, or -1."""
+    key = table.find(*VARIANT_KEYS)
+    if key is None and table.in_memory and len(table) == len(everything):
+        return everything.column("ID"), np.arange(len(table)), analysed
+    if key is None:
+        raise InputError(
+            f"{table.source} has no column ID, SNP or rsid, and rows are never matched by their order."
+            " For LDSC's thin files, paste in the IDs of the bim that they were made from."
+        )
+    rows, variants = everything.join(table.columns[key])
+    everything.check_positions(table, rows, variants)
+    log.info(
+        f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant."
+    )
+    return table.columns[key], rows, analysed[variants]
+
+
+def _add_text(builder: Builder, name: str, pieces: list[_Piece]) -> None:
+    levels, codes = categories(pa.concat_arrays([piece.values for piece in pieces]))
+    if len(levels) > MAX_COLUMNS:
+        raise InputError(
+            f"{pieces[0].source}: column {name} has {len(levels):,} categories; the limit is {MAX_COLUMNS:,}. Leave it out with --annot-name."
+        )
+    variants = np.concatenate([piece.variants for piece in pieces])
+    pairs = np.unique((codes << 32 | variants)[codes >= 0])
+    edges = np.searchsorted(pairs >> 32, np.arange(1, len(levels)))
+    for level, marked in zip(levels, np.split(pairs & 0xFFFFFFFF, edges), strict=False):
+        builder.indicator(f"{name}={level}", marked)
+
+
+def _add_numbers(builder: Builder, name: str, pieces: list[_Piece], variants: Variants) -> None:
+    values = np.full(len(variants), np.nan, np.float32)
+    for piece in pieces:
+        known = ~np.isnan(piece.values)
+        values[piece.variants[known]] = piece.values[known]
+    for piece in pieces:
+        if (clash := np.abs(values[piece.variants] - piece.values) > 0).any():
+            variant = variants.column("ID")[piece.variants[clash.argmax()]]
+            raise InputError(
+                f"{piece.source}: {variant} has two different values of {name}, here or in a file with the same columns. Keep one."
+            )
+    builder.numbers(name, values)
+
+
+def add_tables(
+    builder: Builder, inputs: Inputs, sources: tuple[Any, ...], wanted: tuple[str, ...],
+    everything: Variants, rows: Array,
+) -> None:  # fmt: skip
+    """Stack the files that have the same columns, and join the others. `rows` are the analysed variants."""
+    analysed = np.full(len(everything), -1)
+    analysed[rows] = np.arange(len(rows))
+    pieces: dict[tuple[frozenset[str], str], list[_Piece]] = defaultdict(list)
+    unmatched: dict[frozenset[str], InputError | None] = {}
+    offered: list[str] = []
+    for source in sources:
+        table = read_table(inputs, source, VARIANT_KEYS, "annot")
+        ids, matched, variants = _join(table, everything, analysed)
+        usable = [name for name in table.names if fold(name) not in DESCRIPTIVE]
+        stack = frozenset(usable)
+        unmatched[stack] = (
+            None if len(matched) else unmatched.get(stack, everything.no_match(table.source, ids))
+        )
+        offered += [name for name in usable if name not in offered]
+        matched, variants = matched[variants >= 0], variants[variants >= 0]
+        picked = (
+            {usable[place] for item in wanted for place in _try_choose(usable, item)}
+            if wanted
+            else stack
+        )
+        for index, name in enumerate(table.names):
+            if name in picked and len(matched):
+                values = numbers_unless_text(table, index, ids)
+                taken = (
+                    table.columns[index].take(matched)
+                    if values is None
+                    else values[matched].astype(np.float32)
+                )
+                pieces[stack, name].append(_Piece(table.source, variants, taken))
+    for error in filter(None, unmatched.values()):
+        raise error
+    choose(offered, wanted, "--annot-name")
+    kept = everything.take(rows)
+    for key in list(pieces):
+        parts = [
+            part
+            for part in pieces.pop(key)
+            if isinstance(part.values, pa.Array) or not np.isnan(part.values).all()
+        ]
+        text = [part for part in parts if isinstance(part.values, pa.Array)]
+        if text and len(text) < len(parts):
+            raise InputError(
+                f"{text[0].source}: column {key[1]} is text here, but numbers in a file with the same columns."
+            )
+        if text:
+            _add_text(builder, key[1], parts)
+        else:
+            _add_numbers(builder, key[1], parts, kept)
+
+
+def _try_choose(names: list[str], item: str) -> list[int]:
+    try:
+        return choose(names, [item], "")
+    except InputError:  # it may be in another file
+        return []

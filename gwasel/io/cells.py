@@ -1,0 +1,161 @@
+"""What the text in a table's cells means: a number, a missing value or a category."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError
+from gwasel.io.tables import Table
+
+_ABSENT = ["", ".", "NA", "NaN", "nan", "NONE", "N/A", "n/a", "#N/A", "NULL"]
+_ABSENT_NUMBER = sorted({word.upper() for word in _ABSENT})
+_TRUTH = {"TRUE": 1.0, "YES": 1.0, "FALSE": 0.0, "NO": 0.0}
+_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+def mask(flags: pa.Array) -> Array:
+    return flags.to_numpy(zero_copy_only=False)
+
+
+def places(values: pa.Array, among: pa.Array) -> Array:
+    """Where each value first stands among others; -1 where it does not."""
+    return pc.fill_null(pc.index_in(values, value_set=among), -1).to_numpy().astype(np.int64)
+
+
+def texts(values: object) -> pa.Array:
+    return pa.array(values, pa.large_string())
+
+
+def joined(*columns: pa.Array, separator: str) -> pa.Array:
+    parts = [column.cast(pa.large_string()) for column in columns]
+    return pc.binary_join_element_wise(*parts, pa.scalar(separator, pa.large_string()))
+
+
+def _refuse(table: Table, index: int, ids: pa.Array, row: int, problem: str) -> InputError:
+    value = table.columns[index][row].as_py()
+    return InputError(
+        f"{table.source}: column {table.names[index]} has {value[:40]!r} for {ids[row]}, {problem}"
+    )
+
+
+def _commas_are_decimal(table: Table) -> bool:
+    """Whether anything in the table settles that 1,234 is not a thousand and more."""
+    clear = r"^[+-]?(0,\d+|\d+,\d{1,2}|\d+,\d{4,}|\d{4,},\d+)([eE][+-]?\d+)?$"
+    return table.delimiter == ";" or any(
+        pc.any(pc.match_substring_regex(c, clear)).as_py() for c in table.columns
+    )
+
+
+def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
+    coded = table.columns[index].dictionary_encode()
+    words, codes = (
+        pc.utf8_upper(pc.replace_substring(coded.dictionary, "\u2212", "-")),
+        coded.indices.to_numpy(),
+    )
+    absent, valid = (
+        places(words, texts(_ABSENT_NUMBER)) >= 0,
+        mask(pc.match_substring_regex(words, _NUMBER)),
+    )
+    truth = places(words, texts(list(_TRUTH)))
+    if (absent | (truth >= 0)).all():
+        return np.array([*_TRUTH.values(), np.nan])[truth][codes]
+    if (stray := ~(absent | valid)[codes]).any():
+        counted = valid & (places(words, texts(["-9"])) < 0)
+        nearly = mask(pc.match_substring_regex(words, r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*[%)]?$"))
+        if (
+            or_text is not None
+            and 2 * (counted | (nearly & ~valid))[codes].sum() < (~absent)[codes].sum()
+        ):
+            return None
+        raise _refuse(
+            table,
+            index,
+            ids,
+            int(stray.argmax()),
+            f"which is not a number. Correct it or write NA{or_text or ''}.",
+        )
+    commas = mask(pc.match_substring(words, ","))
+    if commas.any():
+        if (valid & mask(pc.match_substring(words, "."))).any():
+            raise _refuse(
+                table,
+                index,
+                ids,
+                int(commas[codes].argmax()),
+                "but decimal points elsewhere. Use one decimal mark, and none for thousands.",
+            )
+        if mask(pc.match_substring_regex(words, _THOUSANDS))[
+            commas
+        ].all() and not _commas_are_decimal(table):
+            raise _refuse(
+                table,
+                index,
+                ids,
+                int(commas[codes].argmax()),
+                "whose comma may mark decimals or thousands. Use a decimal point.",
+            )
+    return (
+        pc.if_else(valid, pc.replace_substring(words, ",", "."), "nan")
+        .cast(pa.float64())
+        .to_numpy()[codes]
+    )
+
+
+def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
+    values, column = None, table.columns[index]
+    with suppress(pa.ArrowInvalid):
+        column[:64].cast(pa.float64())  # a cast that fails is slow, so try a few cells first
+        values = np.array(column.cast(pa.float64()))
+    if values is None:
+        values = _spelled_numbers(table, index, ids, or_text)
+    if values is not None and (huge := np.abs(values) > 1e30).any():
+        raise _refuse(
+            table,
+            index,
+            ids,
+            int(huge.argmax()),
+            "which is not a usable number. Correct it or write NA.",
+        )
+    return values
+
+
+def numbers(table: Table, index: int, ids: pa.Array) -> Array:
+    """A column of numbers, with NaN for missing. `ids` name the rows in messages."""
+    values = _numbers(table, index, ids, None)
+    assert values is not None
+    return values
+
+
+def numbers_unless_text(table: Table, index: int, ids: pa.Array, remedy: str = "") -> Array | None:
+    """The same, or None if the column is mostly text."""
+    return _numbers(table, index, ids, remedy)
+
+
+def positions(table: Table, index: int, ids: pa.Array) -> Array:
+    with suppress(pa.ArrowInvalid):
+        return table.columns[index].cast(pa.int64()).to_numpy()
+    values = numbers(table, index, ids)
+    if (wrong := ~((values % 1 == 0) & (np.abs(values) < 1e12))).any():
+        raise _refuse(
+            table, index, ids, int(wrong.argmax()), "which is not a position in base pairs."
+        )
+    return values.astype(np.int64)
+
+
+def categories(column: pa.Array, also_absent: tuple[str, ...] = ()) -> tuple[list[str], Array]:
+    """The levels in sorted order, and each row's level; -1 for missing."""
+    levels = sorted(set(column.unique().to_pylist()) - {*_ABSENT, *also_absent})
+    return levels, places(column, texts(levels))
+
+
+def refuse_near_duplicates(levels: list[str], where: str, remedy: str = "") -> None:
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(level.casefold(), level)) != level:
+            raise InputError(
+                f"{where} has both '{other}' and '{level}'. Spell one level one way{remedy}."
+            )

@@ -1,0 +1,95 @@
+"""Opens input files, and keeps the record of what was read."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gwasel.core.errors import InputError
+
+_CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
+
+def describe_file(path: str | Path) -> dict[str, Any]:
+    digest, size = hashlib.sha256(), 0
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+            size += len(chunk)
+    return {"path": str(path), "size": size, "sha256": digest.hexdigest()}
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror or error}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 text or CSV;"
+            " a compressed file's name must end in .gz, .bz2 or .zst."
+        ) from None
+
+
+class Inputs:
+    """The files of one run. None of them may be among the paths that the run will write."""
+
+    def __init__(self, outputs: Iterable[Path] = ()) -> None:
+        self._outputs = list(outputs)
+        self._seen: list[dict[str, Any] | str] = []  # a path alone is hashed later
+        self._piped: dict[str, bytes] = {}
+        self.reopenable = True
+
+    def _guard(self, path: str) -> None:
+        for output in self._outputs:
+            if output.exists() and output.samefile(path):
+                raise InputError(
+                    f"{path} is an input, and --out would overwrite it: choose another prefix."
+                )
+
+    def note(self, path: str) -> int:
+        """Register a large file that is read in pieces, and return its size."""
+        with reading(path), open(path, "rb") as file:
+            self._guard(path)
+            if not file.seekable():
+                raise InputError(
+                    f"{path}: genotypes are read several times, so they cannot come from a pipe."
+                )
+            self._seen.append(path)
+            return os.fstat(file.fileno()).st_size
+
+    def note_memory(self, name: str, chunks: Iterable[Any]) -> None:
+        digest, size = hashlib.sha256(), 0
+        for chunk in chunks:
+            digest.update(chunk)
+            size += memoryview(chunk).nbytes
+        self._seen.append(
+            {"path": f"({name}, in memory)", "size": size, "sha256": digest.hexdigest()}
+        )
+        self.reopenable = False
+
+    def text(self, path: str) -> str:
+        """A text file or pipe, whole, with plain line ends."""
+        with reading(path):
+            data = self._piped.get(path) or Path(path).read_bytes()
+            self._guard(path)
+            if not Path(path).is_file():
+                self._piped[path], self.reopenable = data, False
+            self._seen.append(
+                {"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+            )
+            if codec := _CODECS.get(Path(path).suffix.lower()):
+                data = pa.input_stream(pa.py_buffer(data), compression=codec).read()
+            text = data.decode("utf-8-sig")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+    def records(self) -> list[dict[str, Any]]:
+        """Path, size and SHA-256 of each input, in the order of reading."""
+        self._seen = [describe_file(item) if isinstance(item, str) else item for item in self._seen]
+        return list({item["path"]: item for item in self._seen if isinstance(item, dict)}.values())

@@ -1,0 +1,126 @@
+"""The manifest, which describes a run and can replay it; and config files."""
+
+import json
+import math
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gwasel.core.errors import InputError
+from gwasel.core.version import VERSION
+from gwasel.io.files import Inputs
+from gwasel.options.base import Options, name_of
+from gwasel.options.selection import PAPER
+from gwasel.options.shared import SOURCES
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+SCHEMA_VERSION = 1
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if hasattr(value, "tolist"):
+        return _strict(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def make_manifest(options: Options, status: str, **sections: Any) -> dict[str, Any]:
+    environment = {
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "libraries": {name: version(name) for name in ("numpy", "scipy", "numba", "pyarrow")},
+    }
+    head = {
+        "schema_version": SCHEMA_VERSION,
+        "status": status,
+        "software": {"name": "gwasel", "version": VERSION},
+    }
+    return _strict(
+        head
+        | {
+            "command": options.command,
+            "parameters": options.record(),
+            **sections,
+            "environment": environment,
+        }
+    )
+
+
+def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
+    path.write_text(json.dumps(manifest, indent=2, allow_nan=False) + "\n")
+
+
+def read_manifest(inputs: Inputs, path: str) -> dict[str, Any]:
+    return _parse_manifest(path, inputs.text(path))
+
+
+def _parse_manifest(path: str, text: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(text)
+        newer = manifest["schema_version"] > SCHEMA_VERSION
+        manifest["parameters"] = dict(manifest["parameters"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a gwasel manifest: {error!r}.") from None
+    if newer:
+        raise InputError(f"{path} was written by a newer gwasel: upgrade to read it.")
+    return manifest
+
+
+def parse_toml(path: str, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Write each option as key = value, with text in "quotes".'
+        ) from None
+
+
+def _read_config(path: str, kind: type[Options]) -> dict[str, Any]:
+    text = Inputs().text(path)
+    if not text.lstrip().startswith("{"):
+        settings = parse_toml(path, text)
+        if sections := [key for key, value in settings.items() if isinstance(value, dict)]:
+            raise InputError(
+                f"{path}: options stand at the top level, so remove the heading [{sections[0]}]."
+            )
+        values = {name_of(key): value for key, value in settings.items()}
+        if len(values) < len(settings):
+            raise InputError(f"{path} sets an option twice, under two spellings.")
+        return values
+    manifest = _parse_manifest(path, text)
+    if manifest.get("command") != kind.command:
+        raise InputError(
+            f"{path} describes a run of {manifest.get('command')}, not of {kind.command}."
+        )
+    # How a run was carried out belongs to its machine and its day, and is not replayed.
+    local = {name for name, item in kind.declared().items() if not item.shapes_results} - {
+        "out",
+        "seed",
+        "allow_unconverged",
+    }
+    return {name: value for name, value in manifest["parameters"].items() if name not in local}
+
+
+def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
+    """The given values over those of their `config` file, if they name one."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if "config" not in given:
+        return given
+    path = str(given.pop("config"))
+    values = _read_config(path, kind)
+    try:
+        kind.convert(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    overruled = [*SOURCES, "bim", "fam"] if given.keys() & set(SOURCES) else []
+    overruled += PAPER if given.get("paper") else []
+    return {name: value for name, value in values.items() if name not in overruled} | given

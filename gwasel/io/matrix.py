@@ -1,0 +1,93 @@
+"""Any numeric predictors: a table of samples by predictors, or an array."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.core.arrays import Array, batches
+from gwasel.core.errors import InputError
+from gwasel.core.genotypes import MISSING, pack
+from gwasel.io.cells import numbers, texts
+from gwasel.io.files import Inputs
+from gwasel.io.samples import SAMPLE_KEYS, Samples, SampleTable, require_unique, split_ids
+from gwasel.io.study import Study
+from gwasel.io.tables import Table, read_table
+from gwasel.io.variants import unplaced
+from gwasel.io.xarrays import describe_xarray, is_plink_xarray
+
+
+def _numbered(count: int) -> Samples:
+    return Samples("the genotypes", pa.array(np.arange(1, count + 1)).cast(pa.large_string()), None)
+
+
+def _as_calls(values: Array) -> Array | None:
+    """Bed rows, if every value is 0, 1, 2 or missing."""
+    rows = []
+    for block in batches(values, max((1 << 20) // values.shape[1], 1)):
+        calls = block.astype(np.float32, order="C")
+        absent = np.isnan(calls)
+        if not ((calls == 0) | (calls == 1) | (calls == 2) | absent).all():
+            return None
+        calls[absent] = MISSING
+        rows.append(pack(calls.astype(np.uint8)))
+    return np.concatenate(rows)
+
+
+def read_matrix(inputs: Inputs, source: Any) -> Study:
+    phenotypes, name = None, source if isinstance(source, str) else "the genotypes"
+    if hasattr(source, "shape") and not hasattr(source, "columns"):
+        if is_plink_xarray(source):
+            source = source.transpose("sample", "variant")
+        values = np.asarray(source).T
+        if (
+            values.ndim != 2
+            or values.dtype.kind not in "biuf"
+            or not values.size
+            or np.isinf(values).any()
+        ):
+            raise InputError(
+                "The genotypes must be a two-dimensional array of finite numbers or NaN, samples by variants."
+            )
+        if is_plink_xarray(source):
+            samples, variants, trait = describe_xarray(source)
+            phenotypes = SampleTable(
+                Table(name, ["trait"], [trait], False), samples.iid, np.arange(len(samples))
+            )
+        else:
+            samples, variants = (
+                _numbered(values.shape[1]),
+                unplaced(texts([f"V{j + 1}" for j in range(len(values))])),
+            )
+        inputs.note_memory(
+            "matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64))
+        )
+    else:
+        table = read_table(inputs, source, SAMPLE_KEYS, name)
+        samples, table = (
+            (_numbered(len(table)), table)
+            if not len(table) or (table.in_memory and table.find("IID") is None)
+            else split_ids(table)
+        )
+        if not len(table):
+            raise InputError(
+                f"{name} needs a row for each sample, and a column for each predictor after the IDs."
+            )
+        values = np.array(
+            [
+                numbers(table, index, samples.iid).astype(np.float32)
+                for index in range(len(table.names))
+            ]
+        )
+        variants = unplaced(texts(table.names))
+    require_unique(samples)
+    if (packed := _as_calls(values)) is not None:
+        return Study(name, variants, samples, phenotypes, packed.__getitem__, None)
+    return Study(
+        name,
+        variants,
+        samples,
+        phenotypes,
+        None,
+        lambda rows: values[rows].astype(np.float32, order="C"),
+    )

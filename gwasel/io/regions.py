@@ -1,0 +1,174 @@
+"""Regions of variants, from a table or from BED intervals."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from gwasel.core.arrays import Array, offsets
+from gwasel.core.errors import InputError, listing
+from gwasel.io.cells import categories, joined, positions, texts
+from gwasel.io.files import Inputs
+from gwasel.io.tables import Table, fold, read_table
+from gwasel.io.variants import (
+    CHROMOSOME_KEYS,
+    CHROMOSOME_SPAN,
+    POSITION_KEYS,
+    VARIANT_KEYS,
+    Variants,
+    genome_places,
+)
+
+log = logging.getLogger(__name__)
+
+DESCRIPTIVE = (*VARIANT_KEYS, *CHROMOSOME_KEYS, *POSITION_KEYS, "CM", "A1", "A2", "REF", "ALT")
+"""Columns that say which variant a row is about."""
+
+_START_KEYS, _END_KEYS = ("START", "CHROMSTART"), ("END", "CHROMEND", "STOP")
+_NAME_KEYS = ("REGION", "GENE", "SET", "NAME")
+
+
+class Regions(NamedTuple):
+    names: list[str]
+    members: sparse.csc_array  # [variant, region]
+
+    def take(self, variants: Array) -> "Regions":
+        """Over some variants, without the regions that then have none."""
+        members = sparse.csc_array(self.members.tocsr()[variants])
+        kept = np.flatnonzero(np.diff(members.indptr))
+        return Regions([self.names[index] for index in kept], sparse.csc_array(members[:, kept]))
+
+    def variants_of(self, region: int) -> Array:
+        return self.members.indices[self.members.indptr[region] : self.members.indptr[region + 1]]
+
+    def labels(self, variants: Array) -> pa.Array:
+        """The names of each variant's regions, joined by commas."""
+        rows = self.members.tocsr()[variants]
+        lists = pa.LargeListArray.from_arrays(
+            rows.indptr.astype(np.int64), texts(self.names).take(rows.indices)
+        )
+        return pc.if_else(
+            np.diff(rows.indptr) > 0, pc.binary_join(lists, pa.scalar(",", pa.large_string())), None
+        )
+
+
+def no_regions(n_variants: int) -> Regions:
+    return Regions([], sparse.csc_array((n_variants, 0)))
+
+
+def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array, Array]:
+    """The variants in genome order, and the range of those that each interval holds."""
+    if variants.table["POS"].null_count:
+        raise InputError(
+            f"{table.source}: intervals need positions, and {variants.source} has none."
+        )
+    if len(table.columns) < 3 or not len(table):
+        raise InputError(
+            f"{table.source}: BED intervals need a chromosome, a start and an end on each line."
+        )
+    found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, _START_KEYS, _END_KEYS)]
+    chromosome, start, end = (
+        default if index is None else index for default, index in enumerate(found)
+    )
+    labels = joined(table.columns[chromosome], table.columns[start], separator=":")
+    starts, ends = positions(table, start, labels), positions(table, end, labels)
+    if (backwards := (ends < starts) | (starts < 0)).any():
+        raise InputError(
+            f"{table.source}: the interval at {labels[backwards.argmax()]} ends before it starts, or starts below 0."
+        )
+    numbers, order = (
+        variants.chromosomes_of(table.columns[chromosome]),
+        np.argsort(variants.places, kind="stable"),
+    )
+    # An interval from s to e holds the 1-based positions s + 1 to e.
+    first, stop = (
+        np.searchsorted(
+            variants.places[order],
+            genome_places(numbers, edge.clip(-1, CHROMOSOME_SPAN // 2)),
+            "right",
+        )
+        for edge in (starts - window, ends + window)
+    )
+    if not (stop > first).any():
+        raise InputError(
+            f"{table.source}: no interval holds a variant of {variants.source}. It begins at {labels[0]}, and the variants"
+            f" at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the chromosome names and the genome build."
+        )
+    return order, first, stop
+
+
+def in_intervals(inputs: Inputs, path: str, variants: Variants) -> Array:
+    """A mask of the variants inside any interval of a BED file."""
+    order, first, stop = _spans(read_table(inputs, path, _START_KEYS), variants, 0)
+    depth = np.cumsum(
+        np.bincount(first, minlength=len(order) + 1) - np.bincount(stop, minlength=len(order) + 1)
+    )
+    inside = np.empty(len(order), bool)
+    inside[order] = depth[:-1] > 0
+    log.info(f"{path}: {inside.sum():,} variants lie in its {len(first):,} intervals.")
+    return inside
+
+
+def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
+    order, first, stop = _spans(table, variants, window)
+    name, sizes = table.find(*_NAME_KEYS, "ID"), stop - first
+    if name is None and len(table.columns) > 3:
+        name = 3
+    spelled = joined(table.columns[0], joined(*table.columns[1:3], separator="-"), separator=":")
+    names = (
+        spelled
+        if name is None
+        else pc.if_else(
+            pc.is_in(table.columns[name], texts(["", "."])), spelled, table.columns[name]
+        )
+    )
+    rows = np.repeat(np.arange(len(sizes)), sizes)
+    return names, rows, order[np.arange(len(rows)) + (first - offsets(sizes)[:-1])[rows]]
+
+
+def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Array]:
+    key = table.find(*VARIANT_KEYS) or 0
+    others = [
+        index
+        for index, name in enumerate(table.names)
+        if index != key and fold(name) not in DESCRIPTIVE
+    ]
+    name = others[0] if len(others) == 1 else table.find(*_NAME_KEYS)
+    if name is None:
+        raise InputError(
+            f"{table.source}: which of {listing(table.names)} is the region? Name that column REGION or GENE, and the variants' ID."
+        )
+    rows, found = variants.join(table.columns[key])
+    if not len(rows):
+        raise variants.no_match(table.source, table.columns[key])
+    variants.check_positions(table, rows, found)
+    return table.columns[name], rows, found
+
+
+def read_regions(inputs: Inputs, path: str, variants: Variants, window_kb: float | None) -> Regions:
+    """Regions come in the order of their first variants."""
+    table = read_table(inputs, path, (*VARIANT_KEYS, *_START_KEYS))
+    if not len(table):
+        raise InputError(f"{path} has no rows.")
+    if table.find(*_START_KEYS) is not None or (not table.has_header and len(table.columns) > 2):
+        names, rows, found = _from_intervals(table, variants, round(1000 * (window_kb or 0)))
+    elif window_kb:
+        raise InputError(f"--window-kb widens BED intervals, but {path} is a table of variants.")
+    else:
+        names, rows, found = _from_table(table, variants)
+    levels, codes = categories(names)
+    regions = codes[rows]
+    found, regions = found[regions >= 0], regions[regions >= 0]
+    first = np.full(len(levels), len(variants))
+    np.minimum.at(first, regions, found)
+    order = np.argsort(first, kind="stable")
+    members = sparse.csc_array(
+        (np.ones(len(found)), (found, np.argsort(order)[regions])), (len(variants), len(levels))
+    )
+    log.info(
+        f"{path}: {len(np.unique(found)):,} variants lie in {len(np.unique(regions)):,} regions."
+    )
+    return Regions([levels[index] for index in order], members.sign())

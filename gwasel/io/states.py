@@ -1,0 +1,115 @@
+"""Checkpoints and parts: a job's states as a NumPy archive, with a header that says whose they are."""
+
+import json
+import os
+import tempfile
+import weakref
+import zipfile
+import zlib
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError
+from gwasel.core.job import OUTPUT, Shelve, State
+
+FORMAT_VERSION = 1
+
+
+class Shelf:
+    """Keeps finished records in one temporary file, out of memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._file, self._lock, self._size = tempfile.TemporaryFile(dir=folder), Lock(), 0  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def __call__(self, records: Array) -> "ShelvedRecords":
+        with self._lock:
+            offset, self._size = self._size, self._size + records.nbytes
+            self._file.write(records.tobytes())
+            self._file.flush()
+        return ShelvedRecords(self, offset, len(records), records.dtype)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._file.fileno(), size, offset)
+
+
+class ShelvedRecords:
+    def __init__(self, shelf: Shelf, offset: int, length: int, dtype: np.dtype[Any]) -> None:
+        self._shelf, self._offset, self._length, self._dtype = shelf, offset, length, dtype
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, rows: slice) -> Array:
+        start, stop, _ = rows.indices(self._length)
+        size = self._dtype.itemsize
+        return np.frombuffer(
+            self._shelf.read(self._offset + start * size, (stop - start) * size), self._dtype
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return self[:]
+
+
+def shelved(state: State, shelf: Shelve) -> State:
+    return {
+        name: shelf(value) if name.startswith(OUTPUT) else value for name, value in state.items()
+    }
+
+
+def write_states(path: Path, header: dict[str, Any], states: list[State]) -> None:
+    """A state's counts go in the header, and its arrays beside it."""
+    counts = [
+        {name: int(value) for name, value in state.items() if np.isscalar(value)}
+        for state in states
+    ]
+    arrays: dict[str, Any] = {
+        f"{n}/{name}": value
+        for n, state in enumerate(states)
+        for name, value in state.items()
+        if name not in counts[n]
+    }
+    text = json.dumps({"format_version": FORMAT_VERSION, **header, "states": counts})
+    with open(path, "wb") as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            newer, states = header["format_version"] > FORMAT_VERSION, header.pop("states")
+            for key in archive.files:
+                if shelf and not newer and key != "header":
+                    number, name = key.split("/")
+                    states[int(number)] |= shelved({name: archive[key]}, shelf)
+    except (
+        OSError,
+        ValueError,
+        KeyError,
+        IndexError,
+        TypeError,
+        EOFError,
+        NotImplementedError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not gwasel's ({error}). Remove it and run that job again."
+        ) from None
+    if newer:
+        raise InputError(f"{path} was written by a newer gwasel: upgrade to read it.")
+    return header, states
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    return _read(path, None)[0]
+
+
+def read_states(path: Path, shelf: Shelve) -> list[State]:
+    return _read(path, shelf)[1]

@@ -1,0 +1,289 @@
+"""The one reader of delimited text. Every cell comes back as the text that was typed."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from gwasel.core.errors import InputError, listing, suggestion
+from gwasel.io.files import Inputs
+
+_DELIMITERS = ("\t", ";", ",", " ")
+_LINES_TO_JUDGE_BY = 60
+_COMMENTS = re.compile(r"\s*(#|track\b|browser\b)")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    names: list[str]  # V1, V2, ... if there is no header
+    columns: list[pa.Array]
+    has_header: bool
+    delimiter: str = "\t"
+    in_memory: bool = False
+
+    def __len__(self) -> int:
+        return len(self.columns[0]) if self.columns else 0
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that is present, in any letter case."""
+        folded = [fold(name) for name in self.names] if self.has_header else []
+        return next((folded.index(name) for name in names if name in folded), None)
+
+    def take(self, rows: Any) -> "Table":
+        return replace(self, columns=[column.take(rows) for column in self.columns])
+
+
+def fold(name: str) -> str:
+    return name.strip().lstrip("#").strip().upper()
+
+
+def choose(names: list[str], wanted: Collection[str], flag: str) -> list[int]:
+    """The places of some columns, each given by its name or in a range such as PC1-PC10."""
+    folded = [fold(name) for name in names]
+
+    def place(name: str) -> int | None:
+        if name in names:
+            return names.index(name)
+        return folded.index(fold(name)) if folded.count(fold(name)) == 1 else None
+
+    chosen: list[int] = []
+    for item in wanted:
+        ranges = [
+            (item, item),
+            *((item[: m.start()], item[m.end() :]) for m in re.finditer("-", item)),
+        ]
+        for first, last in ((place(a), place(b)) for a, b in ranges):
+            if first is not None and last is not None and first <= last:
+                chosen += range(first, last + 1)
+                break
+        else:
+            raise InputError(
+                f"{flag}: there is no column '{item}'.{suggestion(item, names)} There are: {listing(names, 20)}."
+            )
+    return sorted(set(chosen))
+
+
+class _Shape(NamedTuple):
+    delimiter: str
+    first_line: int  # the header's, or else that of the first row
+    header: list[str] | None
+    width: int
+    fit: tuple[bool, bool, bool]  # how well the delimiter explains the lines
+
+
+def _single_spaced(text: str) -> str:
+    """Runs of blanks become one space, and those at the ends of lines go."""
+    text = text.replace("\t", " ")
+    while "  " in text:
+        text = text.replace("    ", " ").replace("  ", " ")
+    return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    line = _single_spaced(line) if delimiter == " " else line
+    try:
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        ]
+    except csv.Error:
+        return [line]
+
+
+def _is_blank(line: str) -> bool:
+    return not line.strip(' \t,;"\xa0\x1a')
+
+
+def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) -> _Shape:
+    rows = [
+        (number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines
+    ]
+    widths = Counter(len(cells) for _, cells, comment in rows[::-1] if not comment)
+    width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1][1]), 1)
+    headers = [row for row in rows if any(fold(cell) in keys for cell in row[1])]
+    # A title may mention a key too, but is seldom as wide as the table and as full.
+    headers.sort(key=lambda row: (len(row[1]) != width, -sum(map(bool, row[1]))))
+    if headers and (
+        len(headers[0][1]) == width
+        or not any(len(r[1]) == width and r[0] < headers[0][0] and not r[2] for r in rows)
+    ):
+        number, header, _ = headers[0]
+        below = [len(cells) for at, cells, comment in rows if at > number and not comment]
+        width = Counter(below).most_common(1)[0][0] if below else len(header)
+        return _Shape(delimiter, number, header, width, (True, width == len(header), width > 1))
+    first = next(
+        (number for number, cells, comment in rows if len(cells) >= width and not comment),
+        rows[-1][0] + 1,
+    )
+    spaced = any(" " in cell for at, cells, _ in rows if at >= first for cell in cells[:2])
+    return _Shape(
+        delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced)
+    )
+
+
+def _leading_lines(text: str) -> list[tuple[int, str]]:
+    lines, at, number = [], 0, 0
+    while at < len(text) and len(lines) < _LINES_TO_JUDGE_BY:
+        end = text.find("\n", at) % (len(text) + 1)
+        if not _is_blank(line := text[at:end]) and not line.startswith("##"):
+            lines.append((number, line))
+        at, number = end + 1, number + 1
+    return lines
+
+
+def _parse(
+    source: str, text: str, delimiter: str, skip: int, width: int, quoted: bool
+) -> list[pa.Array]:
+    wrong: list[Any] = []
+
+    def judge(row: Any) -> str:
+        if _is_blank(row.text) or _COMMENTS.match(row.text):
+            return "skip"
+        wrong.append(row)
+        return "error"
+
+    at = 0
+    for _ in range(skip):
+        at = text.find("\n", at) + 1 or len(text)
+    names, body = [str(index) for index in range(width)], text[at:].encode()
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(body if body.endswith(b"\n") else body + b"\n"),
+            arrow_csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=max(1 << 22, 1024 * width)
+            ),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoted else False, invalid_row_handler=judge
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        if not wrong:
+            raise InputError(
+                f"{source}: cannot be read as a table; look for an unclosed quote. ({error})"
+            ) from None
+        row = wrong[0]
+        line = (
+            text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
+        )
+        raise InputError(
+            f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in {row.text[:70]!r}."
+            " Write NA for a missing value, and quote any that holds the separator."
+        ) from None
+    columns = table.columns
+    del table, body
+    return [columns.pop(0).combine_chunks() for _ in names]
+
+
+def read_plink_table(inputs: Inputs, path: str, width: int) -> list[pa.Array]:
+    """A bim or fam: fields between any blanks, with no header and no quoting."""
+    text = inputs.text(path)
+    tabbed = " " not in text and "\t\t" not in text and "\t\n" not in text and "\n\t" not in text
+    columns = _parse(
+        path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, width, False
+    )
+    if not len(columns[0]):
+        raise InputError(f"{path} is empty.")
+    return columns
+
+
+def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[str]:
+    assert shape.header is not None
+    names = shape.header + [""] * (shape.width - len(shape.header))
+    if any(names[shape.width :]) or (
+        len(shape.header) < shape.width and pc.any(pc.not_equal(columns[-1], "")).as_py()
+    ):
+        raise InputError(
+            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows have"
+            f" {shape.width}. Give every column one name, and quote names or values that hold the separator."
+        )
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(f"{source}: two columns are named '{repeated[0]}'. Rename one.")
+    return names[: shape.width]
+
+
+def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
+    if "\0" in text:
+        raise InputError(f"{source}: this is not UTF-8 text. Save the file as UTF-8 text or CSV.")
+    lines = _leading_lines(text)
+    if not lines:
+        return Table(source, [], [], False)
+    shape = max(
+        (_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit
+    )
+    if shape.delimiter == " ":
+        text = _single_spaced(text)
+    elif '"' in text:
+        text = re.sub(f'(^|{shape.delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
+    skip = shape.first_line + (shape.header is not None)
+    columns = _parse(source, text, shape.delimiter, skip, shape.width, True)
+    if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
+        raise InputError(
+            f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote."
+        )
+    if " " in text or "\xa0" in text:
+        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        filled |= pc.binary_length(column).to_numpy() > 0
+        if filled.all():
+            break
+    else:
+        columns = [column.filter(filled) for column in columns]
+    names = (
+        [f"V{index + 1}" for index in range(shape.width)]
+        if shape.header is None
+        else _header_names(source, shape, columns)
+    )
+    # Columns with no name are a spreadsheet's margins, or the row numbers that R and pandas write.
+    kept = [
+        i
+        for i, name in enumerate(names)
+        if name and (shape.header or pc.any(pc.not_equal(columns[i], "")).as_py())
+    ]
+    return Table(
+        source,
+        [names[i] for i in kept],
+        [columns[i] for i in kept],
+        shape.header is not None,
+        shape.delimiter,
+    )
+
+
+def _from_memory(inputs: Inputs, data: Any, role: str) -> Table:
+    if not isinstance(data, Mapping | pa.Table) and not hasattr(data, "columns"):
+        matrix = np.asarray(data)
+        data = {
+            f"V{index + 1}": column
+            for index, column in enumerate(matrix.reshape(len(matrix), -1).T)
+        }
+    try:
+        names = data.column_names if isinstance(data, pa.Table) else list(data)
+        table = pa.table({str(name): data[name] for name in names})
+        columns = [
+            pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "")
+            for column in table.columns
+        ]
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"{role}: cannot be read as a table: {error}") from None
+    inputs.note_memory(
+        role, (buffer for column in columns for buffer in column.buffers() if buffer)
+    )
+    return Table(role, table.column_names, columns, True, in_memory=True)
+
+
+def read_table(inputs: Inputs, source: Any, keys: Collection[str], role: str = "table") -> Table:
+    """A file, or columns in memory. The header is the line that names one of `keys`, if any does."""
+    if isinstance(source, str):
+        return _read_text(source, inputs.text(source), keys)
+    return _from_memory(inputs, source, role)

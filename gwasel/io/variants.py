@@ -1,0 +1,237 @@
+"""Variants, their chromosomes, and lists joined to them by ID."""
+
+import logging
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError, listing
+from gwasel.io.cells import joined, mask, places, texts
+from gwasel.io.files import Inputs
+from gwasel.io.tables import Table, read_table
+from gwasel.options.shared import MAX_VARIANTS
+
+log = logging.getLogger(__name__)
+
+VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID")
+CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME")
+POSITION_KEYS = ("POS", "BP", "GENPOS", "BASE_PAIR_LOCATION", "POSITION")
+NOT_AUTOSOMES = ("X", "Y", "MT")
+
+
+def chromosome_name(text: str, autosomes: int) -> str:
+    """One spelling for each chromosome: chr1 is 1, and for humans 23 is X."""
+    name = re.sub("^CHR", "", text.upper())
+    if name.isascii() and name.isdigit() and len(name) < 9:
+        beyond = int(name) - autosomes
+        return ("X", "Y", "XY", "MT")[beyond - 1] if 1 <= beyond <= 4 else str(int(name))
+    return "MT" if name == "M" else name
+
+
+@dataclass(frozen=True)
+class Variants:
+    source: str
+    table: pa.Table  # CHROM POS ID A1 A2, and the ID as the file gave it
+    autosomes: int = 22
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def column(self, name: str) -> pa.Array:
+        column = self.table[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+    @cached_property
+    def positions(self) -> Array:
+        return pc.fill_null(self.column("POS"), 0).to_numpy()
+
+    @cached_property
+    def chromosomes(self) -> tuple[list[str], Array]:
+        """Their names in order of appearance, and each variant's."""
+        coded = pc.fill_null(self.column("CHROM"), "0").dictionary_encode()
+        spelled = [chromosome_name(text, self.autosomes) for text in coded.dictionary.to_pylist()]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(spelled))}
+        return list(numbers), np.array([numbers[name] for name in spelled], np.int32)[
+            coded.indices.to_numpy()
+        ]
+
+    def chromosomes_of(self, column: pa.Array) -> Array:
+        """Another file's chromosomes, in this numbering; -1 for one that has no variants."""
+        numbers, coded = (
+            {name: n for n, name in enumerate(self.chromosomes[0])},
+            column.dictionary_encode(),
+        )
+        known = [
+            numbers.get(chromosome_name(text, self.autosomes), -1)
+            for text in coded.dictionary.to_pylist()
+        ]
+        return np.array(known, np.int64)[coded.indices.to_numpy()]
+
+    @cached_property
+    def places(self) -> Array:
+        """A position along the whole genome."""
+        return genome_places(self.chromosomes[1], self.positions)
+
+    def take(self, rows: Array) -> "Variants":
+        return (
+            self
+            if len(rows) == len(self) and (np.diff(rows) > 0).all()
+            else Variants(self.source, self.table.take(rows), self.autosomes)
+        )
+
+    def alleles(self, second: Array) -> pa.Array:
+        """A2 where `second`, and otherwise A1."""
+        return pc.if_else(second, self.column("A2"), self.column("A1"))
+
+    def join(self, ids: pa.Array) -> tuple[Array, Array]:
+        """Rows of a list of IDs and the variants they name. A repeated ID names all that had it."""
+        variants = places(ids, self.column("ID"))
+        rows = np.flatnonzero(variants >= 0)
+        given = self.column("GIVEN")
+        renamed = np.flatnonzero(
+            mask(pc.and_(pc.not_equal(given, self.column("ID")), pc.not_equal(given, ".")))
+        )
+        if not len(renamed):
+            return rows, variants[rows]
+        old = pa.table({"key": given.take(renamed), "variant": renamed})
+        pairs = old.join(
+            pa.table({"key": ids, "row": np.arange(len(ids))}),
+            "key",
+            join_type="inner",
+            use_threads=False,
+        )
+        pairs = pairs.sort_by([("row", "ascending"), ("variant", "ascending")])
+        return np.append(rows, pairs["row"].to_numpy()), np.append(
+            variants[rows], pairs["variant"].to_numpy()
+        )
+
+    def no_match(self, source: str, ids: pa.Array) -> InputError:
+        theirs = f"'{ids[0]}'" if len(ids) else "none"
+        return InputError(
+            f"{source}: no ID matches a variant of {self.source}, which has IDs such as '{self.column('ID')[0]}' where this has {theirs}."
+        )
+
+    def check_positions(self, table: Table, rows: Array, variants: Array) -> None:
+        """Warn if a table joined by ID puts the variants elsewhere."""
+        index = table.find(*POSITION_KEYS)
+        if index is None or self.table["POS"].null_count or not len(rows):
+            return
+        stated = table.columns[index].take(rows)
+        plain = mask(pc.match_substring_regex(stated, r"^\d{1,15}$"))
+        moved = np.flatnonzero(plain)[
+            stated.filter(plain).cast(pa.int64()).to_numpy() != self.positions[variants[plain]]
+        ]
+        if len(moved):
+            first = variants[moved[0]]
+            log.warning(
+                f"{table.source}: {len(moved):,} of {len(rows):,} positions disagree with {self.source}"
+                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as from another"
+                " genome build. Variants were joined by ID; check the build of any BED file too."
+            )
+
+
+def genome_places(chromosomes: Array, positions: Array) -> Array:
+    return chromosomes.astype(np.int64) * CHROMOSOME_SPAN + positions
+
+
+CHROMOSOME_SPAN = 1 << 42
+
+
+def _repeated(ids: pa.Array) -> Array:
+    codes = ids.dictionary_encode().indices.to_numpy()
+    return np.bincount(codes)[codes] > 1
+
+
+def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
+    """From CHROM POS ID A1 A2. IDs that are repeated or `.` become CHROM:POS:A2:A1."""
+    if len(table) > MAX_VARIANTS:
+        raise InputError(f"{source} has {len(table):,} variants; the limit is {MAX_VARIANTS:,}.")
+    ids = given = Variants(source, table).column("ID")
+    if (unusable := _repeated(given) | mask(pc.equal(given, "."))).any():
+        if table["POS"].null_count:
+            raise InputError(
+                f"{source}: two predictors are named '{given[unusable.argmax()]}'. Rename one."
+            )
+        rows = table.filter(unusable)
+        made = joined(
+            *(rows[name].combine_chunks() for name in ("CHROM", "POS", "A2", "A1")), separator=":"
+        )
+        ids = pc.replace_with_mask(given, unusable, made)
+        if (again := places(ids, ids) != np.arange(len(ids))).any():  # the same site twice
+            numbered = joined(ids.filter(again), pa.array(np.flatnonzero(again) + 1), separator="#")
+            ids = pc.replace_with_mask(ids, again, numbered)
+        log.info(
+            f"{source}: {unusable.sum():,} variants with a repeated or '.' ID are named CHROM:POS:A2:A1."
+        )
+    return Variants(source, table.set_column(2, "ID", ids).append_column("GIVEN", given), autosomes)
+
+
+def unplaced(ids: pa.Array) -> pa.Table:
+    """Variant columns for predictors that have only names."""
+    unknown = pa.nulls(len(ids), pa.large_string())
+    return pa.table(
+        {
+            "CHROM": unknown,
+            "POS": pa.nulls(len(ids), pa.int64()),
+            "ID": ids,
+            "A1": unknown,
+            "A2": unknown,
+        }
+    )
+
+
+def named(variants: Variants, ids: pa.Array, source: str) -> Array:
+    """A mask of the variants that a list names."""
+    rows, found = variants.join(ids)
+    if len(ids) and not len(rows):
+        raise variants.no_match(source, ids)
+    log.info(f"{source}: {len(np.unique(rows)):,} of its {len(ids):,} IDs match a variant.")
+    return np.bincount(found, minlength=len(variants)) > 0
+
+
+def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
+    """As in PLINK every word is an ID, unless a header names the column that holds them."""
+    text = inputs.text(path)
+    if {word.strip('#"').upper() for word in re.split(r"[\s,;]+", text[:4096])} & set(VARIANT_KEYS):
+        table = read_table(inputs, path, VARIANT_KEYS)
+        if (index := table.find(*VARIANT_KEYS)) is not None:
+            return named(variants, table.columns[index], path)
+    words = [word.strip('",;') for word in text.split()]
+    # Commas and semicolons separate IDs, but may be part of one too.
+    parts = [
+        part.strip('"')
+        for word in words
+        if "," in word or ";" in word
+        for part in re.split("[,;]", word)
+    ]
+    return named(variants, texts([word for word in words + parts if word]), path)
+
+
+def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
+    """A mask of the variants on the chromosomes of --chr, or else on autosomes."""
+    names, codes = variants.chromosomes
+    if too_high := [
+        name for name in names if name.isdecimal() and variants.autosomes < int(name[:9]) < 100
+    ]:
+        raise InputError(
+            f"{variants.source} has chromosome {too_high[0]}, more than a species with {variants.autosomes} autosomes"
+            " has. Give the number of autosomes with --chr-set."
+        )
+    if not wanted:
+        return np.array([name not in NOT_AUTOSOMES for name in names])[codes]
+    chosen: set[str] = set()
+    for item in wanted:
+        span = re.fullmatch(r"(?:chr)?(\d{1,4})-(?:chr)?(\d{1,4})", item, re.IGNORECASE)
+        items = map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
+        spelled = {chromosome_name(text, variants.autosomes) for text in items}
+        if not spelled & set(names):
+            log.warning(
+                f"--chr {item}: {variants.source} has no such chromosome. It has {listing(names, 30)}."
+            )
+        chosen |= spelled
+    return np.array([name in chosen for name in names])[codes]

@@ -1,0 +1,1 @@
+"""Every command's options, declared once for the command line, config files and the Python API."""

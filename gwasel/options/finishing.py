@@ -1,0 +1,23 @@
+"""The options of the commands that work on what other runs left under a prefix."""
+
+from dataclasses import dataclass
+
+from gwasel.core.errors import InputError
+from gwasel.options.base import FLAG
+from gwasel.options.shared import RunOptions, run
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(RunOptions):
+    command = kind = "report"
+
+    def check(self) -> None:
+        if self.out is None:
+            raise InputError(f"{self.command} needs --out, the prefix of the runs.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeOptions(ReportOptions):
+    command = kind = "merge"
+
+    allow_unconverged: bool = run(FLAG, "Exit 0 even if the chains did not converge.")

@@ -1,0 +1,51 @@
+"""The options of `simulate`."""
+
+from dataclasses import dataclass
+
+from gwasel.options.base import FILE, PREFIX, choice, count, group, listed, number
+from gwasel.options.shared import MAX_SAMPLES, MAX_VARIANTS, RunOptions
+
+cohort, effects = group("Cohort"), group("Effects")
+RATIO = number(0.001, 1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateOptions(RunOptions):
+    """An option left as None takes the design's default."""
+
+    command = kind = "simulate"
+
+    design: str = cohort(
+        choice("gwas", "ibmu-independent", "ibmu-study", "synergy"), "What to simulate.", "gwas"
+    )
+    samples: int | None = cohort(count(4, MAX_SAMPLES), "Default: 2000, or the paper's number.")
+    variants: int | None = cohort(count(2, MAX_VARIANTS), "Default: 5000, or the paper's number.")
+    cases: int | None = cohort(count(), "Exact number of cases. Default: half of the samples.")
+    pheno_type: str | None = cohort(choice("binary", "quantitative"), "Default: binary.")
+    bfile: str | None = cohort(PREFIX, "Simulate the outcome on these genotypes.")
+    regions: str | None = cohort(
+        FILE, "Genes of --bfile, as a table of variant and region, or BED."
+    )
+    min_maf: float | None = cohort(number(1e-6, 0.5), "Rarest allele frequency. Default: 0.01.")
+    missing: float | None = cohort(number(0, 0.9), "Share of calls that are missing. Default: 0.")
+    covariates: int | None = cohort(
+        count(0, 1000), "Confounders that affect the outcome. Default: 2."
+    )
+    populations: int | None = cohort(
+        count(1, 100), "Populations, which differ in risk too. Default: 1."
+    )
+    fst: float | None = cohort(number(0, 1, open_ended=True), "Their divergence. Default: 0.02.")
+    dependence: float | None = cohort(
+        number(0, 0.1), "The synergy design's hidden shift. Default: 0."
+    )
+
+    causal: int | None = effects(count(0), "Main effects. Default: 5, or the paper's number.")
+    odds_ratio: float | None = effects(RATIO, "Of each main effect. Default: 1.5, or the paper's.")
+    alpha: tuple[float, ...] = effects(
+        listed(number(-10, 10), "X,Y"), "Effect of each annotation on the prior."
+    )
+    interactions: int | None = effects(count(0), "Interacting sets. Default: 0, or the paper's 3.")
+    interaction_order: int | None = effects(count(2, 16), "Variants in each. Default: 2.")
+    interaction_odds_ratio: float | None = effects(
+        RATIO, "Of each. Default: 2, or --odds-ratio if given."
+    )

@@ -1,0 +1,135 @@
+"""Advances strands on Dask workers. Each worker reads the inputs and plans the job for itself."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from threading import Lock
+from typing import Any
+
+from gwasel.core.errors import InputError
+from gwasel.core.job import OUTPUT, Job, Shelve, State, unfinished
+from gwasel.io.files import Inputs
+from gwasel.io.manifest import parse_toml
+from gwasel.io.states import shelved
+from gwasel.options.shared import AnalysisOptions
+
+log = logging.getLogger(__name__)
+
+_TASK_SECONDS = 4.0
+_CONNECT_SECONDS = 20
+_NO_WEB_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+_planned: dict[str, Job[Any]] = {}
+_planning = Lock()
+
+
+def _advance(key: str, plan: Callable[[], Job[Any]], state: State) -> State:
+    with _planning:
+        if key not in _planned:
+            _planned.clear()
+            _planned[key] = plan()
+        job = _planned[key]
+    deadline = time.monotonic() + _TASK_SECONDS
+    state = job.advance(state)
+    while unfinished(state) and time.monotonic() < deadline:
+        state = job.advance(state)
+    return state
+
+
+class Cluster:
+    """Dask reruns the task of a lost worker, and a task is a pure function of its state."""
+
+    def __init__(self, client: Any, key: str, plan: Callable[[], Job[Any]], shelf: Shelve) -> None:
+        self._client, self._key, self._plan, self._shelf = client, key, plan, shelf
+        self._count, self._counted = 1, -float("inf")
+        self._tasks: set[Any] = set()  # Dask cancels a task that nothing refers to
+
+    @property
+    def count(self) -> int:
+        if time.monotonic() - self._counted > 2:
+            self._count, self._counted = sum(self._client.nthreads().values()) + 1, time.monotonic()
+        return self._count
+
+    def submit(self, job: Job[Any], state: State) -> Future[State]:
+        outcome: Future[State] = Future()
+
+        def finish(task: Any) -> None:
+            try:
+                outcome.set_result(state | shelved(task.result(), self._shelf))
+            except BaseException as error:
+                outcome.set_exception(error)
+            self._tasks.discard(task)
+
+        live = {name: value for name, value in state.items() if not name.startswith(OUTPUT)}
+        task = self._client.submit(_advance, self._key, self._plan, live, pure=False)
+        self._tasks.add(task)
+        task.add_done_callback(finish)
+        return outcome
+
+
+def _slurm_cluster(path: str, security: Any) -> Any:
+    from dask_jobqueue import SLURMCluster
+
+    settings = parse_toml(path, Inputs().text(path))
+    jobs, interface = settings.pop("jobs", 1), settings.get("interface")
+    # Unless the profile names an interface, nothing listens beyond this machine.
+    scheduler = (
+        _NO_WEB_PAGES
+        | ({} if interface else {"host": "127.0.0.1"})
+        | settings.pop("scheduler_options", {})
+    )
+    extra = [
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        *([] if interface else ["--host", "127.0.0.1"]),
+    ]
+    extra += settings.pop("worker_extra_args", [])
+    try:
+        cluster = SLURMCluster(
+            **settings, scheduler_options=scheduler, worker_extra_args=extra, security=security
+        )
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} is not a usable Slurm profile: {error}") from None
+    cluster.scale(jobs=jobs)
+    return cluster
+
+
+@contextmanager
+def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
+    """A Dask client for `--scheduler`."""
+    try:
+        from distributed import Client, LocalCluster, Security
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install gwasel with its `dask` extra.") from None
+    address: Any = options.scheduler
+    security = None
+    if options.tls_ca_file:
+        pair = {
+            f"tls_{role}_{part}": path
+            for role in ("client", "scheduler", "worker")
+            for part, path in (("cert", options.tls_cert), ("key", options.tls_key))
+        }
+        security = Security(require_encryption=True, tls_ca_file=options.tls_ca_file, **pair)
+    with ExitStack() as stack:
+        if address == "local":
+            local = LocalCluster(
+                n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
+                worker_dashboard_address="127.0.0.1:0", scheduler_kwargs=dict(_NO_WEB_PAGES), security=security,
+                silence_logs=logging.CRITICAL,
+            )  # fmt: skip
+            address = stack.enter_context(local)
+        elif address.endswith(".toml"):
+            address = stack.enter_context(_slurm_cluster(address, security))
+        try:
+            client = stack.enter_context(
+                Client(address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
+            )
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
+            raise InputError(f"--scheduler {options.scheduler}: cannot connect: {error}") from None
+        log.info(
+            f"Connected to Dask at {client.scheduler.address}, with {len(client.nthreads())} workers so far."
+        )
+        yield client

@@ -1,0 +1,88 @@
+"""What the job was given, and what it has used."""
+
+import math
+import os
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from gwasel.core.errors import InputError
+
+MIB = 1 << 20
+
+
+def _whole_number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() else 0
+
+
+def _cgroup_values(controller: str, *names: str) -> list[list[str]]:
+    """The words of a control file in this process's group and in each group above it."""
+    found = []
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                for folder in (Path(group), *Path(group).parents):
+                    with suppress(OSError):
+                        root = Path("/sys/fs/cgroup", controllers, str(folder).lstrip("/"))
+                        found.append(
+                            [word for name in names for word in (root / name).read_text().split()]
+                        )
+    return found
+
+
+def allotted_threads() -> int:
+    limits = [
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    ]
+    limits.append(_whole_number(os.environ.get("SLURM_CPUS_PER_TASK")))
+    for quota, period in _cgroup_values("cpu", "cpu.max") + _cgroup_values(
+        "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"
+    ):
+        limits.append(math.ceil(_whole_number(quota) / int(period)))
+    return min(filter(None, limits))
+
+
+def allotted_memory() -> int:
+    """In MiB."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB]
+    slurm = {
+        name: _whole_number(os.environ.get(f"SLURM_{name}"))
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    }
+    limits += [
+        slurm["MEM_PER_NODE"],
+        slurm["MEM_PER_CPU"] * (slurm["CPUS_ON_NODE"] or allotted_threads()),
+    ]
+    for (limit,) in _cgroup_values("memory", "memory.max") + _cgroup_values(
+        "memory", "memory.limit_in_bytes"
+    ):
+        limits.append(_whole_number(limit) // MIB)
+    return min(filter(None, limits))
+
+
+def peak_memory() -> float:
+    """In MiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        MIB if sys.platform == "darwin" else 1024
+    )
+
+
+def resident_memory() -> float:
+    """In MiB."""
+    with suppress(OSError):
+        return (
+            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MIB
+        )
+    return peak_memory()
+
+
+def threads_that_fit(threads: int, memory: int, shared: float, each: float) -> int:
+    """`shared` and `each` are the MiB that the run needs once and for every thread."""
+    if shared + each > memory:
+        raise InputError(
+            f"This run needs about {math.ceil(shared + each):,} MiB, and --memory allows {memory:,}."
+            " Raise it, or analyse fewer samples, variants or annotations."
+        )
+    return min(threads, int((memory - shared) // each))
