@@ -180,7 +180,7 @@ def run(options: SimulateOptions, frontend: Frontend) -> Result:
                 session.threads.map(genotypes.source, blocks, "Writing genotypes"),
             )
             write_bim(session.outputs.stage("bim"), variants.table)
-            write_fam(session.outputs.stage("fam"), *people.values(), outcome)
+            write_fam(session.outputs.stage("fam"), people["#FID"], people["IID"], outcome)
         else:
             session.put("genotypes", _genotype_table(genotypes, people, ids))
             session.put("pheno", pa.table(people | {"PHENO1": outcome}))

@@ -9,6 +9,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.jit import inline, kernel
 from gwasel.synergy.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, store
 from gwasel.synergy.planes import BLOCK
+from gwasel.synergy.statistics import VARIANCE_CUSHION
 
 _ROUNDS = 6
 _TINY = 1e-12
@@ -50,27 +51,25 @@ def _deviance_bound(table: Array, at: int, span: int, odds: Array) -> Lanes:
 
 
 @inline
-def _adjust_means(table: Array, at: int, span: int, lines: Array, left: Array) -> None:
+def _adjust_means(lines: Array, residuals: Array, variances: Array) -> None:
     """Take each line's weighted mean out of the residuals."""
     for line in range(len(lines)):
         residual, variance = floats(0), floats(_TINY)
         for level in range(lines.shape[1]):
-            cell = lines[line, level]
-            residual = residual + load(left, cell * WIDTH)
-            variance = variance + load(table, at + cell * span + BLOCK)
+            place = lines[line, level] * WIDTH
+            residual, variance = residual + load(residuals, place), variance + load(variances, place)
         mean = residual / variance
         for level in range(lines.shape[1]):
-            cell = lines[line, level]
-            weight = load(table, at + cell * span + BLOCK)
-            store(left, cell * WIDTH, load(left, cell * WIDTH) - mean * weight)
+            place = lines[line, level] * WIDTH
+            store(residuals, place, load(residuals, place) - mean * load(variances, place))
 
 
 @inline
-def _score_bound(table: Array, at: int, span: int, left: Array) -> Lanes:
+def _score_bound(residuals: Array, variances: Array) -> Lanes:
     total = floats(0)
-    for cell in range(len(table)):
-        residual = load(left, cell * WIDTH)
-        total = total + residual * residual / (load(table, at + cell * span + BLOCK) + _TINY)
+    for place in range(0, residuals.size, WIDTH):
+        residual = load(residuals, place)
+        total = total + residual * residual / (load(variances, place) + _TINY)
     return total
 
 
@@ -85,21 +84,23 @@ def mark_possible(
     the statistic needed on all degrees of freedom, the most that one empty cell lowers it, and
     the statistic needed on one degree.
     """
-    span = table.shape[1] * BLOCK
+    span, fit, variances = table.shape[1] * BLOCK, scratch[0], scratch[1]
     for vector in range(lanes[0] // WIDTH, (lanes[1] + WIDTH - 1) // WIDTH):
         at, occupied = vector * WIDTH, floats(0)
         for cell in range(len(table)):
             a, b = load(table, at + cell * span), load(table, at + cell * span + BLOCK)
-            occupied = occupied + lesser(b * 1e30 if scores else a + b, floats(1))
-            store(scratch, cell * WIDTH, a if scores else floats(1))
+            filled = lesser(b * 1e30 if scores else a + b, floats(1))
+            occupied = occupied + filled
+            store(fit, cell * WIDTH, a if scores else floats(1))
+            store(variances, cell * WIDTH, b + filled * VARIANCE_CUSHION)
         needed = greater(critical[0] - (len(table) - occupied) * critical[1], floats(critical[2]))
         for _ in range(_ROUNDS):
             if not wanted[vector]:
                 break
             if scores:
-                _adjust_means(table, at, span, lines, scratch)
-                bound = _score_bound(table, at, span, scratch)
+                _adjust_means(lines, fit, variances)
+                bound = _score_bound(fit, variances)
             else:
-                _adjust_odds(table, at, span, lines, scratch)
-                bound = _deviance_bound(table, at, span, scratch)
+                _adjust_odds(table, at, span, lines, fit)
+                bound = _deviance_bound(table, at, span, fit)
             wanted[vector] &= not_below(bound * _RELATIVE_MARGIN + _ABSOLUTE_MARGIN, needed)

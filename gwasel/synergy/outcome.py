@@ -8,7 +8,6 @@ import numpy as np
 from gwasel.core.arrays import Array
 
 STRATA = 8
-_LEAST_RISK = 1e-3  # a cell of near-certain samples must not outscore real signals
 
 
 class Layers(NamedTuple):
@@ -45,13 +44,16 @@ class Outcome:
             return Outcome(cases, np.zeros(len(cases), int), None)
         strata = stratify(risks)
         means = np.bincount(strata, risks) / np.bincount(strata)
-        return Outcome(cases, strata, means.clip(_LEAST_RISK, 1 - _LEAST_RISK) if scores else None)
+        return Outcome(cases, strata, means if scores else None)
 
     def _observed(self) -> tuple[Array, Array]:
         if self.risks is None:
             return self.cases, np.array([[0.0, 1.0, 1.0], [1.0, 0.0, 1.0]])
         kinds, risks = 2 * self.strata + self.cases, np.repeat(self.risks, 2)
-        weights = np.column_stack([np.arange(len(risks)) % 2 - risks, risks * (1 - risks)])
+        residuals = np.arange(len(risks)) % 2 - risks
+        # Where the adjustment fits a stratum badly, the residuals vary more than it predicts.
+        seen = np.bincount(self.strata, residuals[kinds] ** 2) / np.bincount(self.strata)
+        weights = np.column_stack([residuals, np.maximum(risks * (1 - risks), seen.repeat(2))])
         # On this grid every sum is exact in float32, so no table depends on the order of adding.
         grain = 2.0 ** np.ceil(np.log2(np.abs(weights[kinds]).sum(axis=0).max()) - 23)
         weights = np.round(weights / grain) * grain

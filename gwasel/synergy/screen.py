@@ -95,7 +95,7 @@ def make_room(shape: Layout, layers: Layers, stripe_size: int) -> Room:
         sums=aligned_zeros((prefix_cells, PLANES, channels, BLOCK), np.float32),
         observed=observed,
         permuted=permuted,
-        scratch=aligned_zeros((n_cells, WIDTH), np.float32),
+        scratch=aligned_zeros((2, n_cells, WIDTH), np.float32),
         eligible=np.empty(32, np.int64),
         wanted=np.empty(32, np.int64),
         measures=measure_room(shape, n, BLOCK),

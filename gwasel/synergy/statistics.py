@@ -11,6 +11,10 @@ from gwasel.core.jit import inline, kernel
 from gwasel.synergy.chisquare import neg_log_p
 from gwasel.synergy.layout import Layout
 
+VARIANCE_CUSHION = 0.25
+"""Added to each occupied cell's variance in the score. Without it, one case at a fitted risk of
+0.001 scores 1000 in any set that isolates it, where the likelihood ratio gives 14."""
+
 TEST = np.dtype([("stat", "f8"), ("df", "i8"), ("score", "f8")])
 """A test's result. The score is -log P, and NaN where there is no test."""
 
@@ -59,6 +63,7 @@ def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Arra
         for cell in range(tables.shape[1]):
             residual, variance = np.float64(tables[index, cell, 0]), tables[index, cell, 1]
             if variance > 0:
+                variance += VARIANCE_CUSHION
                 occupied, total = occupied + 1, total + residual * residual / variance
                 for j in range(shape.n_lower):
                     if shape.terms[j, cell]:

@@ -1,0 +1,1 @@
+"""Speed, memory and calibration studies. Run each as `python -m benchmarks.NAME`."""
