@@ -13,7 +13,7 @@ from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
 from gwasel.io.variants import CHROMOSOME_SPAN
-from gwasel.report.summary import as_text
+from gwasel.report.summary import as_text, brief_sets
 from gwasel.synergy.clumps import MOST_SETS, clump
 from gwasel.synergy.refit import Models
 
@@ -137,22 +137,7 @@ class Tabulator:
         })  # fmt: skip
 
     def summary(self) -> str:
-        names = self._leads.column_names
-        members = [name for name in names if name[:-1] in ("CHROM", "ID", "GENE")]
-        wanted = [
-            *members,
-            "SYNERGY",
-            "STAT",
-            "DF",
-            "P",
-            "P_BONFERRONI",
-            *(["P_FWER"] * self._permuted),
-        ]
-        text = (
-            as_text("Best set of each clump", self._leads.select(wanted)[:10]) + "\n"
-            if self.reported
-            else ""
-        )
+        text = as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" if self.reported else ""
         return (
             text
             + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of those pass Bonferroni's 0.05."

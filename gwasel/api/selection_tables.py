@@ -13,7 +13,7 @@ from gwasel.io.cells import texts
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
-from gwasel.report.summary import as_text, shown
+from gwasel.report.summary import as_text, leading_variants, shown
 from gwasel.selection.credible import CredibleSet
 from gwasel.selection.draws import Draws
 from gwasel.selection.posterior import Posterior
@@ -184,10 +184,7 @@ def annotations(used: Annotations, cohort: Cohort) -> Iterator[pa.Table]:
 
 
 def summary(variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str:
-    top = variants.take(np.argsort(-variants["PIP"].to_numpy(), kind="stable")[:10])
-    text = as_text(
-        "Top variants", top.select(["ID", "CHROM", "POS", "A1", "PIP", "LOG10_BF", "BETA", "CS"])
-    )
+    text = as_text("Top variants", leading_variants(variants, 10))
     if len(alpha) > 1:
         strongest = np.argsort(
             -np.abs(alpha["MEAN"].to_numpy() / alpha["SD"].to_numpy().clip(1e-9)), kind="stable"

@@ -1,5 +1,6 @@
 """Runs a command for a person: messages and progress on standard error, and an exit status."""
 
+import gc
 import logging
 import os
 import sys
@@ -72,10 +73,13 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
     log.addHandler(terminal)
     try:
         with on_stop(_interrupt):
+            gc.disable()  # imports make many objects and no garbage
             _start_libraries()
             from gwasel.api.commands import execute, parse
             from gwasel.api.session import Frontend
 
+            gc.freeze()
+            gc.enable()
             options = parse(kind, values, {"out": DEFAULT_OUT} if "out" in kind.declared() else {})
             terminal.setLevel(logging.WARNING if getattr(options, "quiet", False) else logging.INFO)
             result = execute(options, Frontend(terminal, keeps_tables=False))
@@ -95,3 +99,4 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
         return FAULT
     finally:
         log.removeHandler(terminal)
+        gc.freeze()  # spares the exit a last collection

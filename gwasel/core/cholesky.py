@@ -68,6 +68,9 @@ def half_log_determinant(factor: Array, size: int) -> float:
 @summing_kernel
 def inverse_diagonal(factor: Array, size: int, index: int, scratch: Array) -> float:
     """One diagonal entry of M⁻¹."""
-    for i in range(size):
-        scratch[i] = i == index
-    return whiten(factor, size, scratch)
+    length, tail = 0.0, scratch[index:]
+    for i in range(index, size):
+        left = _reduce(1.0 * (i == index), factor[i][index:], tail, i - index)
+        scratch[i] = left / factor[i, i] if factor[i, i] > 0 else 0.0
+        length += scratch[i] * scratch[i]
+    return length

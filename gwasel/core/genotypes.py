@@ -7,7 +7,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, Reader, batches
 from gwasel.core.elementary import popcount
-from gwasel.core.jit import kernel
+from gwasel.core.jit import as_int, kernel
 from gwasel.core.job import Workers
 
 MISSING = 3
@@ -62,7 +62,7 @@ def _keep_samples(rows: Array, kept: Array, squeeze: Array, out: Array) -> None:
         row, target = rows[variant], out[variant]
         pending, bits, written = 0, 0, 0
         for i in range(len(kept)):
-            pending |= np.int64(squeeze[kept[i], row[i]]) << bits
+            pending |= as_int(squeeze[kept[i], row[i]]) << bits
             bits += 2 * popcount(np.uint64(kept[i]))
             if bits >= 32:
                 target[written] = pending & 0xFFFFFFFF

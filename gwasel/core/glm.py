@@ -10,7 +10,7 @@ from gwasel.core.elementary import exp_negative, log1p_unit
 from gwasel.core.jit import inline, kernel, summing_kernel
 
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
-_TOLERANCE = 1e-7  # on the Newton decrement: twice the objective left to gain
+_TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
 _MAX_STEPS = 200
 
 
@@ -152,15 +152,16 @@ def _newton_step(work: Regression, columns: int) -> float:
 
 
 @kernel
-def fit(work: Regression, rows: int, columns: int, need_curvature: bool) -> tuple[float, int]:
+def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
     """Maximise the penalised log likelihood; return it and the design's rank.
 
     Under separation the value is the supremum. `factor` belongs to the mode only if
     `need_curvature`: the curvature is the costly part, and is reused while steps shrink fast.
+    If `primed`, it holds a guess at the curvature already, and the rank is taken to be full.
     """
     value = _evaluate(work, rows, columns)
-    rank = factorise_curvature(work, rows, columns)
-    previous, stale = 0.0, False
+    rank = columns if primed else factorise_curvature(work, rows, columns)
+    previous, stale = 1.0, primed
     for _ in range(_MAX_STEPS):
         decrement = _newton_step(work, columns)
         if stale and (need_curvature if decrement < _TOLERANCE else decrement > 0.05 * previous):
@@ -189,7 +190,7 @@ def fitted(design: Array, response: Array, precision: Array, gaussian: bool = Fa
     columns, rows = design.shape
     work = regression(rows, columns, gaussian)
     work.design[:, :rows], work.response[:rows], work.precision[:] = design, response, precision
-    fit(work, rows, columns, True)
+    fit(work, rows, columns, True, False)
     return work._replace(
         predictor=work.predictor[:rows], residual=work.residual[:rows], weights=work.weights[:rows]
     )

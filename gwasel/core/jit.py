@@ -17,11 +17,17 @@ from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
+import numpy as np
 from filelock import FileLock
 from numba.core import config
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels. They widen a value, and keep numba from compiling a callee once for each constant.
+as_int = cast(Callable[[Any], int], np.int64)
+as_float = cast(Callable[[Any], float], np.float64)
+as_bool = cast(Callable[[Any], bool], np.bool_)
 
 log = logging.getLogger(__name__)
 

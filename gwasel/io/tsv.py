@@ -1,5 +1,6 @@
 """Result tables as text."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +12,7 @@ from pyarrow import csv
 
 from gwasel.io.cells import joined, texts
 
+_TEXT_COLUMNS = r"(CHROM|ID|GENE)\d?|A[12]|ANNOT|BEST_PARTNER|EFFECT_ALLELE|LEAD|LEVELS|REGION|VARIANTS"
 _DIGITS = 7
 _ROWS_AT_ONCE = 1 << 16
 _FORMULA = r'^([=+@"\']|-.)'
@@ -91,13 +93,11 @@ def as_typed(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(column, "^'", "")
 
 
-def read_tsv(path: Path, text_columns: Iterable[str], most_rows: int | None = None) -> pa.Table:
-    """One of gwasel's own tables. Every column but the named ones is read as numbers."""
+def read_tsv(path: Path, most_rows: int | None = None) -> pa.Table:
+    """One of gwasel's own tables, with every number as a float."""
     with open(path, encoding="utf-8") as file:
         names = file.readline().rstrip("\n").split("\t")
-    text = {
-        name for name in names if name.rstrip("1234") in set(text_columns) or name in text_columns
-    }
+    text = {name for name in names if re.fullmatch(_TEXT_COLUMNS, name)}
     types = {name: pa.large_string() if name in text else pa.float64() for name in names}
     reader = csv.open_csv(
         path, csv.ReadOptions(use_threads=False, block_size=1 << 23), csv.ParseOptions(delimiter="\t", quote_char=False),

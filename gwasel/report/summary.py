@@ -3,25 +3,31 @@
 from io import StringIO
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+_SET_COLUMNS = ("CHROM", "ID", "GENE", "SYNERGY", "STAT", "DF", "P", "P_BONFERRONI", "P_FWER")
+
+
+def leading_variants(variants: pa.Table, count: int) -> pa.Table:
+    top = variants.take(np.argsort(-variants["PIP"].to_numpy(), kind="stable")[:count])
+    return top.select(["ID", "CHROM", "POS", "A1", "PIP", "LOG10_BF", "BETA", "CS"])
+
+
+def brief_sets(sets: pa.Table) -> pa.Table:
+    return sets.select([name for name in sets.column_names if name.rstrip("1234") in _SET_COLUMNS])
+
 
 def shown(value: Any) -> str:
     if value is None or value != value:
         return "NA"
-    if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if 1e4 <= abs(value) < 1e9
-            else f"{value:.4g}"
-            if abs(value) >= 1
-            else f"{value:.3g}"
-        )
-    return f"{value:,}" if isinstance(value, int) and value > 9999 else str(value)
+    if isinstance(value, float) and not (value % 1 == 0 and abs(value) < 1e15):
+        return f"{value:.4g}" if abs(value) >= 1 else f"{value:.3g}"
+    return f"{value:,.0f}" if isinstance(value, int | float) else str(value)
 
 
 def as_text(title: str, table: pa.Table) -> str:

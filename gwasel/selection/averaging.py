@@ -17,7 +17,7 @@ from gwasel.selection.target import Fit, Target
 from gwasel.selection.twins import Twins
 from gwasel.selection.warmup import Tuning
 
-_FEWEST, _MOST = 16, 128
+_FEWEST, _MOST = 12, 128
 
 
 def pick(draws: Draws, count: int) -> tuple[Array, Array]:
@@ -138,15 +138,11 @@ def _refine(
 
 
 def _draws_to_use(tuning: Tuning, draws: Draws) -> int:
-    """As many as cost a third of the sampling."""
-    target = tuning.runner.target
-    exact = (tuning.runner.focus.importance > 3e-4).sum() * target.fit_cost(
-        draws.heads["size"].mean()
-    )
-    each = 1e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
-    budget = max(
-        min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 3, 2e8
-    )
+    """As many as cost a sixth of the sampling."""
+    target, size = tuning.runner.target, draws.heads["size"].mean()
+    exact = (tuning.runner.focus.importance > 1e-3).sum() * target.fit_cost(size) / 2
+    each = 2e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
+    budget = max(min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8)
     return int(np.clip(budget / each, _FEWEST, _MOST))
 
 

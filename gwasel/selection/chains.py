@@ -42,15 +42,10 @@ class Chains:
         self._target, self._prior = tuning.runner.target, tuning.runner.prior
         n_sparse = self._prior.n_coefficients - self._prior.n_dense
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
-        cost, has_pool = tuning.pace.iteration_cost, tuning.runner.focus.has_pool
-        if schedule.sampler == "informed":
-            self._round = int(
-                np.clip(5e6 / cost, 24, 96) if has_pool else np.clip(3e7 / cost, 16, 512)
-            )
-        else:
-            self._round = (
-                256 if has_pool else int(np.clip(5e7 / self._target.fit_cost(8), 64, 4096))
-            )
+        self._round = tuning.pace.round_length
+        if schedule.sampler == "single-flip":
+            at_most = 256 if tuning.runner.focus.has_pool else 4096
+            self._round = int(np.clip(5e7 / self._target.fit_cost(8), 64, at_most))
 
     def plan(self) -> list[State]:
         schedule, prior = self._schedule, self._prior

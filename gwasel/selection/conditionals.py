@@ -12,7 +12,7 @@ from scipy.special import log_expit
 
 from gwasel.core.arrays import Array, log_sum, log_sum_by
 from gwasel.core.jit import kernel
-from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, remember
+from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_evidence_near, remember
 from gwasel.selection.focus import slots_of
 from gwasel.selection.moves import add, copy, drop
 from gwasel.selection.quadratic import Expansion, Linear, Quadratic, change, linear, rebuild
@@ -36,6 +36,7 @@ def _weigh(
     exact = log_evidence(model, scale, terms, fitter)
     remember(model, fitter)
     approximate = rebuild(model, scale, terms, quadratic, linears[0])
+    last_dropped = -1
     for index in range(len(moves)):
         move = moves[index]
         position, slot = move["position"], move["slot"]
@@ -58,9 +59,14 @@ def _weigh(
             beta, variance = score / information, 1 / information
         move["beta"], move["variance"] = beta * unit, variance * unit * unit
         if slot < 0 or gain + move["log_ratio"] > EXACT_ABOVE:
-            if slot >= 0 and position < 0:
+            for member in range(0 if terms.indices.shape[1] else len(model)):
+                shift = linears[0].solved[member] * beta if position < 0 else 0.0
+                fitter.guesses[model[member]] = (linears[0].coefficients[member] - shift) * unit
+            if slot >= 0:
                 fitter.guesses[slot] = move["beta"]
-            gain = log_evidence(trial[:size], scale, terms, fitter) - exact
+            hint = 1 / variance if slot >= 0 and position == last_dropped else 0.0
+            gain = log_evidence_near(trial[:size], scale, hint, terms, fitter) - exact
+            last_dropped = position
             if slot >= 0:
                 move["beta"], move["variance"] = effect(size - 1, fitter)
         move["log_ratio"] += gain

@@ -11,7 +11,7 @@ from gwasel.selection.target import Target
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
-_BATCHES = 48  # over all chains
+_BATCHES = 64  # over all chains
 _CROWDED = 0.9  # a model this near to --max-size feels it
 
 

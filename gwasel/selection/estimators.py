@@ -117,7 +117,7 @@ def estimate(
     visits, region_visits = _count(incidence, draws), _count((incidence @ regions).sign(), draws)
     occupied = _count(sparse.csr_array((draws.heads["size"] > 0)[:, None].astype(float)), draws)
     places, weights = pick(
-        draws, int(np.clip(2e7 // (len(prior.sizes) + prior.n_coefficients), 32, 2000))
+        draws, int(np.clip(4e6 // (len(prior.sizes) + prior.n_coefficients), 32, 2000))
     )
     prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)
     empty_prior, (firsts, kinds) = prior_of_empty(prior), models.distinct()

@@ -3,12 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import half_log_determinant, inverse_diagonal
 from gwasel.core.glm import Regression, fit
-from gwasel.core.jit import inline, kernel, view
+from gwasel.core.jit import as_float, as_int, inline, kernel, view
 
 _LARGEST_START = 3.0
 
@@ -79,8 +77,11 @@ def _lay_out(model: Array, terms: Terms, fitter: Fitter) -> int:
 
 
 @kernel
-def log_evidence(model: Array, scale: int, terms: Terms, fitter: Fitter) -> float:
-    """log p(y | model, s), up to a constant. The fit stays in `fitter`."""
+def log_evidence_near(model: Array, scale: int, information: float, terms: Terms, fitter: Fitter) -> float:
+    """`log_evidence`, made quicker if the last fit began with all of this model but its last term.
+
+    `information` is then a guess at that term's, and otherwise 0.
+    """
     work, fixed, n = fitter.work, len(fitter.start), fitter.n_samples
     k, sd = _lay_out(model, terms, fitter), fitter.scales[scale]
     separated = False
@@ -89,7 +90,10 @@ def log_evidence(model: Array, scale: int, terms: Terms, fitter: Fitter) -> floa
         separated |= fitter.aic and abs(work.coefficients[column]) > _LARGEST_START
     for column in range(fixed + k if separated else fixed):
         work.coefficients[column] = fitter.start[column] if column < fixed else 0.0
-    value, _ = fit(work, n, fixed + k, not fitter.aic)
+    primed = information > 0 and not (fitter.aic or work.gaussian or terms.indices.shape[1] > 0)
+    for column in range(fixed + k if primed else 0):
+        work.factor[fixed + k - 1, column] = math.sqrt(information) * (column == fixed + k - 1)
+    value, _ = fit(work, n, fixed + k, not fitter.aic, primed)
     fitter.summary[0], fitter.summary[1] = k, 1.0
     if work.gaussian:
         squares = max(-2 * value, 1e-12 * n)
@@ -98,6 +102,12 @@ def log_evidence(model: Array, scale: int, terms: Terms, fitter: Fitter) -> floa
     if fitter.aic:
         return value - k
     return value - k * math.log(sd) - half_log_determinant(work.factor, fixed + k)
+
+
+@kernel
+def log_evidence(model: Array, scale: int, terms: Terms, fitter: Fitter) -> float:
+    """log p(y | model, s), up to a constant. The fit stays in `fitter`."""
+    return log_evidence_near(model, scale, as_float(0), terms, fitter)
 
 
 @inline
@@ -127,7 +137,7 @@ def fit_models(
     for index in range(len(evidences)):
         model = slots[starts[index] : starts[index + 1]]
         for scale in range(len(fitter.scales)):
-            evidences[index, scale] = log_evidence(model, np.int64(scale), terms, fitter)
+            evidences[index, scale] = log_evidence(model, as_int(scale), terms, fitter)
             remember(model, fitter)
             for position in range(len(model)):
                 out = effects[starts[index] + position, scale]

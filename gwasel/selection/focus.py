@@ -13,9 +13,9 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.selection.target import Target
 
-_POOL = 256
+_SMALLEST_POOL, _LARGEST_POOL = 64, 384
 _HOT_VALUES, _FEWEST_HOT, _MOST_HOT = 1 << 24, 384, 2048
-_LEAST_HOT, _ALWAYS_HOT = 1e-3, 0.02
+_LEAST_HOT, _ALWAYS_HOT = 2e-3, 0.02
 _SWAP_R2, _CLUSTER_R2 = 0.08, 0.25
 
 
@@ -33,6 +33,7 @@ class Focus:
     r2: Array  # among the hot terms
     neighbours: Array
     rates: Array  # cumulative over terms; one joins the pool with chance 1 - exp(-rate)
+    cold_share: float  # of a typical model
 
     @property
     def has_pool(self) -> bool:
@@ -92,7 +93,8 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
     neighbours = np.where(r2 >= _SWAP_R2, r2, 0) * (importance[hot].astype(np.float32) + 0.004)
     np.fill_diagonal(neighbours, 0)
 
-    rates = np.zeros(len(importance))
+    rates, cold_share = np.zeros(len(importance)), 1 - importance[hot].sum() / importance.sum()
+    pool = np.clip(2 * _LARGEST_POOL * cold_share, _SMALLEST_POOL, _LARGEST_POOL)
     if len(hot) < len(importance):
         for share, weights in (
             (0.7, importance.copy()),
@@ -100,6 +102,6 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
             (0.05, rates + 1),
         ):
             weights[hot] = 0
-            rates += share * _POOL * weights / weights.sum()
+            rates += share * pool * weights / weights.sum()
     hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
-    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum())
+    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share)

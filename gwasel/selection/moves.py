@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import exp_negative
-from gwasel.core.jit import inline, kernel
+from gwasel.core.jit import as_float, inline, kernel
 from gwasel.selection.probit import Probit, log_prior_odds
 
 FLIP, SWAP, SPLIT, SCALE = range(4)
@@ -61,7 +61,7 @@ def _draw(cumulative: Array, uniform: float) -> int:
 
 @inline
 def _chance(cumulative: Array, slot: int) -> float:
-    below = np.float64(cumulative[slot - 1]) if slot else 0.0
+    below = as_float(cumulative[slot - 1]) if slot else 0.0
     return (cumulative[slot] - below) / max(cumulative[len(cumulative) - 1], 1e-30)
 
 

@@ -93,7 +93,7 @@ def prior_of_empty(prior: Prior) -> float:
             coefficients, weights = coefficients[weights > 1e-5], weights[weights > 1e-5]
     else:
         count = (
-            int(np.clip(1e7 // (len(prior.sizes) + prior.n_coefficients), 64, 20_000))
+            int(np.clip(3e6 // (len(prior.sizes) + prior.n_coefficients), 64, 20_000))
             if prior.n_coefficients
             else 1
         )

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from scipy.special import log_ndtr
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.jit import as_float, inline, kernel, summing_kernel
 
 _REACH, _KNOTS_PER_UNIT = 10.0, 64
 
@@ -70,7 +70,7 @@ def _log_empty(probit: Probit, effect: Array, step: float) -> float:
 @inline
 def log_empty(probit: Probit) -> float:
     """The log prior of the empty model."""
-    return _log_empty(probit, probit.sizes, np.float64(0))
+    return _log_empty(probit, probit.sizes, as_float(0))
 
 
 @inline

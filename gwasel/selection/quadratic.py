@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.jit import as_float, inline, kernel, summing_kernel
+from gwasel.core.lanes import WIDTH, doubles, load, store
 from gwasel.selection.evidence import Terms, column_of, find
 from gwasel.selection.target import Target
 
@@ -41,8 +42,9 @@ class Linear(NamedTuple):
 
 
 def linear(room: int) -> Linear:
-    coefficients, cross, solved = np.zeros((3, room + 1))
-    inverse, sums = np.zeros((2, room + 1, room + 1))
+    padded = (room // WIDTH + 3) * WIDTH  # rows are worked on in whole vectors
+    coefficients, cross, solved = aligned_zeros((3, padded), np.float64)
+    inverse, sums = aligned_zeros((room + 1, padded), np.float64), np.zeros((room + 1, room + 1))
     return Linear(inverse, coefficients, cross, solved, np.zeros(room + 1, np.int64), sums)
 
 
@@ -86,35 +88,35 @@ class Expansion:
 
 
 @summing_kernel
-def _compute_product(low: int, high: int, terms: Terms, quadratic: Quadratic) -> np.float32:
-    x, y, total = column_of(terms, low), column_of(terms, high), 0.0
+def _weighted_dot(x: Array, y: Array, weights: Array) -> float:
+    total = 0.0
     for start in range(0, len(x), 4096):
-        a, b, w = (
-            x[start : start + 4096],
-            y[start : start + 4096],
-            quadratic.weights[start : start + 4096],
-        )
+        a, b, w = x[start : start + 4096], y[start : start + 4096], weights[start : start + 4096]
         part = np.float32(0)
         for i in range(len(a)):
             part += a[i] * b[i] * w[i]
-        total += part
-    for k in range(quadratic.projections.shape[1]):
-        total -= quadratic.projections[low, k] * quadratic.projections[high, k]
-    return np.float32(total)
+        total += as_float(part)
+    return total
 
 
 @inline
 def _product(member: int, other: int, terms: Terms, quadratic: Quadratic) -> float:
     """Chains may fill a shared entry at once: they write the same value."""
     n_shared, low, high = len(terms.shared), min(member, other), max(member, other)
-    gram = quadratic.shared_gram if high < n_shared else quadratic.own_gram
-    row, column = (member, other) if high < n_shared else (high - n_shared, low)
-    value = gram[np.uint64(row), np.uint64(column)]
-    if value != value:
-        value = gram[row, column] = _compute_product(low, high, terms, quadratic)
-        if high < n_shared:
-            gram[column, row] = value
-    return np.float64(value)
+    if high < n_shared:
+        value = quadratic.shared_gram[np.uint64(member), np.uint64(other)]
+    else:
+        value = quadratic.own_gram[np.uint64(high - n_shared), np.uint64(low)]
+    if value == value:
+        return as_float(value)
+    total = _weighted_dot(column_of(terms, low), column_of(terms, high), quadratic.weights)
+    for k in range(quadratic.projections.shape[1]):
+        total -= quadratic.projections[low, k] * quadratic.projections[high, k]
+    if high < n_shared:
+        quadratic.shared_gram[low, high] = quadratic.shared_gram[high, low] = total
+    else:
+        quadratic.own_gram[high - n_shared, low] = total
+    return as_float(np.float32(total))
 
 
 @inline
@@ -125,54 +127,58 @@ def gain(score: float, information: float, ridge: float, aic: bool) -> float:
 
 
 @inline
-def _project(
-    k: int, score: float, square: float, ridge: float, model: Linear
-) -> tuple[float, float]:
+def _project(k: int, score: float, square: float, ridge: float, model: Linear) -> tuple[float, float]:
     """A candidate's score and information given the model, from `model.cross`."""
-    solved = model.solved
-    for i in range(k):
-        solved[i] = 0.0
-    for j in range(k):
-        row, weight = model.inverse[j], model.cross[j]
-        for i in range(k):
-            solved[i] += weight * row[i]
+    stride = model.inverse.shape[1]
+    for at in range(0, k, WIDTH):
+        total = doubles(0)
+        for j in range(k):
+            total = total + load(model.inverse, j * stride + at) * model.cross[j]
+        store(model.solved, at, total)
     for i in range(k):
         score -= model.cross[i] * model.coefficients[i]
-        square -= model.cross[i] * solved[i]
+        square -= model.cross[i] * model.solved[i]
     return score, max(square, 0.0) + ridge
 
 
-@kernel
+@inline
+def _add_outer(k: int, weight: float, coefficient: float, model: Linear) -> None:
+    """Add weight · solved solved' to the inverse, and coefficient · solved to the coefficients."""
+    stride, inverse, solved = model.inverse.shape[1], model.inverse, model.solved
+    store(solved, k, doubles(0))
+    for at in range(0, k, WIDTH):
+        part = load(solved, at)
+        store(model.coefficients, at, load(model.coefficients, at) + part * coefficient)
+        part = part * weight
+        for j in range(k):
+            store(inverse, j * stride + at, load(inverse, j * stride + at) + part * solved[j])
+
+
+@inline
 def _append(k: int, score: float, information: float, model: Linear) -> None:
-    coefficient, solved = score / information, model.solved
+    variance = 1 / information
+    _add_outer(k, variance, -score * variance, model)
     for j in range(k):
-        row, weight = model.inverse[j], solved[j] / information
-        for i in range(k):
-            row[i] += weight * solved[i]
-        row[k] = model.inverse[k, j] = -weight
-        model.coefficients[j] -= solved[j] * coefficient
-    model.inverse[k, k], model.coefficients[k] = 1 / information, coefficient
+        model.inverse[j, k] = model.inverse[k, j] = -model.solved[j] * variance
+    model.inverse[k, k], model.coefficients[k] = variance, score * variance
 
 
-@kernel
+@inline
 def _remove(k: int, position: int, model: Linear) -> None:
     """Drop a column, and move the last one into its place."""
-    inverse, gone, last = model.inverse, model.solved, k - 1
-    for i in range(k):
-        gone[i] = inverse[position, i]
-    coefficient = model.coefficients[position]
+    inverse, last = model.inverse, k - 1
+    for at in range(0, k, WIDTH):
+        store(model.solved, at, load(inverse[position], at))
+    precision = 1 / inverse[position, position]
+    _add_outer(k, -precision, -model.coefficients[position] * precision, model)
     for j in range(k):
-        row, weight = inverse[j], gone[j] / gone[position]
-        for i in range(k):
-            row[i] -= weight * gone[i]
-        row[position] = row[last]
-        model.coefficients[j] -= weight * coefficient
-    for i in range(k):
-        inverse[position, i] = inverse[last, i]
+        inverse[j, position] = inverse[j, last]
+    for at in range(0, k, WIDTH):
+        store(inverse[position], at, load(inverse[last], at))
     model.coefficients[position] = model.coefficients[last]
 
 
-@kernel
+@inline
 def _candidate(
     members: Array, slot: int, ridge: float, terms: Terms, quadratic: Quadratic, model: Linear
 ) -> tuple[float, float]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel, view
+from gwasel.core.jit import as_int, inline, kernel, view
 from gwasel.selection import probit as coefficients
 from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
 from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
@@ -83,7 +83,7 @@ def _try(move: Move, terms: Terms, fitter: Fitter, at: Position, rng: Generator)
 
 @inline
 def _current(at: Position) -> tuple[Array, int]:
-    return at.model[: at.head[0]["size"]], np.int64(at.head[0]["scale"])
+    return at.model[: at.head[0]["size"]], as_int(at.head[0]["scale"])
 
 
 @inline
@@ -177,7 +177,7 @@ def run_informed(
     model that the approximation badly underrates.
     """
     _begin(terms, fitter, at)
-    head, filled = at.head[0], (np.int64(0), np.int64(0))
+    head, filled = at.head[0], (as_int(0), as_int(0))
     head["empty"] = coefficients.log_empty(probit)
     for iteration in range(len(lengths)):
         if iteration == 0 or sweeps[iteration - 1]:
@@ -202,7 +202,7 @@ def run_single_flip(
 ) -> None:  # fmt: skip
     """The paper's iteration: flip the given slot, then draw the coefficients through latent values."""
     _begin(terms, fitter, at)
-    filled, n_scales = (np.int64(0), np.int64(0)), len(fitter.scales)
+    filled, n_scales = (as_int(0), as_int(0)), len(fitter.scales)
     for iteration in range(len(flips)):
         (model, scale), slot = _current(at), flips[iteration]
         odds = log_prior_odds(probit.predictor[groups[slot]]) + offset

@@ -26,9 +26,11 @@ class Pace:
     """How an iteration divides its effort, from costs that depend on the data alone."""
 
     length: int  # of a full walk
+    wary: bool  # whether the approximation proved poor
     sweeps: float  # of the coefficients, for each iteration
     mix: Array
     iteration_cost: float
+    round_length: int
 
     def sweeps_at(self, iterations: Array) -> Array:
         return (
@@ -37,21 +39,24 @@ class Pace:
 
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = np.array([self.length, max(self.length // 6, 2), 0])
-        return choices[np.searchsorted([0.8, 0.92], rng.random(count))]
+        return choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
 
 
-def _pace(target: Target, size: float, length: int | None = None) -> Pace:
-    step_cost = 60 + size**2 / (0.3 if target.indices is not None else 6)
+def _pace(runner: Runner, size: float, shortening: int = 1) -> Pace:
+    """Costs are rough nanoseconds."""
+    target, focus = runner.target, runner.focus
+    step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
+    step_cost += 0.05 * target.n_samples * focus.cold_share * size
     fit_cost = target.fit_cost(size)
-    length = length or int(np.clip(fit_cost / step_cost, 8 * (size + 4), 40 * (size + 4)))
+    length = max(int(np.clip(fit_cost / step_cost, 6 * (size + 8), 30 * (size + 4))) // shortening, 4)
     cost = fit_cost + length * step_cost
-    rare = min(0.03, 1 / (4 * size + 8))  # such a move costs as much as k / 2 others
-    scale = rare * (len(target.scales) > 1)
-    mix = np.array([0.55, 1 - rare - scale, 1 - scale, 1])
-    sweeps = (
-        min(cost / max(target.prior.sweep_cost, 1.0), 3.0) if target.prior.n_coefficients else 0.0
-    )
-    return Pace(length, sweeps, mix, cost * (1 + (sweeps > 0)))
+    rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
+    scale = 1.5 * rare * (len(target.scales) > 1)
+    mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
+    sweeps = min(0.4 * cost / target.prior.sweep_cost, 3.0) if target.prior.n_coefficients else 0.0
+    pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
+    between_pools = np.clip(5 * pool_cost / cost, 12, 96) if focus.has_pool else np.clip(3e7 / cost, 16, 512)
+    return Pace(length, shortening > 1, sweeps, mix, 1.4 * cost, int(between_pools))
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ def _explore(
     """Rounds that each expand afresh about where they start, and so can travel far."""
     done = []
     for _ in range(rounds):
-        pace = _pace(runner.target, len(point.model))
+        pace = _pace(runner, len(point.model))
         lengths = np.maximum(pace.length >> (np.arange(_PILOT_ROUND) % 8), 1) * (
             np.arange(_PILOT_ROUND) % 8 < 7
         )
@@ -168,17 +173,16 @@ def _disperse(
     return list(workers.map(search, range(chains), "Finding starting points"))
 
 
-def _best_length(
-    runner: Runner, expansion: Expansion, pace: Pace, starts: list[Point], rng: Generator
-) -> int:
-    """Long walks go further but are refused more often where the approximation is poor."""
-    choices = np.maximum(pace.length >> np.array([0, 2, 4]), 4)
-    lengths, accepted = np.tile(choices, 12), np.zeros(len(choices))
-    sweeps, wanted = pace.sweeps_at(np.arange(len(lengths))), np.zeros(len(lengths), bool)
+def _best_pace(runner: Runner, expansion: Expansion, size: float, starts: list[Point], rng: Generator) -> Pace:
+    """Long walks go further, but are refused more often where the approximation is poor."""
+    paces = [_pace(runner, size, shortening) for shortening in (1, 3, 12)]
+    choices, accepted = np.array([pace.length for pace in paces]), np.zeros(len(paces))
+    lengths = np.tile(choices, 16)
+    sweeps, wanted = paces[0].sweeps_at(np.arange(len(lengths))), np.zeros(len(lengths), bool)
     for start in starts[:4]:
-        done = runner.informed(start, expansion, lengths, sweeps, wanted, pace.mix, rng)
+        done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-    return int(choices[np.argmax((accepted + 0.1) * np.sqrt(choices))])
+    return paces[np.argmax((accepted + 0.1) * choices**0.3)]
 
 
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
@@ -224,6 +228,5 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
     )
     expansion = _expand(runner, [done.end for done in recent[:24]])
-    size = float(np.mean([done.heads["size"].mean() for done in recent]))
-    length = _best_length(runner, expansion, _pace(target, size), starts, rng)
-    return Tuning(runner, expansion, _pace(target, size, length), starts)
+    size = float(np.median([done.heads["size"].mean() for done in recent]))
+    return Tuning(runner, expansion, _best_pace(runner, expansion, size, starts, rng), starts)

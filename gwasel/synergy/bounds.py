@@ -1,106 +1,152 @@
-"""Upper bounds on a set's statistic, a vector of sets at a time.
+"""Upper bounds on the statistics of a block of sets.
 
 Both statistics are the least misfit of a model with all lower-order terms, so the misfit of any
 one such model is a true bound. A few rounds of adjusting the table's lines, the runs of cells
-along one axis, find a good one.
+along one axis, find a good one. Every routine works on the vectors at the offsets in `live`.
 """
 
-from gwasel.core.arrays import Array
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import inline, kernel
-from gwasel.synergy.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, store
+from gwasel.core.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, reciprocal, store
+from gwasel.synergy.layout import Layout
 from gwasel.synergy.planes import BLOCK
 from gwasel.synergy.statistics import VARIANCE_CUSHION
 
-_ROUNDS = 6
+_ROUNDS = 8
 _TINY = 1e-12
-# Room for float32 rounding, which is some thousand times smaller.
-_RELATIVE_MARGIN, _ABSOLUTE_MARGIN = 1.002, 0.02
+# Room for the reciprocals, which cost a term at most 0.0016 of itself, and for float32 rounding.
+_RELATIVE_MARGIN, _ABSOLUTE_MARGIN = 1.003, 0.02
+
+
+class BoundRoom(NamedTuple):
+    fit: Array  # [cell, set]: the odds, or the residuals left
+    needed: Array  # the statistic that each set must reach
+    live: Array
+
+
+def bound_room(shape: Layout) -> BoundRoom:
+    needed = aligned_zeros((BLOCK,), np.float32)
+    return BoundRoom(aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64))
 
 
 @inline
-def _adjust_odds(table: Array, at: int, span: int, lines: Array, odds: Array) -> None:
-    """Scale each line's odds by its observed over its expected odds."""
-    for line in range(len(lines)):
-        cases = controls = fit_cases = fit_controls = floats(0.01)
-        for level in range(lines.shape[1]):
-            cell = lines[line, level]
-            a, b = load(table, at + cell * span), load(table, at + cell * span + BLOCK)
-            ratio = load(odds, cell * WIDTH)
-            share = (a + b) / (ratio + 1)
-            cases, controls = cases + a, controls + b
-            fit_cases, fit_controls = fit_cases + share * ratio, fit_controls + share
-        factor = cases * fit_controls / (controls * fit_cases)
-        for level in range(lines.shape[1]):
-            place = lines[line, level] * WIDTH
-            store(odds, place, load(odds, place) * factor)
+def _occupied(cell: Array, at: int, scores: bool) -> Lanes:
+    second = load(cell, at + BLOCK)
+    return lesser(second * 1e30 if scores else load(cell, at) + second, floats(1))
 
 
 @inline
-def _deviance_bound(table: Array, at: int, span: int, odds: Array) -> Lanes:
-    """Uses o log(o/e) - o + e <= (o - e)² / (e + min(o, e)), which needs no logarithm."""
-    total = floats(0)
-    for cell in range(len(table)):
-        a, b = load(table, at + cell * span), load(table, at + cell * span + BLOCK)
-        ratio = load(odds, cell * WIDTH)
-        inverse = 1 / (ratio + 1)
-        fit_b = (a + b) * inverse
-        fit_a, gap = fit_b * ratio, (a - b * ratio) * inverse
-        left, right = fit_a + lesser(a, fit_a) + _TINY, fit_b + lesser(b, fit_b) + _TINY
-        total = total + gap * gap * (left + right) / (left * right)
-    return total * 2
+def _variance(cell: Array, at: int) -> Lanes:
+    variance = load(cell, at + BLOCK)
+    return variance + lesser(variance * 1e30, floats(VARIANCE_CUSHION))
 
 
 @inline
-def _adjust_means(lines: Array, residuals: Array, variances: Array) -> None:
-    """Take each line's weighted mean out of the residuals."""
-    for line in range(len(lines)):
-        residual, variance = floats(0), floats(_TINY)
-        for level in range(lines.shape[1]):
-            place = lines[line, level] * WIDTH
-            residual, variance = residual + load(residuals, place), variance + load(variances, place)
-        mean = residual / variance
-        for level in range(lines.shape[1]):
-            place = lines[line, level] * WIDTH
-            store(residuals, place, load(residuals, place) - mean * load(variances, place))
+def _expect(cell: Array, odds: Array, at: int, sums: tuple[Lanes, ...]) -> tuple[Lanes, ...]:
+    """Add a cell's observed and fitted cases and controls."""
+    cases, controls, ratio = load(cell, at), load(cell, at + BLOCK), load(odds, at)
+    fitted = (cases + controls) * reciprocal(ratio + 1)
+    return sums[0] + cases, sums[1] + controls, sums[2] + fitted * ratio, sums[3] + fitted
+
+
+@kernel
+def _adjust_lines(table: Array, lines: Array, scores: bool, fit: Array, live: Array) -> None:
+    """Scale each line's odds by observed over expected, or take its mean out of the residuals."""
+    three = lines.shape[1] == 3
+    for line in lines:
+        a, b, c = table[line[0]], table[line[1]], table[line[-1]]
+        x, y, z = fit[line[0]], fit[line[1]], fit[line[-1]]
+        for at in live[: len(live) * (not scores)]:
+            prior = floats(0.01)
+            sums = _expect(b, y, at, _expect(a, x, at, (prior, prior, prior, prior)))
+            if three:
+                sums = _expect(c, z, at, sums)
+            factor = sums[0] * sums[3] * reciprocal(sums[1] * sums[2])
+            store(x, at, load(x, at) * factor)
+            store(y, at, load(y, at) * factor)
+            if three:
+                store(z, at, load(z, at) * factor)
+        for at in live[: len(live) * scores]:
+            u, v, w = _variance(a, at), _variance(b, at), _variance(c, at) * three
+            mean = (load(x, at) + load(y, at) + load(z, at) * three) * reciprocal(u + v + w + _TINY)
+            store(x, at, load(x, at) - mean * u)
+            store(y, at, load(y, at) - mean * v)
+            store(z, at, load(z, at) - mean * w)
 
 
 @inline
-def _score_bound(residuals: Array, variances: Array) -> Lanes:
-    total = floats(0)
-    for place in range(0, residuals.size, WIDTH):
-        residual = load(residuals, place)
-        total = total + residual * residual / (load(variances, place) + _TINY)
-    return total
+def _misfit(cell: Array, fit: Array, at: int, scores: bool) -> Lanes:
+    value = load(fit, at)
+    if scores:
+        return value * value * reciprocal(_variance(cell, at) + _TINY)
+    # o log(o/e) - o + e <= (o - e)² / (e + min(o, e)), which needs no logarithm.
+    cases, controls, share = load(cell, at), load(cell, at + BLOCK), reciprocal(value + 1)
+    fit_controls, gap = (cases + controls) * share, (cases - controls * value) * share
+    fit_cases = fit_controls * value
+    left = fit_cases + lesser(cases, fit_cases) + _TINY
+    right = fit_controls + lesser(controls, fit_controls) + _TINY
+    return gap * gap * (left + right) * reciprocal(left * right) * 2
+
+
+@kernel
+def _set_needed(table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, live: Array) -> None:
+    """Bound the degrees of freedom lost in two ways. Each empty cell costs at most one; and each
+    complete box between a cell and the first cell holds a contrast that no other box does.
+    """
+    boxes, by_boxes = room.fit, shape.order > 2
+    for at in live:
+        lost = floats(len(table))
+        for cell in range(len(table)):
+            occupied = _occupied(table[cell], at, scores)
+            lost = lost - occupied
+            if by_boxes:
+                store(boxes[cell], at, occupied)
+        store(room.needed, at, lost)
+    for line in shape.lines[: len(shape.lines) * by_boxes]:
+        for cell in line[1:]:
+            base, box = boxes[line[0]], boxes[cell]
+            for at in live:
+                store(box, at, load(box, at) * load(base, at))
+    for at in live:
+        lost = floats(len(shape.corners))
+        for cell in shape.corners[: len(shape.corners) * by_boxes]:
+            lost = lost - load(boxes[cell], at)
+        lost = lesser(lost, load(room.needed, at))
+        store(room.needed, at, greater(critical[0] - lost * critical[1], floats(critical[2])))
 
 
 @kernel
 def mark_possible(
-    table: Array, lanes: tuple[int, int], lines: Array, scores: bool, critical: Array,
-    scratch: Array, wanted: Array,
-) -> None:  # fmt: skip
+    table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, wanted: Array
+) -> None:
     """Clear the bits of `wanted` whose sets cannot reach the critical statistic.
 
     The channels are cases and controls, or residuals and variances if `scores`. `critical` holds
-    the statistic needed on all degrees of freedom, the most that one empty cell lowers it, and
+    the statistic needed on all degrees of freedom, the most that each lost degree lowers it, and
     the statistic needed on one degree.
     """
-    span, fit, variances = table.shape[1] * BLOCK, scratch[0], scratch[1]
-    for vector in range(lanes[0] // WIDTH, (lanes[1] + WIDTH - 1) // WIDTH):
-        at, occupied = vector * WIDTH, floats(0)
-        for cell in range(len(table)):
-            a, b = load(table, at + cell * span), load(table, at + cell * span + BLOCK)
-            filled = lesser(b * 1e30 if scores else a + b, floats(1))
-            occupied = occupied + filled
-            store(fit, cell * WIDTH, a if scores else floats(1))
-            store(variances, cell * WIDTH, b + filled * VARIANCE_CUSHION)
-        needed = greater(critical[0] - (len(table) - occupied) * critical[1], floats(critical[2]))
-        for _ in range(_ROUNDS):
-            if not wanted[vector]:
-                break
-            if scores:
-                _adjust_means(lines, fit, variances)
-                bound = _score_bound(fit, variances)
-            else:
-                _adjust_odds(table, at, span, lines, fit)
-                bound = _deviance_bound(table, at, span, fit)
-            wanted[vector] &= not_below(bound * _RELATIVE_MARGIN + _ABSOLUTE_MARGIN, needed)
+    for number in range(_ROUNDS):
+        count = 0
+        for vector in range(len(wanted)):
+            room.live[count] = vector * WIDTH
+            count += wanted[vector] != 0
+        if not count:
+            break
+        live = room.live[:count]
+        if number == 0:
+            _set_needed(table, shape, scores, critical, room, live)
+            for cell in range(len(table)):
+                counts, fit = table[cell], room.fit[cell]
+                for at in live:
+                    store(fit, at, load(counts, at) if scores else floats(1))
+        _adjust_lines(table, shape.lines, scores, room.fit, live)
+        for at in live:
+            bound = floats(0)
+            for cell in range(len(table)):
+                bound = bound + _misfit(table[cell], room.fit[cell], at, scores)
+            bound = bound * _RELATIVE_MARGIN + _ABSOLUTE_MARGIN
+            wanted[at // WIDTH] &= not_below(bound, load(room.needed, at))

@@ -12,7 +12,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
 from gwasel.core.jit import inline, kernel
-from gwasel.synergy.lanes import WIDTH, Lanes, floats, full_adder, load, store, to_floats, words
+from gwasel.core.lanes import WIDTH, Lanes, floats, full_adder, load, store, to_floats, words
 from gwasel.synergy.planes import BLOCK, PLANES
 
 ROWS_PER_STEP = 16

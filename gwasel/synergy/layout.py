@@ -16,6 +16,7 @@ class Layout(NamedTuple):
     n_levels: int
     levels: Array  # [cell, axis]
     lines: Array  # [line, level] -> cell; the runs of cells along each axis
+    corners: Array  # the cells with no level at 0
     terms: Array  # [term, cell]: the saturated design, lower-order terms first
     n_lower: int
     # The table extended by all its margins, over the variants and the outcome:
@@ -47,6 +48,7 @@ def layout(order: int, n_levels: int) -> Layout:
     lines = [np.moveaxis(cells, axis, -1).reshape(-1, n_levels) for axis in range(order)]
     by_degree = levels[np.argsort((levels > 0).sum(axis=1), kind="stable")][:, None]
     terms = ((by_degree == 0) | (by_degree == levels)).all(axis=2).astype(np.float32)
-    n_lower = len(levels) - (n_levels - 1) ** order
+    corners = np.flatnonzero(levels.all(axis=1))
+    n_lower = len(levels) - len(corners)
     all_lines = np.ascontiguousarray(np.concatenate(lines))
-    return Layout(order, n_levels, levels, all_lines, terms, n_lower, *_margins((*shape, 2)))
+    return Layout(order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2)))

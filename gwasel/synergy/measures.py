@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel
+from gwasel.core.jit import as_float, inline, kernel
 from gwasel.synergy.layout import Layout
 
 MEASURES = ("synergy", "adjusted-synergy", "schneidman", "ignac", "watanabe", "han")
@@ -83,7 +83,7 @@ def _moments(table: Array, channels: tuple[int, int], x: Array, y: Array, out: A
             for channel in range(channels[0], channels[1] if weight else 0):
                 total, counts = out[row], table[cell, channel]
                 for i in range(len(counts)):
-                    total[i] += weight * np.float64(counts[i])
+                    total[i] += weight * as_float(counts[i])
     for i in range(len(n)):
         scale = 1 / max(n[i] * n[i], 1.0)
         xx[i] = (n[i] * xx[i] - sx[i] * sx[i]) * scale

@@ -8,7 +8,7 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros, batches
 from gwasel.core.genotypes import MISSING, Genotypes
 from gwasel.core.jit import kernel
-from gwasel.synergy.lanes import WIDTH
+from gwasel.core.lanes import WIDTH
 
 BLOCK = 32 * WIDTH
 """Variants in one vector of bits. Variant v is bit v // WIDTH of word v % WIDTH."""
@@ -58,7 +58,10 @@ class Factors:
 
 
 class Stripe(NamedTuple):
-    """Consecutive variants, in blocks of bit planes."""
+    """Consecutive variants, in blocks of bit planes.
+
+    The last block is the one that most prefixes meet, so it is full and the first may not be.
+    """
 
     planes: Array  # [block, plane, sample, word], with a last sample of zeros for padding
     used: Array  # [block, plane] -> whether any bit is set
@@ -85,7 +88,7 @@ def _set_bits(levels: Array, scratch: Array, planes: Array) -> None:
 
 def make_stripe(factors: Factors, start: int, stop: int) -> Stripe:
     n = factors.genotypes.n_samples
-    blocks = list(batches(np.arange(start, stop), BLOCK))
+    blocks = list(batches(np.arange(start - (start - stop) % BLOCK, stop).clip(start), BLOCK))
     planes = aligned_zeros((len(blocks), PLANES, n + 1, WIDTH), np.uint32)
     scratch = np.empty((PLANES, WIDTH, n), np.uint32)
     for block, target in zip(blocks, planes, strict=True):

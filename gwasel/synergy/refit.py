@@ -10,7 +10,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, distinct_rows
 from gwasel.core.glm import Regression, fit, fitted, regression
-from gwasel.core.jit import inline, kernel
+from gwasel.core.jit import as_bool, inline, kernel
 from gwasel.synergy.chisquare import excess_deviances
 from gwasel.synergy.counts import assign_cells
 from gwasel.synergy.layout import Layout, layout
@@ -91,7 +91,7 @@ def _fit_terms(
     fixed = len(adjustment.start)
     for column in range(fixed + n_terms - 1):
         work.coefficients[column] = adjustment.start[column] if column < fixed else 0.0
-    return fit(work, rows, fixed + n_terms - 1, np.bool_(need_curvature))
+    return fit(work, rows, fixed + n_terms - 1, as_bool(need_curvature), as_bool(False))
 
 
 @kernel

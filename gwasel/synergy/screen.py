@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
-from gwasel.core.jit import inline, kernel
-from gwasel.synergy.bounds import mark_possible
+from gwasel.core.jit import as_int, inline, kernel
+from gwasel.core.lanes import WIDTH, load, store
+from gwasel.synergy.bounds import BoundRoom, bound_room, mark_possible
 from gwasel.synergy.counts import (
     ROWS_PER_STEP,
     Roster,
@@ -16,7 +17,6 @@ from gwasel.synergy.counts import (
     roster_at,
     tally,
 )
-from gwasel.synergy.lanes import WIDTH, load, store
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
 from gwasel.synergy.outcome import Layers
@@ -59,7 +59,7 @@ class Room(NamedTuple):
     sums: Array
     observed: Array
     permuted: Array
-    scratch: Array
+    bounds: BoundRoom
     eligible: Array
     wanted: Array
     measures: MeasureRoom
@@ -95,7 +95,7 @@ def make_room(shape: Layout, layers: Layers, stripe_size: int) -> Room:
         sums=aligned_zeros((prefix_cells, PLANES, channels, BLOCK), np.float32),
         observed=observed,
         permuted=permuted,
-        scratch=aligned_zeros((2, n_cells, WIDTH), np.float32),
+        bounds=bound_room(shape),
         eligible=np.empty(32, np.int64),
         wanted=np.empty(32, np.int64),
         measures=measure_room(shape, n, BLOCK),
@@ -139,14 +139,12 @@ def _mark_eligible(
 
 @kernel
 def _mark_wanted(
-    table: Array, lanes: tuple[int, int], ranking: int, threshold: Array, shape: Layout, room: Room
+    table: Array, ranking: int, threshold: Array, shape: Layout, room: Room
 ) -> None:
     for vector in range(32):
         room.wanted[vector] = room.eligible[vector]
     if ranking < 0:
-        mark_possible(
-            table, lanes, shape.lines, ranking == SCORE, threshold, room.scratch, room.wanted
-        )
+        mark_possible(table, shape, ranking == SCORE, threshold, room.bounds, room.wanted)
         return
     measure(table, ranking, shape, room.measures)
     for vector in range(32 if threshold[0] > -np.inf else 0):
@@ -194,7 +192,7 @@ def screen(
     n_layers, n_prefixes = len(layers.kinds), len(tile.prefixes)
     at_once = len(room.rosters.rows) // n_layers
     limit = SOFT_LIMIT if n_prefixes > 1 else len(room.found)
-    count, tried = np.int64(0), 0
+    count, tried = as_int(0), 0
     nobody = tile.rows[0][:0]
     _enrol_layers(
         tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room
@@ -208,11 +206,11 @@ def screen(
             )
         for block in range(len(stripe.planes)):
             planes, used = stripe.planes[block], stripe.used[block]
-            origin, has_margins = stripe.start + block * BLOCK, False
+            origin, has_margins = stripe.stop - (len(stripe.planes) - block) * BLOCK, False
             for index in range(first, last):
                 prefix = tile.prefixes[index]
                 after = prefix[-1] + 1 if len(prefix) else 0
-                lanes = (max(after - origin, 0), min(stripe.stop - origin, BLOCK))
+                lanes = (max(after - origin, stripe.start - origin, 0), as_int(BLOCK))
                 if lanes[0] >= lanes[1]:
                     continue
                 for layer in range(n_layers):
@@ -229,7 +227,7 @@ def screen(
                     else:
                         tried += _mark_eligible(prefix, origin, lanes, shape, rules, room)
                     if thresholds[layer, 0] < np.inf:
-                        _mark_wanted(table, lanes, rules.ranking, thresholds[layer], shape, room)
+                        _mark_wanted(table, rules.ranking, thresholds[layer], shape, room)
                         count = _collect(table, (layer, index, origin), count, limit, room)
                         if count < 0:
                             return -1, 0

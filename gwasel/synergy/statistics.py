@@ -7,7 +7,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, whiten
 from gwasel.core.glm import Regression, fit, regression
-from gwasel.core.jit import inline, kernel
+from gwasel.core.jit import as_bool, as_float, inline, kernel
 from gwasel.synergy.chisquare import neg_log_p
 from gwasel.synergy.layout import Layout
 
@@ -35,7 +35,7 @@ def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, ou
     for index in range(len(tables)):
         rows, saturated, sparseness = 0, 0.0, 0.0
         for cell in range(tables.shape[1]):
-            cases, controls = np.float64(tables[index, cell, 0]), np.float64(tables[index, cell, 1])
+            cases, controls = as_float(tables[index, cell, 0]), as_float(tables[index, cell, 1])
             if cases + controls > 0:
                 work.response[rows], work.trials[rows] = cases, cases + controls
                 for term in range(shape.n_lower):
@@ -46,7 +46,7 @@ def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, ou
                 rows += 1
         for term in range(shape.n_lower):
             work.coefficients[term] = 0.0
-        lower, rank = fit(work, rows, shape.n_lower, np.bool_(False))
+        lower, rank = fit(work, rows, shape.n_lower, as_bool(False), as_bool(False))
         statistic, df = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0, rows - rank
         out[index]["stat"], out[index]["df"] = statistic, df
         out[index]["score"] = corrected_score(statistic, df, sparseness)
@@ -61,7 +61,7 @@ def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Arra
             for k in range(j + 1):
                 gram[j, k] = 0.0
         for cell in range(tables.shape[1]):
-            residual, variance = np.float64(tables[index, cell, 0]), tables[index, cell, 1]
+            residual, variance = as_float(tables[index, cell, 0]), tables[index, cell, 1]
             if variance > 0:
                 variance += VARIANCE_CUSHION
                 occupied, total = occupied + 1, total + residual * residual / variance

@@ -1,4 +1,4 @@
-"""SIMD values for kernels: `WIDTH` lanes of 32-bit words or floats, with Python's operators.
+"""SIMD values for kernels: `WIDTH` lanes of words, floats or doubles, with Python's operators.
 
 They are LLVM vector types, which compile for any CPU.
 """
@@ -28,13 +28,13 @@ class _LanesType(types.Type):
         super().__init__(f"lanes({element})")
 
 
-_WORDS, _FLOATS = _LanesType(types.uint32), _LanesType(types.float32)
+_WORDS, _FLOATS, _DOUBLES = map(_LanesType, (types.uint32, types.float32, types.float64))
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
-        element = ir.FloatType() if kind == _FLOATS else _INT
+        element = manager.lookup(kind.element).get_value_type()
         super().__init__(manager, kind, ir.VectorType(element, WIDTH))
 
 
@@ -59,7 +59,7 @@ def _define(function: Any, kind: _LanesType, build: Callable[..., Any]) -> None:
         pairs = zip(args, signature.args, strict=True)
         return build(builder, *(_broadcast(context, builder, *pair, kind) for pair in pairs))
 
-    for operands in ((kind, kind), (kind, types.Number), (types.Number, kind)):
+    for operands in ((kind, kind), (kind, types.Number), (types.Number, kind), (kind, types.Boolean)):
         lower_builtin(function, *operands)(lower)
 
 
@@ -81,9 +81,10 @@ _define(operator.xor, _WORDS, ir.IRBuilder.xor)
 _define(operator.lshift, _WORDS, ir.IRBuilder.shl)
 _define(operator.rshift, _WORDS, ir.IRBuilder.lshr)
 _define(operator.add, _FLOATS, _float_operation("fadd"))
+_define(operator.add, _DOUBLES, _float_operation("fadd"))
+_define(operator.mul, _DOUBLES, _float_operation("fmul"))
 _define(operator.sub, _FLOATS, _float_operation("fsub"))
 _define(operator.mul, _FLOATS, _float_operation("fmul"))
-_define(operator.truediv, _FLOATS, _float_operation("fdiv"))
 _define(
     lesser, _FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
 )
@@ -125,11 +126,30 @@ def _filled(kind: _LanesType) -> Any:
     return intrinsic(filled)
 
 
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+
 def _to_floats(context: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.sitofp(args[0], context.get_value_type(_FLOATS))
 
     return _FLOATS(_WORDS), build
+
+
+def _reciprocal(context: Any, value: Any) -> Any:
+    """1 / value, to a relative error of 0.0004."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (x,) = args
+        if WIDTH == 16:
+            return _call(builder, "llvm.x86.avx512.rcp14.ps.512", x, x, ir.IntType(16)(-1))
+        if "avx" in cpu_features():
+            return _call(builder, "llvm.x86.avx.rcp.ps.256", x)
+        return builder.fdiv(x.type([1.0] * WIDTH), x)
+
+    return _FLOATS(_FLOATS), build
 
 
 def _not_below(context: Any, left: Any, right: Any) -> Any:
@@ -148,10 +168,8 @@ def _full_adder(context: Any, first: Any, second: Any, third: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         a, b, c = args
         if WIDTH == 16:  # LLVM finds three instructions where these two do
-            kind = ir.FunctionType(a.type, [a.type] * 3 + [_INT])
             name = "llvm.x86.avx512.pternlog.d.512"
-            logic = cgutils.get_or_insert_function(builder.module, kind, name)
-            carry, total = (builder.call(logic, [a, b, c, _INT(table)]) for table in (0xE8, 0x96))
+            carry, total = (_call(builder, name, a, b, c, _INT(table)) for table in (0xE8, 0x96))
         else:
             odd = builder.xor(b, c)
             carry, total = (
@@ -166,6 +184,7 @@ def _full_adder(context: Any, first: Any, second: Any, third: Any) -> Any:
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
 to_floats: Any = intrinsic(_to_floats)
+reciprocal: Any = intrinsic(_reciprocal)
 not_below: Any = intrinsic(_not_below)
 full_adder: Any = intrinsic(_full_adder)
-words, floats = _filled(_WORDS), _filled(_FLOATS)
+words, floats, doubles = map(_filled, (_WORDS, _FLOATS, _DOUBLES))

@@ -1,0 +1,78 @@
+"""How every plot looks, and the genome axis that several share."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.figure import Figure
+
+from gwasel.core.arrays import Array
+
+# Okabe and Ito's colours, which the common kinds of colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7"
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
+GREY, DARK = "#9a9a9a", "#555555"
+
+SETTINGS: dict[Any, Any] = {
+    "font.size": 9, "axes.titlesize": 9, "axes.spines.top": False, "axes.spines.right": False,
+    "legend.frameon": False, "pdf.fonttype": 42,
+    "text.parse_math": False,  # an ID with dollar signs is no formula
+}  # fmt: skip
+
+WIDTH = 9.0
+
+
+class Plot(NamedTuple):
+    name: str
+    title: str
+    reading: str
+    figure: Figure
+
+
+def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
+    rows = -(-count // columns)
+    figure = Figure((WIDTH, height * rows))
+    figure.subplots_adjust(0.08, 0.55 / (height * rows), 0.98, 1 - 0.35 / (height * rows), 0.32, 0.95 / (height - 0.9))
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def values(table: pa.Table, name: str) -> Array:
+    return table[name].to_numpy()
+
+
+def short(names: Iterable[Any], most: int = 22) -> list[str]:
+    return [text if len(text) <= most else text[: most - 1] + "…" for text in map(str, names)]
+
+
+class Genome:
+    """Lays chromosomes end to end. Predictors with no position are laid out in their order."""
+
+    def __init__(self, variants: pa.Table) -> None:
+        self.placed = not variants["POS"].null_count
+        coded = variants["CHROM"].fill_null("").combine_chunks().dictionary_encode()
+        self.names, self.chromosomes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        self.positions = values(variants, "POS") if self.placed else np.arange(len(variants)) + 1.0
+        low, high = np.full(len(self.names), np.inf), np.zeros(len(self.names))
+        np.minimum.at(low, self.chromosomes, self.positions)
+        np.maximum.at(high, self.chromosomes, self.positions)
+        gap = max((high - low).sum(), 1) * 0.008
+        self.edges = np.concatenate([[0], np.cumsum(high - low + gap)])
+        self.x = self.positions + (self.edges[:-1] - low + gap / 2)[self.chromosomes] if self.placed else self.positions
+
+    def label(self, axis: Any) -> None:
+        if not self.placed:
+            axis.set_label_text("Predictor")
+            return
+        middles, shown = (self.edges[1:] + self.edges[:-1]) / 2, [0]
+        for index in range(1, len(middles)):
+            if middles[index] - middles[shown[-1]] > 0.028 * self.edges[-1]:
+                shown.append(index)
+        axis.set_ticks(middles[shown], short((self.names[index] for index in shown), 6))
+        axis.set_label_text("Chromosome")
+
+
+def visible(x: Array, y: Array, cells: tuple[int, int] = (900, 250)) -> Array:
+    """One point from each small cell of the plot: the rest would be hidden behind it."""
+    column, row = (((v - v.min()) / max(np.ptp(v), 1e-300) * n).astype(np.int64) for v, n in zip((x, y), cells, strict=True))
+    return np.unique(column * (cells[1] + 1) + row, return_index=True)[1]
