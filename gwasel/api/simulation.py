@@ -36,7 +36,7 @@ _DESIGNS: dict[str, Any] = {
     "synergy": synergy,
 }
 _TABLES = ("annot", "covar", "regions", "truth")
-_SPACING, _CHROMOSOMES = 5000, 22
+_SPACING, _CHROMOSOMES, _LONGEST = 5000, 22, 250_000_000
 _MOST_IN_MEMORY = 1 << 31
 
 
@@ -71,7 +71,7 @@ def _invented(n: int, p: int) -> tuple[Samples, Variants]:
     chromosomes, ranks = np.divmod(np.arange(p), length)
     columns = {
         "CHROM": pa.array(chromosomes + 1).cast(pa.large_string()),
-        "POS": (ranks + 1) * _SPACING,
+        "POS": (ranks + 1) * min(_SPACING, _LONGEST // length),
         "ID": _numbered("snp", p),
     }
     alleles = {

@@ -8,7 +8,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.predictors import Predictors
 
 MIN_R2 = 0.5
-MOST_SETS = 3000  # the work grows with the square of this
+MOST_SETS = 3000  # the work grows with its square; at most ranking.LEAST_MERGED
 
 
 def clump(sets: Array, predictors: Predictors) -> Array:

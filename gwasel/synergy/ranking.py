@@ -10,6 +10,9 @@ from gwasel.core.arrays import Array
 from gwasel.core.job import Shelve
 
 RUN_LENGTH = 1 << 16
+LEAST_MERGED = 4096
+"""Every piece that `merge` yields, but the last, has this many records or more."""
+
 _MERGE_RECORDS = 1 << 18
 
 
@@ -49,6 +52,7 @@ def merge(runs: list[Any], limit: int | None = None) -> Iterator[Array]:
     cursors = np.zeros(len(runs), int)
     lengths = np.array([len(run) for run in runs], int)
     left = min(int(lengths.sum()), limit) if limit is not None else int(lengths.sum())
+    ready: list[Array] = []
     while left > 0:
         heads = [run[at : at + step] for run, at in zip(runs, cursors, strict=True)]
         sizes = np.array([len(head) for head in heads])
@@ -59,7 +63,10 @@ def merge(runs: list[Any], limit: int | None = None) -> Iterator[Array]:
         taken = order[: min(ends[0] + 1 if len(ends) else len(order), left)]
         cursors += np.bincount(np.repeat(np.arange(len(runs)), sizes)[taken], minlength=len(runs))
         left -= len(taken)
-        yield pooled[taken]
+        ready.append(pooled[taken])
+        if not left or sum(map(len, ready)) >= LEAST_MERGED:
+            yield np.concatenate(ready)
+            ready = []
 
 
 class Cutoff:

@@ -1,0 +1,1 @@
+"""Slow, obvious twins of the fast routines. They share no code with gwasel."""
