@@ -24,27 +24,44 @@ class Cost(NamedTuple):
     status: int
 
 
-def timed(command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **environment: str) -> Cost:
+def timed(
+    command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **environment: str
+) -> Cost:
     """Run a command in the work folder; of several runs, the one with the median CPU time."""
     WORK.mkdir(parents=True, exist_ok=True)
     costs = []
     for _ in range(repeats):
         with open(WORK / "last.log", "w") as log:
             began = time.perf_counter()
-            process = subprocess.Popen(shlex.split(command), cwd=WORK, stdout=log, stderr=log, env=os.environ | environment)
+            process = subprocess.Popen(
+                shlex.split(command), cwd=WORK, stdout=log, stderr=log, env=os.environ | environment
+            )
             _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in allowed:
             raise SystemExit(f"{command} failed:\n{(WORK / 'last.log').read_text()}")
-        costs.append(Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - began, usage.ru_maxrss / 1024, process.returncode))
+        costs.append(
+            Cost(
+                usage.ru_utime + usage.ru_stime,
+                time.perf_counter() - began,
+                usage.ru_maxrss / 1024,
+                process.returncode,
+            )
+        )
     return sorted(costs)[len(costs) // 2]
 
 
 def gwasel(arguments: str, repeats: int = 1, threads: int = 1, **environment: str) -> Cost:
-    command = f"{GWASEL} {arguments} --threads {threads}" + " --out out" * ("--out" not in arguments)
+    command = f"{GWASEL} {arguments} --threads {threads}" + " --out out" * (
+        "--out" not in arguments
+    )
     cost = timed(command, repeats, (0, 3), **environment)
     # Every figure is for compiled kernels.
-    return timed(command, repeats, (0, 3), **environment) if "Compiling" in (WORK / "last.log").read_text() else cost
+    return (
+        timed(command, repeats, (0, 3), **environment)
+        if "Compiling" in (WORK / "last.log").read_text()
+        else cost
+    )
 
 
 def manifest(kind: str, prefix: str = "out") -> dict:
@@ -53,9 +70,13 @@ def manifest(kind: str, prefix: str = "out") -> dict:
 
 def cohort(samples: int, variants: int, options: str = "") -> str:
     """The prefix of a simulated cohort with linkage and main effects, which is made once."""
-    name = f"n{samples}_p{variants}" + "".join(c for c in options.replace(" ", "_") if c.isalnum() or c == "_")
+    name = f"n{samples}_p{variants}" + "".join(
+        c for c in options.replace(" ", "_") if c.isalnum() or c == "_"
+    )
     if not (WORK / f"{name}.simulate.manifest.json").exists():
-        timed(f"{GWASEL} simulate --samples {samples} --variants {variants} --seed 1 {options} --out {name}")
+        timed(
+            f"{GWASEL} simulate --samples {samples} --variants {variants} --seed 1 {options} --out {name}"
+        )
     return name
 
 
@@ -69,7 +90,9 @@ def heading(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def main(description: str, sections: Iterable[Callable[[], None]], default: Iterable[str] = ()) -> None:
+def main(
+    description: str, sections: Iterable[Callable[[], None]], default: Iterable[str] = ()
+) -> None:
     """Run the sections named on the command line."""
     by_name = {section.__name__.replace("_", "-"): section for section in sections}
     parser = argparse.ArgumentParser(description=description)

@@ -7,12 +7,27 @@ import sys
 from functools import cache
 from math import comb
 
-from benchmarks.harness import DATA, GWASEL, ROOT, WORK, cohort, gwasel, heading, main, manifest, row, timed
+from benchmarks.harness import (
+    DATA,
+    GWASEL,
+    ROOT,
+    WORK,
+    cohort,
+    gwasel,
+    heading,
+    main,
+    manifest,
+    row,
+    timed,
+)
 
 COMMON = "--min-maf 0.05 --causal 10 --covariates 5"
 MISSING = f"{COMMON} --missing 0.01"
 GENOME = "--causal 20 --odds-ratio 1.3 --covariates 5 --missing 0.01 --alpha 1,0.2"
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2"}
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2",
+}
 
 
 @cache
@@ -22,23 +37,54 @@ def boost_rate(prefix: str, variants: int) -> float:
     (WORK / "first.txt").write_text("\n".join(ids))
     plink = "plink1.9 --allow-no-sex --threads 1 --memory 2000"
     timed(f"{plink} --bfile {shlex.quote(prefix)} --extract first.txt --make-bed --out first")
-    return comb(len(ids), 2) / timed(f"{plink} --bfile first --fast-epistasis boost --epi1 1e-10 --out boost").cpu
+    return (
+        comb(len(ids), 2)
+        / timed(f"{plink} --bfile first --fast-epistasis boost --epi1 1e-10 --out boost").cpu
+    )
 
 
-def _scan_row(case: str, target: float | str, prefix: str, options: str, variants: int = 10_000, **environment: str) -> None:
+def _scan_row(
+    case: str,
+    target: float | str,
+    prefix: str,
+    options: str,
+    variants: int = 10_000,
+    **environment: str,
+) -> None:
     cost = gwasel(f"synergy-scan --bfile {shlex.quote(prefix)} {options}", **environment)
     rate, peer = manifest("synergy")["results"]["tests"] / cost.cpu, boost_rate(prefix, variants)
-    row(case, f"{cost.cpu:.1f}", f"{cost.mib:.0f}", f"{rate / 1e6:.1f}", f"{peer / 1e6:.2f}", f"{rate / peer:.1f}", target)
+    row(
+        case,
+        f"{cost.cpu:.1f}",
+        f"{cost.mib:.0f}",
+        f"{rate / 1e6:.1f}",
+        f"{peer / 1e6:.2f}",
+        f"{rate / peer:.1f}",
+        target,
+    )
 
 
 def scan() -> None:
     heading("Scan", "CPU s", "MiB", "Million sets/s", "PLINK's", "Ratio", "Target")
-    whole, gappy, plain = cohort(3500, 50_000, COMMON), cohort(3500, 50_000, MISSING), "--background none"
+    whole, gappy, plain = (
+        cohort(3500, 50_000, COMMON),
+        cohort(3500, 50_000, MISSING),
+        "--background none",
+    )
     _scan_row("3,500 x 50,000, plain table", 20, whole, plain)
     _scan_row("The same, 1% missing", 15, gappy, plain)
-    _scan_row("The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv")
-    _scan_row("50,000 x 15,000, 1% missing, plain", 10, cohort(50_000, 15_000, MISSING), plain, 2500)
-    _scan_row("Triples, 3,500 x 1,200, 1% missing, plain", 4, gappy, f"{plain} --order 3 --chr 1 --to-bp 6000000")
+    _scan_row(
+        "The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv"
+    )
+    _scan_row(
+        "50,000 x 15,000, 1% missing, plain", 10, cohort(50_000, 15_000, MISSING), plain, 2500
+    )
+    _scan_row(
+        "Triples, 3,500 x 1,200, 1% missing, plain",
+        4,
+        gappy,
+        f"{plain} --order 3 --chr 1 --to-bp 6000000",
+    )
     if DATA.exists():
         _scan_row("mice, defaults", 3, str(DATA / "mice" / "mice"), "", 10_074)
     _scan_row("AVX2 only, 3,500 x 50,000, 1% missing, plain", 6, gappy, plain, **AVX2)
@@ -49,7 +95,13 @@ def threads() -> None:
     command = f"synergy-scan --bfile {cohort(3500, 100_000, MISSING)} --background none"
     one, two = gwasel(command), gwasel(command, threads=2)
     row("One thread", f"{one.wall:.1f}", f"{one.cpu:.1f}", "", "")
-    row("Two threads", f"{two.wall:.1f}", f"{two.cpu:.1f}", f"{one.wall / two.wall:.2f} times as fast", 1.8)
+    row(
+        "Two threads",
+        f"{two.wall:.1f}",
+        f"{two.cpu:.1f}",
+        f"{one.wall / two.wall:.2f} times as fast",
+        1.8,
+    )
     cpu = sum(gwasel(f"{command} --parallel {part} 8 --out split").cpu for part in range(1, 9))
     cpu += gwasel("merge --out split").cpu
     row("Eight parts and their merge", "", f"{cpu:.1f}", f"{cpu / one.cpu - 1:+.0%} CPU", "+15%")
@@ -67,7 +119,10 @@ def _loci_found(prefix: str, table: str) -> int:
 
 def _ibmu(prefix: str) -> str:
     covariates = WORK / f"{prefix}.simulate.covar.tsv"
-    return f"ibmu --bfile {prefix} --annot {prefix}.simulate.annot.tsv --seed 1" + f" --covar {covariates.name}" * covariates.exists()
+    return (
+        f"ibmu --bfile {prefix} --annot {prefix}.simulate.annot.tsv --seed 1"
+        + f" --covar {covariates.name}" * covariates.exists()
+    )
 
 
 def selection() -> None:
@@ -75,22 +130,45 @@ def selection() -> None:
     if DATA.exists():
         pnat = f"ibmu --bfile {shlex.quote(str(DATA))}/pnat/pnat --annot {shlex.quote(str(DATA))}/pnat/annot.tsv"
         costs = sorted(gwasel(f"{pnat} --seed {seed}").cpu for seed in range(9))
-        row("pnat, converged; nine seeds", f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})", "", "", "3 s")
+        row(
+            "pnat, converged; nine seeds",
+            f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})",
+            "",
+            "",
+            "3 s",
+        )
         cost = gwasel(f"{pnat} --seed 1 --sampler single-flip --iterations 100000 --chains 1")
         row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "", "", "4 s")
     if shutil.which("Rscript"):
         prefix = cohort(2000, 10_000, "--causal 10 --odds-ratio 1.7 --covariates 0 --min-maf 0.05")
-        ours, peer = gwasel(_ibmu(prefix)), timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/susie.R 10 {prefix}")
-        loci = _loci_found(prefix, "out.ibmu.variants.tsv"), _loci_found(prefix, f"{prefix}.susie.tsv")
-        row("2,000 x 10,000, 10 signals", f"{ours.cpu:.1f}, {loci[0]} loci", f"susieR {peer.cpu:.1f}, {loci[1]} loci", f"{ours.cpu / peer.cpu:.2f}", 0.5)
+        ours, peer = (
+            gwasel(_ibmu(prefix)),
+            timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/susie.R 10 {prefix}"),
+        )
+        loci = (
+            _loci_found(prefix, "out.ibmu.variants.tsv"),
+            _loci_found(prefix, f"{prefix}.susie.tsv"),
+        )
+        row(
+            "2,000 x 10,000, 10 signals",
+            f"{ours.cpu:.1f}, {loci[0]} loci",
+            f"susieR {peer.cpu:.1f}, {loci[1]} loci",
+            f"{ours.cpu / peer.cpu:.2f}",
+            0.5,
+        )
 
 
 def genome() -> None:
     heading("10,000 x 500,000", "CPU s", "MiB", "Of plink2's CPU", "Outcome")
     prefix = cohort(10_000, 500_000, GENOME)
-    peer = timed(f"plink2 --bfile {prefix} --covar {prefix}.simulate.covar.tsv --covar-variance-standardize --glm hide-covar --threads 1 --out glm")
+    peer = timed(
+        f"plink2 --bfile {prefix} --covar {prefix}.simulate.covar.tsv --covar-variance-standardize --glm hide-covar --threads 1 --out glm"
+    )
     row("`plink2 --glm`", f"{peer.cpu:.0f}", f"{peer.mib:.0f}", "", "")
-    for label, options, count in (("`ibmu`", "", 1), ("`ibmu --memory 800`, two threads", "--memory 800", 2)):
+    for label, options, count in (
+        ("`ibmu`", "", 1),
+        ("`ibmu --memory 800`, two threads", "--memory 800", 2),
+    ):
         cost = gwasel(f"{_ibmu(prefix)} {options}", threads=count)
         outcome = f"{manifest('ibmu')['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 20 loci"
         row(label, f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / peer.cpu:.2f}", outcome)
@@ -102,19 +180,47 @@ def scaling() -> None:
     for samples, variants in ((10_000, 50_000), (10_000, 500_000), (100_000, 50_000)):
         cost = gwasel(_ibmu(cohort(samples, variants, GENOME)))
         first = first or cost
-        row(f"{samples:,} x {variants:,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / first.cpu:.1f}", "" if cost is first else 12)
+        row(
+            f"{samples:,} x {variants:,}",
+            f"{cost.cpu:.0f}",
+            f"{cost.mib:.0f}",
+            f"{cost.cpu / first.cpu:.1f}",
+            "" if cost is first else 12,
+        )
 
 
 def plumbing() -> None:
     heading("Task", "CPU s", "MiB", "Peer", "Peer's CPU s", "Ratio", "Target")
 
     def compare(task: str, ours, peer_name: str, peer, target: float) -> None:
-        row(task, f"{ours.cpu:.2f}", f"{ours.mib:.0f}", peer_name, f"{peer.cpu:.2f}", f"{ours.cpu / peer.cpu:.2f}", target)
+        row(
+            task,
+            f"{ours.cpu:.2f}",
+            f"{ours.mib:.0f}",
+            peer_name,
+            f"{peer.cpu:.2f}",
+            f"{ours.cpu / peer.cpu:.2f}",
+            target,
+        )
 
-    compare("`--help`", timed(f"{GWASEL} --help", 21), "`import numpy`", timed(f"{shlex.quote(sys.executable)} -c 'import numpy'", 21), 1.5)
+    compare(
+        "`--help`",
+        timed(f"{GWASEL} --help", 21),
+        "`import numpy`",
+        timed(f"{shlex.quote(sys.executable)} -c 'import numpy'", 21),
+        1.5,
+    )
     (WORK / "snps.sim").write_text("499980 null 0.05 0.5 1 1\n20 causal 0.05 0.5 1.3 mult\n")
-    peer = timed("plink1.9 --simulate snps.sim --simulate-ncases 5000 --simulate-ncontrols 5000 --threads 1 --make-bed --out plinksim")
-    compare("Simulate 10,000 x 500,000", gwasel(f"simulate --samples 10000 --variants 500000 {GENOME}"), "`plink1.9 --simulate`", peer, 1)
+    peer = timed(
+        "plink1.9 --simulate snps.sim --simulate-ncases 5000 --simulate-ncontrols 5000 --threads 1 --make-bed --out plinksim"
+    )
+    compare(
+        "Simulate 10,000 x 500,000",
+        gwasel(f"simulate --samples 10000 --variants 500000 {GENOME}"),
+        "`plink1.9 --simulate`",
+        peer,
+        1,
+    )
     for task, prefix, covariates in (
         ("Load a bim of 10 million lines", cohort(100, 10_000_000, "--min-maf 0.2"), False),
         ("Load a bim of 1 million lines", cohort(100, 1_000_000, "--min-maf 0.2"), False),
@@ -123,14 +229,32 @@ def plumbing() -> None:
     ):
         files = f"--bfile {prefix}" + f" --covar {prefix}.simulate.covar.tsv" * covariates
         peer = timed(f"plink2 {files} --mac 1 --write-snplist --threads 1 --out loaded", 3)
-        compare(task, gwasel(f"synergy-scan {files} --dry-run", 3), "`plink2 --mac 1 --write-snplist`", peer, 2)
+        compare(
+            task,
+            gwasel(f"synergy-scan {files} --dry-run", 3),
+            "`plink2 --mac 1 --write-snplist`",
+            peer,
+            2,
+        )
 
 
 def full_scan() -> None:
     heading("3,500 x 500,000, 1% missing, two threads", "Pairs", "Minutes", "MiB")
-    cost = gwasel(f"synergy-scan --bfile {cohort(3500, 500_000, MISSING + ' --interactions 3')} --background none", threads=2)
-    row("Plain table", f"{manifest('synergy')['results']['tests']:.3g}", f"{cost.wall / 60:.1f}", f"{cost.mib:.0f}")
+    cost = gwasel(
+        f"synergy-scan --bfile {cohort(3500, 500_000, MISSING + ' --interactions 3')} --background none",
+        threads=2,
+    )
+    row(
+        "Plain table",
+        f"{manifest('synergy')['results']['tests']:.3g}",
+        f"{cost.wall / 60:.1f}",
+        f"{cost.mib:.0f}",
+    )
 
 
 if __name__ == "__main__":
-    main(__doc__, (scan, selection, threads, genome, scaling, plumbing, full_scan), ("scan", "selection"))
+    main(
+        __doc__,
+        (scan, selection, threads, genome, scaling, plumbing, full_scan),
+        ("scan", "selection"),
+    )

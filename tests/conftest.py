@@ -19,12 +19,28 @@ def small():
     x = linked_genotypes(rng, 203, 6, missing=0.02)
     y = binary(rng, np.nan_to_num(x[:, 2], nan=1))
     write_fileset("small", x, y + 1)
-    return SimpleNamespace(x=x, y=y, rng=rng, samples=[f"s{i + 1}" for i in range(203)], ids=[f"rs{j + 1}" for j in range(6)])
+    return SimpleNamespace(
+        x=x,
+        y=y,
+        rng=rng,
+        samples=[f"s{i + 1}" for i in range(203)],
+        ids=[f"rs{j + 1}" for j in range(6)],
+    )
 
 
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     """A simulated fileset with more variants than a chain keeps at hand."""
     prefix = tmp_path_factory.mktemp("cohort") / "sim"
-    gwasel.simulate(out=prefix, samples=700, variants=2600, causal=3, odds_ratio=2.5, min_maf=0.1, interactions=1, missing=0.01, seed=4)
+    gwasel.simulate(
+        out=prefix,
+        samples=1800,
+        variants=2600,
+        causal=3,
+        odds_ratio=2.5,
+        min_maf=0.1,
+        interactions=1,
+        missing=0.01,
+        seed=4,
+    )
     return prefix

@@ -137,7 +137,11 @@ class Tabulator:
         })  # fmt: skip
 
     def summary(self) -> str:
-        text = as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" if self.reported else ""
+        text = (
+            as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n"
+            if self.reported
+            else ""
+        )
         return (
             text
             + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of those pass Bonferroni's 0.05."

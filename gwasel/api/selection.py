@@ -137,7 +137,7 @@ class Selection(Analysis[BmuOptions]):
         shared += 4 * target.prior.n_dense * len(target.prior.sizes) + options.chains * (
             8 * target.n_variants + (1 << 22)
         )
-        each = (24 << 20) + 4 * n * (len(target.fixed) + 100 + min(terms, 400))
+        each = (24 << 20) + 4 * n * (len(target.fixed) + 100 + hot // 2)
         memory = self.session.fit_memory(shared, each)
         how = (
             "Enumerating every model"

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
@@ -86,15 +87,21 @@ class _SharedCache(FunctionCache):
     """A kernel cache that many jobs may fill at once, and whose failure never stops a run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = None
-        with suppress(OSError, EOFError):
+        try:
             compiled = super().load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):  # cut short, as by a full disk
+            compiled = None
+            with suppress(OSError):
+                self.flush()
         if compiled is None:
             _announce_compiling()
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError), FileLock(Path(self.cache_path, "lock"), timeout=30):
+        with (
+            suppress(OSError, EOFError, UnpicklingError),
+            FileLock(Path(self.cache_path, "lock"), timeout=30),
+        ):
             super().save_overload(sig, data)
 
 

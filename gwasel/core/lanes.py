@@ -59,7 +59,12 @@ def _define(function: Any, kind: _LanesType, build: Callable[..., Any]) -> None:
         pairs = zip(args, signature.args, strict=True)
         return build(builder, *(_broadcast(context, builder, *pair, kind) for pair in pairs))
 
-    for operands in ((kind, kind), (kind, types.Number), (types.Number, kind), (kind, types.Boolean)):
+    for operands in (
+        (kind, kind),
+        (kind, types.Number),
+        (types.Number, kind),
+        (kind, types.Boolean),
+    ):
         lower_builtin(function, *operands)(lower)
 
 

@@ -1,7 +1,6 @@
 """What `enrich` reads: a finished scan, reference pairs and gene sets."""
 
 import logging
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,9 @@ import pyarrow as pa
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.io.cells import places, positions
+from gwasel.io.cells import places
 from gwasel.io.files import Inputs
-from gwasel.io.manifest import read_manifest
+from gwasel.io.finished import FinishedRun
 from gwasel.io.tables import read_table
 from gwasel.io.tsv import as_typed
 from gwasel.io.variants import Variants, make_variants, unplaced
@@ -27,17 +26,12 @@ class ScanFiles(NamedTuple):
     n_tests: int | None
 
 
-def _scanned_variants(inputs: Inputs, path: str, autosomes: int) -> Variants:
-    table = read_table(inputs, path, ("ID",))
-    if table.names[:3] != ["CHROM", "POS", "ID"]:
-        raise InputError(f"{path} is not a scan's table of variants.")
-    ids = as_typed(table.columns[2])
-    columns = unplaced(ids)
-    if table.columns[1][0].as_py() != "NA":
-        columns = columns.set_column(0, "CHROM", table.columns[0]).set_column(
-            1, "POS", pa.array(positions(table, 1, ids))
-        )
-    return make_variants(path, columns, autosomes)
+def _scanned_variants(source: str, run: FinishedRun) -> Variants:
+    table = run.table("variants").combine_chunks()
+    columns = unplaced(table["ID"].chunk(0)).set_column(0, "CHROM", table["CHROM"])
+    if not table["POS"].null_count:
+        columns = columns.set_column(1, "POS", table["POS"].cast(pa.int64()))
+    return make_variants(source, columns, run.count("parameters", "chr_set"))
 
 
 def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
@@ -49,21 +43,18 @@ def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
     members = np.array(
         [as_typed(table.columns[index][:top]).to_pylist() for index in columns], object
     ).T
-    stem = (
-        source.removesuffix(_SUFFIX)
-        if isinstance(source, str) and source.endswith(_SUFFIX)
-        else None
-    )
-    if stem is None or not os.path.exists(stem + "manifest.json"):
+    stem = source.removesuffix(f".{_SUFFIX}") if isinstance(source, str) else ""
+    if not stem or not FinishedRun.exists(stem):
         return ScanFiles(members, None, None)
-    manifest = read_manifest(inputs, stem + "manifest.json")
-    variants = _scanned_variants(inputs, stem + "variants.tsv", manifest["parameters"]["chr_set"])
-    return ScanFiles(members, variants, manifest["results"]["tests"])
+    run = FinishedRun(inputs, stem)
+    return ScanFiles(
+        members, _scanned_variants(f"{stem}.variants.tsv", run), run.count("results", "tests")
+    )
 
 
 def read_pairs(inputs: Inputs, path: str, scan: ScanFiles) -> set[frozenset[str]]:
     """Those of the listed pairs whose variants were scanned."""
-    table = read_table(inputs, path, ("ID1", "SNP1", "SNP_A"))
+    table = read_table(inputs, path, ("ID1", "CHR1", "SNP_A"))  # snp1 may be an ID
     if len(table.columns) < 2 or not len(table):
         raise InputError(f"{path} must hold two variant IDs on each line.")
     found = table.find("ID1", "SNP1", "SNP_A"), table.find("ID2", "SNP2", "SNP_B")
@@ -82,7 +73,7 @@ def read_pairs(inputs: Inputs, path: str, scan: ScanFiles) -> set[frozenset[str]
     return {
         frozenset(pair)
         for pair in zip(first.to_pylist(), second.to_pylist(), strict=True)
-        if pair[0] != pair[1]
+        if pair[0] not in (pair[1], "SNP1")
     }
 
 

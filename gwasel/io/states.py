@@ -64,7 +64,7 @@ def shelved(state: State, shelf: Shelve) -> State:
 def write_states(path: Path, header: dict[str, Any], states: list[State]) -> None:
     """A state's counts go in the header, and its arrays beside it."""
     counts = [
-        {name: int(value) for name, value in state.items() if np.isscalar(value)}
+        {name: int(value) for name, value in state.items() if isinstance(value, int | np.integer)}
         for state in states
     ]
     arrays: dict[str, Any] = {
@@ -80,7 +80,7 @@ def write_states(path: Path, header: dict[str, Any], states: list[State]) -> Non
 
 def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]]:
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             newer, states = header["format_version"] > FORMAT_VERSION, header.pop("states")
             for key in archive.files:

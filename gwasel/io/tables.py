@@ -130,7 +130,8 @@ def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) 
 
 
 def _leading_lines(text: str) -> list[tuple[int, str]]:
-    lines, at, number = [], 0, 0
+    lines: list[tuple[int, str]] = []
+    at = number = 0
     while at < len(text) and len(lines) < _LINES_TO_JUDGE_BY:
         end = text.find("\n", at) % (len(text) + 1)
         if not _is_blank(line := text[at:end]) and not line.startswith("##"):
@@ -160,7 +161,8 @@ def _parse(
             arrow_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=max(1 << 22, 1024 * width)
             ),
-            arrow_csv.ParseOptions(delimiter=delimiter, quote_char='"' if quoted else False, invalid_row_handler=judge
+            arrow_csv.ParseOptions(
+                delimiter=delimiter, quote_char='"' if quoted else False, invalid_row_handler=judge
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False

@@ -12,7 +12,9 @@ from pyarrow import csv
 
 from gwasel.io.cells import joined, texts
 
-_TEXT_COLUMNS = r"(CHROM|ID|GENE)\d?|A[12]|ANNOT|BEST_PARTNER|EFFECT_ALLELE|LEAD|LEVELS|REGION|VARIANTS"
+_TEXT_COLUMNS = (
+    r"(CHROM|ID|GENE)\d?|A[12]|ANNOT|BEST_PARTNER|EFFECT_ALLELE|LEAD|LEVELS|REGION|VARIANTS"
+)
 _DIGITS = 7
 _ROWS_AT_ONCE = 1 << 16
 _FORMULA = r'^([=+@"\']|-.)'

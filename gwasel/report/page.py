@@ -17,7 +17,11 @@ from gwasel.report import scan_plots, selection_plots
 from gwasel.report.style import SETTINGS, Plot
 from gwasel.report.summary import brief_sets, leading_variants, shown
 
-_TITLES = {"bmu": "Joint selection (bmu)", "ibmu": "Joint selection with annotations (ibmu)", "synergy": "Interaction scan"}
+_TITLES = {
+    "bmu": "Joint selection (bmu)",
+    "ibmu": "Joint selection with annotations (ibmu)",
+    "synergy": "Interaction scan",
+}
 _ROWS = 15
 _DPI = 120
 
@@ -29,7 +33,12 @@ class Run(NamedTuple):
 
 def _facts(kind: str, manifest: dict[str, Any]) -> dict[str, Any]:
     data, results, diagnostics = manifest["data"], manifest["results"], manifest["diagnostics"]
-    facts = {"Samples": data["samples"], "Cases": data.get("cases"), "Variants": data["variants"], "Covariate columns": len(data["covariates"])}
+    facts = {
+        "Samples": data["samples"],
+        "Cases": data.get("cases"),
+        "Variants": data["variants"],
+        "Covariate columns": len(data["covariates"]),
+    }
     if kind == "synergy":
         facts |= {
             "Sets tested": results["tests"], "Pass Bonferroni": results["significant"],
@@ -71,8 +80,16 @@ def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> st
             figures = []
             for plot in _plots(kind, runs):
                 plot.figure.savefig(picture := stage(f"{kind}.{plot.name}.png"), dpi=_DPI)
-                plot.figure.savefig(stage(f"{kind}.{plot.name}.pdf"), metadata={"CreationDate": None})
-                figures.append({"title": plot.title, "reading": plot.reading, "png": b64encode(picture.read_bytes()).decode()})
+                plot.figure.savefig(
+                    stage(f"{kind}.{plot.name}.pdf"), metadata={"CreationDate": None}
+                )
+                figures.append(
+                    {
+                        "title": plot.title,
+                        "reading": plot.reading,
+                        "png": b64encode(picture.read_bytes()).decode(),
+                    }
+                )
             rows = _leading_rows(kind, run.tables)
             sections.append({
                 "kind": kind, "title": _TITLES[kind], "facts": _facts(kind, run.manifest), "figures": figures,
@@ -81,4 +98,8 @@ def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> st
                 "parameters": {name: value for name, value in run.manifest["parameters"].items() if value not in (None, False, [])},
             })  # fmt: skip
     template = (files("gwasel.report") / "page.html").read_text("utf-8")
-    return Environment(autoescape=True, undefined=StrictUndefined).from_string(template).render(title=title, sections=sections, version=VERSION)
+    return (
+        Environment(autoescape=True, undefined=StrictUndefined)
+        .from_string(template)
+        .render(title=title, sections=sections, version=VERSION)
+    )

@@ -32,15 +32,33 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
         points = shown[genome.chromosomes[shown] % 2 == parity]
         axes.plot(genome.x[points], pip[points], ".", color=colour, markersize=4)
     if in_set.any():
-        axes.plot(genome.x[in_set], pip[in_set], "o", color=ORANGE, markersize=4, label="In a credible set")
+        axes.plot(
+            genome.x[in_set],
+            pip[in_set],
+            "o",
+            color=ORANGE,
+            markersize=4,
+            label="In a credible set",
+        )
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
     labelled: list[int] = []
     for index in np.argsort(-pip, kind="stable")[: min((pip > 0.3).sum(), 40)]:
         along = (genome.x[index] - genome.x.min()) / max(np.ptp(genome.x), 1)
-        if all(abs(genome.x[index] - genome.x[j]) > 0.11 * np.ptp(genome.x) or abs(pip[index] - pip[j]) > 0.08 for j in labelled):
+        if all(
+            abs(genome.x[index] - genome.x[j]) > 0.11 * np.ptp(genome.x)
+            or abs(pip[index] - pip[j]) > 0.08
+            for j in labelled
+        ):
             labelled.append(index)
             side = "left" if along < 0.05 else "right" if along > 0.95 else "center"
-            axes.annotate(*short([variants["ID"][index]], 16), (genome.x[index], pip[index]), (0, 4), textcoords="offset points", ha=side, fontsize=7)
+            axes.annotate(
+                *short([variants["ID"][index]], 16),
+                (genome.x[index], pip[index]),
+                (0, 4),
+                textcoords="offset points",
+                ha=side,
+                fontsize=7,
+            )
     axes.set(ylabel="PIP", ylim=(-0.03, 1.1))
     genome.label(axes.xaxis)
     reading = (
@@ -63,8 +81,16 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
         unit = 1e6 if genome.placed else 1
         axes.plot(genome.positions[near] / unit, pip[near], ".", color=GREY)
         axes.plot(genome.positions[beside] / unit, pip[beside], "o", color=ORANGE, markersize=4)
-        place = f"Chromosome {genome.names[genome.chromosomes[lead]]}, Mb" if genome.placed else "Predictor"
-        axes.set(title=f"{number}: {short([variants['ID'][lead]], 18)[0]} ({len(members)})", xlabel=place, ylim=(-0.04, 1.04))
+        place = (
+            f"Chromosome {genome.names[genome.chromosomes[lead]]}, Mb"
+            if genome.placed
+            else "Predictor"
+        )
+        axes.set(
+            title=f"{number}: {short([variants['ID'][lead]], 18)[0]} ({len(members)})",
+            xlabel=place,
+            ylim=(-0.04, 1.04),
+        )
         axes.locator_params(nbins=3)
         axes.ticklabel_format(useOffset=False)
     grid[0].set_ylabel("PIP")
@@ -99,13 +125,21 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     chain, steps = values(trace, "CHAIN"), values(trace, "ITERATION")
     for number, colour in zip(np.unique(chain)[:12], cycle(COLOURS)):
         for axes, name in ((sizes, "SIZE"), (evidence, "LOG_EVIDENCE")):
-            axes.plot(steps[chain == number], values(trace, name)[chain == number], color=colour, linewidth=0.5, alpha=0.8)
+            axes.plot(
+                steps[chain == number],
+                values(trace, name)[chain == number],
+                color=colour,
+                linewidth=0.5,
+                alpha=0.8,
+            )
             axes.locator_params(axis="x", nbins=4)
     sizes.set(xlabel="Iteration", ylabel="Model size")
     evidence.set(xlabel="Iteration", ylabel="Log evidence")
     agreement.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for name, colour in zip(chains.column_names[2:13], cycle(COLOURS[1:] + COLOURS[:1])):
-        agreement.plot(values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4)
+        agreement.plot(
+            values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4
+        )
     agreement.set(xlabel="PIP in chain 1", ylabel="PIP in each other chain")
     figure.subplots_adjust(wspace=0.42)
     reading = (
@@ -117,7 +151,16 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
 
 def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     """`regions` holds the table of each command that was run with regions."""
-    factors = {kind: dict(zip(t["REGION"].to_pylist(), np.nan_to_num(values(t, "LOG10_BF_BASE"), nan=-99), strict=True)) for kind, t in regions.items()}
+    factors = {
+        kind: dict(
+            zip(
+                t["REGION"].to_pylist(),
+                np.nan_to_num(values(t, "LOG10_BF_BASE"), nan=-99),
+                strict=True,
+            )
+        )
+        for kind, t in regions.items()
+    }
     leading = list(factors.values())[-1]
     genes = sorted(leading, key=lambda gene: -leading[gene])[:MOST_GENES]
     figure, (axes,) = panels(1, 1, 3.6)
@@ -126,10 +169,18 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     for index, (kind, by_gene) in enumerate(factors.items()):
         heights = [by_gene[gene] if by_gene.get(gene, -99) > -99 else np.nan for gene in genes]
         label, colour = ("iBMU", ORANGE) if kind == "ibmu" else ("BMU", BLUE)
-        axes.bar(np.arange(len(genes)) - 0.4 + (index + 0.5) * width, heights, width, color=colour, label=label)
+        axes.bar(
+            np.arange(len(genes)) - 0.4 + (index + 0.5) * width,
+            heights,
+            width,
+            color=colour,
+            label=label,
+        )
     axes.axhline(0, color=DARK, linewidth=0.8)
     axes.axhline(1, color=GREY, linewidth=0.8, linestyle="--")
-    axes.set_xticks(range(len(genes)), short(genes, 14), rotation=60, ha="right", rotation_mode="anchor")
+    axes.set_xticks(
+        range(len(genes)), short(genes, 14), rotation=60, ha="right", rotation_mode="anchor"
+    )
     axes.set_ylabel("log10 Bayes factor")
     axes.legend()
     reading = (

@@ -10,7 +10,14 @@ from matplotlib.figure import Figure
 from gwasel.core.arrays import Array
 
 # Okabe and Ito's colours, which the common kinds of colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7"
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#56B4E9",
+    "#CC79A7",
+)
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 GREY, DARK = "#9a9a9a", "#555555"
 
@@ -33,7 +40,9 @@ class Plot(NamedTuple):
 def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
     rows = -(-count // columns)
     figure = Figure((WIDTH, height * rows))
-    figure.subplots_adjust(0.08, 0.55 / (height * rows), 0.98, 1 - 0.35 / (height * rows), 0.32, 0.95 / (height - 0.9))
+    figure.subplots_adjust(
+        0.08, 0.55 / (height * rows), 0.98, 1 - 0.35 / (height * rows), 0.32, 0.95 / (height - 0.9)
+    )
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -58,7 +67,11 @@ class Genome:
         np.maximum.at(high, self.chromosomes, self.positions)
         gap = max((high - low).sum(), 1) * 0.008
         self.edges = np.concatenate([[0], np.cumsum(high - low + gap)])
-        self.x = self.positions + (self.edges[:-1] - low + gap / 2)[self.chromosomes] if self.placed else self.positions
+        self.x = (
+            self.positions + (self.edges[:-1] - low + gap / 2)[self.chromosomes]
+            if self.placed
+            else self.positions
+        )
 
     def label(self, axis: Any) -> None:
         if not self.placed:
@@ -74,5 +87,8 @@ class Genome:
 
 def visible(x: Array, y: Array, cells: tuple[int, int] = (900, 250)) -> Array:
     """One point from each small cell of the plot: the rest would be hidden behind it."""
-    column, row = (((v - v.min()) / max(np.ptp(v), 1e-300) * n).astype(np.int64) for v, n in zip((x, y), cells, strict=True))
+    column, row = (
+        ((v - v.min()) / max(np.ptp(v), 1e-300) * n).astype(np.int64)
+        for v, n in zip((x, y), cells, strict=True)
+    )
     return np.unique(column * (cells[1] + 1) + row, return_index=True)[1]

@@ -140,9 +140,13 @@ def _refine(
 def _draws_to_use(tuning: Tuning, draws: Draws) -> int:
     """As many as cost a sixth of the sampling."""
     target, size = tuning.runner.target, draws.heads["size"].mean()
-    exact = (tuning.runner.focus.importance > 1e-3).sum() * target.fit_cost(size) / 2
+    importance = tuning.runner.focus.importance
+    exact = (importance > 5e-3).sum() * target.fit_cost(size) * (not target.quantitative)
+    exact += (importance > 5e-4).sum() * (size + 10) * (20 + 0.1 * target.n_samples)
     each = 2e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
-    budget = max(min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8)
+    budget = max(
+        min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8
+    )
     return int(np.clip(budget / each, _FEWEST, _MOST))
 
 

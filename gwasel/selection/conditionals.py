@@ -12,7 +12,14 @@ from scipy.special import log_expit
 
 from gwasel.core.arrays import Array, log_sum, log_sum_by
 from gwasel.core.jit import kernel
-from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_evidence_near, remember
+from gwasel.selection.evidence import (
+    Fitter,
+    Terms,
+    effect,
+    log_evidence,
+    log_evidence_near,
+    remember,
+)
 from gwasel.selection.focus import slots_of
 from gwasel.selection.moves import add, copy, drop
 from gwasel.selection.quadratic import Expansion, Linear, Quadratic, change, linear, rebuild
@@ -22,8 +29,20 @@ from gwasel.selection.target import Fit, Target
 EXACT_ABOVE = math.log(0.001)
 """The log odds above which the exact evidence replaces the approximation."""
 
+# The approximation's error follows how far a move shifts the fit, not how likely it is. In a
+# polygenic model thousands of null variants pass EXACT_ABOVE by their prior alone, so an addition
+# that is still unlikely, and moves no sample's log odds by much, keeps its approximation.
+_GENTLE_BELOW, _GENTLE_SHIFT = math.log(0.02), 0.6
+
 _Moves = np.dtype(
-    [("position", "i8"), ("slot", "i8"), ("log_ratio", "f8"), ("beta", "f8"), ("variance", "f8")]
+    [
+        ("position", "i8"),
+        ("slot", "i8"),
+        ("reach", "f8"),
+        ("log_ratio", "f8"),
+        ("beta", "f8"),
+        ("variance", "f8"),
+    ]
 )
 
 
@@ -36,6 +55,8 @@ def _weigh(
     exact = log_evidence(model, scale, terms, fitter)
     remember(model, fitter)
     approximate = rebuild(model, scale, terms, quadratic, linears[0])
+    # A linear model is its own expansion, but for the change in the residual variance.
+    closed_form = fitter.work.gaussian and not fitter.aic and not terms.indices.shape[1]
     last_dropped = -1
     for index in range(len(moves)):
         move = moves[index]
@@ -58,7 +79,18 @@ def _weigh(
             )
             beta, variance = score / information, 1 / information
         move["beta"], move["variance"] = beta * unit, variance * unit * unit
-        if slot < 0 or gain + move["log_ratio"] > EXACT_ABOVE:
+        odds = gain + move["log_ratio"]
+        gentle = position < 0 and odds < _GENTLE_BELOW and abs(beta) * move["reach"] < _GENTLE_SHIFT
+        if closed_form:
+            explained = beta * beta / variance if slot >= 0 else 0.0
+            if position >= 0:
+                explained -= (
+                    linears[0].coefficients[position] ** 2 / linears[0].inverse[position, position]
+                )
+            left = max(1 - explained / max(fitter.n_samples - 3, 1), 1e-12)
+            gain -= (explained + (fitter.n_samples - 1) * math.log(left)) / 2
+            move["variance"] *= left
+        elif slot < 0 or (odds > EXACT_ABOVE and not gentle):
             for member in range(0 if terms.indices.shape[1] else len(model)):
                 shift = linears[0].solved[member] * beta if position < 0 else 0.0
                 fitter.guesses[model[member]] = (linears[0].coefficients[member] - shift) * unit
@@ -92,6 +124,7 @@ class Neighbourhood:
         self.target, self.variants, self.clusters = target, variants, clusters
         self.terms = target.terms_of(variants)
         self.columns = target.columns(self.terms)
+        self.reach = np.append(np.abs(self.columns).max(axis=1), 0)
 
     def _ratios(self, point: Point, fit: Fit, positions: Array, slots: Array) -> Array:
         """The posterior ratios of dropping these positions and adding these slots."""
@@ -102,7 +135,7 @@ class Neighbourhood:
             n_codings
         )
         moves = np.zeros(len(slots), _Moves)
-        moves["position"], moves["slot"] = positions, slots
+        moves["position"], moves["slot"], moves["reach"] = positions, slots, self.reach[slots]
         moves["log_ratio"] = np.append(odds, 0)[slots] - np.append(odds[model], 0)[positions]
         quadratic = Expansion(target, self.columns, fit.predictor, fit.unit).over(loaded)
         size = len(model) + 1

@@ -27,7 +27,8 @@ def _grow(
     lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array
 ) -> list[int]:
     """Add whichever compatible variant covers the most, then shed any that became needless."""
-    uncovered, chosen, total = chances.copy(), [], 0.0
+    chosen: list[int] = []
+    uncovered, total = chances.copy(), 0.0
     # A variant's gain only falls as the set grows, so stale gains are upper bounds.
     queue = [
         (-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)

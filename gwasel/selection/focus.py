@@ -13,7 +13,7 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.selection.target import Target
 
-_SMALLEST_POOL, _LARGEST_POOL = 64, 384
+_SMALLEST_POOL, _LARGEST_POOL = 64, 1024
 _HOT_VALUES, _FEWEST_HOT, _MOST_HOT = 1 << 24, 384, 2048
 _LEAST_HOT, _ALWAYS_HOT = 2e-3, 0.02
 _SWAP_R2, _CLUSTER_R2 = 0.08, 0.25
@@ -94,7 +94,8 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
     np.fill_diagonal(neighbours, 0)
 
     rates, cold_share = np.zeros(len(importance)), 1 - importance[hot].sum() / importance.sum()
-    pool = np.clip(2 * _LARGEST_POOL * cold_share, _SMALLEST_POOL, _LARGEST_POOL)
+    largest = min(_LARGEST_POOL, max(capacity // 2, _SMALLEST_POOL))
+    pool = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
     if len(hot) < len(importance):
         for share, weights in (
             (0.7, importance.copy()),
@@ -104,4 +105,6 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
             weights[hot] = 0
             rates += share * pool * weights / weights.sum()
     hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
-    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share)
+    return Focus(
+        importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share
+    )

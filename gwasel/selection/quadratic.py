@@ -127,7 +127,9 @@ def gain(score: float, information: float, ridge: float, aic: bool) -> float:
 
 
 @inline
-def _project(k: int, score: float, square: float, ridge: float, model: Linear) -> tuple[float, float]:
+def _project(
+    k: int, score: float, square: float, ridge: float, model: Linear
+) -> tuple[float, float]:
     """A candidate's score and information given the model, from `model.cross`."""
     stride = model.inverse.shape[1]
     for at in range(0, k, WIDTH):

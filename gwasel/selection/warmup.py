@@ -1,7 +1,6 @@
 """The seeded warm-up that all chains share. Everything adaptive happens here, and then stops."""
 
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 from numpy.random import Generator
@@ -39,7 +38,9 @@ class Pace:
 
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = np.array([self.length, max(self.length // 6, 2), 0])
-        return choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
+        return choices[
+            np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))
+        ]
 
 
 def _pace(runner: Runner, size: float, shortening: int = 1) -> Pace:
@@ -48,14 +49,18 @@ def _pace(runner: Runner, size: float, shortening: int = 1) -> Pace:
     step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
     step_cost += 0.05 * target.n_samples * focus.cold_share * size
     fit_cost = target.fit_cost(size)
-    length = max(int(np.clip(fit_cost / step_cost, 6 * (size + 8), 30 * (size + 4))) // shortening, 4)
+    length = max(
+        int(np.clip(fit_cost / step_cost, 6 * (size + 8), 30 * (size + 4))) // shortening, 4
+    )
     cost = fit_cost + length * step_cost
     rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
     scale = 1.5 * rare * (len(target.scales) > 1)
     mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
     sweeps = min(0.4 * cost / target.prior.sweep_cost, 3.0) if target.prior.n_coefficients else 0.0
     pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    between_pools = np.clip(5 * pool_cost / cost, 12, 96) if focus.has_pool else np.clip(3e7 / cost, 16, 512)
+    between_pools = (
+        np.clip(5 * pool_cost / cost, 12, 96) if focus.has_pool else np.clip(3e7 / cost, 16, 512)
+    )
     return Pace(length, shortening > 1, sweeps, mix, 1.4 * cost, int(between_pools))
 
 
@@ -67,15 +72,14 @@ class Tuning:
     starts: list[Point]
 
 
-def _importance(target: Target, point: Point, log_odds: Array, workers: Workers) -> Array:
-    """Each term's chance of joining this model, or of taking the place of one of its members."""
-    fit, fixed = target.fit(point.model, point.scale), len(target.fixed)
-    sweep, ridge = Sweep(target, fit, fit.weights, fit.residual[None]), ridges(target)[point.scale]
-    # The scale is uncertain too, and that of an empty model says nothing.
-    near = [
-        s for s in range(len(target.scales)) if abs(s - point.scale) <= 1 or not len(point.model)
-    ]
-    additions = Additions(target, [fit] * len(near), np.array(near))
+def _importance(target: Target, points: list[Point], log_odds: Array, workers: Workers) -> Array:
+    """Each term's chance of joining these models, or of replacing a member of the last one."""
+    point, fixed = points[-1], len(target.fixed)
+    fits = [target.fit(other.model, other.scale).brief() for other in points[:-1]]
+    fits.append(fit := target.fit(point.model, point.scale))
+    sweep = Sweep(target, fit, fit.weights, np.array([other.residual for other in fits]))
+    additions = Additions(target, fits, np.array([other.scale for other in points]))
+    ridge = ridges(target)[point.scale]
     precision = 1 / np.diag(sweep.inverse)[fixed:]
     lost = fit.coefficients[fixed:] * precision
     loss = log_bayes_factor(lost, np.maximum(precision - ridge, 0), ridge, target.aic)
@@ -89,7 +93,7 @@ def _importance(target: Target, point: Point, log_odds: Array, workers: Workers)
             chance = expit(additions(swept)[0] + odds).mean(axis=1)
             if held is not None and len(held):
                 solved = swept.solved[:, fixed:]
-                score = swept.scores + solved * lost
+                score = swept.scores[:, -1:] + solved * lost
                 information = swept.information[:, None] + solved**2 * precision
                 swaps = log_bayes_factor(score, information, ridge, target.aic) + odds - held
                 chance = np.maximum(chance, expit(swaps.max(axis=1)))
@@ -97,7 +101,8 @@ def _importance(target: Target, point: Point, log_odds: Array, workers: Workers)
 
     list(workers.map(weigh, target.predictors.blocks(), "Weighing variants"))
     importance[point.model] = np.maximum(
-        importance[point.model], min(0.5, 8 / (len(point.model) + 1))
+        importance[point.model],
+        expit(loss + log_odds[point.model]).clip(0, 0.5) if held is not None else 0.5,
     )
     return np.maximum(importance, _LEAST_IMPORTANCE)
 
@@ -118,8 +123,8 @@ def _explore(
     done = []
     for _ in range(rounds):
         pace = _pace(runner, len(point.model))
-        lengths = np.maximum(pace.length >> (np.arange(_PILOT_ROUND) % 8), 1) * (
-            np.arange(_PILOT_ROUND) % 8 < 7
+        lengths = np.resize(
+            [*np.maximum(pace.length // np.array([1, 64, 1, 16, 1, 4, 1]), 1), 0], _PILOT_ROUND
         )
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
@@ -168,12 +173,14 @@ def _disperse(
             point = point._replace(
                 model=variants + rng.integers(len(target.codings), size=len(variants))
             )
-        return _explore(runner, point, 5, rng)
+        return _explore(runner, point, len(pilot) * 3 // 4, rng)
 
     return list(workers.map(search, range(chains), "Finding starting points"))
 
 
-def _best_pace(runner: Runner, expansion: Expansion, size: float, starts: list[Point], rng: Generator) -> Pace:
+def _best_pace(
+    runner: Runner, expansion: Expansion, size: float, starts: list[Point], rng: Generator
+) -> Pace:
     """Long walks go further, but are refused more often where the approximation is poor."""
     paces = [_pace(runner, size, shortening) for shortening in (1, 3, 12)]
     choices, accepted = np.array([pace.length for pace in paces]), np.zeros(len(paces))
@@ -185,48 +192,67 @@ def _best_pace(runner: Runner, expansion: Expansion, size: float, starts: list[P
     return paces[np.argmax((accepted + 0.1) * choices**0.3)]
 
 
+def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: float) -> bool:
+    """Whether the pilot stayed where it was expected to, and the sweep after it found nothing new."""
+    visited = np.concatenate([done.members["term"] for done in pilot])
+    cold, size = np.isin(visited, focus.hot, invert=True).sum(), _mean_size(pilot)
+    surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*focus.hot, *pilot[-1].end.model])
+    expected = cold / (len(pilot) * _PILOT_ROUND) < (focus.cold_share + 0.1) * size + 10
+    return bool(expected and not len(surprises) and size < 1.2 * earlier_size + 30)
+
+
+def _mean_size(rounds: list[Round]) -> float:
+    return float(np.median([done.heads["size"].mean() for done in rounds]))
+
+
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     """Alternate sweeps of all variants with pilot runs, until a sweep turns up nothing new."""
     rng, prior, n_codings = np.random.default_rng([seed, 0]), target.prior, len(target.codings)
-    point = Point(np.empty(0, np.int64), len(target.scales) // 2, np.zeros(prior.n_coefficients))
-    everyone, drawn = np.arange(target.n_variants), point.coefficients[None]
-    pilot: list[Round] = []
-    hot = point.model
 
-    for number in count():
-        log_odds = np.repeat(
-            prior.log_odds(drawn.mean(axis=0)[None], everyone)[0], n_codings
-        ) - np.log(n_codings)
-        fresh = _importance(target, point, log_odds, workers)
-        if number == 0:
-            # Marginal signals stay hot: those that the pilot explains away may form another mode.
-            marginal = fresh.reshape(-1, n_codings).max(axis=1)
-            favoured = np.argsort(-marginal, kind="stable")[
-                : min((marginal > 0.1).sum(), hot_capacity(target) // 3)
-            ]
-            importance, settled = fresh, False
-        else:
-            surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*hot, *point.model])
-            settled = not len(surprises) and number >= 1 + (len(hot) == len(fresh))
-            fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
-            importance = fresh if number == 1 else (importance + fresh) / 2
-        runner = Runner(
+    def prior_odds(coefficients: Array) -> Array:
+        by_variant = prior.log_odds(coefficients[None], np.arange(target.n_variants))[0]
+        return np.repeat(by_variant, n_codings) - np.log(n_codings)
+
+    def refocused() -> Runner:
+        return Runner(
             target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
         )
-        pilot, hot = _explore(runner, point, 10, rng)[3:], runner.focus.hot
-        point, drawn = pilot[-1].end, np.concatenate([r.coefficients for r in pilot])
-        if settled or number + 1 == _MOST_PASSES:
+
+    empties = [
+        Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients))
+        for s in range(len(target.scales))
+    ]
+    point, log_odds = empties[len(empties) // 2], prior_odds(empties[0].coefficients)
+    importance = _importance(target, empties, log_odds, workers)
+    # Marginal signals stay hot: those that the pilot explains away may form another mode.
+    marginal = importance.reshape(-1, n_codings).max(axis=1)
+    favoured = np.argsort(-marginal, kind="stable")[
+        : min((marginal > 0.1).sum(), hot_capacity(target) // 6)
+    ]
+    pilot = _explore(runner := refocused(), point, 10, rng)[3:]
+    earlier_size = 0.0
+    for number in range(1, _MOST_PASSES):
+        log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
+        spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
+        fresh = _importance(target, [done.end for done in spread], log_odds, workers)
+        settled, earlier_size = (
+            _is_settled(runner.focus, pilot, fresh, earlier_size),
+            _mean_size(pilot),
+        )
+        fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
+        importance = fresh if number == 1 else (importance + fresh) / 2
+        runner = refocused()
+        pilot = _explore(runner, pilot[-1].end, 4 + 6 * number, rng)[3:]
+        if settled:
             break
 
     searches = _disperse(runner, pilot, chains, seed, workers)
-    recent = pilot + [done for search in searches for done in search[3:]]
+    recent = pilot + [done for search in searches for done in search[-2:]]
     importance = np.maximum(importance, _visit_shares(recent, len(importance)))
     starts = [search[-1].end for search in searches]
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
-    del runner
-    runner = Runner(
-        target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
-    )
+    runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
-    size = float(np.median([done.heads["size"].mean() for done in recent]))
-    return Tuning(runner, expansion, _best_pace(runner, expansion, size, starts, rng), starts)
+    return Tuning(
+        runner, expansion, _best_pace(runner, expansion, _mean_size(recent), starts, rng), starts
+    )

@@ -11,7 +11,17 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import inline, kernel
-from gwasel.core.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, reciprocal, store
+from gwasel.core.lanes import (
+    WIDTH,
+    Lanes,
+    floats,
+    greater,
+    lesser,
+    load,
+    not_below,
+    reciprocal,
+    store,
+)
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.planes import BLOCK
 from gwasel.synergy.statistics import VARIANCE_CUSHION
@@ -30,7 +40,9 @@ class BoundRoom(NamedTuple):
 
 def bound_room(shape: Layout) -> BoundRoom:
     needed = aligned_zeros((BLOCK,), np.float32)
-    return BoundRoom(aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64))
+    return BoundRoom(
+        aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64)
+    )
 
 
 @inline
@@ -93,7 +105,9 @@ def _misfit(cell: Array, fit: Array, at: int, scores: bool) -> Lanes:
 
 
 @kernel
-def _set_needed(table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, live: Array) -> None:
+def _set_needed(
+    table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, live: Array
+) -> None:
     """Bound the degrees of freedom lost in two ways. Each empty cell costs at most one; and each
     complete box between a cell and the first cell holds a contrast that no other box does.
     """

@@ -51,4 +51,6 @@ def layout(order: int, n_levels: int) -> Layout:
     corners = np.flatnonzero(levels.all(axis=1))
     n_lower = len(levels) - len(corners)
     all_lines = np.ascontiguousarray(np.concatenate(lines))
-    return Layout(order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2)))
+    return Layout(
+        order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2))
+    )

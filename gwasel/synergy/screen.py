@@ -138,9 +138,7 @@ def _mark_eligible(
 
 
 @kernel
-def _mark_wanted(
-    table: Array, ranking: int, threshold: Array, shape: Layout, room: Room
-) -> None:
+def _mark_wanted(table: Array, ranking: int, threshold: Array, shape: Layout, room: Room) -> None:
     for vector in range(32):
         room.wanted[vector] = room.eligible[vector]
     if ranking < 0:

@@ -20,7 +20,10 @@ def test_mode_value_and_curvature(n, d):
     rng = np.random.default_rng(n)
     design = rng.standard_normal((n, d)).astype(np.float32).astype(float)
     y, precision = binary(rng, design.sum(1)), rng.random(d)
-    (value, rank, work), (expected, mode, curvature) = fast(design, y, precision), logistic(design, y, 1.0, precision)
+    (value, rank, work), (expected, mode, curvature) = (
+        fast(design, y, precision),
+        logistic(design, y, 1.0, precision),
+    )
     assert (value, rank) == (pytest.approx(expected, abs=1e-5), d)
     assert np.allclose(work.coefficients, mode, atol=2e-3)
     assert np.allclose(np.tril(work.factor), np.linalg.cholesky(curvature), rtol=1e-3, atol=1e-2)
@@ -32,7 +35,9 @@ def test_separation_gives_the_limit_and_collinear_columns_add_nothing(seed):
     y, x = rng.integers(2, size=90), rng.integers(3, size=(90, 2))
     carriers = (y == 1) & (rng.random(90) < 0.3)
     value, rank, _ = fast(np.column_stack([np.ones(90), carriers, x, x.sum(1)]), y, 0)
-    assert value == pytest.approx(logistic(np.column_stack([np.ones(90), x])[~carriers], y[~carriers])[0], abs=1e-4)
+    assert value == pytest.approx(
+        logistic(np.column_stack([np.ones(90), x])[~carriers], y[~carriers])[0], abs=1e-4
+    )
     assert rank == 4
 
 

@@ -24,7 +24,11 @@ def log_evidence(y, fixed, columns, sd, aic, quantitative):
     else:
         (value, mode, curvature), dispersion = logistic(design, y, 1.0, precision), 1
     value -= k if aic else k * np.log(sd) + np.linalg.slogdet(curvature)[1] / 2
-    return value, mode[fixed.shape[1] :], np.diag(np.linalg.pinv(curvature))[fixed.shape[1] :] * dispersion
+    return (
+        value,
+        mode[fixed.shape[1] :],
+        np.diag(np.linalg.pinv(curvature))[fixed.shape[1] :] * dispersion,
+    )
 
 
 def enumerate_posterior(
@@ -33,29 +37,52 @@ def enumerate_posterior(
 ):  # fmt: skip
     """`x` is [sample, variant] with no gaps; `indices` are lists of variants that are summed."""
     n, p = x.shape
-    fixed = np.ones((n, 1)) if z is None else np.column_stack([np.ones(n), (z - z.mean(0)) / z.std(0)])
+    fixed = (
+        np.ones((n, 1)) if z is None else np.column_stack([np.ones(n), (z - z.mean(0)) / z.std(0)])
+    )
     minor = np.where(x.mean(0) > 1, 2 - x, x)
-    coded = {"additive": x if codings == ("additive",) else minor, "dominant": minor >= 1, "recessive": minor == 2}
-    models = np.array([m for m in product(range(len(codings) + 1), repeat=p) if np.count_nonzero(m) <= max_size])
+    coded = {
+        "additive": x if codings == ("additive",) else minor,
+        "dominant": minor >= 1,
+        "recessive": minor == 2,
+    }
+    models = np.array(
+        [m for m in product(range(len(codings) + 1), repeat=p) if np.count_nonzero(m) <= max_size]
+    )
     scales = (1.0,) if aic else scales
     evidence, (beta, second) = np.zeros(len(models)), np.zeros((2, len(models), p))
     for row, model in enumerate(models):
         if indices is None:
             columns = [coded[codings[code - 1]][:, j] for j, code in enumerate(model) if code]
         else:
-            columns = [minor[:, members] @ model[members] for members in indices if model[members].any()]
+            columns = [
+                minor[:, members] @ model[members] for members in indices if model[members].any()
+            ]
         columns = np.array(columns, float).reshape(len(columns), n).T
-        values, modes, variances = map(np.array, zip(*(log_evidence(y, fixed, columns, sd, aic, quantitative) for sd in scales), strict=True))
+        values, modes, variances = map(
+            np.array,
+            zip(
+                *(log_evidence(y, fixed, columns, sd, aic, quantitative) for sd in scales),
+                strict=True,
+            ),
+        )
         evidence[row], weights = logsumexp(values), np.exp(values - logsumexp(values))
         if indices is None:
-            beta[row, model > 0], second[row, model > 0] = weights @ modes, weights @ (variances + modes**2)
+            beta[row, model > 0], second[row, model > 0] = (
+                weights @ modes,
+                weights @ (variances + modes**2),
+            )
 
     effects = np.column_stack([np.ones((p, int(learned))), np.empty((p, 0)) if w is None else w])
     axis = np.linspace(-6, 6, (1, 241, 61, 25)[effects.shape[1]])
     nodes = np.array(list(product(axis, repeat=effects.shape[1])))
     node_weights = norm.logpdf(nodes).sum(1) - logsumexp(norm.logpdf(nodes).sum(1))
     predictor, included = norm.ppf(1 - 2 ** (-1 / p)) + nodes @ effects.T, models > 0
-    prior = included @ (norm.logcdf(predictor) - np.log(len(codings))).T + ~included @ norm.logsf(predictor).T + node_weights
+    prior = (
+        included @ (norm.logcdf(predictor) - np.log(len(codings))).T
+        + ~included @ norm.logsf(predictor).T
+        + node_weights
+    )
     joint = prior + evidence[:, None]
     joint -= logsumexp(joint)
     by_model, by_node = logsumexp(joint, 1), np.exp(logsumexp(joint, 0))
@@ -64,7 +91,9 @@ def enumerate_posterior(
         return logsumexp(by_model[event]) - logsumexp(by_model[~event])
 
     chances, occupied = np.exp(by_model), included.any(1)
-    given = np.array([np.exp(np.where(c, by_model - logsumexp(by_model[c]), -np.inf)) for c in included.T]).T
+    given = np.array(
+        [np.exp(np.where(c, by_model - logsumexp(by_model[c]), -np.inf)) for c in included.T]
+    ).T
     mean = (given * beta).sum(0)
     return SimpleNamespace(
         pip=chances @ included,
@@ -75,8 +104,13 @@ def enumerate_posterior(
         beta_sd=np.sqrt((given * second).sum(0) - mean**2),
         shares=np.array([(given * (models == code + 1)).sum(0) for code in range(len(codings))]).T,
         region_log_odds=np.array([log_odds(included[:, members].any(1)) for members in regions]),
-        region_prior=np.array([by_node @ (1 - norm.sf(predictor)[:, members].prod(1)) for members in regions]),
-        log10_global_bf=(log_odds(occupied) - logsumexp(prior[occupied]) + logsumexp(prior[~occupied])) / np.log(10),
+        region_prior=np.array(
+            [by_node @ (1 - norm.sf(predictor)[:, members].prod(1)) for members in regions]
+        ),
+        log10_global_bf=(
+            log_odds(occupied) - logsumexp(prior[occupied]) + logsumexp(prior[~occupied])
+        )
+        / np.log(10),
         included=included,
         chances=chances,
         evidence=evidence,

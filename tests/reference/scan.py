@@ -11,11 +11,15 @@ from tests.reference.regression import logistic
 def levels_of(x, coding):
     """[sample, variant] with NaN for missing, counted from the major homozygote."""
     minor = np.where(np.nanmean(x, 0) > 1, 2 - x, x)
-    return {"genotype": minor, "dominant": np.minimum(minor, 1), "recessive": np.floor(minor / 2)}[coding]
+    return {"genotype": minor, "dominant": np.minimum(minor, 1), "recessive": np.floor(minor / 2)}[
+        coding
+    ]
 
 
 def entropy(*columns):
-    shares = np.bincount(sum(3**k * column.astype(int) for k, column in enumerate(columns))) / len(columns[0])
+    shares = np.bincount(sum(3**k * column.astype(int) for k, column in enumerate(columns))) / len(
+        columns[0]
+    )
     return -(shares[shares > 0] * np.log(shares[shares > 0])).sum()
 
 
@@ -25,7 +29,11 @@ def ratio(numerator, denominator):
 
 def measures(levels, y, coding):
     z, m, h = [*levels.T, y], levels.shape[1] + 1, entropy
-    synergy = sum((-1) ** (m - size + 1) * h(*subset) for size in range(1, m + 1) for subset in combinations(z, size))
+    synergy = sum(
+        (-1) ** (m - size + 1) * h(*subset)
+        for size in range(1, m + 1)
+        for subset in combinations(z, size)
+    )
     variances = levels.var(0) * (1 if coding == "genotype" else 4)
     values = {
         "synergy": synergy,
@@ -62,8 +70,15 @@ def likelihood_ratio(levels, y, covariates=None, case_fraction=None):
     order, trials = levels.shape[1], np.ones(len(y))
     cells, cell, sizes = np.unique(levels, axis=0, return_inverse=True, return_counts=True)
     if covariates is None:
-        levels, y, trials, covariates = cells, np.bincount(cell.ravel(), y), sizes, np.empty((len(cells), 0))
-    small, large = (np.column_stack([covariates, indicators(levels, degree)]) for degree in (order - 1, order))
+        levels, y, trials, covariates = (
+            cells,
+            np.bincount(cell.ravel(), y),
+            sizes,
+            np.empty((len(cells), 0)),
+        )
+    small, large = (
+        np.column_stack([covariates, indicators(levels, degree)]) for degree in (order - 1, order)
+    )
     df = np.linalg.matrix_rank(large) - np.linalg.matrix_rank(small)
     if not df:
         return 0.0, 0, np.nan
@@ -78,6 +93,13 @@ def brute_force(x, y, order, coding, covariates=None):
     for members in combinations(range(x.shape[1]), order):
         called = ~np.isnan(levels[:, members]).any(1)
         part = levels[called][:, members]
-        stat, df, score = likelihood_ratio(part, y[called], None if covariates is None else covariates[called], y.mean())
-        found[tuple(f"V{j + 1}" for j in members)] = measures(part, y[called], coding) | {"test": score, "stat": stat, "df": df, "n": called.sum()}
+        stat, df, score = likelihood_ratio(
+            part, y[called], None if covariates is None else covariates[called], y.mean()
+        )
+        found[tuple(f"V{j + 1}" for j in members)] = measures(part, y[called], coding) | {
+            "test": score,
+            "stat": stat,
+            "df": df,
+            "n": called.sum(),
+        }
     return found

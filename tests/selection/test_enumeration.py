@@ -34,16 +34,28 @@ def ten_variants(evidence):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_ten_variants_with_confounders_and_an_annotation(sampler, evidence):
     x, y, z, w, truth = ten_variants(evidence)
-    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler=sampler, evidence=evidence, tolerance=0.003, seed=1)
+    result = gwasel.ibmu(
+        x, pheno=y, covar=z, annot=w, sampler=sampler, evidence=evidence, tolerance=0.003, seed=1
+    )
     variants, close = result.variants, 0.003 if sampler == "enumerate" else 0.03
-    assert np.abs(column(variants, "PIP") - truth.pip).max() < (0.001 if sampler == "enumerate" else 0.01)
+    assert np.abs(column(variants, "PIP") - truth.pip).max() < (
+        0.001 if sampler == "enumerate" else 0.01
+    )
     assert np.allclose(column(variants, "PRIOR"), truth.prior, atol=close / 2)
-    assert np.allclose(column(variants, "LOG10_BF"), (truth.log_odds - logit(truth.prior)) / LN10, atol=2 * close)
-    assert np.allclose(column(variants, "LOG10_BF_BASE"), (truth.log_odds - logit(1 - 2**-0.1)) / LN10, atol=2 * close)
+    assert np.allclose(
+        column(variants, "LOG10_BF"), (truth.log_odds - logit(truth.prior)) / LN10, atol=2 * close
+    )
+    assert np.allclose(
+        column(variants, "LOG10_BF_BASE"),
+        (truth.log_odds - logit(1 - 2**-0.1)) / LN10,
+        atol=2 * close,
+    )
     assert np.allclose(column(variants, "BETA"), truth.beta, atol=close)
     assert np.allclose(column(variants, "BETA_SD"), truth.beta_sd, atol=close)
     assert np.allclose(column(result.alpha, "MEAN"), truth.alpha, atol=1.5 * close)
-    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(truth.log10_global_bf, abs=4 * close)
+    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(
+        truth.log10_global_bf, abs=4 * close
+    )
     best = result.models.to_pylist()[0]
     assert best["PROB"] == pytest.approx(truth.chances.max(), abs=0.015)
     assert best["SIZE"] == truth.included[truth.chances.argmax()].sum()
@@ -56,9 +68,15 @@ MODELS = {
     "small models": ({"max_size": 2}, {"max_size": 2}),
     "dominant": ({"coding": "dominant"}, {"codings": ("dominant",)}),
     "recessive": ({"coding": "recessive"}, {"codings": ("recessive",)}),
-    "any coding": ({"coding": "any", "prior_sd": [0.2, 0.8]}, {"codings": ("additive", "dominant", "recessive"), "scales": (0.2, 0.8)}),
+    "any coding": (
+        {"coding": "any", "prior_sd": [0.2, 0.8]},
+        {"codings": ("additive", "dominant", "recessive"), "scales": (0.2, 0.8)},
+    ),
     "an index for each region": ({"risk_index": True}, {"indices": [*REGIONS, [5]]}),
-    "an index for each region, by AIC": ({"risk_index": True, "evidence": "aic"}, {"indices": [*REGIONS, [5]], "aic": True}),
+    "an index for each region, by AIC": (
+        {"risk_index": True, "evidence": "aic"},
+        {"indices": [*REGIONS, [5]], "aic": True},
+    ),
     "one index": ({"risk_index": True, "regions": None}, {"indices": [list(range(6))]}),
     "quantitative": ({}, {"quantitative": True, "scales": (0.025, 0.05, *SCALES)}),
     "quantitative, by AIC": ({"evidence": "aic"}, {"quantitative": True, "aic": True}),
@@ -68,9 +86,15 @@ MODELS = {
 
 @cache
 def solved(name):
-    x, y, z, _ = study(2, 350, 5 if name == "any coding" else 6, quantitative="quantitative" in name)
+    x, y, z, _ = study(
+        2, 350, 5 if name == "any coding" else 6, quantitative="quantitative" in name
+    )
     if name == "dosages":
-        x = (0.8 * x + 0.4 * np.random.default_rng(0).random(x.shape)).astype(np.float32).astype(float)
+        x = (
+            (0.8 * x + 0.4 * np.random.default_rng(0).random(x.shape))
+            .astype(np.float32)
+            .astype(float)
+        )
     return x, y, z, enumerate_posterior(x, y, z, regions=REGIONS, **MODELS[name][1])
 
 
@@ -79,25 +103,58 @@ def solved(name):
 def test_each_model(sampler, name):
     x, y, z, truth = solved(name)
     members = [(f"V{j + 1}", f"R{r}") for r, region in enumerate(REGIONS) for j in region]
-    options = {"regions": write_table("regions", dict(zip(("ID", "GENE"), zip(*members, strict=True), strict=True)))} | MODELS[name][0]
-    result = gwasel.bmu(x, pheno=y, covar=z, sampler=sampler, iterations=40_000 if sampler == "single-flip" else 9000, seed=2, **options)
-    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < (0.02 if sampler == "single-flip" else 0.01)
+    options = {
+        "regions": write_table(
+            "regions", dict(zip(("ID", "GENE"), zip(*members, strict=True), strict=True))
+        )
+    } | MODELS[name][0]
+    result = gwasel.bmu(
+        x,
+        pheno=y,
+        covar=z,
+        sampler=sampler,
+        iterations=70_000 if sampler == "single-flip" else 9000,
+        seed=2,
+        **options,
+    )
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < (
+        0.02 if sampler == "single-flip" else 0.01
+    )
     if options["regions"]:
-        assert np.abs(column(result.regions, "PIP") - expit(truth.region_log_odds)).max() < (0.02 if sampler == "single-flip" else 0.01)
+        assert np.abs(column(result.regions, "PIP") - expit(truth.region_log_odds)).max() < (
+            0.02 if sampler == "single-flip" else 0.01
+        )
         assert np.allclose(column(result.regions, "PRIOR"), truth.region_prior, atol=0.02)
     if "index" not in name:
         assert np.allclose(column(result.variants, "BETA"), truth.beta, atol=0.25 * truth.beta_sd)
     if name == "any coding":
-        assert np.allclose(column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04)
+        assert np.allclose(
+            column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04
+        )
 
 
 def test_a_random_pool_of_cold_variants_leaves_the_target_exact(monkeypatch):
     x, y, z, w, truth = ten_variants("laplace")
-    for name, value in {"_FEWEST_HOT": 3, "_MOST_HOT": 3, "_ALWAYS_HOT": 0.45, "_SMALLEST_POOL": 3, "_LARGEST_POOL": 3}.items():
+    for name, value in {
+        "_FEWEST_HOT": 3,
+        "_MOST_HOT": 3,
+        "_ALWAYS_HOT": 0.45,
+        "_SMALLEST_POOL": 3,
+        "_LARGEST_POOL": 3,
+    }.items():
         monkeypatch.setattr(focus, name, value)
     pools, pool = [], focus.Focus.pool
     monkeypatch.setattr(focus.Focus, "pool", lambda *args: pools.append(pool(*args)) or pools[-1])
-    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3)
+    result = gwasel.ibmu(
+        x,
+        pheno=y,
+        covar=z,
+        annot=w,
+        sampler="informed",
+        estimator="frequency",
+        tolerance=0.004,
+        seed=3,
+    )
     assert np.mean([len(terms) for terms, _ in pools]) < 9
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
 
@@ -116,7 +173,10 @@ def test_sparse_indicators_are_updated_exactly(sampler, monkeypatch):
 
 def test_reported_errors_match_the_real_ones_over_many_seeds():
     x, y, z, w, truth = ten_variants("laplace")
-    runs = [gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", seed=seed).variants for seed in range(30)]
+    runs = [
+        gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", seed=seed).variants
+        for seed in range(30)
+    ]
     errors = np.array([(column(run, "PIP") - truth.pip) / column(run, "PIP_SE") for run in runs])
     assert 0.7 < np.sqrt(np.mean(errors**2)) < 1.3
     assert np.mean(np.abs(errors) > 3) < 0.02
@@ -126,23 +186,38 @@ def test_extreme_odds_are_finite_and_right():
     x, y, z, _ = study(3, 4000, 8, effect=1.2)
     write_table("regions", {"ID": ["V2", "V3", "V4", "V6"], "GENE": ["A", "A", "A", "B"]})
     truth = enumerate_posterior(x, y, z, regions=[[1, 2, 3], [5]], scales=(0.4, 1.6))
-    result = gwasel.bmu(x, pheno=y, covar=z, regions="regions", prior_sd="0.4,1.6", sampler="informed", seed=1)
+    result = gwasel.bmu(
+        x, pheno=y, covar=z, regions="regions", prior_sd="0.4,1.6", sampler="informed", seed=1
+    )
     expected = (truth.log_odds - logit(1 - 2 ** (-1 / 8))) / LN10
     assert expected.max() > 30
     assert np.allclose(column(result.variants, "LOG10_BF_BASE"), expected, atol=0.15, rtol=0.03)
     base = logit(1 - 2 ** (-np.array([3, 1]) / 8))
-    assert np.allclose(column(result.regions, "LOG10_BF_BASE"), (truth.region_log_odds - base) / LN10, atol=0.15, rtol=0.1)
-    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(truth.log10_global_bf, abs=0.15)
+    assert np.allclose(
+        column(result.regions, "LOG10_BF_BASE"),
+        (truth.region_log_odds - base) / LN10,
+        atol=0.15,
+        rtol=0.1,
+    )
+    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(
+        truth.log10_global_bf, abs=0.15
+    )
 
 
 def test_the_renormalised_estimator_weighs_visited_models_at_the_mean_prior():
     x, y, z, w, truth = ten_variants("aic")
-    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, paper=True, iterations=150, chains=1, seed=1, first_entry=True)
+    result = gwasel.ibmu(
+        x, pheno=y, covar=z, annot=w, paper=True, iterations=150, chains=1, seed=1, first_entry=True
+    )
     listed = [set((names or "").split(",")) for names in result.models["VARIANTS"].to_pylist()]
     included = np.array([[f"V{j + 1}" in model for j in range(10)] for model in listed])
-    weights = truth.evidence[included @ 2 ** np.arange(9, -1, -1)] + included @ logit(column(result.variants, "PRIOR"))
+    weights = truth.evidence[included @ 2 ** np.arange(9, -1, -1)] + included @ logit(
+        column(result.variants, "PRIOR")
+    )
     assert 3 < len(listed) < 1000
-    assert np.allclose(column(result.variants, "PIP"), np.exp(weights - logsumexp(weights)) @ included, atol=1e-4)
+    assert np.allclose(
+        column(result.variants, "PIP"), np.exp(weights - logsumexp(weights)) @ included, atol=1e-4
+    )
     assert np.isfinite(column(result.variants, "FIRST_ENTRY")[included.any(0)]).all()
     assert np.isnan(column(result.variants, "LOG10_BF")[~included.any(0)]).all()
 
@@ -163,8 +238,19 @@ def test_two_separated_modes_are_crossed():
 
 
 def test_conditioning_is_a_covariate(small):
-    write_table("covar", {"IID": small.samples, "x": np.where(np.isnan(small.x[:, 2]), np.nanmean(small.x[:, 2]), small.x[:, 2])})
+    write_table(
+        "covar",
+        {
+            "IID": small.samples,
+            "x": np.where(np.isnan(small.x[:, 2]), np.nanmean(small.x[:, 2]), small.x[:, 2]),
+        },
+    )
     write_table("drop", {"ID": ["rs3"]})
-    conditioned, adjusted = (gwasel.bmu("small", fill="mean", **options) for options in ({"condition": "rs3"}, {"covar": "covar", "exclude": "drop"}))
-    assert np.allclose(column(conditioned.variants, "PIP"), column(adjusted.variants, "PIP"), atol=1e-5)
+    conditioned, adjusted = (
+        gwasel.bmu("small", fill="mean", **options)
+        for options in ({"condition": "rs3"}, {"covar": "covar", "exclude": "drop"})
+    )
+    assert np.allclose(
+        column(conditioned.variants, "PIP"), column(adjusted.variants, "PIP"), atol=1e-5
+    )
     assert conditioned.excluded.to_pylist() == [{"ID": "rs3", "REASON": "--condition"}]

@@ -31,7 +31,9 @@ def test_lct_and_its_identical_variants():
     rows = np.fromfile(f"{dataset('lct')}.bed", np.uint8)[3:].reshape(607, -1)
     _, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     assert len(first) < 400
-    assert (column(result.variants, "PIP") == column(result.variants, "PIP")[first[kind.ravel()]]).all()
+    assert (
+        column(result.variants, "PIP") == column(result.variants, "PIP")[first[kind.ravel()]]
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,15 @@ def test_lct_and_its_identical_variants():
         ("asthma", {"covar": DATA / "asthma/covar.tsv"}, None),
         ("mice", {}, "rs6164040"),
         ("mice", {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "albino"}, "rs6180537"),
-        ("mice", {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "HDL", "covar": DATA / "mice/pcs.eigenvec"}, "rs13476237"),
+        (
+            "mice",
+            {
+                "pheno": DATA / "mice/pheno.tsv",
+                "pheno_name": "HDL",
+                "covar": DATA / "mice/pcs.eigenvec",
+            },
+            "rs13476237",
+        ),
     ],
 )
 def test_converges_with_finite_factors(name, options, locus):
@@ -57,14 +67,23 @@ def test_converges_with_finite_factors(name, options, locus):
 
 
 def test_the_papers_choices_give_the_authors_picture():
-    files = {name: DATA / f"pnat/{file}.tsv" for name, file in (("matrix", "dosage"), ("annot", "annot"), ("regions", "genes"))}
+    files = {
+        name: DATA / f"pnat/{file}.tsv"
+        for name, file in (("matrix", "dosage"), ("annot", "annot"), ("regions", "genes"))
+    }
     people = [line.split() for line in (DATA / "pnat/pnat.fam").read_text().splitlines()]
     pheno = {"IID": [person[1] for person in people], "y": [person[5] for person in people]}
     result = gwasel.ibmu(**files, pheno=pheno, paper=True, iterations=100_000, chains=1, seed=1)
-    assert leaders(result.regions, "LOG10_BF_BASE", "REGION") == leaders(result.alpha, "MEAN", "ANNOT") == ["CHRNB2"]
+    assert (
+        leaders(result.regions, "LOG10_BF_BASE", "REGION")
+        == leaders(result.alpha, "MEAN", "ANNOT")
+        == ["CHRNB2"]
+    )
     assert column(result.alpha, "MEAN").max() == pytest.approx(1.21, abs=0.3)
     assert leaders(result.variants, "LOG10_BF_BASE", "ID") == ["rs3811450"]
-    assert np.nanmax(column(result.variants, "LOG10_BF_BASE")) == pytest.approx(np.log10(10135), abs=1)
+    assert np.nanmax(column(result.variants, "LOG10_BF_BASE")) == pytest.approx(
+        np.log10(10135), abs=1
+    )
 
 
 def test_the_risk_index_puts_the_authors_variant_first():

@@ -1,7 +1,5 @@
 """Covariates, background effects, permutations and the calibration of P-values."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
 from pandas_plink import read_plink1_bin
@@ -12,14 +10,16 @@ from gwasel.synergy import scan
 from gwasel.synergy.chisquare import critical_value, neg_log_p
 from gwasel.synergy.outcome import Outcome
 from tests.helpers import binary, column, dataset, linked_genotypes, needs_data, sets_of
-from tests.reference.scan import brute_force, indicators
+from tests.reference.scan import brute_force
 from tests.synergy.test_exactness import awkward_cohort
 
 
 @pytest.mark.parametrize("df", [1, 2, 3, 4, 7, 16])
 def test_chi_square_tails(df):
     for statistic in (0.0, 0.3, 9.0, 150.0, 1300.0):
-        assert neg_log_p(statistic, df) == pytest.approx(-chi2.logsf(statistic, df), rel=1e-9, abs=1e-12)
+        assert neg_log_p(statistic, df) == pytest.approx(
+            -chi2.logsf(statistic, df), rel=1e-9, abs=1e-12
+        )
     assert 1e4 * 0.99 < neg_log_p(critical_value(1e4, df), df) <= 1e4
 
 
@@ -31,17 +31,33 @@ def test_adjusted_test_equals_the_refit_by_definition(order, p, discrete):
     z = (z > 0.3) * 1.0 if discrete else z
     truth, plain = brute_force(x, y, order, "genotype", z), brute_force(x, y, order, "genotype")
     table = gwasel.synergy_scan(x, pheno=y, covar=z, order=order, background="none").interactions
-    for heading, source, name in (("STAT", truth, "stat"), ("DF", truth, "df"), ("NEG_LOG10_P", truth, "test"), ("TABLE_STAT", plain, "stat")):
-        assert np.allclose(column(table, heading), [source[s][name] for s in sets_of(table)], atol=5e-3, equal_nan=True)
+    for heading, source, name in (
+        ("STAT", truth, "stat"),
+        ("DF", truth, "df"),
+        ("NEG_LOG10_P", truth, "test"),
+        ("TABLE_STAT", plain, "stat"),
+    ):
+        assert np.allclose(
+            column(table, heading),
+            [source[s][name] for s in sets_of(table)],
+            atol=5e-3,
+            equal_nan=True,
+        )
 
 
 def test_the_score_screen_keeps_what_scoring_every_set_would(monkeypatch):
     x, y = awkward_cohort(8, 700, 120)
     shortlists, rank = [], scan.rank
-    monkeypatch.setattr(scan, "rank", lambda shortlist, *rest: shortlists.append(shortlist) or rank(shortlist, *rest))
+    monkeypatch.setattr(
+        scan,
+        "rank",
+        lambda shortlist, *rest: shortlists.append(shortlist) or rank(shortlist, *rest),
+    )
     monkeypatch.setattr(scan, "_LEAST_REFITTED", 1)
     for top in (5, 1000):
-        gwasel.synergy_scan(x, pheno=y, covar=np.random.default_rng(0).standard_normal(700) + y, top=top)
+        gwasel.synergy_scan(
+            x, pheno=y, covar=np.random.default_rng(0).standard_normal(700) + y, top=top
+        )
     few, everything = (np.concatenate(list(scan.merge(shortlist.runs))) for shortlist in shortlists)
     assert len(few) < len(everything) == 120 * 119 // 2
     assert (few[:50] == everything[:50]).all()
@@ -58,23 +74,43 @@ def test_the_coat_colour_interaction_is_first():
 def test_one_additive_variant_makes_no_phantom_pair():
     mice = read_plink1_bin(f"{dataset('mice')}.bed", verbose=False)
     y = binary(np.random.default_rng(1), 2.0 * mice[:, 2774].values)
-    plain, adjusted = (gwasel.synergy_scan(dataset("mice"), pheno=y, background=mode) for mode in ("none", "auto"))
+    plain, adjusted = (
+        gwasel.synergy_scan(dataset("mice"), pheno=y, background=mode) for mode in ("none", "auto")
+    )
     assert plain.manifest["results"]["significant"] > 0
     assert adjusted.manifest["results"]["significant"] == 0
 
 
 def test_structure_is_adjusted_away_and_planted_pairs_are_kept():
-    made = gwasel.simulate(samples=3000, variants=700, populations=4, fst=0.1, min_maf=0.15, causal=0, covariates=0, seed=2)
+    made = gwasel.simulate(
+        samples=3000,
+        variants=700,
+        populations=4,
+        fst=0.1,
+        min_maf=0.15,
+        causal=0,
+        covariates=0,
+        seed=2,
+    )
     x, rng = np.column_stack(made.genotypes.columns[2:]).astype(float), np.random.default_rng(3)
     centred, planted = x - x.mean(0), [(30, 400), (150, 620)]
     pcs = np.linalg.svd(centred / x.std(0), full_matrices=False)[0][:, :5]
-    y = binary(rng, np.repeat([-1.5, 1.5, -0.5, 1], 750) + sum(1.3 * centred[:, i] * centred[:, j] for i, j in planted))
-    plain, adjusted = (gwasel.synergy_scan(x, pheno=y, covar=z, background="none", inter_chr=False) for z in (None, pcs))
+    y = binary(
+        rng,
+        np.repeat([-1.5, 1.5, -0.5, 1], 750)
+        + sum(1.3 * centred[:, i] * centred[:, j] for i, j in planted),
+    )
+    plain, adjusted = (
+        gwasel.synergy_scan(x, pheno=y, covar=z, background="none", inter_chr=False)
+        for z in (None, pcs)
+    )
     assert plain.manifest["diagnostics"]["genomic_inflation"] > 1.2
     assert adjusted.manifest["diagnostics"]["genomic_inflation"] == pytest.approx(1, abs=0.12)
     significant = adjusted.interactions.filter(column(adjusted.interactions, "P_BONFERRONI") < 0.05)
     assert {(f"V{i + 1}", f"V{j + 1}") for i, j in planted} <= set(sets_of(significant))
-    null = gwasel.synergy_scan(x, pheno=binary(rng, np.repeat([-1.5, 1.5, -0.5, 1], 750)), covar=pcs, max_p=0.001)
+    null = gwasel.synergy_scan(
+        x, pheno=binary(rng, np.repeat([-1.5, 1.5, -0.5, 1], 750)), covar=pcs, max_p=0.001
+    )
     assert 0.4 < len(null.interactions) / null.manifest["results"]["tests"] / 0.001 < 2
 
 
@@ -82,7 +118,9 @@ def test_structure_is_adjusted_away_and_planted_pairs_are_kept():
 def test_sparse_cells_do_not_inflate_higher_orders(order, p):
     rng = np.random.default_rng(order)
     x = linked_genotypes(rng, 600, p, linkage=0, frequencies=(0.1, 0.4))
-    table = gwasel.synergy_scan(x, pheno=rng.integers(2, size=600), order=order, background="none", top=10**5).interactions
+    table = gwasel.synergy_scan(
+        x, pheno=rng.integers(2, size=600), order=order, background="none", top=10**5
+    ).interactions
     uncorrected = chi2.sf(column(table, "STAT"), np.maximum(column(table, "DF"), 1))
     assert np.mean(column(table, "P") < 0.01) < 0.02
     assert np.mean(column(table, "P") < 0.01) < np.mean(uncorrected < 0.01)
@@ -91,10 +129,19 @@ def test_sparse_cells_do_not_inflate_higher_orders(order, p):
 @pytest.mark.parametrize("measure", ["test", "synergy"])
 def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
     x, y = awkward_cohort(9, 250, 30)[0], np.random.default_rng(3).integers(2, size=250)
-    options, heading = {"rank_by": measure, "background": "none"}, "NEG_LOG10_P" if measure == "test" else "SYNERGY"
+    options, heading = (
+        {"rank_by": measure, "background": "none"},
+        "NEG_LOG10_P" if measure == "test" else "SYNERGY",
+    )
     table = gwasel.synergy_scan(x, pheno=y, permutations=30, seed=5, top=60, **options).interactions
     outcome = Outcome.given(y, None, False)
-    best = [column(gwasel.synergy_scan(x, pheno=outcome.permuted(5, k), top=1, **options).interactions, heading)[0] for k in range(30)]
+    best = [
+        column(
+            gwasel.synergy_scan(x, pheno=outcome.permuted(5, k), top=1, **options).interactions,
+            heading,
+        )[0]
+        for k in range(30)
+    ]
     expected = (1 + (np.array(best) >= column(table, heading)[:, None]).sum(1)) / 31
     assert len(set(expected)) > 3
     assert np.allclose(column(table, "P_FWER"), expected)
@@ -103,10 +150,15 @@ def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
 def test_adjusted_permutations_keep_strata_and_hold_their_level():
     rng = np.random.default_rng(0)
     outcome = Outcome.given(rng.integers(2, size=500), rng.random(500), True)
-    assert (np.bincount(outcome.strata, outcome.permuted(1, 0)) == np.bincount(outcome.strata, outcome.cases)).all()
+    assert (
+        np.bincount(outcome.strata, outcome.permuted(1, 0))
+        == np.bincount(outcome.strata, outcome.cases)
+    ).all()
     smallest = []
     for seed in range(40):
         x, z = linked_genotypes(rng, 400, 12), rng.standard_normal(400)
-        found = gwasel.synergy_scan(x, pheno=binary(rng, z + 1.5 * x[:, 5]), covar=z, permutations=39, seed=seed)
+        found = gwasel.synergy_scan(
+            x, pheno=binary(rng, z + 1.5 * x[:, 5]), covar=z, permutations=39, seed=seed
+        )
         smallest.append(column(found.interactions, "P_FWER").min())
     assert 0.35 < np.mean(smallest) < 0.75

@@ -8,11 +8,28 @@ import pytest
 
 import gwasel
 from gwasel.synergy import ranking, search, tiling
-from tests.helpers import binary, column, dataset, linked_genotypes, needs_data, read_rows, sets_of, write_fileset
+from tests.helpers import (
+    binary,
+    column,
+    dataset,
+    linked_genotypes,
+    needs_data,
+    read_rows,
+    sets_of,
+    write_fileset,
+)
 from tests.reference.regression import logistic
 from tests.reference.scan import brute_force, levels_of, likelihood_ratio
 
-COLUMNS = {"test": "NEG_LOG10_P", "synergy": "SYNERGY", "adjusted-synergy": "ADJ_SYNERGY", "watanabe": "WATANABE", "han": "HAN", "schneidman": "SCHNEIDMAN", "ignac": "IGNAC"}
+COLUMNS = {
+    "test": "NEG_LOG10_P",
+    "synergy": "SYNERGY",
+    "adjusted-synergy": "ADJ_SYNERGY",
+    "watanabe": "WATANABE",
+    "han": "HAN",
+    "schneidman": "SCHNEIDMAN",
+    "ignac": "IGNAC",
+}
 
 
 def awkward_cohort(seed, n, p):
@@ -32,19 +49,39 @@ def solved(order, coding):
 
 
 @pytest.mark.parametrize("coding", ["genotype", "dominant", "recessive"])
-@pytest.mark.parametrize(("order", "measure"), [(o, m) for o in (1, 2, 3, 4) for m in COLUMNS if o == 2 or m not in ("schneidman", "ignac")])
+@pytest.mark.parametrize(
+    ("order", "measure"),
+    [(o, m) for o in (1, 2, 3, 4) for m in COLUMNS if o == 2 or m not in ("schneidman", "ignac")],
+)
 def test_top_equals_brute_force(order, coding, measure):
     x, y, truth = solved(order, coding)
-    table = gwasel.synergy_scan(x, pheno=y, order=order, coding=coding, rank_by=measure, all_measures=True, background="none", top=12).interactions
+    table = gwasel.synergy_scan(
+        x,
+        pheno=y,
+        order=order,
+        coding=coding,
+        rank_by=measure,
+        all_measures=True,
+        background="none",
+        top=12,
+    ).interactions
     best = np.sort([-values[measure] for values in truth.values()])[:12]
     tolerance = {"atol": 2e-3 if measure == "test" else 1e-9, "rtol": 1e-6, "equal_nan": True}
     assert np.allclose(column(table, COLUMNS[measure]), -best, **tolerance)
     for name, heading in (COLUMNS | {"stat": "STAT", "df": "DF", "n": "N"}).items():
         if heading in table.column_names:
-            assert np.allclose(column(table, heading), [truth[s][name] for s in sets_of(table)], rtol=1e-6, atol=2e-3 if name in ("test", "stat") else 1e-9, equal_nan=True)
+            assert np.allclose(
+                column(table, heading),
+                [truth[s][name] for s in sets_of(table)],
+                rtol=1e-6,
+                atol=2e-3 if name in ("test", "stat") else 1e-9,
+                equal_nan=True,
+            )
 
 
-@pytest.mark.parametrize(("order", "p", "n"), [(2, 150, 97), (2, 150, 2501), (3, 26, 413), (4, 12, 600)])
+@pytest.mark.parametrize(
+    ("order", "p", "n"), [(2, 150, 97), (2, 150, 2501), (3, 26, 413), (4, 12, 600)]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_screen_never_drops_a_set_that_qualifies(order, p, n, seed):
     x, y = awkward_cohort(seed, n, p)
@@ -73,7 +110,9 @@ def test_every_tile_and_shelf_boundary(monkeypatch):
     for row in found.interactions.take(np.arange(0, 5000, 250)).to_pylist():
         levels = levels_of(x, "genotype")[:, [int(row["ID1"][1:]) - 1, int(row["ID2"][1:]) - 1]]
         called = ~np.isnan(levels).any(1)
-        assert row["STAT"] == pytest.approx(likelihood_ratio(levels[called], y[called])[0], abs=2e-3)
+        assert row["STAT"] == pytest.approx(
+            likelihood_ratio(levels[called], y[called])[0], abs=2e-3
+        )
 
 
 @needs_data
@@ -92,28 +131,45 @@ def test_boost_statistics(name):
 def test_pair_filters_apply_before_top_and_reduce_the_count(order, adjusted):
     x, y = awkward_cohort(2, 300, 14)
     write_fileset("f", x, y + 1, chromosomes=["1"] * 6 + ["2"] * 5 + ["3"] * 3)
-    options = {"order": order, "background": "none", "covar": np.arange(300.0) % 7.5 if adjusted else None}
+    options = {
+        "order": order,
+        "background": "none",
+        "covar": np.arange(300.0) % 7.5 if adjusted else None,
+    }
     everything = gwasel.synergy_scan("f", **options).interactions
     for filters, passes in (
         ({"min_distance": 3000}, lambda row: row["DISTANCE"] is None or row["DISTANCE"] >= 3000),
-        ({"inter_chr": True}, lambda row: len({row[f"CHROM{k + 1}"] for k in range(order)}) == order),
+        (
+            {"inter_chr": True},
+            lambda row: len({row[f"CHROM{k + 1}"] for k in range(order)}) == order,
+        ),
         ({"max_r2": 0.2}, lambda row: row["R2"] <= 0.2),
     ):
         expected = everything.filter([passes(row) for row in everything.to_pylist()])
         found = gwasel.synergy_scan("f", top=9, **options, **filters)
         assert sets_of(found.interactions) == sets_of(expected)[:9]
         assert 9 < found.manifest["results"]["tests"] == len(expected) < len(everything)
-        assert np.allclose(column(found.interactions, "P_BONFERRONI"), np.minimum(column(expected[:9], "P") * len(expected), 1))
+        assert np.allclose(
+            column(found.interactions, "P_BONFERRONI"),
+            np.minimum(column(expected[:9], "P") * len(expected), 1),
+        )
 
 
-@pytest.mark.parametrize(("first", "second"), [({1, 5, 9}, None), ({1, 2, 3}, {7, 8}), ({2, 6, 7}, {1, 6, 7, 9}), ({3, 4}, {3, 4})])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({1, 5, 9}, None), ({1, 2, 3}, {7, 8}), ({2, 6, 7}, {1, 6, 7, 9}), ({3, 4}, {3, 4})],
+)
 def test_two_lists_give_each_pair_between_them_once(first, second, tmp_path):
     x, y = awkward_cohort(3, 200, 10)
     for name, members in (("a", first), ("b", second or ())):
         (tmp_path / name).write_text("\n".join(f"V{j}" for j in members))
     found = gwasel.synergy_scan(x, pheno=y, set_a="a", set_b=second and "b", background="none")
     others = second or set(range(1, 11))
-    pairs = [(f"V{i}", f"V{j}") for i, j in combinations(range(1, 11), 2) if (i in first and j in others) or (j in first and i in others)]
+    pairs = [
+        (f"V{i}", f"V{j}")
+        for i, j in combinations(range(1, 11), 2)
+        if (i in first and j in others) or (j in first and i in others)
+    ]
     assert sorted(sets_of(found.interactions)) == sorted(pairs)
     assert found.manifest["results"]["tests"] == len(pairs)
 
@@ -128,16 +184,30 @@ def test_the_other_columns():
         file.write("rs1 A\nrs1 B\nrs6 C\n")
     result = gwasel.synergy_scan("f", covar=z, regions="genes", background="none", top=8)
     rows = result.interactions.to_pylist()
-    assert sets_of(result.interactions)[:4] == [("rs1", "rs6"), ("rs1", "rs7"), ("rs2", "rs6"), ("rs2", "rs7")]
+    assert sets_of(result.interactions)[:4] == [
+        ("rs1", "rs6"),
+        ("rs1", "rs7"),
+        ("rs2", "rs6"),
+        ("rs2", "rs7"),
+    ]
     assert [row["CLUMP"] for row in rows[:5]] == [1, 1, 1, 1, 2]
-    assert (rows[0]["GENE1"], rows[0]["GENE2"], rows[1]["GENE2"], rows[0]["DISTANCE"]) == ("A,B", "C", None, 5000)
+    assert (rows[0]["GENE1"], rows[0]["GENE2"], rows[1]["GENE2"], rows[0]["DISTANCE"]) == (
+        "A,B",
+        "C",
+        None,
+        5000,
+    )
     for row in rows[:4]:
         a, b = (x[:, int(row[key][2:]) - 1] for key in ("ID1", "ID2"))
         _, mode, curvature = logistic(np.column_stack([np.ones(900), z, a, b, a * b]), y)
-        assert (row["BETA"], row["SE"]) == pytest.approx((mode[-1], np.linalg.inv(curvature)[-1, -1] ** 0.5), abs=1e-3)
+        assert (row["BETA"], row["SE"]) == pytest.approx(
+            (mode[-1], np.linalg.inv(curvature)[-1, -1] ** 0.5), abs=1e-3
+        )
         assert row["R2"] == pytest.approx(np.corrcoef(a, b)[0, 1] ** 2)
     singles = brute_force(x, y, 1, "genotype")
-    assert np.allclose(column(result.variants, "MUTUAL_INFO"), [values["synergy"] for values in singles.values()])
+    assert np.allclose(
+        column(result.variants, "MUTUAL_INFO"), [values["synergy"] for values in singles.values()]
+    )
     first = result.variants.to_pylist()[0]
     assert (first["BEST_PARTNER"], first["BEST_P"]) == ("rs6", pytest.approx(rows[0]["P"]))
     assert first["HIT_CT"] == sum("rs1" in pair for pair in sets_of(result.interactions))
