@@ -143,11 +143,11 @@ def selection() -> None:
         prefix = cohort(2000, 10_000, "--causal 10 --odds-ratio 1.7 --covariates 0 --min-maf 0.05")
         ours, peer = (
             gwasel(_ibmu(prefix)),
-            timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/susie.R 10 {prefix}"),
+            timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/peers.R susie {prefix}"),
         )
         loci = (
             _loci_found(prefix, "out.ibmu.variants.tsv"),
-            _loci_found(prefix, f"{prefix}.susie.tsv"),
+            _loci_found(prefix, f"{prefix}.peers.tsv"),
         )
         row(
             "2,000 x 10,000, 10 signals",

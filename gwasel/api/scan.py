@@ -192,7 +192,8 @@ class Scan(Analysis[ScanOptions]):
         session.put("cells", tabulator.cells())
         session.put("excluded", self.cohort.excluded)
         factor, drawn = scan.inflation(models, self.tiling, self.arrangement, workers)
-        log.info(tabulator.summary() + f" Genomic inflation: {factor:.2f}.")
+        if log.isEnabledFor(logging.INFO):
+            log.info(tabulator.summary() + f" Genomic inflation: {factor:.2f}.")
         ranks = np.unique(np.geomspace(1, max(len(drawn), 1), _QQ_POINTS).astype(int))[: len(drawn)]
         quantiles = {
             "expected": -np.log10((ranks - 0.5) / max(len(drawn), 1)),

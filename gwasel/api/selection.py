@@ -97,7 +97,7 @@ class Selection(Analysis[BmuOptions]):
             indices=_risk_indices(self.regions) if options.risk_index else None,
         )
         sampler = self._choose_sampler()
-        most = options.max_iterations or (20_000_000 if sampler == "single-flip" else 300_000)
+        most = options.max_iterations or (20_000_000 if sampler == "single-flip" else 500_000)
         if (options.burn_in or 0) >= (options.iterations or most):
             raise InputError("--burn-in must be less than the number of iterations.")
         self.options = replace(
@@ -215,7 +215,8 @@ class Selection(Analysis[BmuOptions]):
             session.put("annot", tables.annotations(self.annotations, self.cohort))
         session.put("excluded", self.cohort.excluded)
         results = view.results()
-        log.info(tables.summary(variants, alpha, results))
+        if log.isEnabledFor(logging.INFO):
+            log.info(tables.summary(variants, alpha, results))
         status = "complete" if converged else "not_converged"
         return session.finish(
             options, status, data=self.cohort.counts, results=results, diagnostics=diagnostics

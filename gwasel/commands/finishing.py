@@ -1,7 +1,6 @@
 """`merge` and `report`."""
 
 from gwasel.commands.flags import command
-from gwasel.commands.selection import convergence_status
 from gwasel.options.finishing import MergeOptions, ReportOptions
 
 merge = command(
@@ -9,7 +8,6 @@ merge = command(
     "Join the parts of a --parallel run.\n\nThe tables are those of one run on one machine. The"
     " inputs must still be in place.",
     "gwasel merge --out results/study",
-    convergence_status,
 )
 
 report = command(

@@ -10,7 +10,7 @@ NOT_CONVERGED = 3
 
 def convergence_status(options: Any, result: Any) -> int:
     """A run of a fixed length was never asked to converge."""
-    excused = options.allow_unconverged or getattr(options, "iterations", None)
+    excused = options.allow_unconverged or options.iterations
     return 0 if result.converged or excused else NOT_CONVERGED
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import platform
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,9 @@ def make_manifest(options: Options, status: str, **sections: Any) -> dict[str, A
     environment = {
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
-        "libraries": {name: version(name) for name in ("numpy", "scipy", "numba", "pyarrow")},
+        "libraries": {
+            name: import_module(name).__version__ for name in ("numpy", "scipy", "numba", "pyarrow")
+        },
     }
     head = {
         "schema_version": SCHEMA_VERSION,

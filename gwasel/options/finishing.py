@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from gwasel.core.errors import InputError
-from gwasel.options.base import FLAG
-from gwasel.options.shared import RunOptions, run
+from gwasel.options.shared import RunOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,5 +18,3 @@ class ReportOptions(RunOptions):
 @dataclass(frozen=True, kw_only=True)
 class MergeOptions(ReportOptions):
     command = kind = "merge"
-
-    allow_unconverged: bool = run(FLAG, "Exit 0 even if the chains did not converge.")

@@ -73,7 +73,7 @@ class BmuOptions(AnalysisOptions):
         count(0, 2e9), "Iterations to discard. Default: the first tenth."
     )
     max_iterations: int | None = sampling(
-        count(1, 2e9), "Give up here. Default: 300,000; single-flip 20,000,000."
+        count(1, 2e9), "Give up here. Default: 500,000; single-flip 20,000,000."
     )
     allow_unconverged: bool = group("Sampling", False)(
         FLAG, "Exit 0 even if the chains did not converge."

@@ -68,7 +68,7 @@ def _risk_tables(cells: pa.Table) -> Plot:
             values(table, name).reshape(side, side) for name in ("CASES", "CONTROLS")
         )
         sizes = cases + controls
-        risk = np.ma.masked_array(cases / np.maximum(sizes, 1), sizes == 0)
+        risk = np.where(sizes > 0, cases / np.maximum(sizes, 1), np.nan)
         axes.imshow(risk, cmap="cividis", vmin=0, vmax=1)
         for (row, column), size in np.ndenumerate(sizes):
             text = f"{risk[row, column]:.0%}\nof {size:.0f}" if size else "none"

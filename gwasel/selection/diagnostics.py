@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from gwasel.core.arrays import Array
 from gwasel.selection.draws import Draws
@@ -89,12 +90,18 @@ class Convergence:
         return float(np.nan_to_num(needs, nan=np.inf).max())
 
 
+def _normal_scores(sizes: Array) -> Array:
+    """By rank, as Vehtari and others advise for a quantity with a long tail."""
+    counts = np.bincount(sizes)
+    return ndtri((counts.cumsum() - counts / 2)[sizes] / len(sizes))
+
+
 def judge(draws: Draws, target: Target, tolerance: float) -> Convergence:
     _, errors = frequencies(
         draws.models.incidence(target.n_variants, len(target.codings)), draws.n_chains
     )
     sizes = draws.heads["size"]
-    rhat, ess = mixing(draws.by_chain(np.column_stack([np.log1p(sizes), draws.dense])))
+    rhat, ess = mixing(draws.by_chain(np.column_stack([_normal_scores(sizes), draws.dense])))
     crowded = (
         np.mean(sizes >= _CROWDED * target.max_size) if target.max_size < target.n_variants else 0
     )

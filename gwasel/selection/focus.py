@@ -73,8 +73,15 @@ def slots_of(model: Array, terms: Array) -> Array:
     return order[np.searchsorted(terms, model, sorter=order)]
 
 
-def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured: Array) -> Focus:
-    """`importance` and the odds are by term; `favoured` variants are hot whatever their importance."""
+def focus_on(
+    target: Target, importance: Array, log_prior_odds: Array, favoured: Array, outliers: Array
+) -> Focus:
+    """`importance` and the odds are by term; `favoured` variants are hot whatever their importance.
+
+    `outliers` is added to the importance, for terms that other coefficients would favour.
+    """
+    hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
+    importance = importance + outliers * (4 / (4 + importance.sum()))
     by_variant = importance.reshape(target.n_variants, -1).sum(axis=1)
     by_variant[favoured] = np.maximum(by_variant[favoured], 2 * _ALWAYS_HOT)
     capacity = hot_capacity(target)
@@ -104,7 +111,6 @@ def focus_on(target: Target, importance: Array, log_prior_odds: Array, favoured:
         ):
             weights[hot] = 0
             rates += share * pool * weights / weights.sum()
-    hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
     return Focus(
         importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share
     )

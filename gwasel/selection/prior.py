@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import log_ndtr, ndtri
 
 from gwasel.core.arrays import Array
-from gwasel.selection.probit import Probit
+from gwasel.selection.probit import COUPLED, Probit
 
 BASELINE_NAME = "(baseline)"
 
@@ -90,6 +90,21 @@ class Prior:
         passes = self.n_dense + (n_sparse > 0)
         return 2.0 * passes * len(self.sizes) + 8 * len(self._members) + 50 * self.n_coefficients
 
+    def extremes(self) -> Array:
+        """[variant] -> its mean share of the prior under coefficients drawn from their own prior.
+
+        With little signal α roams, and variants with outlying annotations have their turn.
+        """
+        rng, shares = np.random.default_rng(0), np.zeros(len(self.sizes))
+        for _ in range(16):
+            lift = (
+                4 * rng.standard_normal(self.n_dense) * min(1, 2 / max(self.n_dense, 1) ** 0.5)
+            ).astype(np.float32) @ self._effects
+            for side in (lift, -lift):
+                odds = np.exp(side - side.max())
+                shares += odds / (odds @ self.sizes) / 32
+        return shares[self.groups]
+
     def oriented(self, importance: Array) -> "Prior":
         """The same prior on axes suited to models that favour the important variants."""
         weights = (
@@ -100,7 +115,7 @@ class Prior:
         pieces = [slice(at, at + 8192) for at in range(0, len(weights), 8192)]
         for piece in pieces:
             moments += (self._effects[:, piece] * weights[piece]) @ self._effects[:, piece].T
-        turn, turned = np.linalg.eigh(moments)[1], copy.copy(self)
+        turn, turned = np.linalg.eigh(moments)[1][:, ::-1], copy.copy(self)
         turned._axes, turned._effects = self._axes @ turn, np.empty_like(self._effects)
         for piece in pieces:
             turned._effects[:, piece] = turn.T @ self._effects[:, piece]
@@ -135,7 +150,7 @@ class Prior:
         )
         return Probit(
             self.baseline, self.sizes, self._effects, self._starts, self._members,
-            coordinates, predictor, included,
+            coordinates, predictor, included, np.empty(len(self.sizes), np.float32), np.empty((COUPLED + 1, COUPLED)),
         )  # fmt: skip
 
     def coefficients(self, coordinates: Array) -> Array:

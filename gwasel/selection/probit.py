@@ -11,7 +11,11 @@ from numpy.random import Generator
 from scipy.special import log_ndtr
 
 from gwasel.core.arrays import Array
+from gwasel.core.cholesky import factorise, solve
 from gwasel.core.jit import as_float, inline, kernel, summing_kernel
+
+COUPLED = 12
+"""The leading dense coordinates, which move together; each further one moves alone."""
 
 _REACH, _KNOTS_PER_UNIT = 10.0, 64
 
@@ -39,6 +43,8 @@ class Probit(NamedTuple):
     coordinates: Array  # dense, then sparse
     predictor: Array  # [group]
     included: Array  # [group] -> scratch, all zeros between calls
+    effect: Array  # [group] -> scratch
+    factor: Array  # [COUPLED + 1, COUPLED] -> scratch
 
 
 @inline
@@ -73,26 +79,57 @@ def log_empty(probit: Probit) -> float:
     return _log_empty(probit, probit.sizes, as_float(0))
 
 
-@inline
-def _accept(log_ratio: float, old: float, new: float, rng: Generator) -> bool:
-    return math.log(rng.random()) < log_ratio + (old * old - new * new) / 2
+@summing_kernel
+def _direction(probit: Probit, axis: int, n_coupled: int) -> None:
+    """Column `axis` of the inverse factor, and its effect on every group."""
+    direction, effect = probit.factor[COUPLED], probit.effect
+    for i in range(n_coupled):
+        direction[i] = probit.factor[i, axis] if i >= axis else 0.0
+    solve(probit.factor, n_coupled, direction)
+    for group in range(len(effect)):
+        effect[group] = 0
+    for i in range(axis + 1):
+        weight, row = np.float32(direction[i]), probit.effects[i]
+        for group in range(len(effect)):
+            effect[group] += weight * row[group]
 
 
 @kernel
 def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
-    for axis in range(len(probit.effects)):
-        effect, information = probit.effects[axis], 1.0
-        for group in groups:
-            information += (0.6 + min(probit.baseline**2, 25)) * effect[group] ** 2
-        step = 2.2 * rng.standard_normal() / math.sqrt(information)
+    """Steps are shaped by the information that this model holds, and so by nothing that they change."""
+    effects, coordinates, n_coupled = (
+        probit.effects,
+        probit.coordinates,
+        min(len(probit.effects), COUPLED),
+    )
+    weight, direction = 0.6 + min(probit.baseline**2, 25), probit.factor[COUPLED]
+    for i in range(n_coupled):
+        for j in range(i + 1):
+            probit.factor[i, j] = i == j
+            for group in groups:
+                probit.factor[i, j] += weight * effects[i, group] * effects[j, group]
+    factorise(probit.factor, n_coupled)
+    for axis in range(len(effects)):
+        step = rng.standard_normal() * (2.0 if rng.random() < 0.7 else 5.0)
+        if axis < n_coupled:
+            _direction(probit, axis, n_coupled)
+            effect, moved = probit.effect, coordinates[: axis + 1]
+        else:
+            effect, moved, information = effects[axis], coordinates[axis : axis + 1], 1.0
+            for group in groups:
+                information += weight * effect[group] ** 2
+            direction[0], step = 1.0, step / math.sqrt(information)
         proposed = _log_empty(probit, effect, step)
         change = proposed - empty
+        for i in range(len(moved)):
+            change -= step * direction[i] * (moved[i] + step * direction[i] / 2)
         for group in groups:
             x = probit.predictor[group]
             change += log_prior_odds(x + step * effect[group]) - log_prior_odds(x)
-        if _accept(change, probit.coordinates[axis], probit.coordinates[axis] + step, rng):
-            probit.coordinates[axis] += step
+        if math.log(rng.random()) < change:
             empty = proposed
+            for i in range(len(moved)):
+                moved[i] += step * direction[i]
             for group in range(len(effect)):
                 probit.predictor[group] += step * effect[group]
     return empty
@@ -121,7 +158,7 @@ def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
             change += probit.sizes[group] * (log_excluded(x + step) - log_excluded(x))
             if probit.included[group]:
                 change += probit.included[group] * (log_prior_odds(x + step) - log_prior_odds(x))
-        if _accept(change, old, old + step if hits else old, rng):
+        if math.log(rng.random()) < change - (step * (old + step / 2) if hits else 0.0):
             probit.coordinates[axis] += step
             for group in members:
                 probit.predictor[group] += step

@@ -24,6 +24,8 @@ HEAD = np.dtype(
 )
 """One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
 
+SIZE_MARGIN = 8
+
 MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4")])
 
 
@@ -171,7 +173,9 @@ def run_informed(
     lengths: Array, sweeps: Array, terms: Terms, proposals: Proposals, walker: Walker,
     probit: Probit, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
 ) -> None:  # fmt: skip
-    """Each iteration walks so many steps, then sweeps the coefficients so many times.
+    """Each iteration walks, then sweeps the coefficients so many times.
+
+    `lengths` are steps for each variant that the prior expects, plus SIZE_MARGIN.
 
     A length of 0 is one move judged by the exact evidence alone, which frees a chain from any
     model that the approximation badly underrates.
@@ -183,7 +187,12 @@ def run_informed(
         if iteration == 0 or sweeps[iteration - 1]:
             follow(probit, proposals)
         if lengths[iteration]:
-            move = _walk(lengths[iteration], terms, proposals, walker, fitter, at, rng)
+            # It may follow the coefficients, which a walk holds fixed, though not the model.
+            length = (
+                int(lengths[iteration] * (SIZE_MARGIN + min(-head["empty"], proposals.max_size)))
+                + 1
+            )
+            move = _walk(length, terms, proposals, walker, fitter, at, rng)
         else:
             model, scale = _current(at)
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)

@@ -11,6 +11,7 @@ from gwasel.core.job import Workers
 from gwasel.selection.focus import Focus, focus_on, hot_capacity
 from gwasel.selection.quadratic import Expansion, ridges
 from gwasel.selection.rounds import Point, Round, Runner
+from gwasel.selection.steps import SIZE_MARGIN
 from gwasel.selection.sweep import Additions, Sweep, log_bayes_factor
 from gwasel.selection.target import Target
 
@@ -24,7 +25,7 @@ _LEAST_IMPORTANCE = 1e-30
 class Pace:
     """How an iteration divides its effort, from costs that depend on the data alone."""
 
-    length: int  # of a full walk
+    length: float  # of a full walk, for each variant that the prior expects
     wary: bool  # whether the approximation proved poor
     sweeps: float  # of the coefficients, for each iteration
     mix: Array
@@ -37,31 +38,43 @@ class Pace:
         ).astype(int)
 
     def lengths(self, count: int, rng: Generator) -> Array:
-        choices = np.array([self.length, max(self.length // 6, 2), 0])
+        choices = self.length * np.array([1, 1 / 6, 0])
         return choices[
             np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))
         ]
 
 
-def _pace(runner: Runner, size: float, shortening: int = 1) -> Pace:
-    """Costs are rough nanoseconds."""
+def _pace(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
+    """For models of this size, where the prior expects that size. Costs are rough nanoseconds."""
     target, focus = runner.target, runner.focus
     step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
     step_cost += 0.05 * target.n_samples * focus.cold_share * size
     fit_cost = target.fit_cost(size)
-    length = max(
-        int(np.clip(fit_cost / step_cost, 6 * (size + 8), 30 * (size + 4))) // shortening, 4
-    )
+    length = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
     cost = fit_cost + length * step_cost
     rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
     scale = 1.5 * rare * (len(target.scales) > 1)
     mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
-    sweeps = min(0.4 * cost / target.prior.sweep_cost, 3.0) if target.prior.n_coefficients else 0.0
+    sweeps = (
+        min(0.7 * (cost / target.prior.sweep_cost) ** 0.5, 3.0)
+        if target.prior.n_coefficients
+        else 0.0
+    )
+    cost_with_sweeps = cost + sweeps * target.prior.sweep_cost
     pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
     between_pools = (
-        np.clip(5 * pool_cost / cost, 12, 96) if focus.has_pool else np.clip(3e7 / cost, 16, 512)
+        np.clip(5 * pool_cost / cost_with_sweeps, 12, 96)
+        if focus.has_pool
+        else np.clip(3e7 / cost_with_sweeps, 16, 512)
     )
-    return Pace(length, shortening > 1, sweeps, mix, 1.4 * cost, int(between_pools))
+    return Pace(
+        length / (min(expected, target.largest_size) + SIZE_MARGIN),
+        shortening > 1,
+        sweeps,
+        mix,
+        cost_with_sweeps,
+        int(between_pools),
+    )
 
 
 @dataclass(frozen=True)
@@ -116,15 +129,19 @@ def _expand(runner: Runner, points: list[Point]) -> Expansion:
     )
 
 
+def _expected_size(rounds: list[Round]) -> float:
+    return float(np.median([-done.heads["empty"].mean() for done in rounds[-4:]]))
+
+
 def _explore(
     runner: Runner, point: Point, rounds: int, rng: Generator, banned: Array | None = None
 ) -> list[Round]:
     """Rounds that each expand afresh about where they start, and so can travel far."""
-    done = []
+    done: list[Round] = []
     for _ in range(rounds):
-        pace = _pace(runner, len(point.model))
+        pace = _pace(runner, len(point.model), _expected_size(done) if done else len(point.model))
         lengths = np.resize(
-            [*np.maximum(pace.length // np.array([1, 64, 1, 16, 1, 4, 1]), 1), 0], _PILOT_ROUND
+            pace.length * np.array([1, 1 / 64, 1, 1 / 16, 1, 1 / 4, 1, 0]), _PILOT_ROUND
         )
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
@@ -179,10 +196,13 @@ def _disperse(
 
 
 def _best_pace(
-    runner: Runner, expansion: Expansion, size: float, starts: list[Point], rng: Generator
+    runner: Runner, expansion: Expansion, recent: list[Round], starts: list[Point], rng: Generator
 ) -> Pace:
     """Long walks go further, but are refused more often where the approximation is poor."""
-    paces = [_pace(runner, size, shortening) for shortening in (1, 3, 12)]
+    paces = [
+        _pace(runner, _mean_size(recent), _expected_size(recent), shortening)
+        for shortening in (1, 3, 12)
+    ]
     choices, accepted = np.array([pace.length for pace in paces]), np.zeros(len(paces))
     lengths = np.tile(choices, 16)
     sweeps, wanted = paces[0].sweeps_at(np.arange(len(lengths))), np.zeros(len(lengths), bool)
@@ -209,14 +229,15 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     """Alternate sweeps of all variants with pilot runs, until a sweep turns up nothing new."""
     rng, prior, n_codings = np.random.default_rng([seed, 0]), target.prior, len(target.codings)
 
+    outliers = np.repeat(prior.extremes(), n_codings) / n_codings
+
     def prior_odds(coefficients: Array) -> Array:
         by_variant = prior.log_odds(coefficients[None], np.arange(target.n_variants))[0]
         return np.repeat(by_variant, n_codings) - np.log(n_codings)
 
     def refocused() -> Runner:
-        return Runner(
-            target, prior.oriented(importance), focus_on(target, importance, log_odds, favoured)
-        )
+        turned = prior.oriented(importance.reshape(-1, n_codings).sum(axis=1))
+        return Runner(target, turned, focus_on(target, importance, log_odds, favoured, outliers))
 
     empties = [
         Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients))
@@ -253,6 +274,4 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
     runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
-    return Tuning(
-        runner, expansion, _best_pace(runner, expansion, _mean_size(recent), starts, rng), starts
-    )
+    return Tuning(runner, expansion, _best_pace(runner, expansion, recent, starts, rng), starts)

@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from gwasel.core.arrays import Array, batches
 from gwasel.core.job import Shelve, Workers
 from gwasel.synergy import measures
-from gwasel.synergy.chisquare import critical_value
 from gwasel.synergy.layout import Layout, layout
 from gwasel.synergy.planes import Factors
 from gwasel.synergy.ranking import as_score, merge, record_type, sorted_runs
@@ -147,8 +147,5 @@ def inflation(models: Models, tiling: Tiling, arrangement: Array, workers: Worke
     tests = tests[tests["df"] > 0]
     if not len(tests):
         return Inflation(math.nan, np.empty(0))
-    ratios = [
-        critical_value(score, df) / critical_value(math.log(2), df)
-        for score, df in zip(tests["score"].tolist(), tests["df"].tolist(), strict=True)
-    ]
+    ratios = chdtri(tests["df"], np.exp(-tests["score"])) / chdtri(tests["df"], 0.5)
     return Inflation(float(np.median(ratios)), np.sort(tests["score"]))

@@ -8,7 +8,7 @@ from math import comb
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, distinct_rows
 
 # None of these depends on the CPU or the memory, so that any machine can take up any unit.
 _STRIPE_STEP = 512
@@ -92,7 +92,8 @@ class Tiling:
             [prefixes, rng.integers(self.last_start, self.n_variants, 4 * count)]
         )
         sets.sort(axis=1)
-        sets = np.unique(sets[(np.diff(sets, axis=1) > 0).all(axis=1)], axis=0)
+        sets = sets[(np.diff(sets, axis=1) > 0).all(axis=1)]
+        sets = sets[distinct_rows(sets)[0]]
         return sets[np.sort(rng.permutation(len(sets))[:count])]
 
     def thread_bytes(self) -> int:

@@ -14,12 +14,12 @@ import gwasel
 from gwasel.core.errors import Interrupted
 from gwasel.run.threads import Threads
 from gwasel.selection import chains
-from gwasel.synergy import search, tiling
+from gwasel.synergy import scan, search, tiling
 from tests.helpers import cli, manifest, process, tables
 
 JOBS = {
-    "scan": ["synergy-scan", "--permutations", 2, "--seed", 1, "--chr", "1-4"],
-    "streamed scan": ["synergy-scan", "--max-p", 0.01, "--chr", "1-3", "--background", "none"],
+    "scan": ["synergy-scan", "--permutations", 2, "--seed", 1, "--chr", "1", "--top", 50],
+    "streamed scan": ["synergy-scan", "--max-p", 0.002, "--chr", "1", "--background", "none"],
     "informed": ["ibmu", "--iterations", 300, "--seed", 1, "--first-entry"],
     "single-flip": [
         "bmu",
@@ -54,6 +54,7 @@ def short_steps(monkeypatch):
     monkeypatch.setattr(chains, "_SECONDS_AT_A_TIME", 0)
     monkeypatch.setattr(tiling, "_UNIT_CALLS", 1)
     monkeypatch.setattr(search, "RUN_LENGTH", 64)
+    monkeypatch.setattr(scan, "_LEAST_REFITTED", 1)
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -1,0 +1,1 @@
+"""Simulation studies, run through gwasel's Python API."""
