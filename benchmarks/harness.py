@@ -24,9 +24,7 @@ class Cost(NamedTuple):
     status: int
 
 
-def timed(
-    command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **environment: str
-) -> Cost:
+def timed(command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **environment: str) -> Cost:
     """Run a command in the work folder; of several runs, the one with the median CPU time."""
     WORK.mkdir(parents=True, exist_ok=True)
     costs = []
@@ -52,9 +50,7 @@ def timed(
 
 
 def gwasel(arguments: str, repeats: int = 1, threads: int = 1, **environment: str) -> Cost:
-    command = f"{GWASEL} {arguments} --threads {threads}" + " --out out" * (
-        "--out" not in arguments
-    )
+    command = f"{GWASEL} {arguments} --threads {threads}" + " --out out" * ("--out" not in arguments)
     cost = timed(command, repeats, (0, 3), **environment)
     # Every figure is for compiled kernels.
     return (
@@ -74,9 +70,7 @@ def cohort(samples: int, variants: int, options: str = "") -> str:
         c for c in options.replace(" ", "_") if c.isalnum() or c == "_"
     )
     if not (WORK / f"{name}.simulate.manifest.json").exists():
-        timed(
-            f"{GWASEL} simulate --samples {samples} --variants {variants} --seed 1 {options} --out {name}"
-        )
+        timed(f"{GWASEL} simulate --samples {samples} --variants {variants} --seed 1 {options} --out {name}")
     return name
 
 
@@ -90,9 +84,7 @@ def heading(*cells: str) -> None:
     row(*["---"] * len(cells))
 
 
-def main(
-    description: str, sections: Iterable[Callable[[], None]], default: Iterable[str] = ()
-) -> None:
+def main(description: str, sections: Iterable[Callable[[], None]], default: Iterable[str] = ()) -> None:
     """Run the sections named on the command line."""
     by_name = {section.__name__.replace("_", "-"): section for section in sections}
     parser = argparse.ArgumentParser(description=description)

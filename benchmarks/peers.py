@@ -7,27 +7,12 @@ import sys
 from functools import cache
 from math import comb
 
-from benchmarks.harness import (
-    DATA,
-    GWASEL,
-    ROOT,
-    WORK,
-    cohort,
-    gwasel,
-    heading,
-    main,
-    manifest,
-    row,
-    timed,
-)
+from benchmarks.harness import DATA, GWASEL, ROOT, WORK, cohort, gwasel, heading, main, manifest, row, timed
 
 COMMON = "--min-maf 0.05 --causal 10 --covariates 5"
 MISSING = f"{COMMON} --missing 0.01"
 GENOME = "--causal 20 --odds-ratio 1.3 --covariates 5 --missing 0.01 --alpha 1,0.2"
-AVX2 = {
-    "NUMBA_CPU_NAME": "haswell",
-    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2",
-}
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2"}
 
 
 @cache
@@ -44,12 +29,7 @@ def boost_rate(prefix: str, variants: int) -> float:
 
 
 def _scan_row(
-    case: str,
-    target: float | str,
-    prefix: str,
-    options: str,
-    variants: int = 10_000,
-    **environment: str,
+    case: str, target: float | str, prefix: str, options: str, variants: int = 10_000, **environment: str
 ) -> None:
     cost = gwasel(f"synergy-scan --bfile {shlex.quote(prefix)} {options}", **environment)
     rate, peer = manifest("synergy")["results"]["tests"] / cost.cpu, boost_rate(prefix, variants)
@@ -66,24 +46,13 @@ def _scan_row(
 
 def scan() -> None:
     heading("Scan", "CPU s", "MiB", "Million sets/s", "PLINK's", "Ratio", "Target")
-    whole, gappy, plain = (
-        cohort(3500, 50_000, COMMON),
-        cohort(3500, 50_000, MISSING),
-        "--background none",
-    )
+    whole, gappy, plain = (cohort(3500, 50_000, COMMON), cohort(3500, 50_000, MISSING), "--background none")
     _scan_row("3,500 x 50,000, plain table", 20, whole, plain)
     _scan_row("The same, 1% missing", 15, gappy, plain)
+    _scan_row("The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv")
+    _scan_row("50,000 x 15,000, 1% missing, plain", 10, cohort(50_000, 15_000, MISSING), plain, 2500)
     _scan_row(
-        "The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv"
-    )
-    _scan_row(
-        "50,000 x 15,000, 1% missing, plain", 10, cohort(50_000, 15_000, MISSING), plain, 2500
-    )
-    _scan_row(
-        "Triples, 3,500 x 1,200, 1% missing, plain",
-        4,
-        gappy,
-        f"{plain} --order 3 --chr 1 --to-bp 6000000",
+        "Triples, 3,500 x 1,200, 1% missing, plain", 4, gappy, f"{plain} --order 3 --chr 1 --to-bp 6000000"
     )
     if DATA.exists():
         _scan_row("mice, defaults", 3, str(DATA / "mice" / "mice"), "", 10_074)
@@ -95,13 +64,7 @@ def threads() -> None:
     command = f"synergy-scan --bfile {cohort(3500, 100_000, MISSING)} --background none"
     one, two = gwasel(command), gwasel(command, threads=2)
     row("One thread", f"{one.wall:.1f}", f"{one.cpu:.1f}", "", "")
-    row(
-        "Two threads",
-        f"{two.wall:.1f}",
-        f"{two.cpu:.1f}",
-        f"{one.wall / two.wall:.2f} times as fast",
-        1.8,
-    )
+    row("Two threads", f"{two.wall:.1f}", f"{two.cpu:.1f}", f"{one.wall / two.wall:.2f} times as fast", 1.8)
     cpu = sum(gwasel(f"{command} --parallel {part} 8 --out split").cpu for part in range(1, 9))
     cpu += gwasel("merge --out split").cpu
     row("Eight parts and their merge", "", f"{cpu:.1f}", f"{cpu / one.cpu - 1:+.0%} CPU", "+15%")
@@ -128,7 +91,9 @@ def _ibmu(prefix: str) -> str:
 def selection() -> None:
     heading("Selection", "CPU s", "Peer", "Ratio", "Target")
     if DATA.exists():
-        pnat = f"ibmu --bfile {shlex.quote(str(DATA))}/pnat/pnat --annot {shlex.quote(str(DATA))}/pnat/annot.tsv"
+        pnat = (
+            f"ibmu --bfile {shlex.quote(str(DATA))}/pnat/pnat --annot {shlex.quote(str(DATA))}/pnat/annot.tsv"
+        )
         costs = sorted(gwasel(f"{pnat} --seed {seed}").cpu for seed in range(9))
         row(
             "pnat, converged; nine seeds",
@@ -145,10 +110,7 @@ def selection() -> None:
             gwasel(_ibmu(prefix)),
             timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/peers.R susie {prefix}"),
         )
-        loci = (
-            _loci_found(prefix, "out.ibmu.variants.tsv"),
-            _loci_found(prefix, f"{prefix}.peers.tsv"),
-        )
+        loci = (_loci_found(prefix, "out.ibmu.variants.tsv"), _loci_found(prefix, f"{prefix}.peers.tsv"))
         row(
             "2,000 x 10,000, 10 signals",
             f"{ours.cpu:.1f}, {loci[0]} loci",
@@ -162,13 +124,11 @@ def genome() -> None:
     heading("10,000 x 500,000", "CPU s", "MiB", "Of plink2's CPU", "Outcome")
     prefix = cohort(10_000, 500_000, GENOME)
     peer = timed(
-        f"plink2 --bfile {prefix} --covar {prefix}.simulate.covar.tsv --covar-variance-standardize --glm hide-covar --threads 1 --out glm"
+        f"plink2 --bfile {prefix} --covar {prefix}.simulate.covar.tsv --covar-variance-standardize --glm"
+        " hide-covar --threads 1 --out glm"
     )
     row("`plink2 --glm`", f"{peer.cpu:.0f}", f"{peer.mib:.0f}", "", "")
-    for label, options, count in (
-        ("`ibmu`", "", 1),
-        ("`ibmu --memory 800`, two threads", "--memory 800", 2),
-    ):
+    for label, options, count in (("`ibmu`", "", 1), ("`ibmu --memory 800`, two threads", "--memory 800", 2)):
         cost = gwasel(f"{_ibmu(prefix)} {options}", threads=count)
         outcome = f"{manifest('ibmu')['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 20 loci"
         row(label, f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / peer.cpu:.2f}", outcome)
@@ -212,7 +172,8 @@ def plumbing() -> None:
     )
     (WORK / "snps.sim").write_text("499980 null 0.05 0.5 1 1\n20 causal 0.05 0.5 1.3 mult\n")
     peer = timed(
-        "plink1.9 --simulate snps.sim --simulate-ncases 5000 --simulate-ncontrols 5000 --threads 1 --make-bed --out plinksim"
+        "plink1.9 --simulate snps.sim --simulate-ncases 5000 --simulate-ncontrols 5000 --threads 1"
+        " --make-bed --out plinksim"
     )
     compare(
         "Simulate 10,000 x 500,000",
@@ -230,11 +191,7 @@ def plumbing() -> None:
         files = f"--bfile {prefix}" + f" --covar {prefix}.simulate.covar.tsv" * covariates
         peer = timed(f"plink2 {files} --mac 1 --write-snplist --threads 1 --out loaded", 3)
         compare(
-            task,
-            gwasel(f"synergy-scan {files} --dry-run", 3),
-            "`plink2 --mac 1 --write-snplist`",
-            peer,
-            2,
+            task, gwasel(f"synergy-scan {files} --dry-run", 3), "`plink2 --mac 1 --write-snplist`", peer, 2
         )
 
 
@@ -253,8 +210,4 @@ def full_scan() -> None:
 
 
 if __name__ == "__main__":
-    main(
-        __doc__,
-        (scan, selection, threads, genome, scaling, plumbing, full_scan),
-        ("scan", "selection"),
-    )
+    main(__doc__, (scan, selection, threads, genome, scaling, plumbing, full_scan), ("scan", "selection"))

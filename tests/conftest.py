@@ -20,11 +20,7 @@ def small():
     y = binary(rng, np.nan_to_num(x[:, 2], nan=1))
     write_fileset("small", x, y + 1)
     return SimpleNamespace(
-        x=x,
-        y=y,
-        rng=rng,
-        samples=[f"s{i + 1}" for i in range(203)],
-        ids=[f"rs{j + 1}" for j in range(6)],
+        x=x, y=y, rng=rng, samples=[f"s{i + 1}" for i in range(203)], ids=[f"rs{j + 1}" for j in range(6)]
     )
 
 

@@ -50,23 +50,16 @@ def bed_bytes(x):
     return sum(codes[:, k::4] << 2 * k for k in range(4)).astype(np.uint8)
 
 
-def write_fileset(
-    prefix, x, y, ids=None, chromosomes=None, samples=None, families=None, alleles=None
-):
+def write_fileset(prefix, x, y, ids=None, chromosomes=None, samples=None, families=None, alleles=None):
     n, p = x.shape
-    ids, samples = (
-        ids or [f"rs{j + 1}" for j in range(p)],
-        samples or [f"s{i + 1}" for i in range(n)],
-    )
+    ids, samples = (ids or [f"rs{j + 1}" for j in range(p)], samples or [f"s{i + 1}" for i in range(n)])
     sites = zip(chromosomes or ["1"] * p, ids, alleles or ["A\tG"] * p, strict=True)
     Path(f"{prefix}.bed").write_bytes(b"\x6c\x1b\x01" + bed_bytes(x).tobytes())
     Path(f"{prefix}.bim").write_text(
         "".join(f"{c}\t{v}\t0\t{1000 * (j + 1)}\t{a}\n" for j, (c, v, a) in enumerate(sites))
     )
     people = zip(families or samples, samples, y, strict=True)
-    Path(f"{prefix}.fam").write_text(
-        "".join(f"{fid} {iid} 0 0 0 {value}\n" for fid, iid, value in people)
-    )
+    Path(f"{prefix}.fam").write_text("".join(f"{fid} {iid} 0 0 0 {value}\n" for fid, iid, value in people))
     return prefix
 
 
@@ -113,6 +106,4 @@ def cli(*arguments, status=0):
 
 
 def process(*arguments, **options):
-    return subprocess.Popen(
-        [*GWASEL, *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options
-    )
+    return subprocess.Popen([*GWASEL, *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options)

@@ -34,13 +34,17 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
             **COHORTS[name][0],
         )
         run = gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", seed=seed, threads=1)
-        records.append({
-            "converged": run.converged, "causal": is_causal(made, run.variants), "pip": column(run.variants, "PIP").round(5),
-            "sets": np.nan_to_num(column(run.variants, "CS")), "lower": column(run.alpha, "L95")[1:], "upper": column(run.alpha, "U95")[1:],
-        })  # fmt: skip
-    for record, peer in zip(
-        records, run_peers("susie", prefixes) if name == "signals" else (), strict=False
-    ):
+        records.append(
+            {
+                "converged": run.converged,
+                "causal": is_causal(made, run.variants),
+                "pip": column(run.variants, "PIP").round(5),
+                "sets": np.nan_to_num(column(run.variants, "CS")),
+                "lower": column(run.alpha, "L95")[1:],
+                "upper": column(run.alpha, "U95")[1:],
+            }
+        )
+    for record, peer in zip(records, run_peers("susie", prefixes) if name == "signals" else (), strict=False):
         record |= {"susie pip": peer["susie"], "susie sets": peer["CS"]}
     return records
 
@@ -52,18 +56,13 @@ def _selection(axes) -> None:
     }
     signals = studies["signals"]
     causal = np.concatenate([record["causal"] for record in signals])
-    heading(
-        "Share causal, by PIP", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS))
-    )
+    heading("Share causal, by PIP", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS)))
     for label, key, colour in (("`ibmu`", "pip", COLOURS[0]), ("susieR", "susie pip", COLOURS[1])):
         pips = np.concatenate([record[key] for record in signals])
         bins = np.digitize(pips, BINS) - 1
         counts = np.bincount(bins)
         shares = np.bincount(bins, causal) / counts
-        row(
-            label,
-            *(f"{share:.3f} of {count:,}" for share, count in zip(shares, counts, strict=True)),
-        )
+        row(label, *(f"{share:.3f} of {count:,}" for share, count in zip(shares, counts, strict=True)))
         axes.errorbar(
             np.bincount(bins, pips) / counts,
             shares,
@@ -77,14 +76,10 @@ def _selection(axes) -> None:
     axes.set(xlabel="Mean PIP", ylabel="Share truly causal", title="Inclusion probabilities")
     axes.legend()
 
-    heading(
-        "Credible sets", "Sets", "Hold a causal variant", "Mean size", "Causal variants covered"
-    )
+    heading("Credible sets", "Sets", "Hold a causal variant", "Mean size", "Causal variants covered")
     for label, key in (("`ibmu`", "sets"), ("susieR", "susie sets")):
         sets = [
-            np.array(r["causal"])[np.array(r[key]) == number]
-            for r in signals
-            for number in set(r[key]) - {0}
+            np.array(r["causal"])[np.array(r[key]) == number] for r in signals for number in set(r[key]) - {0}
         ]
         row(
             label,
@@ -95,12 +90,7 @@ def _selection(axes) -> None:
         )
 
     heading(
-        "α's 95% interval holds the truth",
-        "Runs",
-        "Converged",
-        "`functional`",
-        "`conservation`",
-        "`decoy`",
+        "α's 95% interval holds the truth", "Runs", "Converged", "`functional`", "`conservation`", "`decoy`"
     )
     for name, records in studies.items():
         truth = np.array([COHORTS[name][0]["alpha"], 0, 0])
@@ -131,13 +121,14 @@ def _null_scans() -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray | None]]
     x, _ = made(8, causal=0, populations=4, fst=0.1)
     pcs = np.linalg.svd((x - x.mean(0)) / x.std(0), full_matrices=False)[0][:, :5]
     by_population = (rng.logistic(size=3000) < np.repeat([-1.5, 1.5, -0.5, 1], 750)) * 1
-    main_effects = (
-        rng.logistic(size=3000) < 1.2 * (unlinked[:, :4] - unlinked[:, :4].mean(0)).sum(1)
-    ) * 1
+    main_effects = (rng.logistic(size=3000) < 1.2 * (unlinked[:, :4] - unlinked[:, :4].mean(0)).sum(1)) * 1
     return {
-        "No effects": (unlinked, linked[1], None), "Main effects": (unlinked, main_effects, None), "Linkage": (*linked, None),
-        "Linkage and main effects": (*made(1, causal=4, odds_ratio=4), None), "Structure, Fst 0.1": (x, by_population, pcs),
-    }  # fmt: skip
+        "No effects": (unlinked, linked[1], None),
+        "Main effects": (unlinked, main_effects, None),
+        "Linkage": (*linked, None),
+        "Linkage and main effects": (*made(1, causal=4, odds_ratio=4), None),
+        "Structure, Fst 0.1": (x, by_population, pcs),
+    }
 
 
 def _scan(grid) -> None:
@@ -148,9 +139,7 @@ def _scan(grid) -> None:
             ("Plain", {"background": "none"}, COLOURS[1]),
             ("Adjusted", {"covar": covariates}, COLOURS[0]),
         ):
-            scores = column(
-                gwasel.synergy_scan(x, pheno=y, top=10**6, **options).interactions, "NEG_LOG10_P"
-            )
+            scores = column(gwasel.synergy_scan(x, pheno=y, top=10**6, **options).interactions, "NEG_LOG10_P")
             scores = scores[np.isfinite(scores)]
             ranks = np.unique(np.geomspace(1, len(scores), 300).astype(int))
             axes.plot(

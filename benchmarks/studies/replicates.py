@@ -30,9 +30,7 @@ def _batch(name: str, study: Study, start: int) -> list[dict]:
         with tempfile.TemporaryDirectory() as folder:
             records = study(range(start, start + BATCH), Path(folder))
         kept.parent.mkdir(parents=True, exist_ok=True)
-        kept.with_suffix(".part").write_text(
-            json.dumps(records, default=lambda value: value.tolist())
-        )
+        kept.with_suffix(".part").write_text(json.dumps(records, default=lambda value: value.tolist()))
         kept.with_suffix(".part").replace(kept)
     return json.loads(kept.read_text())
 
@@ -54,23 +52,16 @@ def is_causal(made: gwasel.Result, variants) -> np.ndarray:
     return np.isin(column(variants, "ID"), column(made.truth, "VARIANTS"))
 
 
-def run_peers(
-    methods: str, prefixes: list[Path], rscript: str = "Rscript"
-) -> list[dict[str, np.ndarray]]:
+def run_peers(methods: str, prefixes: list[Path], rscript: str = "Rscript") -> list[dict[str, np.ndarray]]:
     """Each R peer's score for each variant of each fileset."""
     command = [rscript, ROOT / "benchmarks" / "peers.R", methods, *prefixes]
-    subprocess.run(
-        command, check=True, capture_output=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    )
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     results = []
     for prefix in prefixes:
         with open(f"{prefix}.peers.tsv") as file:
             rows = list(csv.DictReader(file, delimiter="\t"))
         results.append(
-            {
-                name: np.array([row[name] for row in rows], str if name == "ID" else float)
-                for name in rows[0]
-            }
+            {name: np.array([row[name] for row in rows], str if name == "ID" else float) for name in rows[0]}
         )
     return results
 

@@ -23,9 +23,7 @@ RATES = np.linspace(0, 1, 101)
 
 def _simulate(design: str, seed: int, prefix: Path) -> gwasel.Result:
     given = (
-        {"bfile": DATA / "pnat/pnat", "regions": DATA / "pnat/genes.tsv"}
-        if design == "ibmu-study"
-        else {}
+        {"bfile": DATA / "pnat/pnat", "regions": DATA / "pnat/genes.tsv"} if design == "ibmu-study" else {}
     )
     return gwasel.simulate(design=design, seed=seed, out=prefix, threads=1, **given)
 
@@ -40,9 +38,7 @@ def _paper_run(prefix: Path, seed: int, iterations: int, annotated: bool = True)
 def _factors(variants) -> np.ndarray:
     """A variant that was never visited comes last, and one that never left comes first."""
     factors = column(variants, "LOG10_BF_BASE")
-    return np.where(
-        np.isnan(factors), np.where(column(variants, "PIP") > 0.5, 99, -99), factors
-    ).round(4)
+    return np.where(np.isnan(factors), np.where(column(variants, "PIP") > 0.5, 99, -99), factors).round(4)
 
 
 def _study(design: str, seeds: range, folder: Path) -> list[dict]:
@@ -59,11 +55,16 @@ def _study(design: str, seeds: range, folder: Path) -> list[dict]:
             "paper bmu": _paper_run(prefix, seed, PAPER_ITERATIONS, annotated=False),
         }
         ((annotation, alpha),) = made.manifest["results"]["alpha"].items()
-        records.append({
-            "alpha": alpha, "continuous": annotation == "score", "annotation": column(made.annot, annotation),
-            "causal": is_causal(made, runs["bmu"]), "entry": np.nan_to_num(column(runs["paper ibmu"], "FIRST_ENTRY"), nan=PAPER_ITERATIONS),
-            **{name: _factors(variants) for name, variants in runs.items()},
-        })  # fmt: skip
+        records.append(
+            {
+                "alpha": alpha,
+                "continuous": annotation == "score",
+                "annotation": column(made.annot, annotation),
+                "causal": is_causal(made, runs["bmu"]),
+                "entry": np.nan_to_num(column(runs["paper ibmu"], "FIRST_ENTRY"), nan=PAPER_ITERATIONS),
+                **{name: _factors(variants) for name, variants in runs.items()},
+            }
+        )
     peers = [run_peers("susie,lasso,enet", prefixes)]
     if BRIDGE and design == "ibmu-study":
         peers.append(run_peers("bridge", prefixes, BRIDGE))
@@ -82,8 +83,7 @@ def _roc(records: list[dict], method: str) -> np.ndarray:
             np.unique(-np.array(record[method]), return_inverse=True)[1],
         )
         true, false = (
-            np.append(0, np.bincount(levels, side).cumsum()) / side.sum()
-            for side in (causal, ~causal)
+            np.append(0, np.bincount(levels, side).cumsum()) / side.sum() for side in (causal, ~causal)
         )
         curves.append(np.interp(RATES + 1e-9, false + np.arange(len(false)) * 1e-13, true))
     return np.mean(curves, axis=0)
@@ -92,9 +92,7 @@ def _roc(records: list[dict], method: str) -> np.ndarray:
 def _compare(name: str, groups: dict[str, list[dict]]) -> None:
     methods = [method for method in METHODS if method in next(iter(groups.values()))[0]]
     curves = {
-        (title, method): _roc(records, method)
-        for title, records in groups.items()
-        for method in methods
+        (title, method): _roc(records, method) for title, records in groups.items() for method in methods
     }
     heading(
         f"{name}: true positives at 5%, 10%, 20% false",
@@ -103,20 +101,13 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
     for method in methods:
         row(
             METHODS[method],
-            *(
-                " ".join(f"{rate:.2f}" for rate in curves[title, method][[5, 10, 20]])
-                for title in groups
-            ),
+            *(" ".join(f"{rate:.2f}" for rate in curves[title, method][[5, 10, 20]]) for title in groups),
         )
     figure, grid = panels(len(groups), len(groups), 3.2)
     for axes, title in zip(grid, groups, strict=True):
         for method, colour in zip(methods, (*COLOURS, DARK, GREY), strict=False):
             axes.plot(
-                RATES,
-                curves[title, method],
-                color=colour,
-                linewidth=1.2,
-                label=METHODS[method].strip("`"),
+                RATES, curves[title, method], color=colour, linewidth=1.2, label=METHODS[method].strip("`")
             )
         axes.set(title=title, xlabel="False positive rate", ylim=(0, 1))
     grid[0].set_ylabel("True positive rate")
@@ -166,9 +157,7 @@ def _sensitivity(independent: list[dict], study: list[dict]) -> None:
         "Informed groups, independent predictors",
         "log10 Bayes factor",
     )
-    _boxes(
-        grid[1], in_informed_groups(study), "Informed genes, real genotypes", "log10 Bayes factor"
-    )
+    _boxes(grid[1], in_informed_groups(study), "Informed genes, real genotypes", "log10 Bayes factor")
     scored = [record for record in study if record["alpha"] and record["continuous"]]
     band, factors = (
         np.digitize(_pooled(scored, "annotation"), [1, 3]),
@@ -180,24 +169,17 @@ def _sensitivity(independent: list[dict], study: list[dict]) -> None:
     }
     _boxes(grid[2], bands, "ibmu --paper, by the continuous annotation", "log10 Bayes factor")
     by_alpha = {
-        f"α = {alpha}": [record for record in independent if record["alpha"] == alpha]
-        for alpha in range(4)
+        f"α = {alpha}": [record for record in independent if record["alpha"] == alpha] for alpha in range(4)
     }
     entries = {
-        title: (_pooled(records, "entry"), _pooled(records, "causal"))
-        for title, records in by_alpha.items()
+        title: (_pooled(records, "entry"), _pooled(records, "causal")) for title, records in by_alpha.items()
     }
-    _boxes(
-        grid[3], entries, "ibmu --paper, independent predictors", "Iteration of first acceptance"
-    )
+    _boxes(grid[3], entries, "ibmu --paper, independent predictors", "Iteration of first acceptance")
     grid[0].legend()
     save(figure, "sensitivity")
     heading("Median iteration of first acceptance", *entries)
     for label, wanted in (("Causal", True), ("Null", False)):
-        row(
-            label,
-            *(f"{np.median(values[causal == wanted]):,.0f}" for values, causal in entries.values()),
-        )
+        row(label, *(f"{np.median(values[causal == wanted]):,.0f}" for values, causal in entries.values()))
 
 
 def selection_paper() -> None:
@@ -206,8 +188,7 @@ def selection_paper() -> None:
         for design in ("ibmu-study", "ibmu-independent")
     )
     _compare(
-        "independent",
-        {f"α = {alpha}": [r for r in independent if r["alpha"] == alpha] for alpha in range(4)},
+        "independent", {f"α = {alpha}": [r for r in independent if r["alpha"] == alpha] for alpha in range(4)}
     )
     _compare("study", {
         "α = 0": [r for r in study if not r["alpha"]],
@@ -221,14 +202,9 @@ def _lengths(seeds: range, folder: Path) -> list[dict]:
     records = []
     for seed in seeds:
         made = _simulate("ibmu-study", seed, prefix := folder / f"r{seed}")
-        runs = {
-            str(length): _paper_run(prefix, seed, length) for length in (PAPER_ITERATIONS, 250_000)
-        }
+        runs = {str(length): _paper_run(prefix, seed, length) for length in (PAPER_ITERATIONS, 250_000)}
         records.append(
-            {
-                "causal": is_causal(made, runs["250000"]),
-                **{name: _factors(run) for name, run in runs.items()},
-            }
+            {"causal": is_causal(made, runs["250000"]), **{name: _factors(run) for name, run in runs.items()}}
         )
     return records
 
@@ -237,7 +213,4 @@ def paper_length() -> None:
     records = replicate("length", _lengths, 40)
     heading("Iterations of `ibmu --paper`", "True positives at 5%, 10%, 20% false")
     for length in (PAPER_ITERATIONS, 250_000):
-        row(
-            f"{length:,}",
-            " ".join(f"{rate:.2f}" for rate in _roc(records, str(length))[[5, 10, 20]]),
-        )
+        row(f"{length:,}", " ".join(f"{rate:.2f}" for rate in _roc(records, str(length))[[5, 10, 20]]))

@@ -50,12 +50,8 @@ def _study(features: int, dependence: float, seeds: range, folder: Path) -> list
 
 
 def _recovery(features: int, dependence: float, count: int) -> dict[str, np.ndarray]:
-    records = replicate(
-        f"synergy-{features}-{dependence}", partial(_study, features, dependence), count
-    )
-    shares = {
-        name: 100 * np.mean([record[name] for record in records], axis=0) for name in MEASURES
-    }
+    records = replicate(f"synergy-{features}-{dependence}", partial(_study, features, dependence), count)
+    shares = {name: 100 * np.mean([record[name] for record in records], axis=0) for name in MEASURES}
     heading(
         f"{features} features, dependence {dependence}, {count} models",
         *map(str, SIZES[features]),
@@ -63,9 +59,7 @@ def _recovery(features: int, dependence: float, count: int) -> dict[str, np.ndar
     )
     for name in list(MEASURES)[: 3 if dependence else None]:
         fit = (
-            np.corrcoef(
-                SIZES[features], -np.log(np.maximum(1 - shares[name] / 100, 1 / (6 * count)))
-            )[0, 1]
+            np.corrcoef(SIZES[features], -np.log(np.maximum(1 - shares[name] / 100, 1 / (6 * count))))[0, 1]
             ** 2
         )
         row(
@@ -78,25 +72,15 @@ def _recovery(features: int, dependence: float, count: int) -> dict[str, np.ndar
 
 def synergy_paper() -> None:
     figure, grid = panels(4, 2, 3.2)
-    independent = {
-        features: _recovery(features, 0.0, 1000 if features == 50 else 200) for features in SIZES
-    }
+    independent = {features: _recovery(features, 0.0, 1000 if features == 50 else 200) for features in SIZES}
     for axes, (features, shares) in zip(grid, independent.items(), strict=False):
         for (name, label), colour in zip(MEASURES.items(), (*COLOURS, DARK), strict=True):
             axes.plot(SIZES[features], shares[name], ".-", color=colour, label=label)
-        axes.set(
-            title=f"{features} features",
-            xlabel="Samples",
-            ylabel="Planted pairs in the top three, %",
-        )
+        axes.set(title=f"{features} features", xlabel="Samples", ylabel="Planted pairs in the top three, %")
     grid[0].legend(fontsize=7, ncols=2, loc=(0.3, 0.45))
-    by_dependence = {0.0: independent[50]} | {
-        value: _recovery(50, value, 100) for value in DEPENDENCES
-    }
+    by_dependence = {0.0: independent[50]} | {value: _recovery(50, value, 100) for value in DEPENDENCES}
     for (value, shares), colour in zip(by_dependence.items(), COLOURS, strict=False):
-        grid[2].plot(
-            SIZES[50], shares["ADJ_SYNERGY"], ".-", color=colour, label=f"Dependence {value}"
-        )
+        grid[2].plot(SIZES[50], shares["ADJ_SYNERGY"], ".-", color=colour, label=f"Dependence {value}")
         grid[2].plot(SIZES[50], shares["SYNERGY"], ":", color=colour)
     grid[2].set(
         title="Adjusted synergy (solid) and synergy (dotted)",
@@ -106,11 +90,7 @@ def synergy_paper() -> None:
     grid[2].legend(fontsize=7)
     for name, colour in zip(list(MEASURES)[:3], COLOURS, strict=False):
         grid[3].plot(
-            -np.log(1 - independent[50][name] / 100),
-            SIZES[50],
-            ".-",
-            color=colour,
-            label=MEASURES[name],
+            -np.log(1 - independent[50][name] / 100), SIZES[50], ".-", color=colour, label=MEASURES[name]
         )
     grid[3].set(title="50 features", xlabel="log(1 / error rate)", ylabel="Samples")
     grid[3].legend(fontsize=7)

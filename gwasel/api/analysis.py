@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 Chosen = TypeVar("Chosen", bound=AnalysisOptions)
 
-KERNEL_BYTES = 130 << 20
+KERNEL_BYTES = 90 << 20
 """What compiling or loading the kernels adds to the process."""
 
 
@@ -40,9 +40,7 @@ class Analysis(ABC, Generic[Chosen]):
     def __init__(self, options: Chosen, session: Session) -> None:
         self.session, self.workers = session, session.threads
         self.cohort: Cohort = load_cohort(session.inputs, options, self.workers, self.hard_calls)
-        self.options = replace(
-            options, pheno_type="quantitative" if self.cohort.quantitative else "binary"
-        )
+        self.options = replace(options, pheno_type="quantitative" if self.cohort.quantitative else "binary")
         self.regions: Regions = no_regions(len(self.cohort.variants))
         if options.regions:
             regions = read_regions(
@@ -50,9 +48,7 @@ class Analysis(ABC, Generic[Chosen]):
             )
             self.regions = regions.take(self.cohort.rows)
             if not self.regions.names:
-                raise InputError(
-                    f"{options.regions}: none of the analysed variants lies in a region."
-                )
+                raise InputError(f"{options.regions}: none of the analysed variants lies in a region.")
         self.shelf: Shelve = Shelf(session.outputs.staging if session.outputs else None)
 
     @property
@@ -75,18 +71,12 @@ class Analysis(ABC, Generic[Chosen]):
         return make_header(self.options, self.session.inputs.records(), self.uses_seed)
 
 
-def _plan_on_worker(
-    kind: type[Analysis[Any]], options: AnalysisOptions, header: dict[str, Any]
-) -> Job[Any]:
+def _plan_on_worker(kind: type[Analysis[Any]], options: AnalysisOptions, header: dict[str, Any]) -> Job[Any]:
     threadpool_limits(1)
     alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
     analysis = kind(alone, Session(alone, Frontend(), None))
     require_same(
-        Path(os.uname().nodename),
-        analysis.header(),
-        header,
-        "this run",
-        "Workers must see the same files.",
+        Path(os.uname().nodename), analysis.header(), header, "this run", "Workers must see the same files."
     )
     analysis.shelf = np.asarray  # the client does the shelving
     job = analysis.plan()
@@ -105,23 +95,15 @@ def _backend(analysis: Analysis[Any], header: dict[str, Any], stack: ExitStack) 
     return Cluster(client, repr(header), plan, analysis.shelf)
 
 
-def _carry_out(
-    analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None
-) -> Result:
+def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None) -> Result:
     options, session, header = analysis.options, analysis.session, analysis.header()
     states: list[State] = []
     if resumed and checkpoint:
         require_same(
-            checkpoint,
-            resumed,
-            header,
-            "this run",
-            "Restore them, or start afresh without --resume.",
+            checkpoint, resumed, header, "this run", "Restore them, or start afresh without --resume."
         )
         if resumed["part"] != header["part"]:
-            raise InputError(
-                f"{checkpoint} is from another --parallel split. Start afresh without --resume."
-            )
+            raise InputError(f"{checkpoint} is from another --parallel split. Start afresh without --resume.")
         states = read_states(checkpoint, analysis.shelf)
         log.info(f"Resuming from {checkpoint}.")
 
@@ -155,9 +137,7 @@ def _carry_out(
     except Interrupted:
         if states or not (checkpoint and checkpoint.exists()):
             save()
-        raise Interrupted(
-            f"Stopped with a checkpoint in {checkpoint}. Add --resume to continue."
-        ) from None
+        raise Interrupted(f"Stopped with a checkpoint in {checkpoint}. Add --resume to continue.") from None
 
 
 def _file_names(kind: type[Analysis[Any]], options: AnalysisOptions) -> list[str]:
@@ -167,11 +147,7 @@ def _file_names(kind: type[Analysis[Any]], options: AnalysisOptions) -> list[str
 def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Frontend) -> Result:
     checkpoint = Path(f"{stem_of(options)}.checkpoint.npz") if options.out else None
     with open_session(options, frontend, _file_names(kind, options)) as session:
-        resumed = (
-            read_header(checkpoint)
-            if options.resume and checkpoint and checkpoint.exists()
-            else None
-        )
+        resumed = read_header(checkpoint) if options.resume and checkpoint and checkpoint.exists() else None
         if resumed and options.seed is None:
             options = replace(options, seed=resumed["parameters"]["seed"])
         analysis = kind(seeded(options), session)
@@ -189,10 +165,7 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
 
 
 def merge_parts(
-    kind: type[Analysis[Any]],
-    options: AnalysisOptions,
-    parts: dict[Path, dict[str, Any]],
-    frontend: Frontend,
+    kind: type[Analysis[Any]], options: AnalysisOptions, parts: dict[Path, dict[str, Any]], frontend: Frontend
 ) -> Result:
     with open_session(options, frontend, _file_names(kind, options)) as session:
         analysis = kind(options, session)

@@ -20,10 +20,7 @@ from gwasel.selection.target import Target
 
 def _named_by_file(paths: tuple[str, ...]) -> list[tuple[str, str]]:
     names = [Path(path.removesuffix(".gz")).stem for path in paths]
-    return [
-        (name if names.count(name) == 1 else path, path)
-        for name, path in zip(names, paths, strict=True)
-    ]
+    return [(name if names.count(name) == 1 else path, path) for name, path in zip(names, paths, strict=True)]
 
 
 def build_annotations(
@@ -33,9 +30,7 @@ def build_annotations(
     inputs, builder = session.inputs, Builder(len(cohort.variants), options.annot_raw)
     add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
     for name, path in _named_by_file(options.annot_bed):
-        builder.indicator(
-            name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows])
-        )
+        builder.indicator(name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows]))
     for index, name in enumerate(regions.names if options.annot_regions else ()):
         builder.indicator(name, np.sort(regions.variants_of(index)))
     for name, path in _named_by_file(options.annot_sumstats):
@@ -52,7 +47,9 @@ def build_annotations(
     annotations = builder.finish()
     if leak := leaking(plain, annotations, session.threads):
         raise InputError(
-            f"Annotation {leak} tracks this run's own association statistics more closely than an independent study"
-            " could. Using the outcome twice manufactures hits: leave it out, or derive it from other samples."
+            f"Annotation {leak} tracks this run's own association statistics more closely than an"
+            " independent study"
+            " could. Using the outcome twice manufactures hits: leave it out, or derive it from other"
+            " samples."
         )
     return annotations

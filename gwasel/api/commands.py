@@ -23,14 +23,10 @@ _MODULES: dict[type[Options], str] = {
 }
 
 
-def parse(
-    kind: type[Options], values: dict[str, Any], defaults: dict[str, Any] | None = None
-) -> Options:
+def parse(kind: type[Options], values: dict[str, Any], defaults: dict[str, Any] | None = None) -> Options:
     given = {name: value for name, value in with_config(kind, values).items() if value is not None}
     return kind.parse((defaults or {}) | given)
 
 
 def execute(options: Options, frontend: Frontend | None = None) -> Result:
-    return import_module(f"gwasel.api.{_MODULES[type(options)]}").run(
-        options, frontend or Frontend()
-    )
+    return import_module(f"gwasel.api.{_MODULES[type(options)]}").run(options, frontend or Frontend())

@@ -29,13 +29,15 @@ def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     universe = options.universe or scan.n_tests
     if universe is None:
         raise InputError(
-            "The scan's manifest is not beside its interactions: give the number of pairs scanned with --universe."
+            "The scan's manifest is not beside its interactions: give the number of pairs scanned with"
+            " --universe."
         )
     reference = read_pairs(inputs, options.pairs, scan)
     hits = {frozenset(pair) for pair in scan.members.tolist()}
     if len(hits | reference) > universe:
         raise InputError(
-            f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the {universe:,} that were scanned."
+            f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the"
+            f" {universe:,} that were scanned."
         )
     return [options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe
 
@@ -43,7 +45,8 @@ def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
 def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     if scan.variants is None:
         raise InputError(
-            "--gene-sets needs the scan's variants.tsv beside its interactions, to know which genes were scanned."
+            "--gene-sets needs the scan's variants.tsv beside its interactions, to know which genes were"
+            " scanned."
         )
     everyone = np.arange(len(scan.variants))
     regions = read_regions(inputs, options.regions, scan.variants, options.window_kb).take(everyone)
@@ -54,7 +57,8 @@ def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     sets = {name: genes & scanned for name, genes in listed.items() if genes & scanned}
     if not sets:
         raise InputError(
-            f"{options.gene_sets}: no gene matches {options.regions}, which has names such as '{regions.names[0]}'"
+            f"{options.gene_sets}: no gene matches {options.regions}, which has names such as"
+            f" '{regions.names[0]}'"
             f" where this has '{min(next(iter(listed.values())))}'."
         )
     return (
@@ -73,9 +77,7 @@ def run(options: EnrichOptions, frontend: Frontend) -> Result:
             session.inputs, options, scan
         )
         tests = fisher(np.array(overlaps), np.array(sizes), hits, universe)
-        table: pa.Table = result_table(
-            {"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests}
-        )
+        table: pa.Table = result_table({"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests})
         session.put("enrichment", table := table.take(np.argsort(tests["P"], kind="stable")))
         log.info(
             as_text(
@@ -83,6 +85,4 @@ def run(options: EnrichOptions, frontend: Frontend) -> Result:
                 table[:10],
             )
         )
-        return session.finish(
-            options, results={"hits": hits, "universe": universe, "tests": len(names)}
-        )
+        return session.finish(options, results={"hits": hits, "universe": universe, "tests": len(names)})

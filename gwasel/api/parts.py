@@ -34,12 +34,11 @@ def run(options: MergeOptions, frontend: Frontend) -> Result:
                 resume=False,
             )
             results.append(
-                merge_parts(
-                    getattr(import_module(f"gwasel.api.{module}"), name), here, parts, frontend
-                )
+                merge_parts(getattr(import_module(f"gwasel.api.{module}"), name), here, parts, frontend)
             )
     if not results:
         raise InputError(
-            f"There are no parts named {options.out}.KIND.partK.{PART_NAME}. Give the --out of the --parallel runs."
+            f"There are no parts named {options.out}.KIND.partK.{PART_NAME}. Give the --out of the"
+            " --parallel runs."
         )
     return min(reversed(results), key=lambda result: result.converged)

@@ -13,12 +13,7 @@ from gwasel.synergy.power import samples_for_estimate, samples_for_test
 
 def run(options: SampleSizeOptions, frontend: Frontend) -> Result:
     test = samples_for_test(
-        options.order,
-        options.odds_ratio,
-        options.maf,
-        options.case_fraction,
-        options.level,
-        options.power,
+        options.order, options.odds_ratio, options.maf, options.case_fraction, options.level, options.power
     )
     bound = samples_for_estimate(options.order, options.delta, options.epsilon)
     goals = [
@@ -28,6 +23,5 @@ def run(options: SampleSizeOptions, frontend: Frontend) -> Result:
     samples = np.array([math.ceil(n) if math.isfinite(n) else n for n in (test, bound)], float)
     table = result_table({"METHOD": texts(["test", "bound"]), "N": samples, "GOAL": texts(goals)})
     return Result(
-        {"samples": table},
-        {"command": options.command, "status": "complete", "parameters": options.record()},
+        {"samples": table}, {"command": options.command, "status": "complete", "parameters": options.record()}
     )

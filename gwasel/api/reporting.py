@@ -15,16 +15,7 @@ log = logging.getLogger(__name__)
 
 _SELECTION_PLOTS = ("pips", "loci", "alpha", "convergence", "genes")
 _PLOTS = {"bmu": _SELECTION_PLOTS, "ibmu": _SELECTION_PLOTS, "synergy": ("map", "risks", "qq")}
-_TABLES = (
-    "variants",
-    "credible_sets",
-    "regions",
-    "alpha",
-    "trace",
-    "chains",
-    "interactions",
-    "cells",
-)
+_TABLES = ("variants", "credible_sets", "regions", "alpha", "trace", "chains", "interactions", "cells")
 _MOST_SETS = 3000
 
 
@@ -38,9 +29,7 @@ def _read_tables(run: FinishedRun) -> dict[str, pa.Table]:
 
 def run(options: ReportOptions, frontend: Frontend) -> Result:
     if not (find_spec("matplotlib") and find_spec("jinja2")):
-        raise InputError(
-            "The report needs matplotlib and jinja2: install gwasel with its `report` extra."
-        )
+        raise InputError("The report needs matplotlib and jinja2: install gwasel with its `report` extra.")
     from gwasel.report.page import Run, render
 
     stems = {kind: stem for kind in _PLOTS if FinishedRun.exists(stem := f"{options.out}.{kind}")}

@@ -51,16 +51,12 @@ class Scan(Analysis[ScanOptions]):
                 "synergy-scan needs hard calls: 0, 1, 2 or missing. Write a feature of -1 and +1 as 0 and 2."
             )
         if (options.min_distance or options.inter_chr) and variants.table["POS"].null_count:
-            raise InputError(
-                "--min-distance and --inter-chr need positions, and the predictors have none."
-            )
+            raise InputError("--min-distance and --inter-chr need positions, and the predictors have none.")
         self.factors = Factors(cohort.data.calls, cohort.data.frequency > 0.5, options.coding)
         self.cases = cohort.outcome.astype(np.uint8)
         paths = (options.set_a, options.set_b)
         lists = [
-            read_variant_list(session.inputs, path, cohort.all_variants)[cohort.rows]
-            if path
-            else None
+            read_variant_list(session.inputs, path, cohort.all_variants)[cohort.rows] if path else None
             for path in paths
         ]
         self.arrangement, prefix_stop, last_start = arrange(len(variants), *lists)
@@ -74,7 +70,8 @@ class Scan(Analysis[ScanOptions]):
         )
         if not self.tiling.n_sets:
             raise InputError(
-                f"The variants that remain make no set of {options.order}. Check the filters and any --set-a and --set-b."
+                f"The variants that remain make no set of {options.order}. Check the filters and any"
+                " --set-a and --set-b."
             )
         self.request = scan.Request(
             options.rank_by, top, options.max_p, options.permutations, options.seed or 0
@@ -107,7 +104,8 @@ class Scan(Analysis[ScanOptions]):
         )
         if cpu / cores > _YEAR and not options.dry_run:
             raise InputError(
-                f"Scanning {tiling.n_sets:.3g} sets would take about {duration(cpu / cores)} on {cores:,} cores. Narrow it with"
+                f"Scanning {tiling.n_sets:.3g} sets would take about {duration(cpu / cores)} on {cores:,}"
+                " cores. Narrow it with"
                 " --extract, --chr, --maf, --set-a or a lower --order, or spread it with --parallel."
             )
         pace = f"{duration(cpu)} of CPU" if cores == _CLUSTER_CORES else duration(cpu / cores)
@@ -130,35 +128,20 @@ class Scan(Analysis[ScanOptions]):
         self.background = variants.column("ID").take(np.array(chosen, int)).to_pylist()
         if chosen:
             log.info(f"Adjusting for {len(chosen)} main effects: {listing(self.background, 20)}.")
-        adjustment, risks = adjust(
-            self.cases, np.vstack([forced, indicators(self.factors, chosen)])
-        )
+        adjustment, risks = adjust(self.cases, np.vstack([forced, indicators(self.factors, chosen)]))
         self.models = Models(self.factors, adjustment, options.order)
         ranking, goal = self.request.screening(self.models.adjusted)
         distance = CHROMOSOME_SPAN // 2 if options.inter_chr else options.min_distance or 0
-        rules = Rules(
-            ranking, variants.places, distance, 1.0 if options.max_r2 is None else options.max_r2
-        )
+        rules = Rules(ranking, variants.places, distance, 1.0 if options.max_r2 is None else options.max_r2)
         parts = _CLUSTER_PARTS if options.scheduler else (options.parallel or (1, 1))[1]
         outcome = Outcome.given(self.cases, risks, ranking == SCORE)
         return Search(
-            self.factors,
-            self.arrangement,
-            self.tiling,
-            outcome,
-            rules,
-            goal,
-            _STRANDS * parts,
-            self.shelf,
+            self.factors, self.arrangement, self.tiling, outcome, rules, goal, _STRANDS * parts, self.shelf
         )
 
     def _measures(self) -> tuple[str, ...]:
         options = self.options
-        names = (
-            name
-            for name in measures.MEASURES
-            if options.order == 2 or name not in measures.PAIRS_ONLY
-        )
+        names = (name for name in measures.MEASURES if options.order == 2 or name not in measures.PAIRS_ONLY)
         return tuple(
             name
             for name in names
@@ -169,19 +152,11 @@ class Scan(Analysis[ScanOptions]):
         options, session, models, workers = self.options, self.session, self.models, self.workers
         runs = scan.rank(combined, models, self.request, workers, self.shelf)
         tabulator = Tabulator(
-            self.cohort,
-            models,
-            self.regions,
-            combined.n_sets,
-            self._measures(),
-            options.permutations > 0,
+            self.cohort, models, self.regions, combined.n_sets, self._measures(), options.permutations > 0
         )
         session.put(
             "interactions",
-            map(
-                tabulator.interactions,
-                scan.describe(runs, models, self.request, self._measures(), workers),
-            ),
+            map(tabulator.interactions, scan.describe(runs, models, self.request, self._measures(), workers)),
         )
         session.put(
             "variants",
@@ -210,9 +185,7 @@ class Scan(Analysis[ScanOptions]):
             "inflation_sets": len(drawn),
             "neg_log10_p_quantiles": {k: v.round(4) for k, v in quantiles.items()},
         }
-        return session.finish(
-            options, data=self.cohort.counts, results=results, diagnostics=diagnostics
-        )
+        return session.finish(options, data=self.cohort.counts, results=results, diagnostics=diagnostics)
 
 
 def run(options: ScanOptions, frontend: Frontend) -> Result:

@@ -67,19 +67,11 @@ class Tabulator:
     def _distance(self, sets: Array) -> pa.Array:
         """Between the nearest two members on one chromosome."""
         variants = self._cohort.variants
-        gaps = np.diff(np.sort(variants.places[sets], axis=1), axis=1).min(
-            axis=1, initial=CHROMOSOME_SPAN
-        )
-        return pa.array(
-            gaps, mask=(gaps > CHROMOSOME_SPAN // 2) | bool(variants.table["POS"].null_count)
-        )
+        gaps = np.diff(np.sort(variants.places[sets], axis=1), axis=1).min(axis=1, initial=CHROMOSOME_SPAN)
+        return pa.array(gaps, mask=(gaps > CHROMOSOME_SPAN // 2) | bool(variants.table["POS"].null_count))
 
     def interactions(self, found: dict[str, Array]) -> pa.Table:
-        sets, score, variants = (
-            found["members"].astype(np.int64),
-            found["neg_log_p"],
-            self._cohort.variants,
-        )
+        sets, score, variants = (found["members"].astype(np.int64), found["neg_log_p"], self._cohort.variants)
         factors, clumps = self._models.factors, self._clumps(sets)
         columns: dict[str, Any] = {
             f"{name}{number}": variants.column(name).take(members)
@@ -98,14 +90,11 @@ class Tabulator:
         if self._permuted:
             columns["P_FWER"] = found["p_fwer"]
         if factors.coding != "genotype":
-            minor = [
-                variants.take(members).alleles(factors.a1_is_major[members]) for members in sets.T
-            ]
+            minor = [variants.take(members).alleles(factors.a1_is_major[members]) for members in sets.T]
             columns["EFFECT_ALLELE"] = joined(*minor, separator=",")
         if self._regions.names:
             columns |= {
-                f"GENE{number}": self._regions.labels(members)
-                for number, members in enumerate(sets.T, 1)
+                f"GENE{number}": self._regions.labels(members) for number, members in enumerate(sets.T, 1)
             }
         table = result_table(columns)
         if not self.reported:
@@ -118,10 +107,16 @@ class Tabulator:
 
     def variants(self, information: Array) -> pa.Table:
         frequency = self._cohort.data.frequency
-        return result_table({name: self._cohort.variants.column(name) for name in ("CHROM", "POS", "ID")} | {
-            "MAF": np.minimum(frequency, 1 - frequency), "MUTUAL_INFO": information, "HIT_CT": self._hits,
-            "BEST_PARTNER": self._ids(self._partners), "BEST_P": np.where(self._best >= 0, np.exp(-self._best.clip(0)), np.nan),
-        })  # fmt: skip
+        return result_table(
+            {name: self._cohort.variants.column(name) for name in ("CHROM", "POS", "ID")}
+            | {
+                "MAF": np.minimum(frequency, 1 - frequency),
+                "MUTUAL_INFO": information,
+                "HIT_CT": self._hits,
+                "BEST_PARTNER": self._ids(self._partners),
+                "BEST_P": np.where(self._best >= 0, np.exp(-self._best.clip(0)), np.nan),
+            }
+        )
 
     def cells(self) -> pa.Table:
         """The genotype table of each leading clump's best set."""
@@ -137,12 +132,8 @@ class Tabulator:
         })  # fmt: skip
 
     def summary(self) -> str:
-        text = (
-            as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n"
-            if self.reported
-            else ""
-        )
+        text = as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" if self.reported else ""
         return (
-            text
-            + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of those pass Bonferroni's 0.05."
+            text + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of"
+            " those pass Bonferroni's 0.05."
         )

@@ -38,13 +38,12 @@ def _risk_indices(regions: Regions) -> Array:
     counts = np.diff(rows.indptr)
     if counts.max() > _MOST_INDICES:
         raise InputError(
-            f"--risk-index: a variant lies in {counts.max()} regions; the limit is {_MOST_INDICES}. Narrow --window-kb."
+            f"--risk-index: a variant lies in {counts.max()} regions; the limit is {_MOST_INDICES}."
+            " Narrow --window-kb."
         )
     indices = np.full((len(counts), max(counts.max(), 1)), -1)
     indices[np.arange(indices.shape[1]) < counts[:, None]] = rows.indices
-    indices[counts == 0, 0] = (
-        len(regions.names) + np.arange((counts == 0).sum()) if regions.names else 0
-    )
+    indices[counts == 0, 0] = len(regions.names) + np.arange((counts == 0).sum()) if regions.names else 0
     return indices
 
 
@@ -71,7 +70,8 @@ class Selection(Analysis[BmuOptions]):
         by_minor = options.coding != "additive" or options.risk_index
         if by_minor and not data.counts_alleles:
             raise InputError(
-                "--coding and --risk-index need allele counts from 0 to 2, and the predictors have other values."
+                "--coding and --risk-index need allele counts from 0 to 2, and the predictors have other"
+                " values."
             )
         fill = options.fill if data.calls else "mean"
         if fill != options.fill and cohort.counts["missing_rate"]:
@@ -100,27 +100,17 @@ class Selection(Analysis[BmuOptions]):
         most = options.max_iterations or (20_000_000 if sampler == "single-flip" else 500_000)
         if (options.burn_in or 0) >= (options.iterations or most):
             raise InputError("--burn-in must be less than the number of iterations.")
-        self.options = replace(
-            options, fill=fill, prior_sd=scales, sampler=sampler, max_iterations=most
-        )
+        self.options = replace(options, fill=fill, prior_sd=scales, sampler=sampler, max_iterations=most)
 
     def _choose_sampler(self) -> str | None:
         options = self.options
         if options.sampler == "auto":
-            wants_chains = (
-                options.iterations or options.first_entry or options.estimator != "rao-blackwell"
-            )
-            return (
-                "enumerate"
-                if enumeration.is_quicker(self.target) and not wants_chains
-                else "informed"
-            )
-        if (
-            options.sampler == "enumerate"
-            and enumeration.n_models(self.target) > enumeration.MOST_MODELS
-        ):
+            wants_chains = options.iterations or options.first_entry or options.estimator != "rao-blackwell"
+            return "enumerate" if enumeration.is_quicker(self.target) and not wants_chains else "informed"
+        if options.sampler == "enumerate" and enumeration.n_models(self.target) > enumeration.MOST_MODELS:
             raise InputError(
-                f"{self.target.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,} models that"
+                f"{self.target.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,}"
+                " models that"
                 " --sampler enumerate can list. Use --sampler informed."
             )
         return options.sampler
@@ -156,9 +146,18 @@ class Selection(Analysis[BmuOptions]):
             int(8 / options.tolerance**2 / options.chains),
             1 << 18 if options.estimator == "renormalised" else 1024,
         )
-        return Chains(self.tuning, Schedule(
-            options.sampler, options.seed, options.tolerance, options.iterations, options.max_iterations, options.burn_in, most_draws
-        ))  # fmt: skip
+        return Chains(
+            self.tuning,
+            Schedule(
+                options.sampler,
+                options.seed,
+                options.tolerance,
+                options.iterations,
+                options.max_iterations,
+                options.burn_in,
+                most_draws,
+            ),
+        )
 
     def _judge(self, draws: Draws) -> tuple[bool, dict[str, Any]]:
         options, verdict = self.options, judge(draws, self.target, self.options.tolerance)
@@ -173,7 +172,8 @@ class Selection(Analysis[BmuOptions]):
                 else "--max-iterations"
             )
             log.warning(
-                f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}. Raise {raised}."
+                f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}."
+                f" Raise {raised}."
             )
         figures = {
             "converged": not verdict.problems,
@@ -184,20 +184,13 @@ class Selection(Analysis[BmuOptions]):
         return not verdict.problems, figures | {"problems": verdict.problems}
 
     def conclude(self, combined: Draws | None) -> Result:
-        options, target, session, members = (
-            self.options,
-            self.target,
-            self.session,
-            self.regions.members,
-        )
+        options, target, session, members = (self.options, self.target, self.session, self.regions.members)
         if combined is None:
             posterior = enumeration.enumerate_models(target, members, self.workers)
             converged, diagnostics = True, {"converged": True, "max_pip_se": posterior.error.max()}
         else:
             converged, diagnostics = self._judge(combined)
-            posterior = estimate(
-                str(options.estimator), self.tuning, combined, members, self.workers
-            )
+            posterior = estimate(str(options.estimator), self.tuning, combined, members, self.workers)
             del self.tuning
         sets = credible_sets(target, posterior)
         view = tables.View(self.cohort, target, posterior, sets, self.unit)

@@ -25,9 +25,7 @@ _TRACE_POINTS = 500
 _CHAIN_ROWS = 2000
 
 
-def _factors(
-    log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float
-) -> dict[str, Array]:
+def _factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float) -> dict[str, Array]:
     base = np.log(-np.expm1(log_base_empty)) - log_base_empty
     return {
         "PRIOR": expit(prior_log_odds),
@@ -53,13 +51,10 @@ class View:
         for number, found in enumerate(self.sets, 1):
             in_set[found.variants] = number
         columns = {name: variants.column(name) for name in ("CHROM", "POS", "ID", "A1", "A2")} | {
-            "A1_FREQ": self.cohort.data.frequency
-            * (1 if self.cohort.data.counts_alleles else np.nan),
+            "A1_FREQ": self.cohort.data.frequency * (1 if self.cohort.data.counts_alleles else np.nan),
             "PIP": expit(posterior.log_odds),
             "PIP_SE": posterior.error,
-            **_factors(
-                posterior.log_odds, posterior.prior_log_odds, log_ndtr(-target.prior.baseline)
-            ),
+            **_factors(posterior.log_odds, posterior.prior_log_odds, log_ndtr(-target.prior.baseline)),
             "BETA": posterior.beta * self.unit,
             "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self.unit,
             "CS": pa.array(in_set, mask=in_set == 0),
@@ -83,8 +78,7 @@ class View:
         names = self._ids(terms // len(codings))
         if len(codings) > 1:
             names = [
-                f"{name}({codings[term % len(codings)]})"
-                for name, term in zip(names, terms, strict=True)
+                f"{name}({codings[term % len(codings)]})" for name, term in zip(names, terms, strict=True)
             ]
         listed = [
             ",".join(names[start : start + size]) or None
@@ -92,12 +86,7 @@ class View:
         ]
         ranks, chances = np.arange(len(best)) + 1, self.posterior.model_chances[best]
         return result_table(
-            {
-                "RANK": ranks,
-                "PROB": chances,
-                "SIZE": chosen.sizes.astype(np.int64),
-                "VARIANTS": texts(listed),
-            }
+            {"RANK": ranks, "PROB": chances, "SIZE": chosen.sizes.astype(np.int64), "VARIANTS": texts(listed)}
         )
 
     def credible_sets(self) -> pa.Table:
@@ -112,14 +101,9 @@ class View:
         })  # fmt: skip
 
     def regions(self, regions: Regions) -> pa.Table:
-        sizes, odds = (
-            np.diff(regions.members.indptr).astype(np.int64),
-            self.posterior.region_log_odds,
-        )
+        sizes, odds = (np.diff(regions.members.indptr).astype(np.int64), self.posterior.region_log_odds)
         factors = _factors(
-            odds,
-            self.posterior.region_prior_log_odds,
-            sizes * log_ndtr(-self.target.prior.baseline),
+            odds, self.posterior.region_prior_log_odds, sizes * log_ndtr(-self.target.prior.baseline)
         )
         return result_table(
             {"REGION": texts(regions.names), "VARIANT_CT": sizes, "PIP": expit(odds), **factors}
@@ -148,9 +132,7 @@ class View:
     def results(self) -> dict[str, Any]:
         posterior, target = self.posterior, self.target
         scales = (
-            {}
-            if target.aic
-            else dict(zip(map(str, target.scales), posterior.scale_chances, strict=True))
+            {} if target.aic else dict(zip(map(str, target.scales), posterior.scale_chances, strict=True))
         )
         return {
             "log10_global_bf": posterior.log_global_bf / np.log(10),
@@ -165,12 +147,16 @@ def trace(draws: Draws) -> pa.Table:
     length = places.shape[1]
     kept = np.arange(0, length, -(-length // _TRACE_POINTS))
     heads = draws.heads[places[:, kept].ravel()]
-    return result_table({
-        "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
-        "ITERATION": np.tile(draws.burn_in + 1 + kept * (draws.iterations - draws.burn_in) // length, draws.n_chains),
-        "SIZE": heads["size"].astype(np.int64),
-        "LOG_EVIDENCE": heads["evidence"].copy(),
-    })  # fmt: skip
+    return result_table(
+        {
+            "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
+            "ITERATION": np.tile(
+                draws.burn_in + 1 + kept * (draws.iterations - draws.burn_in) // length, draws.n_chains
+            ),
+            "SIZE": heads["size"].astype(np.int64),
+            "LOG_EVIDENCE": heads["evidence"].copy(),
+        }
+    )
 
 
 def annotations(used: Annotations, cohort: Cohort) -> Iterator[pa.Table]:

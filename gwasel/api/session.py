@@ -86,13 +86,9 @@ class Session:
     def fit_memory(self, shared: float, each: float) -> float:
         """Use no more threads than the memory holds, given the bytes still needed; returns the MiB."""
         shared = resources.resident_memory() - self._borrowed + shared / resources.MIB
-        count = resources.threads_that_fit(
-            self.threads.count, self.memory, shared, each / resources.MIB
-        )
+        count = resources.threads_that_fit(self.threads.count, self.memory, shared, each / resources.MIB)
         if count < self.threads.count:
-            log.info(
-                f"Using {count} of {self.threads.count} threads, to stay within {self.memory:,} MiB."
-            )
+            log.info(f"Using {count} of {self.threads.count} threads, to stay within {self.memory:,} MiB.")
             self.threads.shrink(count)
         return shared + count * each / resources.MIB
 
@@ -119,10 +115,13 @@ class Session:
             "peak_memory_mib": round(resources.peak_memory()),
         }
         manifest = make_manifest(
-            replace(options, threads=self.threads.count, memory=self.memory), status,
-            inputs=self.inputs.records(), outputs=self.outputs.records() if self.outputs else [],
-            **({"data": {}, "results": {}, "diagnostics": {}} | sections), resources=used | {"kernel": instruction_set()},
-        )  # fmt: skip
+            replace(options, threads=self.threads.count, memory=self.memory),
+            status,
+            inputs=self.inputs.records(),
+            outputs=self.outputs.records() if self.outputs else [],
+            **({"data": {}, "results": {}, "diagnostics": {}} | sections),
+            resources=used | {"kernel": instruction_set()},
+        )
         if self.outputs:
             write_manifest(self.outputs.stage(MANIFEST), manifest)
             self.outputs.publish()
@@ -138,7 +137,8 @@ def stem_of(options: RunOptions) -> str:
     assert options.out is not None
     if not os.path.basename(options.out) or os.path.basename(options.out) in (".", ".."):
         raise InputError(
-            f"--out {options.out} is a folder: add a name for the files, as in {os.path.join(options.out, 'study')}."
+            f"--out {options.out} is a folder: add a name for the files, as in"
+            f" {os.path.join(options.out, 'study')}."
         )
     part = getattr(options, "parallel", None)
     return f"{options.out}.{options.kind}" + (f".part{part[0]}" if part else "")
@@ -146,25 +146,18 @@ def stem_of(options: RunOptions) -> str:
 
 @contextmanager
 def open_session(
-    options: RunOptions,
-    frontend: Frontend,
-    names: Iterable[str],
-    others: dict[str, Path] | None = None,
+    options: RunOptions, frontend: Frontend, names: Iterable[str], others: dict[str, Path] | None = None
 ) -> Iterator[Session]:
     """`names` are all that the command may write after its stem, and `others` any further files."""
     with ExitStack() as stack:
         outputs = None
         if options.out is not None and not getattr(options, "dry_run", False):
             stem = stem_of(options)
-            paths = {name: Path(f"{stem}.{name}") for name in (*names, "log", MANIFEST)} | (
-                others or {}
-            )
+            paths = {name: Path(f"{stem}.{name}") for name in (*names, "log", MANIFEST)} | (others or {})
             outputs = stack.enter_context(Outputs(stem, paths).claimed())
         session = Session(options, frontend, outputs)
         stack.callback(session.threads.close)
-        stack.enter_context(
-            threadpool_limits(1)
-        )  # the threads are ours, and sums must not depend on them
+        stack.enter_context(threadpool_limits(1))  # the threads are ours, and sums must not depend on them
         if outputs:
             stack.enter_context(on_stop(session.threads.stop))
             stack.callback(log.removeHandler, session.transcript)
@@ -172,6 +165,7 @@ def open_session(
             log.setLevel(logging.INFO)
             log.addHandler(session.transcript)
         log.info(
-            f"gwasel {VERSION} {options.command}, on {session.threads.count} thread{'s' * (session.threads.count > 1)}."
+            f"gwasel {VERSION} {options.command}, on {session.threads.count}"
+            f" thread{'s' * (session.threads.count > 1)}."
         )
         yield session

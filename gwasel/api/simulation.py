@@ -43,9 +43,7 @@ _MOST_IN_MEMORY = 1 << 31
 def _resolved(options: SimulateOptions) -> SimulateOptions:
     design = _DESIGNS[options.design]
     on_given = options.bfile is not None and design in (gwas, ibmu_study)
-    defaults = design.DEFAULTS | (
-        {"bfile": None, "regions": None} if on_given else design.SYNTHETIC
-    )
+    defaults = design.DEFAULTS | ({"bfile": None, "regions": None} if on_given else design.SYNTHETIC)
     if options.odds_ratio and "interaction_odds_ratio" in defaults:
         defaults["interaction_odds_ratio"] = options.odds_ratio
     own = options.declared().keys() - RunOptions.declared().keys() - {"design"}
@@ -56,8 +54,7 @@ def _resolved(options: SimulateOptions) -> SimulateOptions:
     if options.cases and options.pheno_type == "quantitative":
         raise InputError("--cases needs a binary outcome.")
     return replace(
-        seeded(options),
-        **{name: value for name, value in defaults.items() if not options.given(name)},
+        seeded(options), **{name: value for name, value in defaults.items() if not options.given(name)}
     )
 
 
@@ -75,8 +72,7 @@ def _invented(n: int, p: int) -> tuple[Samples, Variants]:
         "ID": _numbered("snp", p),
     }
     alleles = {
-        name: texts([letter]).take(np.zeros(p, np.int8))
-        for name, letter in (("A1", "A"), ("A2", "G"))
+        name: texts([letter]).take(np.zeros(p, np.int8)) for name, letter in (("A1", "A"), ("A2", "G"))
     }
     ids = _numbered("sample", n)
     return Samples("simulated", ids, ids), Variants("simulated", pa.table(columns | alleles))
@@ -84,10 +80,7 @@ def _invented(n: int, p: int) -> tuple[Samples, Variants]:
 
 def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Variants, Given]:
     study = open_fileset(session.inputs, str(options.bfile))
-    variants, everyone = (
-        make_variants(study.source, study.variants, 22),
-        np.arange(len(study.variants)),
-    )
+    variants, everyone = (make_variants(study.source, study.variants, 22), np.arange(len(study.variants)))
     assert study.calls is not None
     genotypes = Genotypes(study.calls, np.ones(len(study.samples), bool), everyone)
     genes = {}
@@ -102,19 +95,13 @@ def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Va
     return study.samples, variants, Given(genotypes, frequency, genes)
 
 
-def _tables(
-    made: Simulation, people: dict[str, pa.Array], ids: pa.Array
-) -> Iterator[tuple[str, pa.Table]]:
+def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Iterator[tuple[str, pa.Table]]:
     names = [",".join(ids.take(list(effect.variants)).to_pylist()) for effect in made.effects]
     kinds = ["main" if len(effect.variants) == 1 else "interaction" for effect in made.effects]
     yield (
         "truth",
         result_table(
-            {
-                "TYPE": texts(kinds),
-                "VARIANTS": texts(names),
-                "BETA": np.array([e.beta for e in made.effects]),
-            }
+            {"TYPE": texts(kinds), "VARIANTS": texts(names), "BETA": np.array([e.beta for e in made.effects])}
         ),
     )
     if made.annotations:
@@ -127,9 +114,7 @@ def _tables(
         )
         yield (
             "regions",
-            pa.table(
-                {"ID": ids.take(np.concatenate(list(made.regions.values()))), "REGION": regions}
-            ),
+            pa.table({"ID": ids.take(np.concatenate(list(made.regions.values()))), "REGION": regions}),
         )
 
 
@@ -141,10 +126,7 @@ def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.A
     calls: Array = genotypes.calls(np.arange(genotypes.n_variants))[:, : genotypes.n_samples]
     return pa.table(
         people
-        | {
-            name: pa.array(row, mask=row == MISSING)
-            for name, row in zip(ids.to_pylist(), calls, strict=True)
-        }
+        | {name: pa.array(row, mask=row == MISSING) for name, row in zip(ids.to_pylist(), calls, strict=True)}
     )
 
 

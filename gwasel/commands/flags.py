@@ -22,18 +22,23 @@ class _Flag(click.Option):
             super().__init__([f"{flag}/--no-{flag[2:]}", name], default=None, help=declared.help)
             return
         super().__init__(
-            [flag, name], type=click.Path(readable=False) if kind.is_path else click.STRING, metavar=kind.metavar,
-            multiple=True, nargs=kind.n_words, help=declared.help + shown, callback=self._once_unless(kind.repeats),
-            shell_complete=(lambda ctx, param, start: [c for c in kind.choices if c.startswith(start)]) if kind.choices else None,
-        )  # fmt: skip
+            [flag, name],
+            type=click.Path(readable=False) if kind.is_path else click.STRING,
+            metavar=kind.metavar,
+            multiple=True,
+            nargs=kind.n_words,
+            help=declared.help + shown,
+            callback=self._once_unless(kind.repeats),
+            shell_complete=(lambda ctx, param, start: [c for c in kind.choices if c.startswith(start)])
+            if kind.choices
+            else None,
+        )
 
     @staticmethod
     def _once_unless(repeats: bool) -> Callable[..., Any]:
         def check(ctx: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
             if len(set(values)) > 1 and not repeats:
-                raise click.UsageError(
-                    f"{flag.opts[0]} was given twice, with different values.", ctx
-                )
+                raise click.UsageError(f"{flag.opts[0]} was given twice, with different values.", ctx)
             return None if not values else values if repeats else values[0]
 
         return check
@@ -45,9 +50,7 @@ class _Command(click.Command):
         for flag in self.get_params(ctx):
             if isinstance(flag, click.Option):
                 usage = ", ".join(flag.opts) + (f" {flag.metavar}" if flag.metavar else "")
-                groups.setdefault(getattr(flag, "group", "Run"), []).append(
-                    (usage, flag.help or "")
-                )
+                groups.setdefault(getattr(flag, "group", "Run"), []).append((usage, flag.help or ""))
         for title in sorted(groups, key=lambda title: (title == "Clusters", title == "Run")):
             with formatter.section(title):
                 formatter.write_dl(groups[title], col_max=26)
@@ -57,9 +60,7 @@ class _Command(click.Command):
             formatter.write(f"  {self.epilog}\n")
 
 
-def command(
-    kind: type[Options], help: str, example: str, finish: Finish | None = None
-) -> click.Command:
+def command(kind: type[Options], help: str, example: str, finish: Finish | None = None) -> click.Command:
     def run(**values: Any) -> None:
         from gwasel.commands.terminal import run_on_terminal  # slow to import
 
@@ -70,14 +71,7 @@ def command(
         _Flag(name, item, defaults[name]) for name, item in kind.declared().items()
     ]
     config = "Options as TOML, or a manifest to replay. The command line wins."
-    flags.append(
-        click.Option(["--config"], type=click.Path(readable=False), metavar="FILE", help=config)
-    )
+    flags.append(click.Option(["--config"], type=click.Path(readable=False), metavar="FILE", help=config))
     return _Command(
-        kind.command,
-        callback=run,
-        params=flags,
-        help=help,
-        epilog=example,
-        short_help=help.split("\n")[0],
+        kind.command, callback=run, params=flags, help=help, epilog=example, short_help=help.split("\n")[0]
     )

@@ -11,9 +11,7 @@ from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
 def _print_sizes(options: Any, result: Any) -> int:
     click.echo("\t".join(result.samples.column_names))
     for row in result.samples.to_pylist():
-        click.echo(
-            f"{row['METHOD']}\t{'NA' if row['N'] is None else format(row['N'], '.0f')}\t{row['GOAL']}"
-        )
+        click.echo(f"{row['METHOD']}\t{'NA' if row['N'] is None else format(row['N'], '.0f')}\t{row['GOAL']}")
     return 0
 
 

@@ -42,9 +42,7 @@ def _offer(lines: Array, steps: Array, r2: float, step: int, base: float, slope:
 
 
 @kernel
-def _find_partners(
-    words: Array, chromosomes: Array, incomplete: Array, lines: Array, steps: Array
-) -> None:
+def _find_partners(words: Array, chromosomes: Array, incomplete: Array, lines: Array, steps: Array) -> None:
     """Regress each variant on its neighbours, over the samples called at both."""
     for i in range(len(words)):
         for j in range(i + 1, min(i + 1 + WINDOW, len(words))):

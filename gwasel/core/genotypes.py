@@ -26,10 +26,7 @@ _BLOCK_BYTES = 1 << 21
 @kernel
 def _pack(fours: Array, out: Array) -> None:
     for i in range(len(fours)):
-        low, high = (
-            fours[i] & np.uint32(0x01010101),
-            (fours[i] >> np.uint32(1)) & np.uint32(0x01010101),
-        )
+        low, high = (fours[i] & np.uint32(0x01010101), (fours[i] >> np.uint32(1)) & np.uint32(0x01010101))
         codes = np.uint32(
             (low ^ high ^ np.uint32(0x01010101)) | ((high ^ np.uint32(0x01010101)) << np.uint32(1))
         )
@@ -141,9 +138,7 @@ class Genotypes:
             last[:] = (last & real) | (LOW_BITS & ~real)
         return out
 
-    def calls(
-        self, indices: Array, recodings: Array | None = None, choice: Array | None = None
-    ) -> Array:
+    def calls(self, indices: Array, recodings: Array | None = None, choice: Array | None = None) -> Array:
         """Unpacked calls as [variant, padded sample], each variant through its choice of map."""
         rows = self.read(indices)
         tables = CALLS_OF_BYTE[None] if recodings is None else recodings[:, CALLS_OF_BYTE]

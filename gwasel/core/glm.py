@@ -152,9 +152,7 @@ def _newton_step(work: Regression, columns: int) -> float:
 
 
 @kernel
-def fit(
-    work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool
-) -> tuple[float, int]:
+def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
     """Maximise the penalised log likelihood; return it and the design's rank.
 
     Under separation the value is the supremum. `factor` belongs to the mode only if

@@ -36,9 +36,7 @@ class Job(Protocol[Result_co]):
 class Workers(Protocol):
     """Threads for one pass over the data."""
 
-    def map(
-        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
-    ) -> Iterator[Value]:
+    def map(self, function: Callable[[Item], Value], items: Sequence[Item], label: str) -> Iterator[Value]:
         """The function's values, in the order of the items."""
 
 

@@ -42,9 +42,7 @@ def _broadcast(context: Any, builder: Any, value: Any, source: Any, kind: _Lanes
     if source == kind:
         return value
     empty = context.get_value_type(kind)(ir.Undefined)
-    first = builder.insert_element(
-        empty, context.cast(builder, value, source, kind.element), _INT(0)
-    )
+    first = builder.insert_element(empty, context.cast(builder, value, source, kind.element), _INT(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(_INT, WIDTH)(None))
 
 
@@ -59,12 +57,7 @@ def _define(function: Any, kind: _LanesType, build: Callable[..., Any]) -> None:
         pairs = zip(args, signature.args, strict=True)
         return build(builder, *(_broadcast(context, builder, *pair, kind) for pair in pairs))
 
-    for operands in (
-        (kind, kind),
-        (kind, types.Number),
-        (types.Number, kind),
-        (kind, types.Boolean),
-    ):
+    for operands in ((kind, kind), (kind, types.Number), (types.Number, kind), (kind, types.Boolean)):
         lower_builtin(function, *operands)(lower)
 
 
@@ -90,12 +83,8 @@ _define(operator.add, _DOUBLES, _float_operation("fadd"))
 _define(operator.mul, _DOUBLES, _float_operation("fmul"))
 _define(operator.sub, _FLOATS, _float_operation("fsub"))
 _define(operator.mul, _FLOATS, _float_operation("fmul"))
-_define(
-    lesser, _FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
-)
-_define(
-    greater, _FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
-)
+_define(lesser, _FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(greater, _FLOATS, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -177,10 +166,7 @@ def _full_adder(context: Any, first: Any, second: Any, third: Any) -> Any:
             carry, total = (_call(builder, name, a, b, c, _INT(table)) for table in (0xE8, 0x96))
         else:
             odd = builder.xor(b, c)
-            carry, total = (
-                builder.or_(builder.and_(b, c), builder.and_(odd, a)),
-                builder.xor(odd, a),
-            )
+            carry, total = (builder.or_(builder.and_(b, c), builder.and_(odd, a)), builder.xor(odd, a))
         return context.make_tuple(builder, signature.return_type, [carry, total])
 
     return types.UniTuple(_WORDS, 2)(_WORDS, _WORDS, _WORDS), build

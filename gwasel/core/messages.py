@@ -9,9 +9,7 @@ def printable(text: str) -> str:
 
 
 def log_line(record: logging.LogRecord) -> str:
-    return printable(
-        ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-    )
+    return printable(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 def duration(seconds: float) -> str:

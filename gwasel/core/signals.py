@@ -10,9 +10,7 @@ from typing import Any
 @contextmanager
 def on_stop(handler: Any) -> Iterator[None]:
     """Handle them so for a while. Only the main thread can, so elsewhere this does nothing."""
-    stops = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) if current_thread() is main_thread() else ()
-    )
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1) if current_thread() is main_thread() else ()
     previous = {number: signal.signal(number, handler) for number in stops}
     try:
         yield

@@ -51,10 +51,7 @@ def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], 
     columns: dict[str, Array] = {f"C{number + 1}": column for number, column in enumerate(values)}
     if count >= 2:
         values[1] = np.where(values[1] > 0, 1, -1)
-        named = {
-            "age": (55 + 10 * values[0]).round(2),
-            "sex": np.where(values[1] > 0, "female", "male"),
-        }
+        named = {"age": (55 + 10 * values[0]).round(2), "sex": np.where(values[1] > 0, "female", "male")}
         columns = named | dict(list(columns.items())[2:])
     return columns, _COVARIATE_EFFECT / math.sqrt(max(count / 2, 1)) * signs @ values
 
@@ -67,22 +64,15 @@ def _interactions(options: Any, minor: Array, rng: Generator) -> list[Effect]:
             f"{options.interactions} interactions need {needed} variants, and there are {(minor > 0).sum()}."
         )
     common = np.argsort(-minor, kind="stable")[: max(needed, (minor >= 0.25).sum())]
-    members = np.sort(
-        rng.choice(common, (options.interactions, options.interaction_order), replace=False)
-    )
-    return [
-        Effect(tuple(row), math.log(options.interaction_odds_ratio)) for row in members.tolist()
-    ]
+    members = np.sort(rng.choice(common, (options.interactions, options.interaction_order), replace=False))
+    return [Effect(tuple(row), math.log(options.interaction_odds_ratio)) for row in members.tolist()]
 
 
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     populations = None
     if given is None:
         n, p = options.samples, options.variants
-        edges, everyone = (
-            np.arange(options.populations + 1) * n // options.populations,
-            np.ones(n, bool),
-        )
+        edges, everyone = (np.arange(options.populations + 1) * n // options.populations, np.ones(n, bool))
         model = Haplotypes(options.seed, edges, options.fst, options.min_maf, options.missing)
         observed, frequency = Genotypes(model, everyone, np.arange(p)), model.frequencies(p)
         true = Genotypes(replace(model, missing=0.0), everyone, np.arange(p))
@@ -97,27 +87,20 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
 
     annotations, minor = _annotations(p, rng), np.minimum(frequency, 1 - frequency)
     if len(options.alpha) > len(annotations):
-        raise InputError(
-            f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}."
-        )
+        raise InputError(f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}.")
     lift = sum(
-        (
-            alpha * column
-            for alpha, column in zip(options.alpha, annotations.values(), strict=False)
-        ),
+        (alpha * column for alpha, column in zip(options.alpha, annotations.values(), strict=False)),
         np.zeros(p),
     )
     causal = draw_causal(lift, minor > 0, options.causal, rng)
-    effects = main_effects(
-        causal, options.odds_ratio, rng.choice([-1, 1], len(causal))
-    ) + _interactions(options, minor, rng)
+    effects = main_effects(causal, options.odds_ratio, rng.choice([-1, 1], len(causal))) + _interactions(
+        options, minor, rng
+    )
 
     covariates, predictor = _confounders(n, options.covariates, rng)
     if populations is not None:
         covariates["population"] = np.char.add("pop", (populations + 1).astype(str))
-        predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[
-            populations
-        ]
+        predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[populations]
     predictor += genetic_values(true, effects)
     if options.pheno_type == "quantitative":
         outcome = (predictor + rng.standard_normal(n)).round(5)

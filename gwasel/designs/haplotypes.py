@@ -34,16 +34,10 @@ def _fill_stretch(
             at += 1 if fresh[variant] else 1 + int(rng.standard_exponential() / _RECOMBINATION)
         for population in range(len(edges) - 1):
             low, high = edges[population], edges[population + 1]
-            first, second, row = (
-                places[low:high],
-                places[n + low : n + high],
-                calls[variant, low:high],
-            )
+            first, second, row = (places[low:high], places[n + low : n + high], calls[variant, low:high])
             start, length = starts[variant], lengths[variant, population]
             for i in range(len(row)):
-                row[i] = (np.uint32(first[i] - start) < length) + (
-                    np.uint32(second[i] - start) < length
-                )
+                row[i] = (np.uint32(first[i] - start) < length) + (np.uint32(second[i] - start) < length)
         at = -1
         while missing > 0:
             at += 1 + int(min(gaps.standard_exponential() / missing, n))
@@ -74,9 +68,9 @@ class Haplotypes:
         return rng, fresh, starts % 1, frequency
 
     def frequencies(self, n_variants: int) -> Array:
-        return np.concatenate(
-            [self._arcs(stretch)[3] for stretch in range(-(-n_variants // STRETCH))]
-        )[:n_variants]
+        return np.concatenate([self._arcs(stretch)[3] for stretch in range(-(-n_variants // STRETCH))])[
+            :n_variants
+        ]
 
     def _stretch(self, stretch: int, count: int) -> Array:
         rng, fresh, starts, frequency = self._arcs(stretch)
@@ -86,13 +80,9 @@ class Haplotypes:
             by_population = rng.beta(
                 by_population * spread, (1 - by_population) * spread, (STRETCH, len(self.edges) - 1)
             )
-        starts, lengths = (
-            (share * (_CIRCLE - 1)).astype(np.uint32) for share in (starts, by_population)
-        )
+        starts, lengths = ((share * (_CIRCLE - 1)).astype(np.uint32) for share in (starts, by_population))
         calls = np.empty((count, n), np.uint8)
-        gaps = np.random.default_rng(
-            [self.seed, 2, stretch]
-        )  # the calls beneath do not depend on it
+        gaps = np.random.default_rng([self.seed, 2, stretch])  # the calls beneath do not depend on it
         _fill_stretch(
             fresh,
             starts,

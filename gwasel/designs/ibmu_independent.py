@@ -25,22 +25,16 @@ _GROUP_SHARE = 0.2  # the paper gives neither this nor the predictors' distribut
 def paper_truth(options: Any, p: int, rng: Generator) -> tuple[float, int]:
     """α and the number of causal variants, which the paper draws at random."""
     alpha, count = float(rng.integers(4)), int(rng.integers(min(MOST_CAUSAL, p) + 1))
-    return options.alpha[
-        0
-    ] if options.alpha else alpha, count if options.causal is None else options.causal
+    return options.alpha[0] if options.alpha else alpha, count if options.causal is None else options.causal
 
 
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     n, p = options.samples, options.variants
-    calls = [
-        rng.binomial(2, frequency, n).astype(np.uint8) for frequency in rng.uniform(0.05, 0.5, p)
-    ]
+    calls = [rng.binomial(2, frequency, n).astype(np.uint8) for frequency in rng.uniform(0.05, 0.5, p)]
     genotypes = Genotypes.of_calls(np.array(calls))
     group = (rng.permutation(p) < max(_GROUP_SHARE * p, 1)).astype(np.int8)
     alpha, count = paper_truth(options, p, rng)
-    effects = main_effects(
-        draw_causal(alpha * group, np.ones(p, bool), count, rng), options.odds_ratio
-    )
+    effects = main_effects(draw_causal(alpha * group, np.ones(p, bool), count, rng), options.odds_ratio)
     outcome = case_control(genetic_values(genotypes, effects), options.cases, rng)
     return Simulation(
         genotypes,

@@ -26,13 +26,12 @@ _MOST_GENES = 1000
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     if given is None or not 0 < len(given.regions) <= _MOST_GENES:
         raise InputError(
-            f"--design ibmu-study needs genotypes and up to {_MOST_GENES:,} genes: give --bfile and --regions."
+            f"--design ibmu-study needs genotypes and up to {_MOST_GENES:,} genes: give --bfile and"
+            " --regions."
         )
     genotypes, frequency, genes = given
     p = genotypes.n_variants
-    annotations = {
-        name: np.isin(np.arange(p), members).astype(np.int8) for name, members in genes.items()
-    }
+    annotations = {name: np.isin(np.arange(p), members).astype(np.int8) for name, members in genes.items()}
     annotations[CONTINUOUS] = rng.normal(1, 1, p).round(3)  # the paper's has mean 1 and SD 1
     informative = list(annotations)[rng.integers(len(annotations))]
     alpha, count = paper_truth(options, p, rng)

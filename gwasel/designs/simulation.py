@@ -42,20 +42,14 @@ class Simulation:
 def draw_causal(lift: Array, eligible: Array, count: int, rng: Generator) -> Array:
     """Exactly `count` variants, each draw in proportion to the probit prior Φ(α0 + lift)."""
     if count > eligible.sum():
-        raise InputError(
-            f"--causal {count} is more than the {eligible.sum():,} variants that can be causal."
-        )
-    keys = np.where(
-        eligible, log_ndtr(baseline(len(lift)) + lift) + rng.gumbel(size=len(lift)), -np.inf
-    )
+        raise InputError(f"--causal {count} is more than the {eligible.sum():,} variants that can be causal.")
+    keys = np.where(eligible, log_ndtr(baseline(len(lift)) + lift) + rng.gumbel(size=len(lift)), -np.inf)
     return np.sort(np.argsort(-keys, kind="stable")[:count])
 
 
 def main_effects(variants: Array, odds_ratio: float, signs: Array | float = 1.0) -> list[Effect]:
     betas = np.broadcast_to(math.log(odds_ratio) * signs, len(variants))
-    return [
-        Effect((int(variant),), float(beta)) for variant, beta in zip(variants, betas, strict=True)
-    ]
+    return [Effect((int(variant),), float(beta)) for variant, beta in zip(variants, betas, strict=True)]
 
 
 def genetic_values(genotypes: Genotypes, effects: list[Effect]) -> Array:

@@ -49,19 +49,18 @@ class Builder:
             self.indicator(name, np.flatnonzero(values == high))
             return
         filled = np.where(np.isnan(values), present.mean(), values.astype(np.float64))
-        self._put(
-            name,
-            (filled if self._raw else (filled - filled.mean()) / filled.std()).astype(np.float32),
-        )
+        self._put(name, (filled if self._raw else (filled - filled.mean()) / filled.std()).astype(np.float32))
 
     def _put(self, name: str, column: Array) -> None:
         if name in self._columns:
             raise InputError(
-                f"Two annotations are named '{name}'. Rename one; files are stacked only if all their columns agree."
+                f"Two annotations are named '{name}'. Rename one; files are stacked only if all their"
+                " columns agree."
             )
         if len(self._columns) == MAX_COLUMNS:
             raise InputError(
-                f"There are more than {MAX_COLUMNS:,} annotation columns, from '{name}' on. Choose some with --annot-name."
+                f"There are more than {MAX_COLUMNS:,} annotation columns, from '{name}' on. Choose some"
+                " with --annot-name."
             )
         self._columns[name] = column
 
@@ -70,19 +69,17 @@ class Builder:
             log.info(f"Annotations dropped as constant: {listing(self._constant)}.")
         if self._incomplete:
             counts = listing(f"{name} {count:,}" for name, count in self._incomplete.items())
-            log.info(
-                f"Variants without a value get 0 in an indicator and otherwise the mean: {counts}."
-            )
+            log.info(f"Variants without a value get 0 in an indicator and otherwise the mean: {counts}.")
         if not self._columns:
             raise InputError(
-                f"No annotation varies among the analysed variants ({listing(self._constant) or 'there are none'})."
+                "No annotation varies among the analysed variants"
+                f" ({listing(self._constant) or 'there are none'})."
                 " To mark a list of variants, give the others a 0."
             )
-        if (
-            count := sum(column.dtype.kind == "f" for column in self._columns.values())
-        ) > MAX_CONTINUOUS:
+        if (count := sum(column.dtype.kind == "f" for column in self._columns.values())) > MAX_CONTINUOUS:
             raise InputError(
-                f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose some with --annot-name."
+                f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose"
+                " some with --annot-name."
             )
         log.info(f"Using {len(self._columns):,} annotations: {listing(self._columns)}.")
         return Annotations(tuple(self._columns), tuple(self._columns.values()))
@@ -108,9 +105,7 @@ def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array
         )
     rows, variants = everything.join(table.columns[key])
     everything.check_positions(table, rows, variants)
-    log.info(
-        f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant."
-    )
+    log.info(f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant.")
     return table.columns[key], rows, analysed[variants]
 
 
@@ -118,7 +113,8 @@ def _add_text(builder: Builder, name: str, pieces: list[_Piece]) -> None:
     levels, codes = categories(pa.concat_arrays([piece.values for piece in pieces]))
     if len(levels) > MAX_COLUMNS:
         raise InputError(
-            f"{pieces[0].source}: column {name} has {len(levels):,} categories; the limit is {MAX_COLUMNS:,}. Leave it out with --annot-name."
+            f"{pieces[0].source}: column {name} has {len(levels):,} categories; the limit is"
+            f" {MAX_COLUMNS:,}. Leave it out with --annot-name."
         )
     variants = np.concatenate([piece.variants for piece in pieces])
     pairs = np.unique((codes << 32 | variants)[codes >= 0])
@@ -136,7 +132,8 @@ def _add_numbers(builder: Builder, name: str, pieces: list[_Piece], variants: Va
         if (clash := np.abs(values[piece.variants] - piece.values) > 0).any():
             variant = variants.column("ID")[piece.variants[clash.argmax()]]
             raise InputError(
-                f"{piece.source}: {variant} has two different values of {name}, here or in a file with the same columns. Keep one."
+                f"{piece.source}: {variant} has two different values of {name}, here or in a file with"
+                " the same columns. Keep one."
             )
     builder.numbers(name, values)
 
@@ -162,9 +159,7 @@ def add_tables(
         offered += [name for name in usable if name not in offered]
         matched, variants = matched[variants >= 0], variants[variants >= 0]
         picked = (
-            {usable[place] for item in wanted for place in _try_choose(usable, item)}
-            if wanted
-            else stack
+            {usable[place] for item in wanted for place in _try_choose(usable, item)} if wanted else stack
         )
         for index, name in enumerate(table.names):
             if name in picked and len(matched):
@@ -188,7 +183,8 @@ def add_tables(
         text = [part for part in parts if isinstance(part.values, pa.Array)]
         if text and len(text) < len(parts):
             raise InputError(
-                f"{text[0].source}: column {key[1]} is text here, but numbers in a file with the same columns."
+                f"{text[0].source}: column {key[1]} is text here, but numbers in a file with the same"
+                " columns."
             )
         if text:
             _add_text(builder, key[1], parts)

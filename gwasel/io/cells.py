@@ -66,10 +66,7 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
     if (stray := ~(absent | valid)[codes]).any():
         counted = valid & (places(words, texts(["-9"])) < 0)
         nearly = mask(pc.match_substring_regex(words, r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*[%)]?$"))
-        if (
-            or_text is not None
-            and 2 * (counted | (nearly & ~valid))[codes].sum() < (~absent)[codes].sum()
-        ):
+        if or_text is not None and 2 * (counted | (nearly & ~valid))[codes].sum() < (~absent)[codes].sum():
             return None
         raise _refuse(
             table,
@@ -88,9 +85,7 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
                 int(commas[codes].argmax()),
                 "but decimal points elsewhere. Use one decimal mark, and none for thousands.",
             )
-        if mask(pc.match_substring_regex(words, _THOUSANDS))[
-            commas
-        ].all() and not _commas_are_decimal(table):
+        if mask(pc.match_substring_regex(words, _THOUSANDS))[commas].all() and not _commas_are_decimal(table):
             raise _refuse(
                 table,
                 index,
@@ -99,9 +94,7 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
                 "whose comma may mark decimals or thousands. Use a decimal point.",
             )
     return (
-        pc.if_else(valid, pc.replace_substring(words, ",", "."), "nan")
-        .cast(pa.float64())
-        .to_numpy()[codes]
+        pc.if_else(valid, pc.replace_substring(words, ",", "."), "nan").cast(pa.float64()).to_numpy()[codes]
     )
 
 
@@ -114,11 +107,7 @@ def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Ar
         values = _spelled_numbers(table, index, ids, or_text)
     if values is not None and (huge := np.abs(values) > 1e30).any():
         raise _refuse(
-            table,
-            index,
-            ids,
-            int(huge.argmax()),
-            "which is not a usable number. Correct it or write NA.",
+            table, index, ids, int(huge.argmax()), "which is not a usable number. Correct it or write NA."
         )
     return values
 
@@ -140,9 +129,7 @@ def positions(table: Table, index: int, ids: pa.Array) -> Array:
         return table.columns[index].cast(pa.int64()).to_numpy()
     values = numbers(table, index, ids)
     if (wrong := ~((values % 1 == 0) & (np.abs(values) < 1e12))).any():
-        raise _refuse(
-            table, index, ids, int(wrong.argmax()), "which is not a position in base pairs."
-        )
+        raise _refuse(table, index, ids, int(wrong.argmax()), "which is not a position in base pairs.")
     return values.astype(np.int64)
 
 
@@ -156,6 +143,4 @@ def refuse_near_duplicates(levels: list[str], where: str, remedy: str = "") -> N
     seen: dict[str, str] = {}
     for level in levels:
         if (other := seen.setdefault(level.casefold(), level)) != level:
-            raise InputError(
-                f"{where} has both '{other}' and '{level}'. Spell one level one way{remedy}."
-            )
+            raise InputError(f"{where} has both '{other}' and '{level}'. Spell one level one way{remedy}.")

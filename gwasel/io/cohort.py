@@ -46,14 +46,13 @@ class Sieve:
             log.info(f"Dropped {before - after:,} {self._noun} ({reason}); {after:,} remain.")
         if not after:
             raise InputError(
-                f"No {self._noun} remain: the last {before:,} were dropped ({reason}). Check the filters and the inputs."
+                f"No {self._noun} remain: the last {before:,} were dropped ({reason}). Check the filters"
+                " and the inputs."
             )
 
     def dropped(self, ids: pa.Array) -> pa.Table:
         rows = np.flatnonzero(self._dropped_by)
-        return pa.table(
-            {"ID": ids.take(rows), "REASON": texts(self._reasons).take(self._dropped_by[rows])}
-        )
+        return pa.table({"ID": ids.take(rows), "REASON": texts(self._reasons).take(self._dropped_by[rows])})
 
 
 @dataclass(frozen=True)
@@ -79,8 +78,7 @@ def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variant
             raise InputError("--from-bp and --to-bp need --chr to name a single chromosome.")
         last = np.inf if options.to_bp is None else options.to_bp
         sieve.drop(
-            "--from-bp/--to-bp",
-            (variants.positions < (options.from_bp or 0)) | (variants.positions > last),
+            "--from-bp/--to-bp", (variants.positions < (options.from_bp or 0)) | (variants.positions > last)
         )
     if options.extract:
         sieve.drop("--extract", ~read_variant_list(inputs, options.extract, variants))
@@ -105,14 +103,13 @@ def _check_outcome(name: str, values: Array, quantitative: bool) -> dict[str, in
     cases = int(values.sum())
     if cases in (0, len(values)):
         raise InputError(
-            f"Outcome {name} has no {'controls' if cases else 'cases'} among the {len(values):,} samples that are left. Cases are 2 and controls 1, or 1 and 0."
+            f"Outcome {name} has no {'controls' if cases else 'cases'} among the {len(values):,} samples"
+            " that are left. Cases are 2 and controls 1, or 1 and 0."
         )
     return {"cases": cases, "controls": len(values) - cases}
 
 
-def load_cohort(
-    inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool
-) -> Cohort:
+def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool) -> Cohort:
     """`hard_calls` ignores a pgen's dosages."""
     study = open_study(inputs, options)
     variants = make_variants(study.source, study.variants, options.chr_set)
@@ -124,10 +121,7 @@ def load_cohort(
     )
     if phenotypes is None:
         raise InputError(f"{study.samples.source} holds no outcome: give one with --pheno.")
-    outcome, covariates = (
-        read_outcome(phenotypes, options),
-        read_covariates(inputs, options, study.samples),
-    )
+    outcome, covariates = (read_outcome(phenotypes, options), read_covariates(inputs, options, study.samples))
     by_variant, conditioned = (
         _choose_variants(inputs, options, variants),
         _conditioned(variants, options.condition),
@@ -144,9 +138,7 @@ def load_cohort(
         by_sample.drop("--mind", absent > (options.mind + _ROUNDING) * len(rows))
     by_sample.drop("no outcome", np.isnan(outcome.values))
     if covariates:
-        by_sample.drop(
-            "missing covariate", np.any([np.isnan(c.values) for c in covariates], axis=0)
-        )
+        by_sample.drop("missing covariate", np.any([np.isnan(c.values) for c in covariates], axis=0))
     samples = by_sample.kept
     values, n = outcome.values[samples], int(samples.sum())
     split = _check_outcome(outcome.name, values, outcome.quantitative)
@@ -164,16 +156,14 @@ def load_cohort(
         covariates.append(Covariate(name, column, None))
     names, confounders = design(covariates, samples)
     if len(names) + 2 >= n:
-        raise InputError(
-            f"{n:,} samples are too few for {len(names):,} covariate columns and a variant."
-        )
+        raise InputError(f"{n:,} samples are too few for {len(names):,} covariate columns and a variant.")
     if (
         names
-        and np.abs(closeness := confounders @ (values - values.mean()) / (n * values.std())).max()
-        > 1 - 1e-9
+        and np.abs(closeness := confounders @ (values - values.mean()) / (n * values.std())).max() > 1 - 1e-9
     ):
         raise InputError(
-            f"Covariate {names[np.abs(closeness).argmax()]} is the outcome itself. Choose the covariates with --covar-name."
+            f"Covariate {names[np.abs(closeness).argmax()]} is the outcome itself. Choose the covariates"
+            " with --covar-name."
         )
 
     data = select(study, samples, rows, hard_calls, workers)
@@ -195,7 +185,8 @@ def load_cohort(
 
     kind = f"{split['cases']:,} cases, {split['controls']:,} controls" if split else "quantitative"
     log.info(
-        f"Analysing {len(rows):,} variants in {n:,} samples ({outcome.name}: {kind}) with {len(names)} covariate columns."
+        f"Analysing {len(rows):,} variants in {n:,} samples ({outcome.name}: {kind}) with {len(names)}"
+        " covariate columns."
     )
     counts = {
         "samples": n, "variants": len(rows), **split, "covariates": names,

@@ -49,9 +49,7 @@ class Inputs:
     def _guard(self, path: str) -> None:
         for output in self._outputs:
             if output.exists() and output.samefile(path):
-                raise InputError(
-                    f"{path} is an input, and --out would overwrite it: choose another prefix."
-                )
+                raise InputError(f"{path} is an input, and --out would overwrite it: choose another prefix.")
 
     def note(self, path: str) -> int:
         """Register a large file that is read in pieces, and return its size."""
@@ -69,9 +67,7 @@ class Inputs:
         for chunk in chunks:
             digest.update(chunk)
             size += memoryview(chunk).nbytes
-        self._seen.append(
-            {"path": f"({name}, in memory)", "size": size, "sha256": digest.hexdigest()}
-        )
+        self._seen.append({"path": f"({name}, in memory)", "size": size, "sha256": digest.hexdigest()})
         self.reopenable = False
 
     def text(self, path: str) -> str:
@@ -81,9 +77,7 @@ class Inputs:
             self._guard(path)
             if not Path(path).is_file():
                 self._piped[path], self.reopenable = data, False
-            self._seen.append(
-                {"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-            )
+            self._seen.append({"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()})
             if codec := _CODECS.get(Path(path).suffix.lower()):
                 data = pa.input_stream(pa.py_buffer(data), compression=codec).read()
             text = data.decode("utf-8-sig")

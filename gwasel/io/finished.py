@@ -17,9 +17,7 @@ class FinishedRun:
         self._inputs, self._stem = inputs, stem
         self.manifest = read_manifest(inputs, f"{stem}.{MANIFEST}")
         try:
-            self._digests = {
-                item["path"].split(".")[-2]: item["sha256"] for item in self.manifest["outputs"]
-            }
+            self._digests = {item["path"].split(".")[-2]: item["sha256"] for item in self.manifest["outputs"]}
         except (KeyError, TypeError, IndexError, AttributeError):
             raise self._edited("list of outputs") from None
 

@@ -48,12 +48,7 @@ def make_manifest(options: Options, status: str, **sections: Any) -> dict[str, A
     }
     return _strict(
         head
-        | {
-            "command": options.command,
-            "parameters": options.record(),
-            **sections,
-            "environment": environment,
-        }
+        | {"command": options.command, "parameters": options.record(), **sections, "environment": environment}
     )
 
 
@@ -100,9 +95,7 @@ def _read_config(path: str, kind: type[Options]) -> dict[str, Any]:
         return values
     manifest = _parse_manifest(path, text)
     if manifest.get("command") != kind.command:
-        raise InputError(
-            f"{path} describes a run of {manifest.get('command')}, not of {kind.command}."
-        )
+        raise InputError(f"{path} describes a run of {manifest.get('command')}, not of {kind.command}.")
     # How a run was carried out belongs to its machine and its day, and is not replayed.
     local = {name for name, item in kind.declared().items() if not item.shapes_results} - {
         "out",

@@ -40,12 +40,7 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
         if is_plink_xarray(source):
             source = source.transpose("sample", "variant")
         values = np.asarray(source).T
-        if (
-            values.ndim != 2
-            or values.dtype.kind not in "biuf"
-            or not values.size
-            or np.isinf(values).any()
-        ):
+        if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size or np.isinf(values).any():
             raise InputError(
                 "The genotypes must be a two-dimensional array of finite numbers or NaN, samples by variants."
             )
@@ -59,9 +54,7 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
                 _numbered(values.shape[1]),
                 unplaced(texts([f"V{j + 1}" for j in range(len(values))])),
             )
-        inputs.note_memory(
-            "matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64))
-        )
+        inputs.note_memory("matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64)))
     else:
         table = read_table(inputs, source, SAMPLE_KEYS, name)
         samples, table = (
@@ -74,20 +67,12 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
                 f"{name} needs a row for each sample, and a column for each predictor after the IDs."
             )
         values = np.array(
-            [
-                numbers(table, index, samples.iid).astype(np.float32)
-                for index in range(len(table.names))
-            ]
+            [numbers(table, index, samples.iid).astype(np.float32) for index in range(len(table.names))]
         )
         variants = unplaced(texts(table.names))
     require_unique(samples)
     if (packed := _as_calls(values)) is not None:
         return Study(name, variants, samples, phenotypes, packed.__getitem__, None)
     return Study(
-        name,
-        variants,
-        samples,
-        phenotypes,
-        None,
-        lambda rows: values[rows].astype(np.float32, order="C"),
+        name, variants, samples, phenotypes, None, lambda rows: values[rows].astype(np.float32, order="C")
     )

@@ -60,10 +60,7 @@ class Outputs:
         return self.staging / name
 
     def records(self) -> list[dict[str, Any]]:
-        return [
-            describe_file(self.staging / name) | {"path": str(self.paths[name])}
-            for name in self._staged
-        ]
+        return [describe_file(self.staging / name) | {"path": str(self.paths[name])} for name in self._staged]
 
     def replace_now(self, staged: Path, path: Path) -> None:
         _sync(staged)

@@ -28,9 +28,7 @@ class _Pgen:
         try:
             from pgenlib import PgenReader
         except ImportError:
-            raise InputError(
-                "Reading a pgen needs pgenlib: install gwasel with its `pgen` extra."
-            ) from None
+            raise InputError("Reading a pgen needs pgenlib: install gwasel with its `pgen` extra.") from None
         out, held = np.empty((len(indices), self._shape[0]), dtype), vars(self._thread)
         try:
             if "reader" not in held:
@@ -58,17 +56,8 @@ def _read_pvar(inputs: Inputs, path: str) -> pa.Table:
     table = read_table(inputs, path, ("CHROM",))
     if not table.has_header:
         return read_bim(inputs, path)
-    chromosome, position, name, alt, ref = [
-        table.find(key) for key in ("CHROM", "POS", "ID", "ALT", "REF")
-    ]
-    if (
-        chromosome is None
-        or position is None
-        or name is None
-        or alt is None
-        or ref is None
-        or not len(table)
-    ):
+    chromosome, position, name, alt, ref = [table.find(key) for key in ("CHROM", "POS", "ID", "ALT", "REF")]
+    if chromosome is None or position is None or name is None or alt is None or ref is None or not len(table):
         raise InputError(f"{path} must have variants, and the columns CHROM, POS, ID, REF and ALT.")
     ids, columns = table.columns[name], table.columns
     if (several := mask(pc.match_substring(columns[alt], ","))).any():
@@ -95,14 +84,8 @@ def read_pfile(inputs: Inputs, pgen: str, pvar: str, psam: str) -> Study:
         raise InputError(f"{psam} is empty.")
     samples, values = split_ids(table)
     require_unique(samples)
-    kept = [
-        i
-        for i, name in enumerate(values.names)
-        if (fold(name) != "SEX" if table.has_header else i > 2)
-    ]
-    values = replace(
-        values, names=[values.names[i] for i in kept], columns=[values.columns[i] for i in kept]
-    )
+    kept = [i for i, name in enumerate(values.names) if (fold(name) != "SEX" if table.has_header else i > 2)]
+    values = replace(values, names=[values.names[i] for i in kept], columns=[values.columns[i] for i in kept])
     variants = _read_pvar(inputs, pvar)
     inputs.note(pgen)
     reader = _Pgen(pgen, len(variants), len(samples))

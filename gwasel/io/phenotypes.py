@@ -57,9 +57,7 @@ def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
     )
     if not seen:
         raise InputError(f"{where} is missing for every sample. Give the outcome with --pheno.")
-    if options.pheno_type == "quantitative" or not (
-        seen <= {0, 1, 2} or options.one or options.pheno_type
-    ):
+    if options.pheno_type == "quantitative" or not (seen <= {0, 1, 2} or options.one or options.pheno_type):
         return Outcome(name, values, True)
     if options.one or seen <= {0, 1}:
         coding = {0: 0.0, 1: 1.0}
@@ -69,15 +67,15 @@ def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
         coding = {0: np.nan, 1: 0.0, 2: 1.0}
         if seen == {0, 1, 2} and options.pheno is not None and not options.pheno_type:
             raise InputError(
-                f"{where} holds 0, 1 and 2. Say --pheno-type binary if 0 is missing, or --pheno-type quantitative."
+                f"{where} holds 0, 1 and 2. Say --pheno-type binary if 0 is missing, or --pheno-type"
+                " quantitative."
             )
     if strays := seen - set(coding):
         raise InputError(
-            f"{where} holds {min(strays):g}, but a binary outcome must be {'0/1' if options.one else '1/2 or 0/1'}."
+            f"{where} holds {min(strays):g}, but a binary outcome must be"
+            f" {'0/1' if options.one else '1/2 or 0/1'}."
         )
-    return Outcome(
-        name, np.select([values == code for code in coding], list(coding.values()), np.nan), False
-    )
+    return Outcome(name, np.select([values == code for code in coding], list(coding.values()), np.nan), False)
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,8 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
             and 2 < (count := len(np.unique(values[~np.isnan(values)]))) <= 20
         ):
             log.warning(
-                f"Covariate {name} takes {count} whole numbers and is used as a quantity. If they are codes{remedy.replace(' or', '')}."
+                f"Covariate {name} takes {count} whole numbers and is used as a quantity. If they are"
+                f" codes{remedy.replace(' or', '')}."
             )
         return Covariate(name, values, None)
     levels, codes = categories(table.columns[index], (str(_PLINK_MISSING),))
@@ -106,7 +105,8 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
         refuse_near_duplicates(levels, f"{table.source}: covariate {name}", remedy)
     if len(levels) > min(MAX_LEVELS, max(len(codes) // 2, 2)):
         raise InputError(
-            f"{table.source}: covariate {name} has {len(levels):,} categories, such as '{levels[0]}'; the limit is"
+            f"{table.source}: covariate {name} has {len(levels):,} categories, such as '{levels[0]}'; the"
+            " limit is"
             f" {MAX_LEVELS:,}, or half the samples. Make it numeric, or leave it out with --covar-name."
         )
     return Covariate(name, source.spread(np.where(codes < 0, np.nan, codes), np.nan), levels)
@@ -116,11 +116,7 @@ def read_covariates(inputs: Inputs, options: AnalysisOptions, samples: Samples) 
     tables = [read_sample_table(inputs, source, samples, "covar") for source in options.covar]
     columns = [(table, index) for table in tables for index in range(len(table.table.names))]
     names = [table.table.names[index] for table, index in columns]
-    chosen = (
-        choose(names, options.covar_name, "--covar-name")
-        if options.covar_name
-        else range(len(names))
-    )
+    chosen = choose(names, options.covar_name, "--covar-name") if options.covar_name else range(len(names))
     categorical = choose(names, options.covar_categorical, "--covar-categorical")
     covariates = [_covariate(*columns[place], place in categorical) for place in chosen]
     for covariate in covariates:
@@ -130,7 +126,8 @@ def read_covariates(inputs: Inputs, options: AnalysisOptions, samples: Samples) 
             )
     if (width := sum(len(c.levels) - 1 if c.levels else 1 for c in covariates)) > MAX_COVARIATES:
         raise InputError(
-            f"The covariates make {width:,} columns; the limit is {MAX_COVARIATES:,}. Choose some with --covar-name."
+            f"The covariates make {width:,} columns; the limit is {MAX_COVARIATES:,}. Choose some with"
+            " --covar-name."
         )
     return covariates
 
@@ -155,11 +152,10 @@ def design(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array]:
     for index, name in enumerate(names):
         if left[index, index] > 1e-7:
             used.append(index)
-            left[index:, index:] -= (
-                np.outer(left[index:, index], left[index:, index]) / left[index, index]
-            )
+            left[index:, index:] -= np.outer(left[index:, index], left[index:, index]) / left[index, index]
         else:
             log.warning(
-                f"Covariate {name} is dropped: it is {'collinear with earlier ones' if varies[index] else 'constant'}."
+                f"Covariate {name} is dropped: it is"
+                f" {'collinear with earlier ones' if varies[index] else 'constant'}."
             )
     return [names[index] for index in used], matrix if len(used) == len(names) else matrix[used]

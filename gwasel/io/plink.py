@@ -34,10 +34,7 @@ class BedFile:
         weakref.finalize(self, file.close)
 
     def _read(self, first: int, out: Array) -> None:
-        if (
-            os.preadv(self._descriptor, [out.data], len(MAGIC) + first * self._row_bytes)
-            != out.size
-        ):
+        if os.preadv(self._descriptor, [out.data], len(MAGIC) + first * self._row_bytes) != out.size:
             raise InputError(f"{self._name} became shorter while it was being read.")
 
     def __call__(self, indices: Array) -> Array:
@@ -45,9 +42,7 @@ class BedFile:
         if not len(indices):
             return out
         steps, windows = np.diff(indices), indices * self._row_bytes // _READ_BYTES
-        breaks = (
-            (steps < 1) | ((steps - 1) * self._row_bytes > _GAP_BYTES) | (np.diff(windows) != 0)
-        )
+        breaks = (steps < 1) | ((steps - 1) * self._row_bytes > _GAP_BYTES) | (np.diff(windows) != 0)
         edges, listed = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(indices)], indices.tolist()
         for start, stop in pairwise(edges):
             first, span = listed[start], listed[stop - 1] - listed[start] + 1
@@ -59,9 +54,7 @@ class BedFile:
         return out
 
 
-def _open_bed(
-    inputs: Inputs, bed: str, bim: str, fam: str, n_variants: int, n_samples: int
-) -> BedFile:
+def _open_bed(inputs: Inputs, bed: str, bim: str, fam: str, n_variants: int, n_samples: int) -> BedFile:
     size = inputs.note(bed)
     with open(bed, "rb") as file:
         magic = file.read(3)
@@ -77,7 +70,8 @@ def _open_bed(
     rows, columns = (n_variants, n_samples) if magic == MAGIC else (n_samples, n_variants)
     if size != (expected := 3 + rows * -(-columns // 4)):
         raise InputError(
-            f"{bed} has {size:,} bytes, but the {n_variants:,} variants of {bim} and the {n_samples:,} samples of"
+            f"{bed} has {size:,} bytes, but the {n_variants:,} variants of {bim} and the {n_samples:,}"
+            " samples of"
             f" {fam} need {expected:,}. One of the three is truncated, or from another fileset."
         )
     if magic == MAGIC:
@@ -99,12 +93,10 @@ def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int
     if n_samples % 4:
         last = reader(np.unique(np.linspace(0, n_variants - 1, 400).astype(int)))[:, -1]
         codes = np.bincount((last >> 2 * (n_samples % 4)) & 3, minlength=4)
-        if (
-            min(codes[2], codes[0] + codes[3]) >= max(3, 0.02 * len(last))
-            and codes[1] < 0.5 * codes[2]
-        ):
+        if min(codes[2], codes[0] + codes[3]) >= max(3, 0.02 * len(last)) and codes[1] < 0.5 * codes[2]:
             raise InputError(
-                f"{fam} lists {n_samples:,} samples, but the bed holds genotypes for more. If the fam is right, clear"
+                f"{fam} lists {n_samples:,} samples, but the bed holds genotypes for more. If the fam is"
+                " right, clear"
                 " the bed's padding with `plink2 --make-bed`."
             )
 
@@ -113,9 +105,7 @@ def read_bim(inputs: Inputs, path: str) -> pa.Table:
     columns = read_plink_table(inputs, path, 6)
     table = Table(path, ["CHROM", "ID", "CM", "POS", "A1", "A2"], columns, False)
     chromosomes, ids, _, _, a1, a2 = columns
-    return pa.table(
-        {"CHROM": chromosomes, "POS": positions(table, 3, ids), "ID": ids, "A1": a1, "A2": a2}
-    )
+    return pa.table({"CHROM": chromosomes, "POS": positions(table, 3, ids), "ID": ids, "A1": a1, "A2": a2})
 
 
 def read_bfile(inputs: Inputs, bed: str, bim: str, fam: str) -> Study:
@@ -137,23 +127,13 @@ def write_bed(path: Path, blocks: Iterable[Array]) -> None:
 
 def _write_columns(path: Path, *columns: Any) -> None:
     with open(path, "wb") as file:
-        write_rows(
-            file,
-            pa.table(list(columns), [str(index) for index in range(len(columns))]),
-            inert=False,
-        )
+        write_rows(file, pa.table(list(columns), [str(index) for index in range(len(columns))]), inert=False)
 
 
 def write_bim(path: Path, variants: pa.Table) -> None:
     unmapped = np.zeros(len(variants), np.int8)
     _write_columns(
-        path,
-        variants["CHROM"],
-        variants["ID"],
-        unmapped,
-        variants["POS"],
-        variants["A1"],
-        variants["A2"],
+        path, variants["CHROM"], variants["ID"], unmapped, variants["POS"], variants["A1"], variants["A2"]
     )
 
 

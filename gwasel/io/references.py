@@ -40,16 +40,12 @@ def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
     columns = [index for number in range(1, 5) if (index := table.find(f"ID{number}")) is not None]
     if not columns or not len(table):
         raise InputError(f"{table.source} must be a scan's {_SUFFIX}, with at least one set.")
-    members = np.array(
-        [as_typed(table.columns[index][:top]).to_pylist() for index in columns], object
-    ).T
+    members = np.array([as_typed(table.columns[index][:top]).to_pylist() for index in columns], object).T
     stem = source.removesuffix(f".{_SUFFIX}") if isinstance(source, str) else ""
     if not stem or not FinishedRun.exists(stem):
         return ScanFiles(members, None, None)
     run = FinishedRun(inputs, stem)
-    return ScanFiles(
-        members, _scanned_variants(f"{stem}.variants.tsv", run), run.count("results", "tests")
-    )
+    return ScanFiles(members, _scanned_variants(f"{stem}.variants.tsv", run), run.count("results", "tests"))
 
 
 def read_pairs(inputs: Inputs, path: str, scan: ScanFiles) -> set[frozenset[str]]:
@@ -59,13 +55,10 @@ def read_pairs(inputs: Inputs, path: str, scan: ScanFiles) -> set[frozenset[str]
         raise InputError(f"{path} must hold two variant IDs on each line.")
     found = table.find("ID1", "SNP1", "SNP_A"), table.find("ID2", "SNP2", "SNP_B")
     first, second = (
-        as_typed(table.columns[default if index is None else index])
-        for default, index in enumerate(found)
+        as_typed(table.columns[default if index is None else index]) for default, index in enumerate(found)
     )
     if scan.variants is not None:
-        scanned = np.all(
-            [places(ids, scan.variants.column("ID")) >= 0 for ids in (first, second)], axis=0
-        )
+        scanned = np.all([places(ids, scan.variants.column("ID")) >= 0 for ids in (first, second)], axis=0)
         if not scanned.any():
             raise scan.variants.no_match(path, first)
         log.info(f"{path}: {scanned.sum():,} of its {len(table):,} pairs were scanned.")
@@ -85,7 +78,8 @@ def read_gene_sets(inputs: Inputs, path: str) -> dict[str, set[str]]:
             name, *rest = (cell.strip().strip('"') for cell in line.split("\t"))
             if not (genes := {gene.upper() for gene in rest[1:] if gene}):
                 raise InputError(
-                    f"{path}, line {number}: a GMT line is a name, a description and genes, separated by tabs."
+                    f"{path}, line {number}: a GMT line is a name, a description and genes, separated by"
+                    " tabs."
                 )
             sets.setdefault(name, set()).update(genes)
     if not sets:

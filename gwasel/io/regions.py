@@ -62,22 +62,17 @@ def no_regions(n_variants: int) -> Regions:
 def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array, Array]:
     """The variants in genome order, and the range of those that each interval holds."""
     if variants.table["POS"].null_count:
-        raise InputError(
-            f"{table.source}: intervals need positions, and {variants.source} has none."
-        )
+        raise InputError(f"{table.source}: intervals need positions, and {variants.source} has none.")
     if len(table.columns) < 3 or not len(table):
-        raise InputError(
-            f"{table.source}: BED intervals need a chromosome, a start and an end on each line."
-        )
+        raise InputError(f"{table.source}: BED intervals need a chromosome, a start and an end on each line.")
     found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, _START_KEYS, _END_KEYS)]
-    chromosome, start, end = (
-        default if index is None else index for default, index in enumerate(found)
-    )
+    chromosome, start, end = (default if index is None else index for default, index in enumerate(found))
     labels = joined(table.columns[chromosome], table.columns[start], separator=":")
     starts, ends = positions(table, start, labels), positions(table, end, labels)
     if (backwards := (ends < starts) | (starts < 0)).any():
         raise InputError(
-            f"{table.source}: the interval at {labels[backwards.argmax()]} ends before it starts, or starts below 0."
+            f"{table.source}: the interval at {labels[backwards.argmax()]} ends before it starts, or"
+            " starts below 0."
         )
     numbers, order = (
         variants.chromosomes_of(table.columns[chromosome]),
@@ -86,16 +81,16 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
     # An interval from s to e holds the 1-based positions s + 1 to e.
     first, stop = (
         np.searchsorted(
-            variants.places[order],
-            genome_places(numbers, edge.clip(-1, CHROMOSOME_SPAN // 2)),
-            "right",
+            variants.places[order], genome_places(numbers, edge.clip(-1, CHROMOSOME_SPAN // 2)), "right"
         )
         for edge in (starts - window, ends + window)
     )
     if not (stop > first).any():
         raise InputError(
-            f"{table.source}: no interval holds a variant of {variants.source}. It begins at {labels[0]}, and the variants"
-            f" at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the chromosome names and the genome build."
+            f"{table.source}: no interval holds a variant of {variants.source}. It begins at {labels[0]},"
+            " and the variants"
+            f" at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the chromosome names and"
+            " the genome build."
         )
     return order, first, stop
 
@@ -121,9 +116,7 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
     names = (
         spelled
         if name is None
-        else pc.if_else(
-            pc.is_in(table.columns[name], texts(["", "."])), spelled, table.columns[name]
-        )
+        else pc.if_else(pc.is_in(table.columns[name], texts(["", "."])), spelled, table.columns[name])
     )
     rows = np.repeat(np.arange(len(sizes)), sizes)
     return names, rows, order[np.arange(len(rows)) + (first - offsets(sizes)[:-1])[rows]]
@@ -132,14 +125,13 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
 def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Array]:
     key = table.find(*VARIANT_KEYS) or 0
     others = [
-        index
-        for index, name in enumerate(table.names)
-        if index != key and fold(name) not in DESCRIPTIVE
+        index for index, name in enumerate(table.names) if index != key and fold(name) not in DESCRIPTIVE
     ]
     name = others[0] if len(others) == 1 else table.find(*_NAME_KEYS)
     if name is None:
         raise InputError(
-            f"{table.source}: which of {listing(table.names)} is the region? Name that column REGION or GENE, and the variants' ID."
+            f"{table.source}: which of {listing(table.names)} is the region? Name that column REGION or"
+            " GENE, and the variants' ID."
         )
     rows, found = variants.join(table.columns[key])
     if not len(rows):
@@ -168,7 +160,5 @@ def read_regions(inputs: Inputs, path: str, variants: Variants, window_kb: float
     members = sparse.csc_array(
         (np.ones(len(found)), (found, np.argsort(order)[regions])), (len(variants), len(levels))
     )
-    log.info(
-        f"{path}: {len(np.unique(found)):,} variants lie in {len(np.unique(regions)):,} regions."
-    )
+    log.info(f"{path}: {len(np.unique(found)):,} variants lie in {len(np.unique(regions)):,} regions.")
     return Regions([levels[index] for index in order], members.sign())

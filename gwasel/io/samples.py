@@ -66,15 +66,9 @@ def split_ids(table: Table) -> tuple[Samples, Table]:
     iid, fid = table.find("IID"), table.find("FID")
     if iid is None:
         fid, iid = (0, 1) if len(table.columns) > 1 else (None, 0)
-    kept = [
-        i
-        for i, name in enumerate(table.names)
-        if i not in (fid, iid) and fold(name) not in _NOT_VALUES
-    ]
+    kept = [i for i, name in enumerate(table.names) if i not in (fid, iid) and fold(name) not in _NOT_VALUES]
     names = [table.names[i] if table.has_header else f"V{n + 1}" for n, i in enumerate(kept)]
-    samples = make_samples(
-        table.source, table.columns[iid], None if fid is None else table.columns[fid]
-    )
+    samples = make_samples(table.source, table.columns[iid], None if fid is None else table.columns[fid])
     return samples, replace(table, names=names, columns=[table.columns[i] for i in kept])
 
 
@@ -95,22 +89,23 @@ def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
             else " Without a header, the first two columns must be FID and IID."
         )
         raise InputError(
-            f"{others.source}: no sample matches {samples.source}, which has IDs such as {samples.example(with_fid)}"
+            f"{others.source}: no sample matches {samples.source}, which has IDs such as"
+            f" {samples.example(with_fid)}"
             f" where this has {others.example(with_fid)}.{hint}"
         )
     if (uses := np.bincount(found)).max() > 1:
         raise InputError(
-            f"{others.source}: IID '{others.iid[uses.argmax()]}' belongs to several families in {samples.source}."
+            f"{others.source}: IID '{others.iid[uses.argmax()]}' belongs to several families in"
+            f" {samples.source}."
             " Add an FID column."
         )
     if values is not None and len(found) < len(theirs):
         first = places(theirs, theirs)
         for column in values.columns:
-            if (
-                clash := mask(pc.not_equal(column, column.take(first))) & np.isin(first, found)
-            ).any():
+            if (clash := mask(pc.not_equal(column, column.take(first))) & np.isin(first, found)).any():
                 raise InputError(
-                    f"{others.source}: sample {others.example(with_fid, int(clash.argmax()))} has two rows that differ. Keep one."
+                    f"{others.source}: sample {others.example(with_fid, int(clash.argmax()))} has two"
+                    " rows that differ. Keep one."
                 )
     log.log(
         logging.INFO if 2 * len(found) >= min(len(ours), len(theirs)) else logging.WARNING,
@@ -135,13 +130,9 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
             f"{table.source} has no columns besides the IDs. Without a header, the first two are FID and IID."
         )
     rows = _match(samples, others, values)
-    if len(used := np.unique(rows[rows >= 0])) < len(
-        others
-    ):  # other people's rows cannot be at fault
+    if len(used := np.unique(rows[rows >= 0])) < len(others):  # other people's rows cannot be at fault
         return SampleTable(
-            values.take(used),
-            others.iid.take(used),
-            np.where(rows < 0, -1, np.searchsorted(used, rows)),
+            values.take(used), others.iid.take(used), np.where(rows < 0, -1, np.searchsorted(used, rows))
         )
     return SampleTable(values, others.iid, rows)
 
@@ -158,5 +149,6 @@ def require_unique(samples: Samples) -> None:
     keys = samples.keys(samples.fid is not None)
     if (repeats := places(keys, keys) != np.arange(len(keys))).any():
         raise InputError(
-            f"{samples.source}: sample {samples.example(True, int(repeats.argmax()))} appears twice. Make the IDs unique."
+            f"{samples.source}: sample {samples.example(True, int(repeats.argmax()))} appears twice. Make"
+            " the IDs unique."
         )

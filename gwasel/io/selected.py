@@ -28,9 +28,15 @@ class Selected:
     def take(self, rows: Array) -> "Selected":
         read = self.dosages
         return Selected(
-            self.calls and self.calls.take(rows), self.counts[rows], read and (lambda indices: read(rows[indices])),
-            self.n_samples, self.called[rows], self.frequency[rows], self.varies[rows], self.counts_alleles,
-        )  # fmt: skip
+            self.calls and self.calls.take(rows),
+            self.counts[rows],
+            read and (lambda indices: read(rows[indices])),
+            self.n_samples,
+            self.called[rows],
+            self.frequency[rows],
+            self.varies[rows],
+            self.counts_alleles,
+        )
 
     def predictors(self, chromosomes: Array, linked: bool, workers: Workers) -> Predictors:
         if self.calls is None:
@@ -49,15 +55,18 @@ def _survey(values: Array) -> Array:
     """Of each row: the number present, their sum, the least, the greatest, and whether all are whole."""
     absent = np.isnan(values)
     filled = np.where(absent, np.float32(0), values)
-    return np.array([
-        values.shape[1] - np.count_nonzero(absent, axis=1), filled.sum(axis=1, dtype=np.float64),
-        np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1), (filled == np.rint(filled)).all(axis=1),
-    ])  # fmt: skip
+    return np.array(
+        [
+            values.shape[1] - np.count_nonzero(absent, axis=1),
+            filled.sum(axis=1, dtype=np.float64),
+            np.fmin.reduce(values, axis=1),
+            np.fmax.reduce(values, axis=1),
+            (filled == np.rint(filled)).all(axis=1),
+        ]
+    )
 
 
-def select(
-    study: Study, samples: Array, rows: Array, hard_calls: bool, workers: Workers
-) -> Selected:
+def select(study: Study, samples: Array, rows: Array, hard_calls: bool, workers: Workers) -> Selected:
     n, everyone, source = int(samples.sum()), bool(samples.all()), study.dosages
     if source is not None and not (hard_calls and study.calls):
 
@@ -65,9 +74,7 @@ def select(
             values = source(rows[indices])
             return values if everyone else values.compress(samples, axis=1)
 
-        pieces = workers.map(
-            lambda block: _survey(read(block)), _blocks(study, len(rows)), "Reading dosages"
-        )
+        pieces = workers.map(lambda block: _survey(read(block)), _blocks(study, len(rows)), "Reading dosages")
         called, total, least, greatest, whole = np.hstack(list(pieces))
         if study.calls is None or not whole.all():
             alleles = not ((least < 0) | (greatest > 2)).any()
@@ -77,14 +84,7 @@ def select(
     calls = Genotypes(study.calls, samples, rows)
     counts = calls.counts(workers)
     return Selected(
-        calls,
-        counts,
-        None,
-        n,
-        counts.sum(axis=1),
-        a1_frequency(counts),
-        (counts > 0).sum(axis=1) > 1,
-        True,
+        calls, counts, None, n, counts.sum(axis=1), a1_frequency(counts), (counts > 0).sum(axis=1) > 1, True
     )
 
 

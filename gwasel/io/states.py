@@ -56,9 +56,7 @@ class ShelvedRecords:
 
 
 def shelved(state: State, shelf: Shelve) -> State:
-    return {
-        name: shelf(value) if name.startswith(OUTPUT) else value for name, value in state.items()
-    }
+    return {name: shelf(value) if name.startswith(OUTPUT) else value for name, value in state.items()}
 
 
 def write_states(path: Path, header: dict[str, Any], states: list[State]) -> None:

@@ -42,14 +42,13 @@ def concatenate(source: str, studies: list[Study]) -> Study:
         alike = (study.samples.fid is not None) == with_fid
         if not alike or not study.samples.keys(with_fid).equals(first.samples.keys(with_fid)):
             raise InputError(
-                f"{study.samples.source} does not list the same samples in the same order as {first.samples.source}."
+                f"{study.samples.source} does not list the same samples in the same order as"
+                f" {first.samples.source}."
                 " Bring the filesets into line with `plink2 --keep` and `--indiv-sort`."
             )
     calls = _concatenated([study.calls for study in studies if study.calls], sizes)
     dosages = (
-        _concatenated([study.dosages for study in studies if study.dosages], sizes)
-        if first.dosages
-        else None
+        _concatenated([study.dosages for study in studies if study.dosages], sizes) if first.dosages else None
     )
     variants = pa.concat_tables([study.variants for study in studies]).combine_chunks()
     return Study(source, variants, first.samples, first.phenotypes, calls, dosages)

@@ -34,9 +34,7 @@ def _absolute_z(table: Table, key: int) -> Array:
                 return np.abs(np.log(ratio) / error)
         if (square := column("CHISQ")) is not None:
             return np.sqrt(square)
-        if (
-            log10_p := column("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")
-        ) is not None:
+        if (log10_p := column("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")) is not None:
             return -ndtri_exp(-np.abs(log10_p) * np.log(10) - np.log(2))
         if (p := column("P", "P_VALUE", "PVAL")) is not None:
             return -ndtri_exp(np.log(np.maximum(p, 1e-323)) - np.log(2))
@@ -50,8 +48,7 @@ def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
     keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
     if keys:
         key, (rows, found) = max(
-            ((key, variants.join(table.columns[key])) for key in keys),
-            key=lambda pair: len(pair[1][0]),
+            ((key, variants.join(table.columns[key])) for key in keys), key=lambda pair: len(pair[1][0])
         )
         if not len(rows):
             raise variants.no_match(table.source, table.columns[key])
@@ -59,9 +56,7 @@ def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
         return key, rows, found
     chromosome, position = table.find(*CHROMOSOME_KEYS), table.find(*POSITION_KEYS)
     if chromosome is None or position is None:
-        raise InputError(
-            f"{table.source} has no column ID, SNP or rsid, nor a chromosome and a position."
-        )
+        raise InputError(f"{table.source} has no column ID, SNP or rsid, nor a chromosome and a position.")
     stated = genome_places(
         variants.chromosomes_of(table.columns[chromosome]),
         positions(table, position, table.columns[position]),
@@ -69,7 +64,8 @@ def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
     found = places(pa.array(stated), pa.array(variants.places))
     if found.max(initial=-1) < 0:
         raise InputError(
-            f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the genome build."
+            f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the"
+            " genome build."
         )
     return position, np.flatnonzero(found >= 0), found[found >= 0]
 
@@ -86,7 +82,5 @@ def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Array:
     key, rows, found = _join(table, variants)
     z, values = _absolute_z(table, key)[rows], np.full(len(variants), np.nan)
     np.fmax.at(values, found, np.where(np.isfinite(z), z, np.nan))
-    log.info(
-        f"{path}: {len(np.unique(rows)):,} of its {len(table):,} additive results match a variant."
-    )
+    log.info(f"{path}: {len(np.unique(rows)):,} of its {len(table):,} additive results match a variant.")
     return values

@@ -56,17 +56,15 @@ def choose(names: list[str], wanted: Collection[str], flag: str) -> list[int]:
 
     chosen: list[int] = []
     for item in wanted:
-        ranges = [
-            (item, item),
-            *((item[: m.start()], item[m.end() :]) for m in re.finditer("-", item)),
-        ]
+        ranges = [(item, item), *((item[: m.start()], item[m.end() :]) for m in re.finditer("-", item))]
         for first, last in ((place(a), place(b)) for a, b in ranges):
             if first is not None and last is not None and first <= last:
                 chosen += range(first, last + 1)
                 break
         else:
             raise InputError(
-                f"{flag}: there is no column '{item}'.{suggestion(item, names)} There are: {listing(names, 20)}."
+                f"{flag}: there is no column '{item}'.{suggestion(item, names)} There are:"
+                f" {listing(names, 20)}."
             )
     return sorted(set(chosen))
 
@@ -91,8 +89,7 @@ def _split(line: str, delimiter: str) -> list[str]:
     line = _single_spaced(line) if delimiter == " " else line
     try:
         return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         ]
     except csv.Error:
         return [line]
@@ -103,9 +100,7 @@ def _is_blank(line: str) -> bool:
 
 
 def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) -> _Shape:
-    rows = [
-        (number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines
-    ]
+    rows = [(number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines]
     widths = Counter(len(cells) for _, cells, comment in rows[::-1] if not comment)
     width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1][1]), 1)
     headers = [row for row in rows if any(fold(cell) in keys for cell in row[1])]
@@ -120,13 +115,10 @@ def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) 
         width = Counter(below).most_common(1)[0][0] if below else len(header)
         return _Shape(delimiter, number, header, width, (True, width == len(header), width > 1))
     first = next(
-        (number for number, cells, comment in rows if len(cells) >= width and not comment),
-        rows[-1][0] + 1,
+        (number for number, cells, comment in rows if len(cells) >= width and not comment), rows[-1][0] + 1
     )
     spaced = any(" " in cell for at, cells, _ in rows if at >= first for cell in cells[:2])
-    return _Shape(
-        delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced)
-    )
+    return _Shape(delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced))
 
 
 def _leading_lines(text: str) -> list[tuple[int, str]]:
@@ -140,9 +132,7 @@ def _leading_lines(text: str) -> list[tuple[int, str]]:
     return lines
 
 
-def _parse(
-    source: str, text: str, delimiter: str, skip: int, width: int, quoted: bool
-) -> list[pa.Array]:
+def _parse(source: str, text: str, delimiter: str, skip: int, width: int, quoted: bool) -> list[pa.Array]:
     wrong: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -164,9 +154,7 @@ def _parse(
             arrow_csv.ParseOptions(
                 delimiter=delimiter, quote_char='"' if quoted else False, invalid_row_handler=judge
             ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
-            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
     except pa.ArrowInvalid as error:
         if not wrong:
@@ -174,11 +162,10 @@ def _parse(
                 f"{source}: cannot be read as a table; look for an unclosed quote. ({error})"
             ) from None
         row = wrong[0]
-        line = (
-            text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
-        )
+        line = text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
         raise InputError(
-            f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in {row.text[:70]!r}."
+            f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in"
+            f" {row.text[:70]!r}."
             " Write NA for a missing value, and quote any that holds the separator."
         ) from None
     columns = table.columns
@@ -190,9 +177,7 @@ def read_plink_table(inputs: Inputs, path: str, width: int) -> list[pa.Array]:
     """A bim or fam: fields between any blanks, with no header and no quoting."""
     text = inputs.text(path)
     tabbed = " " not in text and "\t\t" not in text and "\t\n" not in text and "\n\t" not in text
-    columns = _parse(
-        path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, width, False
-    )
+    columns = _parse(path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, width, False)
     if not len(columns[0]):
         raise InputError(f"{path} is empty.")
     return columns
@@ -205,7 +190,8 @@ def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[s
         len(shape.header) < shape.width and pc.any(pc.not_equal(columns[-1], "")).as_py()
     ):
         raise InputError(
-            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows have"
+            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the"
+            " rows have"
             f" {shape.width}. Give every column one name, and quote names or values that hold the separator."
         )
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
@@ -220,9 +206,7 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     lines = _leading_lines(text)
     if not lines:
         return Table(source, [], [], False)
-    shape = max(
-        (_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit
-    )
+    shape = max((_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit)
     if shape.delimiter == " ":
         text = _single_spaced(text)
     elif '"' in text:
@@ -230,9 +214,7 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     skip = shape.first_line + (shape.header is not None)
     columns = _parse(source, text, shape.delimiter, skip, shape.width, True)
     if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
-        raise InputError(
-            f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote."
-        )
+        raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
     if " " in text or "\xa0" in text:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
     filled = np.zeros(len(columns[0]), bool)
@@ -265,22 +247,16 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
 def _from_memory(inputs: Inputs, data: Any, role: str) -> Table:
     if not isinstance(data, Mapping | pa.Table) and not hasattr(data, "columns"):
         matrix = np.asarray(data)
-        data = {
-            f"V{index + 1}": column
-            for index, column in enumerate(matrix.reshape(len(matrix), -1).T)
-        }
+        data = {f"V{index + 1}": column for index, column in enumerate(matrix.reshape(len(matrix), -1).T)}
     try:
         names = data.column_names if isinstance(data, pa.Table) else list(data)
         table = pa.table({str(name): data[name] for name in names})
         columns = [
-            pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "")
-            for column in table.columns
+            pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "") for column in table.columns
         ]
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"{role}: cannot be read as a table: {error}") from None
-    inputs.note_memory(
-        role, (buffer for column in columns for buffer in column.buffers() if buffer)
-    )
+    inputs.note_memory(role, (buffer for column in columns for buffer in column.buffers() if buffer))
     return Table(role, table.column_names, columns, True, in_memory=True)
 
 

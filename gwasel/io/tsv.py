@@ -12,9 +12,7 @@ from pyarrow import csv
 
 from gwasel.io.cells import joined, texts
 
-_TEXT_COLUMNS = (
-    r"(CHROM|ID|GENE)\d?|A[12]|ANNOT|BEST_PARTNER|EFFECT_ALLELE|LEAD|LEVELS|REGION|VARIANTS"
-)
+_TEXT_COLUMNS = r"(CHROM|ID|GENE)\d?|A[12]|ANNOT|BEST_PARTNER|EFFECT_ALLELE|LEAD|LEVELS|REGION|VARIANTS"
 _DIGITS = 7
 _ROWS_AT_ONCE = 1 << 16
 _FORMULA = r'^([=+@"\']|-.)'
@@ -26,11 +24,7 @@ def result_table(columns: dict[str, Any]) -> pa.Table:
 
     def column(values: Any) -> Any:
         is_float = isinstance(values, np.ndarray) and values.dtype.kind == "f"
-        return (
-            pa.array(np.ascontiguousarray(values), mask=~np.isfinite(values))
-            if is_float
-            else values
-        )
+        return pa.array(np.ascontiguousarray(values), mask=~np.isfinite(values)) if is_float else values
 
     return pa.table({name: column(values) for name, values in columns.items()})
 
@@ -41,17 +35,13 @@ def _number_text(column: pa.Array) -> pa.Array:
     shift = (
         _DIGITS
         - 1
-        - np.floor(
-            np.log10(np.abs(values), where=finite & (values != 0), out=np.zeros(len(values)))
-        )
+        - np.floor(np.log10(np.abs(values), where=finite & (values != 0), out=np.zeros(len(values))))
     )
     exact = (shift >= 0) & (shift <= 22)  # powers of ten that a double holds
     power = 10.0 ** np.where(exact, shift, 0)
     text = pa.array(np.rint(values * power) / power, mask=~finite).cast(pa.large_string())
     if not exact.all():
-        text = pc.replace_with_mask(
-            text, ~exact, texts([f"{value:.{_DIGITS}g}" for value in values[~exact]])
-        )
+        text = pc.replace_with_mask(text, ~exact, texts([f"{value:.{_DIGITS}g}" for value in values[~exact]]))
     return text
 
 
@@ -84,9 +74,7 @@ def write_tsv(path: Path, pieces: Iterable[pa.Table]) -> None:
     with open(path, "wb") as file:
         for number, piece in enumerate(pieces):
             if number == 0:
-                file.write(
-                    "\t".join(_inert(texts(piece.column_names)).to_pylist()).encode() + b"\n"
-                )
+                file.write("\t".join(_inert(texts(piece.column_names)).to_pylist()).encode() + b"\n")
             write_rows(file, piece)
 
 
@@ -102,15 +90,15 @@ def read_tsv(path: Path, most_rows: int | None = None) -> pa.Table:
     text = {name for name in names if re.fullmatch(_TEXT_COLUMNS, name)}
     types = {name: pa.large_string() if name in text else pa.float64() for name in names}
     reader = csv.open_csv(
-        path, csv.ReadOptions(use_threads=False, block_size=1 << 23), csv.ParseOptions(delimiter="\t", quote_char=False),
+        path,
+        csv.ReadOptions(use_threads=False, block_size=1 << 23),
+        csv.ParseOptions(delimiter="\t", quote_char=False),
         csv.ConvertOptions(column_types=types, null_values=["NA"]),
-    )  # fmt: skip
+    )
     pieces, count = [], 0
     for piece in reader:
         pieces.append(piece)
         if most_rows is not None and (count := count + len(piece)) >= most_rows:
             break
     table = pa.Table.from_batches(pieces, reader.schema)[:most_rows]
-    return pa.table(
-        {name: as_typed(table[name]) if name in text else table[name] for name in names}
-    )
+    return pa.table({name: as_typed(table[name]) if name in text else table[name] for name in names})

@@ -62,13 +62,9 @@ class Variants:
 
     def chromosomes_of(self, column: pa.Array) -> Array:
         """Another file's chromosomes, in this numbering; -1 for one that has no variants."""
-        numbers, coded = (
-            {name: n for n, name in enumerate(self.chromosomes[0])},
-            column.dictionary_encode(),
-        )
+        numbers, coded = ({name: n for n, name in enumerate(self.chromosomes[0])}, column.dictionary_encode())
         known = [
-            numbers.get(chromosome_name(text, self.autosomes), -1)
-            for text in coded.dictionary.to_pylist()
+            numbers.get(chromosome_name(text, self.autosomes), -1) for text in coded.dictionary.to_pylist()
         ]
         return np.array(known, np.int64)[coded.indices.to_numpy()]
 
@@ -100,10 +96,7 @@ class Variants:
             return rows, variants[rows]
         old = pa.table({"key": given.take(renamed), "variant": renamed})
         pairs = old.join(
-            pa.table({"key": ids, "row": np.arange(len(ids))}),
-            "key",
-            join_type="inner",
-            use_threads=False,
+            pa.table({"key": ids, "row": np.arange(len(ids))}), "key", join_type="inner", use_threads=False
         )
         pairs = pairs.sort_by([("row", "ascending"), ("variant", "ascending")])
         return np.append(rows, pairs["row"].to_numpy()), np.append(
@@ -113,7 +106,8 @@ class Variants:
     def no_match(self, source: str, ids: pa.Array) -> InputError:
         theirs = f"'{ids[0]}'" if len(ids) else "none"
         return InputError(
-            f"{source}: no ID matches a variant of {self.source}, which has IDs such as '{self.column('ID')[0]}' where this has {theirs}."
+            f"{source}: no ID matches a variant of {self.source}, which has IDs such as"
+            f" '{self.column('ID')[0]}' where this has {theirs}."
         )
 
     def check_positions(self, table: Table, rows: Array, variants: Array) -> None:
@@ -130,7 +124,8 @@ class Variants:
             first = variants[moved[0]]
             log.warning(
                 f"{table.source}: {len(moved):,} of {len(rows):,} positions disagree with {self.source}"
-                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as from another"
+                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as"
+                " from another"
                 " genome build. Variants were joined by ID; check the build of any BED file too."
             )
 
@@ -154,13 +149,9 @@ def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
     ids = given = Variants(source, table).column("ID")
     if (unusable := _repeated(given) | mask(pc.equal(given, "."))).any():
         if table["POS"].null_count:
-            raise InputError(
-                f"{source}: two predictors are named '{given[unusable.argmax()]}'. Rename one."
-            )
+            raise InputError(f"{source}: two predictors are named '{given[unusable.argmax()]}'. Rename one.")
         rows = table.filter(unusable)
-        made = joined(
-            *(rows[name].combine_chunks() for name in ("CHROM", "POS", "A2", "A1")), separator=":"
-        )
+        made = joined(*(rows[name].combine_chunks() for name in ("CHROM", "POS", "A2", "A1")), separator=":")
         ids = pc.replace_with_mask(given, unusable, made)
         if (again := places(ids, ids) != np.arange(len(ids))).any():  # the same site twice
             numbered = joined(ids.filter(again), pa.array(np.flatnonzero(again) + 1), separator="#")
@@ -175,13 +166,7 @@ def unplaced(ids: pa.Array) -> pa.Table:
     """Variant columns for predictors that have only names."""
     unknown = pa.nulls(len(ids), pa.large_string())
     return pa.table(
-        {
-            "CHROM": unknown,
-            "POS": pa.nulls(len(ids), pa.int64()),
-            "ID": ids,
-            "A1": unknown,
-            "A2": unknown,
-        }
+        {"CHROM": unknown, "POS": pa.nulls(len(ids), pa.int64()), "ID": ids, "A1": unknown, "A2": unknown}
     )
 
 
@@ -204,10 +189,7 @@ def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
     words = [word.strip('",;') for word in text.split()]
     # Commas and semicolons separate IDs, but may be part of one too.
     parts = [
-        part.strip('"')
-        for word in words
-        if "," in word or ";" in word
-        for part in re.split("[,;]", word)
+        part.strip('"') for word in words if "," in word or ";" in word for part in re.split("[,;]", word)
     ]
     return named(variants, texts([word for word in words + parts if word]), path)
 
@@ -215,11 +197,10 @@ def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
 def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
     """A mask of the variants on the chromosomes of --chr, or else on autosomes."""
     names, codes = variants.chromosomes
-    if too_high := [
-        name for name in names if name.isdecimal() and variants.autosomes < int(name[:9]) < 100
-    ]:
+    if too_high := [name for name in names if name.isdecimal() and variants.autosomes < int(name[:9]) < 100]:
         raise InputError(
-            f"{variants.source} has chromosome {too_high[0]}, more than a species with {variants.autosomes} autosomes"
+            f"{variants.source} has chromosome {too_high[0]}, more than a species with"
+            f" {variants.autosomes} autosomes"
             " has. Give the number of autosomes with --chr-set."
         )
     if not wanted:

@@ -88,11 +88,7 @@ def listed(kind: Kind, metavar: str) -> Kind:
 
     def convert(value: Any) -> tuple[Any, ...]:
         items = value if isinstance(value, list | tuple) else [value]
-        parts = [
-            part
-            for item in items
-            for part in (item.split(",") if isinstance(item, str) else [item])
-        ]
+        parts = [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
         return tuple(kind.convert(part) for part in parts if str(part).strip())
 
     return Kind(metavar, convert, repeats=True)
@@ -125,9 +121,7 @@ def group(title: str, shapes_results: bool = True) -> Callable[..., Any]:
     def option(kind: Kind, help: str, default: Any = None) -> Any:
         if default is None and (kind is FLAG or kind.repeats):
             default = False if kind is FLAG else ()
-        return field(
-            default=default, metadata={"declared": Declared(title, kind, help, shapes_results)}
-        )
+        return field(default=default, metadata={"declared": Declared(title, kind, help, shapes_results)})
 
     return option
 
@@ -159,7 +153,8 @@ class Options:
             if name not in declared:
                 known = [flag_of(other)[2:] for other in declared]
                 raise InputError(
-                    f"{cls.command} has no option '{flag_of(name)[2:]}'.{suggestion(flag_of(name)[2:], known)}"
+                    f"{cls.command} has no option"
+                    f" '{flag_of(name)[2:]}'.{suggestion(flag_of(name)[2:], known)}"
                 )
             try:
                 if value is not None:
@@ -204,7 +199,4 @@ class Options:
                 return value
             return path(value) if isinstance(value, str) else "(in memory)"
 
-        return {
-            name: plain(getattr(self, name), item.kind.is_path)
-            for name, item in self.declared().items()
-        }
+        return {name: plain(getattr(self, name), item.kind.is_path) for name, item in self.declared().items()}

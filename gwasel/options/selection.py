@@ -4,18 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gwasel.core.errors import InputError
-from gwasel.options.base import (
-    FILE,
-    FLAG,
-    NAMES,
-    TABLE,
-    choice,
-    count,
-    group,
-    listed,
-    number,
-    repeated,
-)
+from gwasel.options.base import FILE, FLAG, NAMES, TABLE, choice, count, group, listed, number, repeated
 from gwasel.options.shared import AnalysisOptions
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
@@ -42,23 +31,16 @@ class BmuOptions(AnalysisOptions):
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
-        listed(number(1e-6, 1e3), "X,Y"),
-        "Equally likely SDs of effects. Default: 0.1, 0.2, ... 3.2.",
+        listed(number(1e-6, 1e3), "X,Y"), "Equally likely SDs of effects. Default: 0.1, 0.2, ... 3.2."
     )
-    baseline: str | None = model(
-        choice("learned", "fixed"), "The prior's intercept. Default: learned."
-    )
-    coding: str = model(
-        choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive"
-    )
+    baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
+    coding: str = model(choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive")
     fill: str = model(choice("linked", "mean"), "What a missing call becomes.", "linked")
     risk_index: bool = model(FLAG, "Sum each region's included variants into one column.")
     max_size: int = model(count(1, 2000), "Most variants in a model.", 250)
     paper: bool = model(FLAG, "Take the published method's choices as the defaults.")
 
-    sampler: str | None = sampling(
-        choice("auto", "enumerate", "informed", "single-flip"), "Default: auto."
-    )
+    sampler: str | None = sampling(choice("auto", "enumerate", "informed", "single-flip"), "Default: auto.")
     estimator: str | None = sampling(
         choice("rao-blackwell", "renormalised", "frequency"), "Default: rao-blackwell."
     )
@@ -66,30 +48,20 @@ class BmuOptions(AnalysisOptions):
     tolerance: float = sampling(
         number(0, 1, open_ended=True), "Run until every PIP's error is below this.", 0.01
     )
-    iterations: int | None = sampling(
-        count(1, 2e9), "Run exactly this many for each chain instead."
-    )
-    burn_in: int | None = sampling(
-        count(0, 2e9), "Iterations to discard. Default: the first tenth."
-    )
+    iterations: int | None = sampling(count(1, 2e9), "Run exactly this many for each chain instead.")
+    burn_in: int | None = sampling(count(0, 2e9), "Iterations to discard. Default: the first tenth.")
     max_iterations: int | None = sampling(
         count(1, 2e9), "Give up here. Default: 500,000; single-flip 20,000,000."
     )
-    allow_unconverged: bool = group("Sampling", False)(
-        FLAG, "Exit 0 even if the chains did not converge."
-    )
+    allow_unconverged: bool = group("Sampling", False)(FLAG, "Exit 0 even if the chains did not converge.")
     first_entry: bool = sampling(FLAG, "Report the iteration at which each variant first entered.")
 
     def check(self) -> None:
         super().check()
         if self.risk_index and self.coding != "additive":
-            raise InputError(
-                "--risk-index sums minor-allele counts, so it cannot go with --coding."
-            )
+            raise InputError("--risk-index sums minor-allele counts, so it cannot go with --coding.")
         if self.parallel and (self.seed is None or self.iterations is None):
-            raise InputError(
-                "--parallel shares out the chains, so it needs --seed and --iterations."
-            )
+            raise InputError("--parallel shares out the chains, so it needs --seed and --iterations.")
         if self.parallel and self.parallel[1] > self.chains:
             raise InputError(
                 f"{self.parallel[1]} parts need as many chains: add --chains {self.parallel[1]}."
@@ -99,9 +71,7 @@ class BmuOptions(AnalysisOptions):
         """Fill in the choices that `--paper` governs, where they were not given."""
         presets = PAPER if self.paper else _DEFAULT
         unset: dict[str, Any] = {
-            name: value
-            for name, value in presets.items()
-            if getattr(self, name, True) in (None, False)
+            name: value for name, value in presets.items() if getattr(self, name, True) in (None, False)
         }
         return replace(self, **unset)
 
@@ -110,17 +80,11 @@ class BmuOptions(AnalysisOptions):
 class IbmuOptions(BmuOptions):
     command = kind = "ibmu"
 
-    annot: tuple[Any, ...] = annotation(
-        repeated(TABLE), "Table of variant annotations; may be repeated."
-    )
+    annot: tuple[Any, ...] = annotation(repeated(TABLE), "Table of variant annotations; may be repeated.")
     annot_name: tuple[str, ...] = annotation(NAMES, "Columns to use. Default: all.")
-    annot_bed: tuple[str, ...] = annotation(
-        repeated(FILE), "Mark the variants inside these intervals."
-    )
+    annot_bed: tuple[str, ...] = annotation(repeated(FILE), "Mark the variants inside these intervals.")
     annot_regions: bool = annotation(FLAG, "One indicator for each region of --regions.")
-    annot_sumstats: tuple[str, ...] = annotation(
-        repeated(FILE), "abs(z) from another study's results."
-    )
+    annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
     annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
     annot_raw: bool = annotation(FLAG, "Do not scale continuous annotations.")
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
@@ -129,9 +93,7 @@ class IbmuOptions(BmuOptions):
         super().check()
         self.require("regions", "annot_regions")
         self.require("annot", "annot_name")
-        if not self.given(
-            "annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"
-        ):
+        if not self.given("annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"):
             raise InputError(
                 "ibmu needs annotations: give --annot or one of the --annot-* builders, or run bmu."
             )

@@ -32,9 +32,7 @@ run, cluster = group("Run", shapes_results=False), group("Clusters", shapes_resu
 
 
 def _part(value: Any) -> tuple[int, int]:
-    numbers = listed(count(1, 100_000), "").convert(
-        value.split() if isinstance(value, str) else value
-    )
+    numbers = listed(count(1, 100_000), "").convert(value.split() if isinstance(value, str) else value)
     if len(numbers) != 2 or numbers[0] > numbers[1]:
         raise ValueError("two numbers K N, with K from 1 to N")
     return numbers[0], numbers[1]
@@ -45,9 +43,7 @@ class RunOptions(Options):
     out: str | None = run(PREFIX, "Prefix of the output files.")
     seed: int | None = run(count(0, 2**63), "Random seed. Default: drawn, and recorded.")
     threads: int | None = run(count(1, 4096), "Default: the CPUs that the job was given.")
-    memory: int | None = run(
-        count(), "Most memory to use, in MiB. Default: what the job was given."
-    )
+    memory: int | None = run(count(), "Most memory to use, in MiB. Default: what the job was given.")
     quiet: bool = run(FLAG, "Show only warnings and errors.")
 
 
@@ -58,26 +54,18 @@ class AnalysisOptions(RunOptions):
     bim: str | None = genotypes(FILE, "Variants of --bed.")
     fam: str | None = genotypes(FILE, "Samples of --bed.")
     pfile: str | None = genotypes(PREFIX, "PLINK 2 fileset, with dosages or hard calls.")
-    bfile_list: str | None = genotypes(
-        FILE, "PLINK 1 filesets to analyse jointly, a prefix a line."
-    )
+    bfile_list: str | None = genotypes(FILE, "PLINK 1 filesets to analyse jointly, a prefix a line.")
     pfile_list: str | None = genotypes(FILE, "The same for PLINK 2 filesets.")
     matrix: Any = genotypes(TABLE, "Table of samples by numeric predictors.")
 
     pheno: Any = outcome(TABLE, "Table of phenotypes. Default: the fam's sixth column.")
     pheno_name: str | None = outcome(TEXT, "The column to use, if there are several.")
     one: bool = outcome(FLAG, "Controls are 0 and cases 1.")
-    pheno_type: str | None = outcome(
-        choice("binary", "quantitative"), "Default: told from the values."
-    )
+    pheno_type: str | None = outcome(choice("binary", "quantitative"), "Default: told from the values.")
 
     covar: tuple[Any, ...] = confounders(repeated(TABLE), "Table of covariates; may be repeated.")
-    covar_name: tuple[str, ...] = confounders(
-        NAMES, "Columns to use, as in age,PC1-PC10. Default: all."
-    )
-    covar_categorical: tuple[str, ...] = confounders(
-        NAMES, "Columns whose numbers are category codes."
-    )
+    covar_name: tuple[str, ...] = confounders(NAMES, "Columns to use, as in age,PC1-PC10. Default: all.")
+    covar_categorical: tuple[str, ...] = confounders(NAMES, "Columns whose numbers are category codes.")
     condition: tuple[str, ...] = confounders(NAMES, "Variants to force into every model.")
 
     keep: str | None = filters(FILE, "Use only these samples.")
@@ -94,9 +82,7 @@ class AnalysisOptions(RunOptions):
     chr_set: int = filters(count(1, 1000), "Number of autosomes.", 22)
 
     regions: str | None = grouping(FILE, "Table of variant and region, or BED intervals.")
-    window_kb: float | None = grouping(
-        number(0, 1e6), "Widen each BED interval by this on both sides."
-    )
+    window_kb: float | None = grouping(number(0, 1e6), "Widen each BED interval by this on both sides.")
 
     dry_run: bool = run(FLAG, "Read the inputs, print the size of the job, and stop.")
     resume: bool = cluster(FLAG, "Continue from the checkpoint, if there is one.")
@@ -105,8 +91,7 @@ class AnalysisOptions(RunOptions):
         Kind("K N", _part, n_words=2), "Run part K of N; see `gwasel merge`."
     )
     scheduler: str | None = cluster(
-        Kind("ADDRESS", TEXT.convert),
-        "Run on Dask: a scheduler's address, 'local', or a TOML profile.",
+        Kind("ADDRESS", TEXT.convert), "Run on Dask: a scheduler's address, 'local', or a TOML profile."
     )
     tls_ca_file: str | None = cluster(FILE, "Certificate authority of a tls:// scheduler.")
     tls_cert: str | None = cluster(FILE, "Certificate to show it.")
@@ -128,6 +113,4 @@ class AnalysisOptions(RunOptions):
         self.require("tls_cert", "tls_key", "tls_ca_file")
         self.exclusive("parallel", "scheduler")
         if self.one and self.pheno_type == "quantitative":
-            raise InputError(
-                "--1 codes a binary outcome, so it cannot go with --pheno-type quantitative."
-            )
+            raise InputError("--1 codes a binary outcome, so it cannot go with --pheno-type quantitative.")

@@ -23,21 +23,13 @@ class SimulateOptions(RunOptions):
     cases: int | None = cohort(count(), "Exact number of cases. Default: half of the samples.")
     pheno_type: str | None = cohort(choice("binary", "quantitative"), "Default: binary.")
     bfile: str | None = cohort(PREFIX, "Simulate the outcome on these genotypes.")
-    regions: str | None = cohort(
-        FILE, "Genes of --bfile, as a table of variant and region, or BED."
-    )
+    regions: str | None = cohort(FILE, "Genes of --bfile, as a table of variant and region, or BED.")
     min_maf: float | None = cohort(number(1e-6, 0.5), "Rarest allele frequency. Default: 0.01.")
     missing: float | None = cohort(number(0, 0.9), "Share of calls that are missing. Default: 0.")
-    covariates: int | None = cohort(
-        count(0, 1000), "Confounders that affect the outcome. Default: 2."
-    )
-    populations: int | None = cohort(
-        count(1, 100), "Populations, which differ in risk too. Default: 1."
-    )
+    covariates: int | None = cohort(count(0, 1000), "Confounders that affect the outcome. Default: 2.")
+    populations: int | None = cohort(count(1, 100), "Populations, which differ in risk too. Default: 1.")
     fst: float | None = cohort(number(0, 1, open_ended=True), "Their divergence. Default: 0.02.")
-    dependence: float | None = cohort(
-        number(0, 0.1), "The synergy design's hidden shift. Default: 0."
-    )
+    dependence: float | None = cohort(number(0, 0.1), "The synergy design's hidden shift. Default: 0.")
 
     causal: int | None = effects(count(0), "Main effects. Default: 5, or the paper's number.")
     odds_ratio: float | None = effects(RATIO, "Of each main effect. Default: 1.5, or the paper's.")
@@ -46,6 +38,4 @@ class SimulateOptions(RunOptions):
     )
     interactions: int | None = effects(count(0), "Interacting sets. Default: 0, or the paper's 3.")
     interaction_order: int | None = effects(count(2, 16), "Variants in each. Default: 2.")
-    interaction_odds_ratio: float | None = effects(
-        RATIO, "Of each. Default: 2, or --odds-ratio if given."
-    )
+    interaction_odds_ratio: float | None = effects(RATIO, "Of each. Default: 2, or --odds-ratio if given.")

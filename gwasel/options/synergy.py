@@ -22,19 +22,13 @@ class ScanOptions(AnalysisOptions):
         "test",
     )
     all_measures: bool = scan(FLAG, "Report every measure.")
-    coding: str = scan(
-        choice("genotype", "dominant", "recessive"), "Levels of a variant.", "genotype"
-    )
-    top: int | None = scan(
-        count(1, 10_000_000), "Sets to report. Default: 1000, or all that pass --max-p."
-    )
+    coding: str = scan(choice("genotype", "dominant", "recessive"), "Levels of a variant.", "genotype")
+    top: int | None = scan(count(1, 10_000_000), "Sets to report. Default: 1000, or all that pass --max-p.")
     max_p: float | None = scan(number(1e-320, 1), "Report only sets with P at most this.")
     background: str = scan(choice("auto", "none"), "Adjust for strong main effects.", "auto")
     permutations: int = scan(count(0, 100_000), "Permuted scans, for P_FWER.", 0)
 
-    min_distance: int | None = pairs(
-        count(0, 1e11), "Least distance between variants, in base pairs."
-    )
+    min_distance: int | None = pairs(count(0, 1e11), "Least distance between variants, in base pairs.")
     max_r2: float | None = pairs(SHARE, "Most squared correlation between variants.")
     inter_chr: bool = pairs(FLAG, "Only variants on different chromosomes.")
     set_a: str | None = pairs(FILE, "Only pairs with a variant from this list...")
@@ -46,13 +40,9 @@ class ScanOptions(AnalysisOptions):
         if self.order != 2 and self.rank_by in ("schneidman", "ignac"):
             raise InputError(f"--rank-by {self.rank_by} is defined for pairs only: use --order 2.")
         if self.order != 2 and self.set_a:
-            raise InputError(
-                "--set-a selects pairs: use --order 2, or narrow the scan with --extract."
-            )
+            raise InputError("--set-a selects pairs: use --order 2, or narrow the scan with --extract.")
         if self.parallel and self.permutations and self.seed is None:
-            raise InputError(
-                "All parts must permute alike: give --seed with --parallel and --permutations."
-            )
+            raise InputError("All parts must permute alike: give --seed with --parallel and --permutations.")
 
 
 enrichment = group("Enrichment")
@@ -67,12 +57,8 @@ class EnrichOptions(RunOptions):
     pairs: str | None = enrichment(FILE, "Reference pairs, two IDs a line.")
     gene_sets: str | None = enrichment(FILE, "Gene sets in GMT format; needs --regions.")
     regions: str | None = enrichment(FILE, "Table of variant and gene, or BED intervals of genes.")
-    window_kb: float | None = enrichment(
-        number(0, 1e6), "Widen each BED interval by this on both sides."
-    )
-    universe: int | None = enrichment(
-        count(), "Pairs that were scanned. Default: from the scan's manifest."
-    )
+    window_kb: float | None = enrichment(number(0, 1e6), "Widen each BED interval by this on both sides.")
+    universe: int | None = enrichment(count(), "Pairs that were scanned. Default: from the scan's manifest.")
 
     def check(self) -> None:
         if self.interactions is None or not self.given("pairs", "gene_sets"):
@@ -89,9 +75,7 @@ class SampleSizeOptions(Options):
     command = kind = "sample-size"
 
     order: int = study(count(1, 4), "Variants in the interaction.", 2)
-    odds_ratio: float = study(
-        number(0.01, 100), "For each unit of the product of allele counts.", 1.5
-    )
+    odds_ratio: float = study(number(0.01, 100), "For each unit of the product of allele counts.", 1.5)
     maf: float = study(number(1e-4, 0.5), "Minor allele frequency of each variant.", 0.3)
     case_fraction: float = study(CHANCE, "Share of the samples that are cases.", 0.5)
     level: float = study(CHANCE, "Significance level.", 1e-12)

@@ -41,14 +41,18 @@ def _facts(kind: str, manifest: dict[str, Any]) -> dict[str, Any]:
     }
     if kind == "synergy":
         facts |= {
-            "Sets tested": results["tests"], "Pass Bonferroni": results["significant"],
-            "Main effects adjusted for": len(results["background_variants"]), "Genomic inflation": diagnostics["genomic_inflation"],
-        }  # fmt: skip
+            "Sets tested": results["tests"],
+            "Pass Bonferroni": results["significant"],
+            "Main effects adjusted for": len(results["background_variants"]),
+            "Genomic inflation": diagnostics["genomic_inflation"],
+        }
     else:
         facts |= {
-            "Credible sets": results["credible_sets"], "Mean model size": results["mean_model_size"],
-            "log10 global Bayes factor": results["log10_global_bf"], "Largest PIP error": diagnostics["max_pip_se"],
-        }  # fmt: skip
+            "Credible sets": results["credible_sets"],
+            "Mean model size": results["mean_model_size"],
+            "log10 global Bayes factor": results["log10_global_bf"],
+            "Largest PIP error": diagnostics["max_pip_se"],
+        }
     return {name: shown(value) for name, value in facts.items() if value is not None}
 
 
@@ -80,9 +84,7 @@ def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> st
             figures = []
             for plot in _plots(kind, runs):
                 plot.figure.savefig(picture := stage(f"{kind}.{plot.name}.png"), dpi=_DPI)
-                plot.figure.savefig(
-                    stage(f"{kind}.{plot.name}.pdf"), metadata={"CreationDate": None}
-                )
+                plot.figure.savefig(stage(f"{kind}.{plot.name}.pdf"), metadata={"CreationDate": None})
                 figures.append(
                     {
                         "title": plot.title,
@@ -91,12 +93,22 @@ def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> st
                     }
                 )
             rows = _leading_rows(kind, run.tables)
-            sections.append({
-                "kind": kind, "title": _TITLES[kind], "facts": _facts(kind, run.manifest), "figures": figures,
-                "problems": run.manifest["diagnostics"].get("problems", []), "columns": rows.column_names,
-                "rows": [[shown(value) for value in row.values()] for row in rows.to_pylist()],
-                "parameters": {name: value for name, value in run.manifest["parameters"].items() if value not in (None, False, [])},
-            })  # fmt: skip
+            sections.append(
+                {
+                    "kind": kind,
+                    "title": _TITLES[kind],
+                    "facts": _facts(kind, run.manifest),
+                    "figures": figures,
+                    "problems": run.manifest["diagnostics"].get("problems", []),
+                    "columns": rows.column_names,
+                    "rows": [[shown(value) for value in row.values()] for row in rows.to_pylist()],
+                    "parameters": {
+                        name: value
+                        for name, value in run.manifest["parameters"].items()
+                        if value not in (None, False, [])
+                    },
+                }
+            )
     template = (files("gwasel.report") / "page.html").read_text("utf-8")
     return (
         Environment(autoescape=True, undefined=StrictUndefined)

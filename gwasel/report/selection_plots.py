@@ -32,21 +32,13 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
         points = shown[genome.chromosomes[shown] % 2 == parity]
         axes.plot(genome.x[points], pip[points], ".", color=colour, markersize=4)
     if in_set.any():
-        axes.plot(
-            genome.x[in_set],
-            pip[in_set],
-            "o",
-            color=ORANGE,
-            markersize=4,
-            label="In a credible set",
-        )
+        axes.plot(genome.x[in_set], pip[in_set], "o", color=ORANGE, markersize=4, label="In a credible set")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
     labelled: list[int] = []
     for index in np.argsort(-pip, kind="stable")[: min((pip > 0.3).sum(), 40)]:
         along = (genome.x[index] - genome.x.min()) / max(np.ptp(genome.x), 1)
         if all(
-            abs(genome.x[index] - genome.x[j]) > 0.11 * np.ptp(genome.x)
-            or abs(pip[index] - pip[j]) > 0.08
+            abs(genome.x[index] - genome.x[j]) > 0.11 * np.ptp(genome.x) or abs(pip[index] - pip[j]) > 0.08
             for j in labelled
         ):
             labelled.append(index)
@@ -62,8 +54,10 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
     axes.set(ylabel="PIP", ylim=(-0.03, 1.1))
     genome.label(axes.xaxis)
     reading = (
-        "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in the model, given all"
-        " the others. Linked variants share one signal, so several middling PIPs in one place can be a certain locus."
+        "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in"
+        " the model, given all"
+        " the others. Linked variants share one signal, so several middling PIPs in one place can be a"
+        " certain locus."
     )
     return Plot("pips", "Inclusion probabilities", reading, figure)
 
@@ -81,11 +75,7 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
         unit = 1e6 if genome.placed else 1
         axes.plot(genome.positions[near] / unit, pip[near], ".", color=GREY)
         axes.plot(genome.positions[beside] / unit, pip[beside], "o", color=ORANGE, markersize=4)
-        place = (
-            f"Chromosome {genome.names[genome.chromosomes[lead]]}, Mb"
-            if genome.placed
-            else "Predictor"
-        )
+        place = f"Chromosome {genome.names[genome.chromosomes[lead]]}, Mb" if genome.placed else "Predictor"
         axes.set(
             title=f"{number}: {short([variants['ID'][lead]], 18)[0]} ({len(members)})",
             xlabel=place,
@@ -95,7 +85,8 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
         axes.ticklabel_format(useOffset=False)
     grid[0].set_ylabel("PIP")
     reading = (
-        f"The first {count} credible sets, each with its lead variant and its size. At least one of the orange variants is in the"
+        f"The first {count} credible sets, each with its lead variant and its size. At least one of the"
+        " orange variants is in the"
         " model with probability 0.95 or more; the data cannot say which more closely than their heights do."
     )
     return Plot("loci", "Credible sets", reading, figure)
@@ -114,8 +105,10 @@ def _alpha(alpha: pa.Table) -> Plot:
     axes.set_yticks(rows, short(alpha["ANNOT"], 30))
     axes.set(xlabel="α, with its 95% interval", ylim=(len(alpha) - 0.4, -0.6))
     reading = (
-        "A positive α means that variants with the annotation are more often in the model. An interval that spans 0 (blue) is"
-        " no evidence either way, and one from about −2 to 2 is merely the prior. The baseline sets the overall number of variants."
+        "A positive α means that variants with the annotation are more often in the model. An interval"
+        " that spans 0 (blue) is"
+        " no evidence either way, and one from about −2 to 2 is merely the prior. The baseline sets the"
+        " overall number of variants."
     )
     return Plot("alpha", "Annotation weights", reading, figure)
 
@@ -137,13 +130,12 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     evidence.set(xlabel="Iteration", ylabel="Log evidence")
     agreement.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for name, colour in zip(chains.column_names[2:13], cycle(COLOURS[1:] + COLOURS[:1])):
-        agreement.plot(
-            values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4
-        )
+        agreement.plot(values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4)
     agreement.set(xlabel="PIP in chain 1", ylabel="PIP in each other chain")
     figure.subplots_adjust(wspace=0.42)
     reading = (
-        "Each colour is a chain, after burn-in. The traces should overlap with no drift, and the points should lie on the"
+        "Each colour is a chain, after burn-in. The traces should overlap with no drift, and the points"
+        " should lie on the"
         " diagonal. A point far from it is a variant that the chains disagree about."
     )
     return Plot("convergence", "Convergence", reading, figure)
@@ -153,11 +145,7 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     """`regions` holds the table of each command that was run with regions."""
     factors = {
         kind: dict(
-            zip(
-                t["REGION"].to_pylist(),
-                np.nan_to_num(values(t, "LOG10_BF_BASE"), nan=-99),
-                strict=True,
-            )
+            zip(t["REGION"].to_pylist(), np.nan_to_num(values(t, "LOG10_BF_BASE"), nan=-99), strict=True)
         )
         for kind, t in regions.items()
     }
@@ -170,22 +158,16 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
         heights = [by_gene[gene] if by_gene.get(gene, -99) > -99 else np.nan for gene in genes]
         label, colour = ("iBMU", ORANGE) if kind == "ibmu" else ("BMU", BLUE)
         axes.bar(
-            np.arange(len(genes)) - 0.4 + (index + 0.5) * width,
-            heights,
-            width,
-            color=colour,
-            label=label,
+            np.arange(len(genes)) - 0.4 + (index + 0.5) * width, heights, width, color=colour, label=label
         )
     axes.axhline(0, color=DARK, linewidth=0.8)
-    axes.axhline(1, color=GREY, linewidth=0.8, linestyle="--")
-    axes.set_xticks(
-        range(len(genes)), short(genes, 14), rotation=60, ha="right", rotation_mode="anchor"
-    )
+    axes.set_xticks(range(len(genes)), short(genes, 14), rotation=60, ha="right", rotation_mode="anchor")
     axes.set_ylabel("log10 Bayes factor")
     axes.legend()
     reading = (
-        "The evidence that each leading region holds a variant of the model, against the baseline prior. Above the dashed line the"
-        " odds have risen tenfold. Where both commands were run, the gap between their bars is what the annotations added."
+        "The evidence that each leading region holds a variant of the model, against the baseline prior."
+        " Strong signals elsewhere lift all regions alike, so look for those that stand above the rest."
+        " Where both commands were run, the gap between their bars is what the annotations added."
     )
     return Plot("genes", "Bayes factors by region", reading, figure)
 

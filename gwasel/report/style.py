@@ -10,14 +10,7 @@ from matplotlib.figure import Figure
 from gwasel.core.arrays import Array
 
 # Okabe and Ito's colours, which the common kinds of colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PURPLE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "#CC79A7",
-)
+BLUE, ORANGE, GREEN, RED, SKY, PURPLE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 GREY, DARK = "#9a9a9a", "#555555"
 

@@ -76,9 +76,7 @@ def _slurm_cluster(path: str, security: Any) -> Any:
     jobs, interface = settings.pop("jobs", 1), settings.get("interface")
     # Unless the profile names an interface, nothing listens beyond this machine.
     scheduler = (
-        _NO_WEB_PAGES
-        | ({} if interface else {"host": "127.0.0.1"})
-        | settings.pop("scheduler_options", {})
+        _NO_WEB_PAGES | ({} if interface else {"host": "127.0.0.1"}) | settings.pop("scheduler_options", {})
     )
     extra = [
         "--no-dashboard",
@@ -116,10 +114,16 @@ def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
     with ExitStack() as stack:
         if address == "local":
             local = LocalCluster(
-                n_workers=threads, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
-                worker_dashboard_address="127.0.0.1:0", scheduler_kwargs=dict(_NO_WEB_PAGES), security=security,
+                n_workers=threads,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                memory_limit=0,
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs=dict(_NO_WEB_PAGES),
+                security=security,
                 silence_logs=logging.CRITICAL,
-            )  # fmt: skip
+            )
             address = stack.enter_context(local)
         elif address.endswith(".toml"):
             address = stack.enter_context(_slurm_cluster(address, security))

@@ -13,9 +13,7 @@ from gwasel.options.shared import AnalysisOptions
 PART_NAME = "state.npz"
 
 
-def make_header(
-    options: AnalysisOptions, inputs: list[dict[str, Any]], uses_seed: bool
-) -> dict[str, Any]:
+def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_seed: bool) -> dict[str, Any]:
     """Files count by content alone. Threads, memory and an unused seed do not count."""
     declared, values = options.declared(), options.record(lambda path: "(file)")
     settings = {name: value for name, value in values.items() if declared[name].shapes_results}
@@ -31,15 +29,11 @@ def make_header(
     }
 
 
-def require_same(
-    path: Path, stored: dict[str, Any], wanted: dict[str, Any], other: str, remedy: str
-) -> None:
+def require_same(path: Path, stored: dict[str, Any], wanted: dict[str, Any], other: str, remedy: str) -> None:
     theirs, ours = stored["fingerprint"], wanted["fingerprint"]
     # An option that a later release adds cannot differ from a run that never had it.
     changed = [
-        flag_of(name)
-        for name, value in theirs["settings"].items()
-        if ours["settings"].get(name) != value
+        flag_of(name) for name, value in theirs["settings"].items() if ours["settings"].get(name) != value
     ]
     changed += [
         name
@@ -48,45 +42,42 @@ def require_same(
     ]
     if changed or theirs["inputs"] != ours["inputs"]:
         raise InputError(
-            f"{path} does not belong with {other}: they differ in {listing(changed) or 'their input files'}. {remedy}"
+            f"{path} does not belong with {other}: they differ in"
+            f" {listing(changed) or 'their input files'}. {remedy}"
         )
 
 
 def find_parts(stem: str) -> dict[Path, dict[str, Any]]:
     """The headers of a complete and consistent set of parts, in order; none if there are no parts."""
     paths = sorted(
-        map(Path, glob.glob(f"{glob.escape(stem)}.part*.{PART_NAME}")),
-        key=lambda p: (len(p.name), p.name),
+        map(Path, glob.glob(f"{glob.escape(stem)}.part*.{PART_NAME}")), key=lambda p: (len(p.name), p.name)
     )
     headers = {path: read_header(path) for path in paths}
     if not headers:
         return {}
     # Judged against the majority, so that the odd one out is the one named.
-    kinds = [
-        (header["fingerprint"], header["part"] and header["part"][1]) for header in headers.values()
-    ]
+    kinds = [(header["fingerprint"], header["part"] and header["part"][1]) for header in headers.values()]
     model = paths[max(range(len(paths)), key=lambda index: kinds.count(kinds[index]))]
     total = (headers[model]["part"] or [1, 1])[1]
     for path, header in headers.items():
         number, count = header["part"] or (0, 0)
         if path != Path(f"{stem}.part{number}.{PART_NAME}"):
             raise InputError(
-                f"{path} holds part {number}, so it is a repeat or was renamed. Remove it, and run the part it stands for."
+                f"{path} holds part {number}, so it is a repeat or was renamed. Remove it, and run the"
+                " part it stands for."
             )
         if count != total:
             raise InputError(
-                f"{path} is one of {count} parts, but {model} is one of {total}. Remove the older run's parts."
+                f"{path} is one of {count} parts, but {model} is one of {total}. Remove the older run's"
+                " parts."
             )
         require_same(
-            path,
-            header,
-            headers[model],
-            str(model),
-            "Run it again with the same options and inputs.",
+            path, header, headers[model], str(model), "Run it again with the same options and inputs."
         )
     expected = [Path(f"{stem}.part{number}.{PART_NAME}") for number in range(1, total + 1)]
     if missing := [path for path in expected if path not in headers]:
         raise InputError(
-            f"Missing {len(missing)} of {total} parts: {listing(missing)}. Run them with --parallel K {total}."
+            f"Missing {len(missing)} of {total} parts: {listing(missing)}. Run them with --parallel K"
+            f" {total}."
         )
     return headers

@@ -26,16 +26,12 @@ def _cgroup_values(controller: str, *names: str) -> list[list[str]]:
                 for folder in (Path(group), *Path(group).parents):
                     with suppress(OSError):
                         root = Path("/sys/fs/cgroup", controllers, str(folder).lstrip("/"))
-                        found.append(
-                            [word for name in names for word in (root / name).read_text().split()]
-                        )
+                        found.append([word for name in names for word in (root / name).read_text().split()])
     return found
 
 
 def allotted_threads() -> int:
-    limits = [
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    ]
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     limits.append(_whole_number(os.environ.get("SLURM_CPUS_PER_TASK")))
     for quota, period in _cgroup_values("cpu", "cpu.max") + _cgroup_values(
         "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -51,10 +47,7 @@ def allotted_memory() -> int:
         name: _whole_number(os.environ.get(f"SLURM_{name}"))
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
     }
-    limits += [
-        slurm["MEM_PER_NODE"],
-        slurm["MEM_PER_CPU"] * (slurm["CPUS_ON_NODE"] or allotted_threads()),
-    ]
+    limits += [slurm["MEM_PER_NODE"], slurm["MEM_PER_CPU"] * (slurm["CPUS_ON_NODE"] or allotted_threads())]
     for (limit,) in _cgroup_values("memory", "memory.max") + _cgroup_values(
         "memory", "memory.limit_in_bytes"
     ):
@@ -64,17 +57,13 @@ def allotted_memory() -> int:
 
 def peak_memory() -> float:
     """In MiB."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        MIB if sys.platform == "darwin" else 1024
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
 
 
 def resident_memory() -> float:
     """In MiB."""
     with suppress(OSError):
-        return (
-            int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MIB
-        )
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / MIB
     return peak_memory()
 
 

@@ -45,9 +45,7 @@ class Threads:
         if self.stopping:
             raise Interrupted
 
-    def map(
-        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
-    ) -> Iterator[Value]:
+    def map(self, function: Callable[[Item], Value], items: Sequence[Item], label: str) -> Iterator[Value]:
         pending: deque[Future[Value]] = deque()
         ahead = 3 * self.count
         with self.progress.task(label) as report:
@@ -57,8 +55,7 @@ class Threads:
                 report(done, len(items))
                 value = pending.popleft().result()
                 pending.extend(
-                    self._pool.submit(function, item)
-                    for item in items[done + ahead : done + ahead + 1]
+                    self._pool.submit(function, item) for item in items[done + ahead : done + ahead + 1]
                 )
                 yield value
 

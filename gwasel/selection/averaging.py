@@ -73,10 +73,7 @@ def _reduce(
 def _approximate(target: Target, sample: _Sample, out: Averages, workers: Workers) -> Array:
     """One sweep for all variants. Returns those likely enough to need the exact evidence."""
     points, fits, weights = sample
-    residuals, units = (
-        np.array([fit.residual for fit in fits]),
-        np.array([fit.unit for fit in fits]),
-    )
+    residuals, units = (np.array([fit.residual for fit in fits]), np.array([fit.unit for fit in fits]))
     typical = points[int(np.argsort([len(point.model) for point in points])[len(points) // 2])]
     mean_weights = weights @ np.array([fit.weights for fit in fits])
     sweep = Sweep(target, target.fit(typical.model, typical.scale), mean_weights, residuals)
@@ -86,30 +83,22 @@ def _approximate(target: Target, sample: _Sample, out: Averages, workers: Worker
     def average(block: Array) -> Array:
         counts = target.predictors.columns(block)
         twins.see(block, counts)
-        factors, beta, variance = np.array(
-            [additions(s) for s in sweep.block(block, counts)]
-        ).transpose(1, 3, 2, 0)
-        odds = (
-            factors
-            + target.prior.log_odds(coefficients, block)[:, :, None]
-            - np.log(len(target.codings))
+        factors, beta, variance = np.array([additions(s) for s in sweep.block(block, counts)]).transpose(
+            1, 3, 2, 0
         )
+        odds = factors + target.prior.log_odds(coefficients, block)[:, :, None] - np.log(len(target.codings))
         inside = expit(odds.clip(-600, 0) - np.log(len(target.codings)) * (odds > 0))
         beta, variance = beta * units[:, None, None], variance * units[:, None, None] ** 2
         mean = _reduce(out, block, weights, inside, beta, variance)
         out.alone[block], out.vacant[block] = np.log(mean), np.log1p(-mean)
         return block[odds.max(axis=(0, 2)) > EXACT_ABOVE]
 
-    likely = np.concatenate(
-        list(workers.map(average, target.predictors.blocks(), "Averaging odds"))
-    )
+    likely = np.concatenate(list(workers.map(average, target.predictors.blocks(), "Averaging odds")))
     out.log_odds, out.twins = out.alone - out.vacant, twins.classes()
     return likely
 
 
-def _refine(
-    target: Target, variants: Array, sample: _Sample, out: Averages, workers: Workers
-) -> None:
+def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, workers: Workers) -> None:
     clusters = np.unique(out.clusters[variants], return_inverse=True)[1]
     near, weights = Neighbourhood(target, variants, clusters), sample.weights
     pairs = list(zip(sample.points, sample.fits, strict=True))
@@ -123,12 +112,7 @@ def _refine(
     # Scaled so that no variant's chances underflow.
     scale = np.maximum(inside, -1e4)
     _reduce(
-        out,
-        variants,
-        weights,
-        np.exp(given.inside - scale[:, None]) + 1e-300,
-        given.beta,
-        given.variance,
+        out, variants, weights, np.exp(given.inside - scale[:, None]) + 1e-300, given.beta, given.variance
     )
     out.error[variants] *= np.exp(scale)
     often_open = (weights @ given.open)[clusters] > 0.25
@@ -144,9 +128,7 @@ def _draws_to_use(tuning: Tuning, draws: Draws) -> int:
     exact = (importance > 5e-3).sum() * target.fit_cost(size) * (not target.quantitative)
     exact += (importance > 5e-4).sum() * (size + 10) * (20 + 0.1 * target.n_samples)
     each = 2e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
-    budget = max(
-        min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8
-    )
+    budget = max(min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8)
     return int(np.clip(budget / each, _FEWEST, _MOST))
 
 
@@ -155,27 +137,15 @@ def average_odds(tuning: Tuning, draws: Draws, workers: Workers) -> Averages:
     places, weights = pick(draws, _draws_to_use(tuning, draws))
     points = [
         Point(draws.models.terms(draw), int(draws.heads["scale"][draw]), coefficients)
-        for draw, coefficients in zip(
-            draws.complete[places], draws.coefficients(places), strict=True
-        )
+        for draw, coefficients in zip(draws.complete[places], draws.coefficients(places), strict=True)
     ]
     fits = list(
-        workers.map(
-            lambda point: target.fit(point.model, point.scale).brief(), points, "Fitting draws"
-        )
+        workers.map(lambda point: target.fit(point.model, point.scale).brief(), points, "Fitting draws")
     )
     sample, p = _Sample(points, fits, weights), target.n_variants
     log_odds, error, beta, variance, alone, vacant = np.zeros((6, p))
     out = Averages(
-        log_odds,
-        error,
-        np.zeros((p, n_codings)),
-        beta,
-        variance,
-        np.arange(p),
-        alone,
-        vacant,
-        np.arange(p),
+        log_odds, error, np.zeros((p, n_codings)), beta, variance, np.arange(p), alone, vacant, np.arange(p)
     )
     likely = _approximate(target, sample, out, workers)
 

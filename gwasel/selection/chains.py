@@ -53,16 +53,10 @@ class Chains:
         goal = schedule.iterations or min(first + (schedule.burn_in or 0), schedule.max_iterations)
         states = []
         for chain, start in enumerate(self._tuning.starts):
-            if (
-                schedule.sampler == "single-flip"
-            ):  # as in the paper, it gets no help in finding signals
+            if schedule.sampler == "single-flip":  # as in the paper, it gets no help in finding signals
                 rng = np.random.default_rng([schedule.seed, 2, chain])
-                variants = rng.choice(
-                    self._target.n_variants, min(chain, self._target.largest_size), False
-                )
-                start = Point(
-                    variants * len(self._target.codings), start.scale, 0 * start.coefficients
-                )
+                variants = rng.choice(self._target.n_variants, min(chain, self._target.largest_size), False)
+                start = Point(variants * len(self._target.codings), start.scale, 0 * start.coefficients)
             states.append({
                 "strand": chain, "done": 0, "goal": goal, **start._asdict(),
                 "heads": np.empty(0, HEAD), "members": np.empty(0, MEMBER),
@@ -82,9 +76,7 @@ class Chains:
         if self._schedule.sampler == "single-flip":
             return self._runner.single_flip(point, wanted, rng)
         lengths, sweeps = pace.lengths(len(iterations), rng), pace.sweeps_at(iterations)
-        return self._runner.informed(
-            point, self._tuning.expansion, lengths, sweeps, wanted, pace.mix, rng
-        )
+        return self._runner.informed(point, self._tuning.expansion, lengths, sweeps, wanted, pace.mix, rng)
 
     def advance(self, state: State) -> State:
         done, goal, n_dense = int(state["done"]), int(state["goal"]), self._prior.n_dense
@@ -93,10 +85,7 @@ class Chains:
             state["entered"].copy(),
         )
         parts = {name: [state[name]] for name in ("heads", "members", "dense", "sparse")}
-        (stride, sparse_stride), deadline = (
-            self._strides(goal),
-            time.monotonic() + _SECONDS_AT_A_TIME,
-        )
+        (stride, sparse_stride), deadline = (self._strides(goal), time.monotonic() + _SECONDS_AT_A_TIME)
         while True:
             iterations = np.arange(done, min(done + self._round, goal))
             result = self._run(point, int(state["strand"]), iterations, stride)
@@ -148,9 +137,7 @@ class Chains:
         heads = np.concatenate([state["heads"][first:] for state in states])
         members = np.concatenate([s["members"][s["heads"]["size"][:first].sum() :] for s in states])
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
-        entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(
-            np.int32
-        )
+        entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(
             len(states), goal, burn_in, heads, ModelList(heads["size"], members),
             np.concatenate([state["dense"][first:] for state in states]),

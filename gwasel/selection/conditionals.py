@@ -12,14 +12,7 @@ from scipy.special import log_expit
 
 from gwasel.core.arrays import Array, log_sum, log_sum_by
 from gwasel.core.jit import kernel
-from gwasel.selection.evidence import (
-    Fitter,
-    Terms,
-    effect,
-    log_evidence,
-    log_evidence_near,
-    remember,
-)
+from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_evidence_near, remember
 from gwasel.selection.focus import slots_of
 from gwasel.selection.moves import add, copy, drop
 from gwasel.selection.quadratic import Expansion, Linear, Quadratic, change, linear, rebuild
@@ -74,9 +67,7 @@ def _weigh(
                 column += 1
             beta, variance = linears[1].coefficients[column], linears[1].inverse[column, column]
         else:
-            gain, score, information = change(
-                model, position, slot, scale, terms, quadratic, linears[0]
-            )
+            gain, score, information = change(model, position, slot, scale, terms, quadratic, linears[0])
             beta, variance = score / information, 1 / information
         move["beta"], move["variance"] = beta * unit, variance * unit * unit
         odds = gain + move["log_ratio"]
@@ -84,9 +75,7 @@ def _weigh(
         if closed_form:
             explained = beta * beta / variance if slot >= 0 else 0.0
             if position >= 0:
-                explained -= (
-                    linears[0].coefficients[position] ** 2 / linears[0].inverse[position, position]
-                )
+                explained -= linears[0].coefficients[position] ** 2 / linears[0].inverse[position, position]
             left = max(1 - explained / max(fitter.n_samples - 3, 1), 1e-12)
             gain -= (explained + (fitter.n_samples - 1) * math.log(left)) / 2
             move["variance"] *= left
@@ -131,9 +120,7 @@ class Neighbourhood:
         target, n_codings = self.target, len(self.target.codings)
         terms = np.concatenate([self.terms, np.setdiff1d(point.model, self.terms)])
         loaded, model = target.load(terms, self.columns), slots_of(point.model, terms)
-        odds = target.prior.log_odds(point.coefficients[None], loaded.variants)[0] - np.log(
-            n_codings
-        )
+        odds = target.prior.log_odds(point.coefficients[None], loaded.variants)[0] - np.log(n_codings)
         moves = np.zeros(len(slots), _Moves)
         moves["position"], moves["slot"], moves["reach"] = positions, slots, self.reach[slots]
         moves["log_ratio"] = np.append(odds, 0)[slots] - np.append(odds[model], 0)[positions]
@@ -171,9 +158,7 @@ class Neighbourhood:
         slots = np.arange(len(self.terms)).reshape(-1, n_codings)
         dropped = np.concatenate([positions, sole[clusters[displacing]]]).repeat(n_codings)
         added = np.concatenate([slots, slots[displacing]]).ravel()
-        moves = self._ratios(
-            point, fit, np.append(dropped, here), np.append(added, np.full(len(here), -1))
-        )
+        moves = self._ratios(point, fit, np.append(dropped, here), np.append(added, np.full(len(here), -1)))
         on_top, swaps = np.split(moves[: len(added)].reshape(-1, n_codings), [len(slots)])
         without = np.zeros(len(point.model) + 1)  # by position, with 0 at -1
         without[here] = moves["log_ratio"][len(added) :]
@@ -206,6 +191,4 @@ class Neighbourhood:
         second = share * (on_top["variance"] + on_top["beta"] ** 2)
         second += (1 - share) * (instead["variance"] + instead["beta"] ** 2)
         vacant = np.where(is_open, -whole, -np.inf)
-        return Conditionals(
-            inside, outside, outside_alone, alone, vacant, is_open, beta, second - beta**2
-        )
+        return Conditionals(inside, outside, outside_alone, alone, vacant, is_open, beta, second - beta**2)

@@ -23,16 +23,12 @@ class CredibleSet(NamedTuple):
     min_abs_r: float
 
 
-def _grow(
-    lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array
-) -> list[int]:
+def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chances: Array) -> list[int]:
     """Add whichever compatible variant covers the most, then shed any that became needless."""
     chosen: list[int] = []
     uncovered, total = chances.copy(), 0.0
     # A variant's gain only falls as the set grows, so stale gains are upper bounds.
-    queue = [
-        (-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)
-    ]
+    queue = [(-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)]
     heapq.heapify(queue)
     while queue and total < COVERAGE:
         _, j = heapq.heappop(queue)
@@ -87,8 +83,6 @@ def credible_sets(target: Target, posterior: Posterior) -> list[CredibleSet]:
             members = np.sort(chosen)
             free[members], untried[r[lead] > 0.9] = False, True
             found.append(
-                CredibleSet(
-                    candidates[members], coverage(members), float(r[np.ix_(members, members)].min())
-                )
+                CredibleSet(candidates[members], coverage(members), float(r[np.ix_(members, members)].min()))
             )
     return found

@@ -39,13 +39,9 @@ def mixing(values: Array) -> tuple[Array, Array]:
     """Split R-hat and effective sample size of each series in [chain, draw, series]."""
     half = values.shape[1] // 2
     rhat, ess = np.full((2, values.shape[2]), np.nan)
-    for start in range(
-        0, values.shape[2] if half > 1 else 0, step := max((1 << 17) // max(half, 1), 1)
-    ):
+    for start in range(0, values.shape[2] if half > 1 else 0, step := max((1 << 17) // max(half, 1), 1)):
         piece = np.s_[start : start + step]
-        halves = np.concatenate([values[:, :half, piece], values[:, -half:, piece]]).astype(
-            np.float64
-        )
+        halves = np.concatenate([values[:, :half, piece], values[:, -half:, piece]]).astype(np.float64)
         means = halves.mean(axis=1)
         spectrum = np.fft.rfft(halves - means[:, None], 1 << (2 * half).bit_length(), axis=1)
         covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=0), axis=0)[:half] / half
@@ -75,8 +71,7 @@ class Convergence:
             f"a PIP's standard error is {self.max_pip_se:.3g}, above {self.tolerance:g}": self.max_pip_se
             < self.tolerance,
             f"R-hat is {self.max_rhat:.3f}, above {MAX_RHAT}": self.max_rhat < MAX_RHAT,
-            f"an effective sample size is {self.min_ess:.0f}, below {MIN_ESS}": self.min_ess
-            >= MIN_ESS,
+            f"an effective sample size is {self.min_ess:.0f}, below {MIN_ESS}": self.min_ess >= MIN_ESS,
             f"{self.crowded_share:.0%} of the models press on --max-size": self.crowded_share
             <= self.tolerance,
         }
@@ -97,14 +92,8 @@ def _normal_scores(sizes: Array) -> Array:
 
 
 def judge(draws: Draws, target: Target, tolerance: float) -> Convergence:
-    _, errors = frequencies(
-        draws.models.incidence(target.n_variants, len(target.codings)), draws.n_chains
-    )
+    _, errors = frequencies(draws.models.incidence(target.n_variants, len(target.codings)), draws.n_chains)
     sizes = draws.heads["size"]
     rhat, ess = mixing(draws.by_chain(np.column_stack([_normal_scores(sizes), draws.dense])))
-    crowded = (
-        np.mean(sizes >= _CROWDED * target.max_size) if target.max_size < target.n_variants else 0
-    )
-    return Convergence(
-        float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance
-    )
+    crowded = np.mean(sizes >= _CROWDED * target.max_size) if target.max_size < target.n_variants else 0
+    return Convergence(float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance)

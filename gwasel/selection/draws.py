@@ -37,15 +37,11 @@ class ModelList:
     def incidence(self, n_variants: int, n_codings: int) -> sparse.csr_array:
         """[model, variant] -> 1 where the variant is in, under any coding."""
         variants = self.members["term"] // n_codings
-        return sparse.csr_array(
-            (np.ones(len(variants)), variants, self.starts), (len(self), n_variants)
-        )
+        return sparse.csr_array((np.ones(len(variants)), variants, self.starts), (len(self), n_variants))
 
     def distinct(self) -> tuple[Array, Array]:
         """The first place of each distinct model, in order of appearance, and each model's kind."""
-        keys = np.random.default_rng(0).integers(
-            0, 2**64, self.members["term"].max(initial=0) + 1, np.uint64
-        )
+        keys = np.random.default_rng(0).integers(0, 2**64, self.members["term"].max(initial=0) + 1, np.uint64)
         running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(keys[self.members["term"]])])
         _, firsts, kinds = np.unique(np.diff(running[self.starts]), True, True)
         order = np.argsort(firsts)

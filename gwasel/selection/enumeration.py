@@ -25,9 +25,7 @@ def n_models(target: Target) -> float:
 
 
 def is_quicker(target: Target) -> bool:
-    return (
-        n_models(target) * len(target.scales) <= _QUICKER_FITS and target.prior.n_coefficients <= 8
-    )
+    return n_models(target) * len(target.scales) <= _QUICKER_FITS and target.prior.n_coefficients <= 8
 
 
 def _all_models(target: Target) -> tuple[ModelList, Array]:

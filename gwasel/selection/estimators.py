@@ -13,13 +13,7 @@ from gwasel.selection.averaging import Averages, average_odds, pick
 from gwasel.selection.diagnostics import frequencies, mixing
 from gwasel.selection.draws import Draws
 from gwasel.selection.globalbf import log_marginal_likelihood
-from gwasel.selection.posterior import (
-    Coefficients,
-    Posterior,
-    mean_prior,
-    prior_of_empty,
-    summarise,
-)
+from gwasel.selection.posterior import Coefficients, Posterior, mean_prior, prior_of_empty, summarise
 from gwasel.selection.target import Target
 from gwasel.selection.warmup import Tuning
 from gwasel.selection.weighing import effects_of, renormalise
@@ -68,9 +62,7 @@ def _region_log_odds(regions: sparse.csc_array, log_odds: Array, averages: Avera
     """As if clusters were independent; a cluster misses a region by being vacant or elsewhere."""
     region, variant = regions.T.nonzero()
     p, n_regions = len(log_odds), regions.shape[1]
-    pairs, first, pair = np.unique(
-        region.astype(np.int64) * p + averages.clusters[variant], True, True
-    )
+    pairs, first, pair = np.unique(region.astype(np.int64) * p + averages.clusters[variant], True, True)
     cluster = pairs % p
     within = np.exp(log_sum_by(pair, log_expit(log_odds[variant]), len(pairs)))
     missed = np.log1p(-np.minimum(within, 0.5))
@@ -102,9 +94,7 @@ def _among_twins(twins: Array, posterior: Posterior) -> Posterior:
 
 
 def _coefficients(target: Target, draws: Draws) -> Coefficients:
-    parts = [
-        np.vstack([summarise(v), *mixing(draws.by_chain(v))]) for v in (draws.dense, draws.sparse)
-    ]
+    parts = [np.vstack([summarise(v), *mixing(draws.by_chain(v))]) for v in (draws.dense, draws.sparse)]
     return Coefficients(*np.hstack(parts)[:, target.prior.places])
 
 
@@ -116,9 +106,7 @@ def estimate(
     incidence = models.incidence(target.n_variants, len(target.codings))
     visits, region_visits = _count(incidence, draws), _count((incidence @ regions).sign(), draws)
     occupied = _count(sparse.csr_array((draws.heads["size"] > 0)[:, None].astype(float)), draws)
-    places, weights = pick(
-        draws, int(np.clip(4e6 // (len(prior.sizes) + prior.n_coefficients), 32, 2000))
-    )
+    places, weights = pick(draws, int(np.clip(4e6 // (len(prior.sizes) + prior.n_coefficients), 32, 2000)))
     prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)
     empty_prior, (firsts, kinds) = prior_of_empty(prior), models.distinct()
     counted = Posterior(
@@ -137,9 +125,7 @@ def estimate(
     if occupied.share[0] > 0.5:
         chances = expit(log_odds)[:, None] * averages.shares + 1e-300
         empty = target.empty_evidence + np.log(empty_prior)
-        vacant = min(
-            empty - log_marginal_likelihood(target, draws, averages.clusters, chances), -0.5
-        )
+        vacant = min(empty - log_marginal_likelihood(target, draws, averages.clusters, chances), -0.5)
     else:
         vacant = min(float(log_expit(-log_odds).sum()), -1e-300)
     any_odds = _blend_rough(np.array([np.log(-np.expm1(vacant)) - vacant]), occupied)[0]

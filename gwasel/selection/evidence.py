@@ -77,9 +77,7 @@ def _lay_out(model: Array, terms: Terms, fitter: Fitter) -> int:
 
 
 @kernel
-def log_evidence_near(
-    model: Array, scale: int, information: float, terms: Terms, fitter: Fitter
-) -> float:
+def log_evidence_near(model: Array, scale: int, information: float, terms: Terms, fitter: Fitter) -> float:
     """`log_evidence`, made quicker if the last fit began with all of this model but its last term.
 
     `information` is then a guess at that term's, and otherwise 0.

@@ -48,9 +48,7 @@ class Focus:
         if not self.has_pool:
             return self.hot, np.zeros(len(self.hot))
         points = rng.uniform(0, self.rates[-1], rng.poisson(self.rates[-1]))
-        terms = self.with_others(
-            np.concatenate([model, np.searchsorted(self.rates, points, "right")])
-        )
+        terms = self.with_others(np.concatenate([model, np.searchsorted(self.rates, points, "right")]))
         cold = terms[len(self.hot) :]
         rates = self.rates[cold] - np.where(cold > 0, self.rates[cold - 1], 0)
         return terms, np.concatenate([np.zeros(len(self.hot)), -np.log(-np.expm1(-rates))])
@@ -111,6 +109,4 @@ def focus_on(
         ):
             weights[hot] = 0
             rates += share * pool * weights / weights.sum()
-    return Focus(
-        importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share
-    )
+    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share)

@@ -29,9 +29,7 @@ def _log_coefficient_ratio(draws: Draws) -> Array:
     sizes = np.column_stack([np.ones(len(values)), np.log1p(draws.heads["size"])])
     left = values - sizes @ np.linalg.lstsq(sizes, values, rcond=None)[0]
     # A little too narrow, so that the ratio to the posterior stays bounded.
-    spread = left.T @ left / len(left) * (1 - 0.5 / (values.shape[1] + 1)) + 1e-6 * np.eye(
-        values.shape[1]
-    )
+    spread = left.T @ left / len(left) * (1 - 0.5 / (values.shape[1] + 1)) + 1e-6 * np.eye(values.shape[1])
     distance = (left @ np.linalg.inv(spread) * left).sum(axis=1)
     return ((values**2).sum(axis=1) - distance - np.linalg.slogdet(spread)[1]) / 2
 

@@ -20,13 +20,9 @@ def _scores(target: Target, weights: Array, residual: Array, workers: Workers) -
 
     def score(block: Array) -> Array:
         swept = next(sweep.block(block, target.predictors.columns(block)))
-        return swept.scores[:, 0] / np.sqrt(
-            np.where(swept.information > 1e-3, swept.information, np.inf)
-        )
+        return swept.scores[:, 0] / np.sqrt(np.where(swept.information > 1e-3, swept.information, np.inf))
 
-    return np.concatenate(
-        list(workers.map(score, target.predictors.blocks(), "Testing each variant"))
-    )
+    return np.concatenate(list(workers.map(score, target.predictors.blocks(), "Testing each variant")))
 
 
 def absolute_t(target: Target, trait: Array, workers: Workers) -> Array:
@@ -41,10 +37,7 @@ def absolute_t(target: Target, trait: Array, workers: Workers) -> Array:
 
 def _unlinked(target: Target, variants: Array) -> Array:
     variants = variants[:: -(-len(variants) // _DRAWN)]
-    linked, kept = (
-        target.predictors.correlations(variants) ** 2 > _LINKED_R2,
-        np.ones(len(variants), bool),
-    )
+    linked, kept = (target.predictors.correlations(variants) ** 2 > _LINKED_R2, np.ones(len(variants), bool))
     for index in range(len(variants)):
         kept[index + 1 :] &= ~(linked[index, index + 1 :] & kept[index])
     return variants[kept]
@@ -63,16 +56,9 @@ def leaking(target: Target, annotations: Annotations, workers: Workers) -> str |
     independent knowledge.
     """
     null = target.fit(np.empty(0, np.int64), 0)
-    z, place = (
-        np.abs(_scores(target, null.weights, null.residual, workers)),
-        np.full(target.n_variants, -1),
-    )
+    z, place = (np.abs(_scores(target, null.weights, null.residual, workers)), np.full(target.n_variants, -1))
     bands = [np.flatnonzero((z > start) & (z <= start + 1)) for start in _WINDOWS]
-    bands = [
-        band
-        for band in (_unlinked(target, band) for band in bands if len(band) > 8)
-        if len(band) > 8
-    ]
+    bands = [band for band in (_unlinked(target, band) for band in bands if len(band) > 8) if len(band) > 8]
     drawn = np.unique(np.concatenate([np.empty(0, np.int64), *bands]))
     place[drawn] = np.arange(len(drawn))
     for name, column in zip(annotations.names, annotations.columns, strict=True):
@@ -86,9 +72,7 @@ def leaking(target: Target, annotations: Annotations, workers: Workers) -> str |
         else:
             continue
         for band in bands:
-            ranks = unit_rows(
-                np.array([_ranks(z[band]), *(_ranks(form[place[band]]) for form in forms)])
-            )
+            ranks = unit_rows(np.array([_ranks(z[band]), *(_ranks(form[place[band]]) for form in forms)]))
             if np.abs(ranks[1:] @ ranks[0]).max() > np.tanh(
                 np.arctanh(_HONEST_R) + _SIGMAS / np.sqrt(len(band) - 3)
             ):

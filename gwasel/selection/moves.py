@@ -141,9 +141,7 @@ def propose(
         size = add(trial, k, slot, variants, proposals.max_size)
         if size < 0:
             return nothing
-        return Move(
-            size, scale, odds[slot] - math.log(size * _chance(proposals.additions, slot)), -1, slot
-        )
+        return Move(size, scale, odds[slot] - math.log(size * _chance(proposals.additions, slot)), -1, slot)
     if choice < proposals.mix[SWAP]:
         if k == 0:
             return nothing
@@ -151,17 +149,11 @@ def propose(
         size, old = drop(trial, k, position), model[position]
         if choice < proposals.mix[FLIP]:
             return Move(
-                size,
-                scale,
-                math.log(k * _chance(proposals.additions, old)) - odds[old],
-                position,
-                -1,
+                size, scale, math.log(k * _chance(proposals.additions, old)) - odds[old], position, -1
             )
         # Most swaps are between linked terms; the rest let unlinked rivals take turns.
         linked = rng.random() < 0.85
-        slot = (
-            _neighbour(old, proposals, rng) if linked else _draw(proposals.additions, rng.random())
-        )
+        slot = _neighbour(old, proposals, rng) if linked else _draw(proposals.additions, rng.random())
         if slot == old or add(trial, size, slot, variants, proposals.max_size) < 0:
             return nothing
         if linked:

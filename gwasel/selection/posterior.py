@@ -51,15 +51,9 @@ def summarise(draws: Array, weights: Array | None = None) -> Array:
         mean, order = weights @ values, np.argsort(values, axis=0)
         ordered, below = np.take_along_axis(values, order, 0), weights[order].cumsum(axis=0)
         limits = [
-            ordered[(below >= level).argmax(axis=0), np.arange(len(columns))]
-            for level in (0.025, 0.975)
+            ordered[(below >= level).argmax(axis=0), np.arange(len(columns))] for level in (0.025, 0.975)
         ]
-        out[:, columns] = (
-            mean,
-            np.sqrt(weights @ (values - mean) ** 2),
-            *limits,
-            weights @ (values > 0),
-        )
+        out[:, columns] = (mean, np.sqrt(weights @ (values - mean) ** 2), *limits, weights @ (values > 0))
     return out
 
 
@@ -99,7 +93,5 @@ def prior_of_empty(prior: Prior) -> float:
         )
         coefficients = np.random.default_rng(0).standard_normal((count, prior.n_coefficients))
         weights = np.ones(count)
-    total = sum(
-        weights[d] @ np.exp(log_ndtr(-x) @ prior.sizes) for d, x in _predictors(prior, coefficients)
-    )
+    total = sum(weights[d] @ np.exp(log_ndtr(-x) @ prior.sizes) for d, x in _predictors(prior, coefficients))
     return float(max(total / weights.sum(), 1e-3 / len(weights)))

@@ -52,9 +52,7 @@ class Prior:
         self.names = (BASELINE_NAME,) * learn_baseline + annotations.names
         order = np.concatenate([dense, sparse_ones])
         # Where each name's coefficient lies in a vector:
-        self.places = np.concatenate(
-            [np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline]
-        )
+        self.places = np.concatenate([np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline])
         self.n_dense, self.n_coefficients = learn_baseline + len(dense), len(self.names)
 
         fingerprint = np.zeros(n_variants, np.uint64)
@@ -97,9 +95,9 @@ class Prior:
         """
         rng, shares = np.random.default_rng(0), np.zeros(len(self.sizes))
         for _ in range(16):
-            lift = (
-                4 * rng.standard_normal(self.n_dense) * min(1, 2 / max(self.n_dense, 1) ** 0.5)
-            ).astype(np.float32) @ self._effects
+            lift = (4 * rng.standard_normal(self.n_dense) * min(1, 2 / max(self.n_dense, 1) ** 0.5)).astype(
+                np.float32
+            ) @ self._effects
             for side in (lift, -lift):
                 odds = np.exp(side - side.max())
                 shares += odds / (odds @ self.sizes) / 32
@@ -108,8 +106,7 @@ class Prior:
     def oriented(self, importance: Array) -> "Prior":
         """The same prior on axes suited to models that favour the important variants."""
         weights = (
-            np.bincount(self.groups, importance / importance.sum())
-            + 0.2 * self.sizes / self.sizes.sum()
+            np.bincount(self.groups, importance / importance.sum()) + 0.2 * self.sizes / self.sizes.sum()
         )
         moments = np.zeros((self.n_dense, self.n_dense))
         pieces = [slice(at, at + 8192) for at in range(0, len(weights), 8192)]
@@ -144,14 +141,19 @@ class Prior:
         """The kernels' view of the prior, at these coefficients."""
         coordinates = coefficients.copy()
         coordinates[: self.n_dense] = coefficients[: self.n_dense] @ self._axes
-        predictor, included = (
-            self.predictors(coefficients[None])[0],
-            np.zeros(len(self.sizes), np.int32),
-        )
+        predictor, included = (self.predictors(coefficients[None])[0], np.zeros(len(self.sizes), np.int32))
         return Probit(
-            self.baseline, self.sizes, self._effects, self._starts, self._members,
-            coordinates, predictor, included, np.empty(len(self.sizes), np.float32), np.empty((COUPLED + 1, COUPLED)),
-        )  # fmt: skip
+            self.baseline,
+            self.sizes,
+            self._effects,
+            self._starts,
+            self._members,
+            coordinates,
+            predictor,
+            included,
+            np.empty(len(self.sizes), np.float32),
+            np.empty((COUPLED + 1, COUPLED)),
+        )
 
     def coefficients(self, coordinates: Array) -> Array:
         """Undo the change of axes, for one vector or for [draw, coordinate]."""

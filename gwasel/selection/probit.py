@@ -54,9 +54,7 @@ def log_excluded(x: float) -> float:
     place = (inside + _REACH) * _KNOTS_PER_UNIT
     knot = np.uint32(place)
     t = place - knot
-    value = _PIECES[knot, 0] + t * (
-        _PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3])
-    )
+    value = _PIECES[knot, 0] + t * (_PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3]))
     return value - (x - inside) * ((x + inside) / 2 + 0.1) if x > _REACH else value
 
 
@@ -97,11 +95,7 @@ def _direction(probit: Probit, axis: int, n_coupled: int) -> None:
 @kernel
 def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
     """Steps are shaped by the information that this model holds, and so by nothing that they change."""
-    effects, coordinates, n_coupled = (
-        probit.effects,
-        probit.coordinates,
-        min(len(probit.effects), COUPLED),
-    )
+    effects, coordinates, n_coupled = (probit.effects, probit.coordinates, min(len(probit.effects), COUPLED))
     weight, direction = 0.6 + min(probit.baseline**2, 25), probit.factor[COUPLED]
     for i in range(n_coupled):
         for j in range(i + 1):
@@ -149,9 +143,7 @@ def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
         for group in members:
             hits += probit.included[group]
         # With no variant included the conditional is nearly the prior, so propose from that.
-        step = (
-            rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
-        )
+        step = rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
         change = 0.0
         for group in members:
             x = probit.predictor[group]
@@ -211,17 +203,13 @@ def update_by_latents(probit: Probit, groups: Array, sums: Array, rng: Generator
         stop = len(sums) if dense else probit.starts[axis - n_dense + 1]
         precision, pull = 1.0, -probit.coordinates[axis]
         for at in range(first, stop):
-            group, weight = (
-                (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
-            )
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
             precision += probit.sizes[group] * weight * weight
             pull += weight * sums[group]
         step = pull / precision + rng.standard_normal() / math.sqrt(precision)
         probit.coordinates[axis] += step
         for at in range(first, stop):
-            group, weight = (
-                (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
-            )
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
             probit.predictor[group] += step * weight
             sums[group] -= step * weight * probit.sizes[group]
     return log_empty(probit)

@@ -77,13 +77,7 @@ class Expansion:
         own_gram = np.full((len(terms.own), len(products)), np.nan, np.float32)
         scores, projections = products[:, 0].copy(), products[:, 1:].copy()
         return Quadratic(
-            self._weights,
-            scores,
-            projections,
-            self._gram,
-            own_gram,
-            ridges(self._target),
-            self._target.aic,
+            self._weights, scores, projections, self._gram, own_gram, ridges(self._target), self._target.aic
         )
 
 
@@ -127,9 +121,7 @@ def gain(score: float, information: float, ridge: float, aic: bool) -> float:
 
 
 @inline
-def _project(
-    k: int, score: float, square: float, ridge: float, model: Linear
-) -> tuple[float, float]:
+def _project(k: int, score: float, square: float, ridge: float, model: Linear) -> tuple[float, float]:
     """A candidate's score and information given the model, from `model.cross`."""
     stride = model.inverse.shape[1]
     for at in range(0, k, WIDTH):

@@ -13,15 +13,7 @@ from gwasel.selection.focus import Focus, slots_of
 from gwasel.selection.moves import Proposals
 from gwasel.selection.prior import Prior
 from gwasel.selection.quadratic import Expansion, linear
-from gwasel.selection.steps import (
-    HEAD,
-    MEMBER,
-    Position,
-    Trace,
-    Walker,
-    run_informed,
-    run_single_flip,
-)
+from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, Walker, run_informed, run_single_flip
 from gwasel.selection.target import Target
 
 
@@ -73,9 +65,7 @@ class Runner:
         members["term"] = terms[members["term"]]
         trace.heads["prior"] -= trace.heads["size"] * np.log(len(self.target.codings))
         drawn, seen = self.prior.coefficients(trace.coordinates), trace.entered >= 0
-        return Round(
-            end, trace.heads, members, drawn, trace.accepted, terms[seen], trace.entered[seen]
-        )
+        return Round(end, trace.heads, members, drawn, trace.accepted, terms[seen], trace.entered[seen])
 
     def informed(
         self, point: Point, expansion: Expansion, lengths: Array, sweeps: Array, wanted: Array,
@@ -105,10 +95,7 @@ class Runner:
         target, n_codings = self.target, len(self.target.codings)
         flips = rng.integers(0, target.n_variants * n_codings, len(wanted))
         terms = self.focus.with_others(np.concatenate([point.model, flips]))
-        loaded, probit = (
-            target.load(terms, self.focus.columns),
-            self.prior.probit(point.coefficients),
-        )
+        loaded, probit = (target.load(terms, self.focus.columns), self.prior.probit(point.coefficients))
         fitter, at, trace = self._begin(point, terms, wanted)
         run_single_flip(
             slots_of(flips, terms), loaded, self.prior.groups[loaded.variants], -np.log(n_codings),

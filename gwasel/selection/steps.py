@@ -19,9 +19,7 @@ from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, pro
 from gwasel.selection.probit import Probit, log_prior_odds
 from gwasel.selection.quadratic import Linear, Quadratic, change, commit, rebuild
 
-HEAD = np.dtype(
-    [("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")]
-)
+HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
 """One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
 
 SIZE_MARGIN = 8
@@ -104,12 +102,7 @@ def _groups(at: Position, groups: Array) -> Array:
 
 @kernel
 def _record(
-    iteration: int,
-    filled: tuple[int, int],
-    groups: Array,
-    probit: Probit,
-    at: Position,
-    trace: Trace,
+    iteration: int, filled: tuple[int, int], groups: Array, probit: Probit, at: Position, trace: Trace
 ) -> tuple[int, int]:
     draws, members = filled
     model, _ = _current(at)
@@ -157,9 +150,7 @@ def _walk(
             )
             if not gain > needed:
                 continue
-            commit(
-                trial, move.position, move.slot, score, information, scale, terms, quadratic, linear
-            )
+            commit(trial, move.position, move.slot, score, information, scale, terms, quadratic, linear)
         copy(trial, model)
         size, scale, value, moved = move.size, move.scale, value + gain, True
     copy(model[:size], at.trial)
@@ -188,19 +179,14 @@ def run_informed(
             follow(probit, proposals)
         if lengths[iteration]:
             # It may follow the coefficients, which a walk holds fixed, though not the model.
-            length = (
-                int(lengths[iteration] * (SIZE_MARGIN + min(-head["empty"], proposals.max_size)))
-                + 1
-            )
+            length = int(lengths[iteration] * (SIZE_MARGIN + min(-head["empty"], proposals.max_size))) + 1
             move = _walk(length, terms, proposals, walker, fitter, at, rng)
         else:
             model, scale = _current(at)
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)
         trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
         for _ in range(sweeps[iteration]):
-            head["empty"] = coefficients.update(
-                probit, _groups(at, proposals.groups), head["empty"], rng
-            )
+            head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
         filled = _record(iteration, filled, proposals.groups, probit, at, trace)
 
 
@@ -220,22 +206,14 @@ def run_single_flip(
         if position < len(model):
             move = Move(drop(at.trial, len(model), position), scale, -odds, -1, -1)
         else:
-            move = Move(
-                add(at.trial, len(model), slot, terms.variants, max_size), scale, odds, -1, -1
-            )
+            move = Move(add(at.trial, len(model), slot, terms.variants, max_size), scale, odds, -1, -1)
         trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
         if rng.random() < 0.05:
             model, scale = _current(at)
             other = scale + (1 if rng.random() < 0.5 else -1)
             copy(model, at.trial)
             _try(
-                Move(len(model) if 0 <= other < n_scales else -1, other, 0.0, -1, -1),
-                terms,
-                fitter,
-                at,
-                rng,
+                Move(len(model) if 0 <= other < n_scales else -1, other, 0.0, -1, -1), terms, fitter, at, rng
             )
-        at.head[0]["empty"] = coefficients.update_by_latents(
-            probit, _groups(at, groups), latents, rng
-        )
+        at.head[0]["empty"] = coefficients.update_by_latents(probit, _groups(at, groups), latents, rng)
         filled = _record(iteration, filled, groups, probit, at, trace)

@@ -46,16 +46,12 @@ class Sweep:
         n_codings = len(self._target.codings)
         for coding in range(n_codings):
             terms = variants * n_codings + coding
-            columns = self._target.recode(
-                counts if coding == n_codings - 1 else counts.copy(), terms
-            )
+            columns = self._target.recode(counts if coding == n_codings - 1 else counts.copy(), terms)
             products, squares = (columns @ self._probes).astype(np.float64), np.empty(len(terms))
             _weighted_squares(columns, self._weights, squares)
             scores, cross = products[:, : self._n_residuals], products[:, self._n_residuals :]
             solved = cross @ self.inverse
-            yield Swept(
-                terms, scores, np.maximum(squares - (solved * cross).sum(axis=1), 0), solved
-            )
+            yield Swept(terms, scores, np.maximum(squares - (solved * cross).sum(axis=1), 0), solved)
 
 
 def log_bayes_factor(score: Array, information: Array, ridge: Array | float, aic: bool) -> Array:
@@ -79,9 +75,7 @@ class Additions:
         if target.indices is not None:
             index = target.indices[swept.terms // len(target.codings), 0]
             old_scores, old_information = self._scores[index], self._information[index]
-            before = log_bayes_factor(old_scores, old_information, ridge, target.aic) * (
-                old_information > 0
-            )
+            before = log_bayes_factor(old_scores, old_information, ridge, target.aic) * (old_information > 0)
             scores, information = scores + old_scores, information + old_information
         factors = log_bayes_factor(scores, information, ridge, target.aic) - before
         return factors, scores / (information + ridge), 1 / (information + ridge)

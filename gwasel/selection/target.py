@@ -33,9 +33,7 @@ class Fit(NamedTuple):
 
     def brief(self) -> "Fit":
         """Without the design, which is most of its memory."""
-        vectors = {
-            name: getattr(self, name).copy() for name in ("predictor", "residual", "weights")
-        }
+        vectors = {name: getattr(self, name).copy() for name in ("predictor", "residual", "weights")}
         return self._replace(design=np.empty((0, 0)), **vectors)
 
 
@@ -108,9 +106,7 @@ class Target:
         if shared is None:
             shared = np.empty((0, self.n_samples), np.float32)
         variants = terms // len(self.codings)
-        indices = (
-            np.empty((len(terms), 0), np.int64) if self.indices is None else self.indices[variants]
-        )
+        indices = np.empty((len(terms), 0), np.int64) if self.indices is None else self.indices[variants]
         return Terms(shared, self.columns(terms[len(shared) :]), variants, indices)
 
     def room_for(self, size: int) -> int:

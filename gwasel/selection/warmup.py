@@ -33,15 +33,11 @@ class Pace:
     round_length: int
 
     def sweeps_at(self, iterations: Array) -> Array:
-        return (
-            np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)
-        ).astype(int)
+        return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
 
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = self.length * np.array([1, 1 / 6, 0])
-        return choices[
-            np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))
-        ]
+        return choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
 
 
 def _pace(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
@@ -55,11 +51,7 @@ def _pace(runner: Runner, size: float, expected: float, shortening: int = 1) -> 
     rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
     scale = 1.5 * rare * (len(target.scales) > 1)
     mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
-    sweeps = (
-        min(0.7 * (cost / target.prior.sweep_cost) ** 0.5, 3.0)
-        if target.prior.n_coefficients
-        else 0.0
-    )
+    sweeps = min(0.7 * (cost / target.prior.sweep_cost) ** 0.5, 3.0) if target.prior.n_coefficients else 0.0
     cost_with_sweeps = cost + sweeps * target.prior.sweep_cost
     pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
     between_pools = (
@@ -114,8 +106,7 @@ def _importance(target: Target, points: list[Point], log_odds: Array, workers: W
 
     list(workers.map(weigh, target.predictors.blocks(), "Weighing variants"))
     importance[point.model] = np.maximum(
-        importance[point.model],
-        expit(loss + log_odds[point.model]).clip(0, 0.5) if held is not None else 0.5,
+        importance[point.model], expit(loss + log_odds[point.model]).clip(0, 0.5) if held is not None else 0.5
     )
     return np.maximum(importance, _LEAST_IMPORTANCE)
 
@@ -124,9 +115,7 @@ def _expand(runner: Runner, points: list[Point]) -> Expansion:
     """About the mean of these states' fits."""
     fits = [runner.target.fit(point.model, point.scale) for point in points]
     predictor = np.mean([fit.predictor for fit in fits], axis=0)
-    return Expansion(
-        runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits]))
-    )
+    return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
 
 
 def _expected_size(rounds: list[Round]) -> float:
@@ -140,15 +129,11 @@ def _explore(
     done: list[Round] = []
     for _ in range(rounds):
         pace = _pace(runner, len(point.model), _expected_size(done) if done else len(point.model))
-        lengths = np.resize(
-            pace.length * np.array([1, 1 / 64, 1, 1 / 16, 1, 1 / 4, 1, 0]), _PILOT_ROUND
-        )
+        lengths = np.resize(pace.length * np.array([1, 1 / 64, 1, 1 / 16, 1, 1 / 4, 1, 0]), _PILOT_ROUND)
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
         done.append(
-            runner.informed(
-                point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned
-            )
+            runner.informed(point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned)
         )
         point = done[-1].end
     return done
@@ -181,15 +166,11 @@ def _disperse(
         if chain % 4 == 0:
             point = found
         elif chain % 4 == 1:
-            point = _explore(runner, point, 5, rng, _strong_and_proxies(target, focus, pilot))[
-                -1
-            ].end
+            point = _explore(runner, point, 5, rng, _strong_and_proxies(target, focus, pilot))[-1].end
         elif chain % 4 == 3:
             size = min(len(found.model) + 8, target.largest_size)
             variants = rng.permutation(focus.hot[:: len(target.codings)])[:size]
-            point = point._replace(
-                model=variants + rng.integers(len(target.codings), size=len(variants))
-            )
+            point = point._replace(model=variants + rng.integers(len(target.codings), size=len(variants)))
         return _explore(runner, point, len(pilot) * 3 // 4, rng)
 
     return list(workers.map(search, range(chains), "Finding starting points"))
@@ -200,8 +181,7 @@ def _best_pace(
 ) -> Pace:
     """Long walks go further, but are refused more often where the approximation is poor."""
     paces = [
-        _pace(runner, _mean_size(recent), _expected_size(recent), shortening)
-        for shortening in (1, 3, 12)
+        _pace(runner, _mean_size(recent), _expected_size(recent), shortening) for shortening in (1, 3, 12)
     ]
     choices, accepted = np.array([pace.length for pace in paces]), np.zeros(len(paces))
     lengths = np.tile(choices, 16)
@@ -240,26 +220,20 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         return Runner(target, turned, focus_on(target, importance, log_odds, favoured, outliers))
 
     empties = [
-        Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients))
-        for s in range(len(target.scales))
+        Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients)) for s in range(len(target.scales))
     ]
     point, log_odds = empties[len(empties) // 2], prior_odds(empties[0].coefficients)
     importance = _importance(target, empties, log_odds, workers)
     # Marginal signals stay hot: those that the pilot explains away may form another mode.
     marginal = importance.reshape(-1, n_codings).max(axis=1)
-    favoured = np.argsort(-marginal, kind="stable")[
-        : min((marginal > 0.1).sum(), hot_capacity(target) // 6)
-    ]
+    favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 6)]
     pilot = _explore(runner := refocused(), point, 10, rng)[3:]
     earlier_size = 0.0
     for number in range(1, _MOST_PASSES):
         log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
         spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
         fresh = _importance(target, [done.end for done in spread], log_odds, workers)
-        settled, earlier_size = (
-            _is_settled(runner.focus, pilot, fresh, earlier_size),
-            _mean_size(pilot),
-        )
+        settled, earlier_size = (_is_settled(runner.focus, pilot, fresh, earlier_size), _mean_size(pilot))
         fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
         importance = fresh if number == 1 else (importance + fresh) / 2
         runner = refocused()

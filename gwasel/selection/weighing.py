@@ -34,10 +34,7 @@ def fit_all(target: Target, models: ModelList, workers: Workers) -> Fitted:
         chances = np.exp(evidences - total[:, None])
         beta = (chances[part.owners] * effects[:, :, 0]).sum(axis=1)
         spread = effects[:, :, 1] + (effects[:, :, 0] - beta[:, None]) ** 2
-        part.members["beta"], part.members["variance"] = (
-            beta,
-            (chances[part.owners] * spread).sum(axis=1),
-        )
+        part.members["beta"], part.members["variance"] = (beta, (chances[part.owners] * spread).sum(axis=1))
         return part.members, total - np.log(len(target.scales)), chances
 
     pieces = workers.map(fit, list(batches(np.arange(len(models)), 256)), "Fitting models")
@@ -62,9 +59,7 @@ def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:
     events, log_weights = events.tocsc(), log_weights - log_sum(log_weights)
     n_events = events.shape[1]
     inside = log_sum_by(
-        np.repeat(np.arange(n_events), np.diff(events.indptr)),
-        log_weights[events.indices],
-        n_events,
+        np.repeat(np.arange(n_events), np.diff(events.indptr)), log_weights[events.indices], n_events
     )
     outside = np.log1p(-np.exp(np.minimum(inside, -0.5)))
     for event in np.flatnonzero(inside > -0.5):
@@ -74,9 +69,7 @@ def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:
     return inside - outside
 
 
-def weighed(
-    target: Target, fitted: Fitted, log_weights: Array, regions: sparse.csc_array
-) -> dict[str, Any]:
+def weighed(target: Target, fitted: Fitted, log_weights: Array, regions: sparse.csc_array) -> dict[str, Any]:
     """The fields of a Posterior that the models and their weights settle."""
     incidence = fitted.models.incidence(target.n_variants, len(target.codings))
     beta, variance, shares = effects_of(target, fitted.models, log_weights)
@@ -89,17 +82,11 @@ def weighed(
     }  # fmt: skip
 
 
-def renormalise(
-    target: Target, counted: Posterior, regions: sparse.csc_array, workers: Workers
-) -> Posterior:
+def renormalise(target: Target, counted: Posterior, regions: sparse.csc_array, workers: Workers) -> Posterior:
     """The paper's estimator: evidence times the mean prior, over the distinct models visited."""
     fitted = fit_all(target, counted.models, workers)
     odds = counted.prior_log_odds - np.log(len(target.codings))
-    log_weights = (
-        fitted.evidences + fitted.models.incidence(target.n_variants, len(target.codings)) @ odds
-    )
+    log_weights = fitted.evidences + fitted.models.incidence(target.n_variants, len(target.codings)) @ odds
     occupied = log_sum(log_weights[fitted.models.sizes > 0]) - target.empty_evidence
     log_bf = occupied - np.log(np.expm1(np.logaddexp(0, counted.prior_log_odds).sum()))
-    return replace(
-        counted, **weighed(target, fitted, log_weights, regions), log_global_bf=float(log_bf)
-    )
+    return replace(counted, **weighed(target, fitted, log_weights, regions), log_global_bf=float(log_bf))

@@ -47,9 +47,7 @@ def select_background(factors: Factors, cases: Array, forced: Array, workers: Wo
     chosen: list[int] = []
     while len(chosen) < MOST:
         adjustment, risks = adjust(cases, np.vstack([forced, indicators(factors, chosen)]))
-        outcome = Outcome.given(
-            cases, np.full(len(cases), cases.mean()) if risks is None else risks, True
-        )
+        outcome = Outcome.given(cases, np.full(len(cases), cases.mean()) if risks is None else risks, True)
         sets = np.sort(_best_scores(factors, outcome, workers), axis=0)
         scores = as_score(Models(factors, adjustment, 1).test(sets)["score"], TEST_DECIMALS - 2)
         if scores.max() <= needed:

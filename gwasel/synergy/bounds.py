@@ -11,17 +11,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import inline, kernel
-from gwasel.core.lanes import (
-    WIDTH,
-    Lanes,
-    floats,
-    greater,
-    lesser,
-    load,
-    not_below,
-    reciprocal,
-    store,
-)
+from gwasel.core.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, reciprocal, store
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.planes import BLOCK
 from gwasel.synergy.statistics import VARIANCE_CUSHION
@@ -40,9 +30,7 @@ class BoundRoom(NamedTuple):
 
 def bound_room(shape: Layout) -> BoundRoom:
     needed = aligned_zeros((BLOCK,), np.float32)
-    return BoundRoom(
-        aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64)
-    )
+    return BoundRoom(aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64))
 
 
 @inline

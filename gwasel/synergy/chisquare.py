@@ -57,9 +57,7 @@ def _expected_deviances(rate: float, out: Array) -> None:
         chance = (1 - rate) ** size
         for k in range(min(size, 120) + 1):
             rest = size - k
-            deviance = k * math.log(max(k, 1) / mean) + rest * math.log(
-                max(rest, 1) / (size - mean)
-            )
+            deviance = k * math.log(max(k, 1) / mean) + rest * math.log(max(rest, 1) / (size - mean))
             out[size] += 2 * deviance * chance
             chance *= rest * rate / ((k + 1) * (1 - rate))
 

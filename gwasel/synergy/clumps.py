@@ -25,8 +25,7 @@ def clump(sets: Array, predictors: Predictors) -> Array:
         chunk, later = members[start : start + _AT_ONCE], members[start:]
         near = [[linked[ours][:, theirs] for theirs in later.T] for ours in chunk.T]
         matched = np.any(
-            [np.all([near[i][j] for i, j in enumerate(pairing)], axis=0) for pairing in matchings],
-            axis=0,
+            [np.all([near[i][j] for i, j in enumerate(pairing)], axis=0) for pairing in matchings], axis=0
         )
         rest = leads[start:]
         for offset, row in enumerate(matched):

@@ -48,9 +48,7 @@ def assign_cells(levels: Array, members: Array, n_levels: int, cells: Array) -> 
 
 
 @kernel
-def enrol(
-    cells: Array, kinds: Array, weights: Array, skip: bool, roster: Roster, ends: Array
-) -> None:
+def enrol(cells: Array, kinds: Array, weights: Array, skip: bool, roster: Roster, ends: Array) -> None:
     """Fill a roster by counting sort. A sample adds its kind's weights to its cell's channels."""
     n, n_kinds, n_cells = len(cells), len(weights), len(roster.totals)
     for group in range(n_cells * n_kinds):

@@ -26,9 +26,7 @@ class Layout(NamedTuple):
 
 def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Order the entries so that each margin follows its parts. None marks an axis summed over."""
-    entries = sorted(
-        product(*((*range(size), None) for size in shape)), key=lambda e: e.count(None)
-    )
+    entries = sorted(product(*((*range(size), None) for size in shape)), key=lambda e: e.count(None))
     place = {entry: index for index, entry in enumerate(entries)}
     parts = np.full((len(entries), 3), -1)
     for index, entry in enumerate(entries):
@@ -51,6 +49,4 @@ def layout(order: int, n_levels: int) -> Layout:
     corners = np.flatnonzero(levels.all(axis=1))
     n_lower = len(levels) - len(corners)
     all_lines = np.ascontiguousarray(np.concatenate(lines))
-    return Layout(
-        order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2))
-    )
+    return Layout(order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2)))

@@ -64,9 +64,7 @@ class Outcome:
         """The cases, shuffled within strata."""
         keys = np.random.default_rng([seed, number]).random(len(self.cases))
         shuffled = np.empty_like(self.cases)
-        shuffled[np.argsort(self.strata, kind="stable")] = self.cases[
-            np.argsort(self.strata + keys)
-        ]
+        shuffled[np.argsort(self.strata, kind="stable")] = self.cases[np.argsort(self.strata + keys)]
         return shuffled
 
     def layers(self, permutations: range, seed: int, with_counts: bool) -> Layers:

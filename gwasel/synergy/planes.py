@@ -43,13 +43,9 @@ class Factors:
 
     def by_level(self, counts: Array) -> Array:
         """[variant, copies of A1, k] as [variant, level, k]."""
-        by_minor = np.where(self.a1_is_major[:, None, None], counts[:, ::-1], counts).astype(
-            np.float32
-        )
+        by_minor = np.where(self.a1_is_major[:, None, None], counts[:, ::-1], counts).astype(np.float32)
         level = np.array(_LEVEL_OF_MINOR_COUNT[self.coding])
-        return np.stack(
-            [by_minor[:, level == number].sum(axis=1) for number in range(self.n_levels)], axis=1
-        )
+        return np.stack([by_minor[:, level == number].sum(axis=1) for number in range(self.n_levels)], axis=1)
 
     def of_sets(self, sets: Array) -> tuple[Array, Array]:
         """The levels of every variant in some sets, and the sets as rows of those."""

@@ -49,9 +49,7 @@ class _Room(NamedTuple):
 
 
 @kernel
-def _tabulate(
-    levels: Array, sets: Array, n_levels: int, cases: Array, cells: Array, out: Array
-) -> None:
+def _tabulate(levels: Array, sets: Array, n_levels: int, cases: Array, cells: Array, out: Array) -> None:
     for index in range(len(sets)):
         assign_cells(levels, sets[index], n_levels, cells)
         counts = out[index]

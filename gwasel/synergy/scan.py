@@ -73,8 +73,7 @@ def mutual_information(factors: Factors, counts: Array, cases: Array, workers: W
     among_cases = replace(factors.genotypes, samples=samples).counts(workers)
     tables = factors.by_level(np.stack([among_cases, counts - among_cases], axis=2))
     pieces = (
-        table_values(layout(1, factors.n_levels), part, ("synergy",))
-        for part in batches(tables, 1 << 16)
+        table_values(layout(1, factors.n_levels), part, ("synergy",)) for part in batches(tables, 1 << 16)
     )
     return np.concatenate([piece["synergy"] for piece in pieces])
 

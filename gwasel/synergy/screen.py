@@ -8,15 +8,7 @@ from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, load, store
 from gwasel.synergy.bounds import BoundRoom, bound_room, mark_possible
-from gwasel.synergy.counts import (
-    ROWS_PER_STEP,
-    Roster,
-    assemble,
-    assign_cells,
-    enrol,
-    roster_at,
-    tally,
-)
+from gwasel.synergy.counts import ROWS_PER_STEP, Roster, assemble, assign_cells, enrol, roster_at, tally
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
 from gwasel.synergy.outcome import Layers
@@ -192,16 +184,12 @@ def screen(
     limit = SOFT_LIMIT if n_prefixes > 1 else len(room.found)
     count, tried = as_int(0), 0
     nobody = tile.rows[0][:0]
-    _enrol_layers(
-        tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room
-    )
+    _enrol_layers(tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room)
     for first in range(0, n_prefixes, at_once):
         last = min(first + at_once, n_prefixes)
         for index in range(first, last):
             members, slot = tile.rows[index], index - first
-            _enrol_layers(
-                tile.levels, members, shape.n_levels, layers, room.rosters, slot, slot >= 0, room
-            )
+            _enrol_layers(tile.levels, members, shape.n_levels, layers, room.rosters, slot, slot >= 0, room)
         for block in range(len(stripe.planes)):
             planes, used = stripe.planes[block], stripe.used[block]
             origin, has_margins = stripe.stop - (len(stripe.planes) - block) * BLOCK, False

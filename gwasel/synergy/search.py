@@ -88,19 +88,12 @@ class Search:
                 np.maximum.at(best, permuted, found["score"][layers > 0])
                 if batch == 0:
                     tried += count
-                    records = self._cutoff.trim(
-                        strand, np.concatenate([records, found[layers == 0]])
-                    )
+                    records = self._cutoff.trim(strand, np.concatenate([records, found[layers == 0]]))
                 if self._goal.keep is None and len(records) >= most_held:
                     name = f"{OUTPUT}{state['done']}_{len(state)}"
                     state[name], records = self._shelve(best_first(records)), records[:0]
         self._permuted_best = best
-        return state | {
-            "done": state["done"] + 1,
-            "tried": tried,
-            "records": records,
-            "permuted_best": best,
-        }
+        return state | {"done": state["done"] + 1, "tried": tried, "records": records, "permuted_best": best}
 
     def review(self, states: list[State]) -> list[State]:
         return states
@@ -161,10 +154,7 @@ class Search:
             layer, prefix, last = room.found[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
-            records["members"], records["score"] = (
-                np.sort(members, axis=1),
-                self._score(room, count),
-            )
+            records["members"], records["score"] = (np.sort(members, axis=1), self._score(room, count))
             yield layer, records, tried
 
     def _score(self, room: Room, count: int) -> Array:
@@ -172,7 +162,5 @@ class Search:
             return as_score(room.values[:count], MEASURE_DECIMALS)
         tables = room.tables[:count]
         if self._rules.ranking == DEVIANCE:
-            return as_score(
-                deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS
-            )
+            return as_score(deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS)
         return as_score(score_test(tables, self._shape)["score"], TEST_DECIMALS)

@@ -51,9 +51,7 @@ class Tiling:
     @cached_property
     def _unit_size(self) -> int:
         cost = max(self.stripe_size, 4096) * max(self.n_samples, 2000) * self.n_layers
-        return max(
-            _UNIT_CALLS // (cost * 4 ** max(self.order - 3, 0)), 4 if self.n_layers > 16 else 32
-        )
+        return max(_UNIT_CALLS // (cost * 4 ** max(self.order - 3, 0)), 4 if self.n_layers > 16 else 32)
 
     @cached_property
     def _first_units(self) -> list[int]:
@@ -88,9 +86,7 @@ class Tiling:
         """Up to `count` distinct sets, drawn evenly and always alike."""
         rng = np.random.default_rng(0)
         prefixes = rng.integers(0, self.prefix_stop, (4 * count, self.order - 1))
-        sets = np.column_stack(
-            [prefixes, rng.integers(self.last_start, self.n_variants, 4 * count)]
-        )
+        sets = np.column_stack([prefixes, rng.integers(self.last_start, self.n_variants, 4 * count)])
         sets.sort(axis=1)
         sets = sets[(np.diff(sets, axis=1) > 0).all(axis=1)]
         sets = sets[distinct_rows(sets)[0]]

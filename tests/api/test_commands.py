@@ -21,7 +21,8 @@ HEADERS = {
     "ibmu.regions": "REGION VARIANT_CT PIP PRIOR LOG10_BF LOG10_BF_BASE",
     "ibmu.alpha": "ANNOT MEAN SD L95 U95 P_POSITIVE RHAT ESS",
     "ibmu.excluded": "ID REASON",
-    "synergy.interactions": "CHROM1 POS1 ID1 CHROM2 POS2 ID2 N SYNERGY ADJ_SYNERGY STAT DF P NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP",
+    "synergy.interactions": "CHROM1 POS1 ID1 CHROM2 POS2 ID2 N SYNERGY ADJ_SYNERGY STAT DF P"
+    " NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP",
     "synergy.variants": "CHROM POS ID MAF MUTUAL_INFO HIT_CT BEST_PARTNER BEST_P",
     "enrich.enrichment": "SET SIZE OVERLAP EXPECTED ODDS_RATIO P FDR",
     "simulate.truth": "TYPE VARIANTS BETA",
@@ -58,31 +59,21 @@ def test_files_columns_logs_and_manifests():
         jsonschema.validate(json.loads(path.read_text(), parse_constant=pytest.fail), schema)
         assert not re.search(r"sample\d", path.read_text())
     resolved = manifest("r", "ibmu")["parameters"]
-    assert (
-        resolved["fill"],
-        resolved["sampler"],
-        resolved["evidence"],
-        len(resolved["prior_sd"]),
-    ) == ("linked", "informed", "laplace", 6)
+    assert (resolved["fill"], resolved["sampler"], resolved["evidence"], len(resolved["prior_sd"])) == (
+        "linked",
+        "informed",
+        "laplace",
+        6,
+    )
     assert manifest("r", "synergy")["parameters"]["background"] == "auto"
 
 
 def test_the_command_line_wins_over_a_config(small):
     Path("c.toml").write_text(
-        '\ufeffbfile = "elsewhere"\r\nEvidence = "AIC"\r\nmax_size = "3"\r\nprior-sd = "0.2, 0.4"\r\nrisk-index = true\r\n'
+        '\ufeffbfile = "elsewhere"\r\nEvidence = "AIC"\r\nmax_size = "3"\r\n'
+        'prior-sd = "0.2, 0.4"\r\nrisk-index = true\r\n'
     )
-    cli(
-        "bmu",
-        "--config",
-        "c.toml",
-        "--bfile",
-        "small",
-        "--max-size",
-        4,
-        "--no-risk-index",
-        "--out",
-        "r",
-    )
+    cli("bmu", "--config", "c.toml", "--bfile", "small", "--max-size", 4, "--no-risk-index", "--out", "r")
     used = manifest("r", "bmu")["parameters"]
     assert [used[name] for name in ("evidence", "max_size", "prior_sd", "risk_index")] == [
         "aic",
@@ -90,22 +81,9 @@ def test_the_command_line_wins_over_a_config(small):
         [0.2, 0.4],
         False,
     ]
-    cli(
-        "bmu",
-        "--config",
-        "r.bmu.manifest.json",
-        "--paper",
-        "--sampler",
-        "informed",
-        "--iterations",
-        50,
-    )
+    cli("bmu", "--config", "r.bmu.manifest.json", "--paper", "--sampler", "informed", "--iterations", 50)
     used = manifest("r", "bmu")["parameters"]
-    assert (used["baseline"], used["estimator"], used["sampler"]) == (
-        "fixed",
-        "renormalised",
-        "informed",
-    )
+    assert (used["baseline"], used["estimator"], used["sampler"]) == ("fixed", "renormalised", "informed")
 
 
 @pytest.mark.parametrize("name", list(main.commands))
@@ -141,9 +119,7 @@ def test_enrichment_of_pairs_and_genes():
     ).enrichment.to_pylist()[0]
     assert (row["SIZE"], row["OVERLAP"], row["EXPECTED"]) == (4, 3, pytest.approx(40 / 179_700))
     assert row["P"] == pytest.approx(4 * 10 * 9 * 8 / 179_700**3, rel=1e-3)
-    write_table(
-        "genes", {"ID": [best[0]["ID1"], best[0]["ID2"], "snp1", "snp2", "snp3"], "GENE": "ABCDE"}
-    )
+    write_table("genes", {"ID": [best[0]["ID1"], best[0]["ID2"], "snp1", "snp2", "snp3"], "GENE": "ABCDE"})
     Path("sets.gmt").write_text("cold\t\tC\tD\tZ\nhot\tabout\ta\tB\n")
     table = gwasel.enrich(
         interactions="r.synergy.interactions.tsv", gene_sets="sets.gmt", regions="genes", top=1

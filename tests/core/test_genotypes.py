@@ -24,9 +24,7 @@ def test_any_subset_unpacks_to_its_calls_whatever_the_padding(n):
             as_calls(x)[[7, 0, 3]][:, kept],
         )
         assert (genotypes.calls(np.arange(3))[:, : kept.sum()] == calls).all()
-        assert (
-            genotypes.counts(WORKERS) == [[(row == k).sum() for k in range(3)] for row in calls]
-        ).all()
+        assert (genotypes.counts(WORKERS) == [[(row == k).sum() for k in range(3)] for row in calls]).all()
 
 
 def slow_fill(x, chromosomes):
@@ -37,19 +35,11 @@ def slow_fill(x, chromosomes):
             both = ~np.isnan(x[:, j] + x[:, k])
             if k != j and chromosomes[k] == chromosomes[j] and both.sum() >= MIN_SHARED:
                 lines.append(
-                    (
-                        np.corrcoef(x[both, j], x[both, k])[0, 1] ** 2,
-                        k,
-                        np.polyfit(x[both, k], x[both, j], 1),
-                    )
+                    (np.corrcoef(x[both, j], x[both, k])[0, 1] ** 2, k, np.polyfit(x[both, k], x[both, j], 1))
                 )
-        best = [line for line in sorted(lines, key=lambda line: -line[0]) if line[0] >= MIN_R2][
-            :PARTNERS
-        ]
+        best = [line for line in sorted(lines, key=lambda line: -line[0]) if line[0] >= MIN_R2][:PARTNERS]
         for i in np.flatnonzero(np.isnan(x[:, j])):
-            guesses = [
-                np.polyval(line, x[i, k]).clip(0, 2) for _, k, line in best if not np.isnan(x[i, k])
-            ]
+            guesses = [np.polyval(line, x[i, k]).clip(0, 2) for _, k, line in best if not np.isnan(x[i, k])]
             filled[i, j] = guesses[0] if guesses else np.nanmean(x[:, j])
     return filled
 
@@ -63,9 +53,7 @@ def test_fills_match_their_definitions():
     )
     counts = genotypes.counts(WORKERS)
     by_mean = np.where(np.isnan(x), np.nanmean(x, 0), x)
-    assert np.allclose(
-        fill_by_mean(genotypes, counts).columns(order).T, by_mean[:, order], atol=1e-6
-    )
+    assert np.allclose(fill_by_mean(genotypes, counts).columns(order).T, by_mean[:, order], atol=1e-6)
     linked = fill_by_linkage(genotypes, counts, chromosomes, WORKERS).columns(order).T
     assert np.allclose(linked, slow_fill(x, chromosomes)[:, order], atol=1e-5)
     assert not np.allclose(linked, by_mean[:, order], atol=0.1)

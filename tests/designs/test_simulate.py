@@ -10,9 +10,7 @@ from tests.reference.regression import logistic
 
 
 def matrix(result):
-    return np.column_stack([values.to_numpy() for values in result.genotypes.columns[2:]]).astype(
-        float
-    )
+    return np.column_stack([values.to_numpy() for values in result.genotypes.columns[2:]]).astype(float)
 
 
 def truth(result):
@@ -23,14 +21,7 @@ def truth(result):
 
 
 def test_the_files_hold_what_was_asked_for():
-    options = {
-        "samples": 501,
-        "variants": 700,
-        "cases": 123,
-        "missing": 0.03,
-        "min_maf": 0.002,
-        "seed": 1,
-    }
+    options = {"samples": 501, "variants": 700, "cases": 123, "missing": 0.03, "min_maf": 0.002, "seed": 1}
     gwasel.simulate(out="s", threads=1, **options)
     gwasel.simulate(out="t", threads=2, **options)
     x = read_plink1_bin("s.bed", verbose=False, ref="a0")
@@ -43,9 +34,7 @@ def test_the_files_hold_what_was_asked_for():
 
 
 def test_linkage_is_local_and_populations_differ_by_fst():
-    x = matrix(
-        gwasel.simulate(samples=4000, variants=1000, min_maf=0.1, populations=2, fst=0.05, seed=1)
-    )
+    x = matrix(gwasel.simulate(samples=4000, variants=1000, min_maf=0.1, populations=2, fst=0.05, seed=1))
     r2 = np.corrcoef(x[:2000].T) ** 2
     assert np.median([np.delete(row, j).max() for j, row in enumerate(r2)]) > 0.4
     assert np.diagonal(r2, 256).max() < 0.02
@@ -72,11 +61,7 @@ def test_effects_are_as_the_truth_says(kind):
     design = np.column_stack(
         [np.ones(len(y)), *((x - x.mean(0))[:, members].prod(1) for members, _ in truth(made))]
     )
-    fitted = (
-        logistic(design, y - 1)[1]
-        if kind == "binary"
-        else np.linalg.lstsq(design, y, rcond=None)[0]
-    )
+    fitted = logistic(design, y - 1)[1] if kind == "binary" else np.linalg.lstsq(design, y, rcond=None)[0]
     assert made.truth["TYPE"].to_pylist() == ["main", "main", "interaction"]
     assert np.allclose(fitted[1:], [beta for _, beta in truth(made)], atol=0.12)
 
@@ -93,10 +78,7 @@ def test_the_synergy_design():
         {tuple(f"snp{j + 1}" for j in members) for members, _ in truth(made)[3:]},
     )
     assert np.cov(features.T)[np.triu_indices(20, 1)].mean() == pytest.approx(4 * 0.1**2, abs=0.003)
-    assert (
-        set(sets_of(gwasel.synergy_scan(made.genotypes, pheno=made.pheno, top=3).interactions))
-        == planted
-    )
+    assert set(sets_of(gwasel.synergy_scan(made.genotypes, pheno=made.pheno, top=3).interactions)) == planted
 
 
 @pytest.mark.parametrize("design", ["gwas", "ibmu-independent", "ibmu-study", "synergy"])

@@ -50,18 +50,11 @@ def make_files():
     )
     write_fileset("f", x, (y := binary(rng, x[:, 0])) + 1)
     write_table("pheno", {"FID": people, "IID": people, "y": y})
-    write_table(
-        "covar", {"#IID": people, "age": rng.random(24).round(2), "site": ["a", "b", "c"] * 8}, ","
-    )
+    write_table("covar", {"#IID": people, "age": rng.random(24).round(2), "site": ["a", "b", "c"] * 8}, ",")
     write_table("matrix", {"IID": people, **dict(zip(ids, x.T.round(1), strict=True))})
-    write_table(
-        "annot", {"SNP": ids, "BP": range(5), "score": rng.random(5).round(2), "kind": "ababa"}, " "
-    )
+    write_table("annot", {"SNP": ids, "BP": range(5), "score": rng.random(5).round(2), "kind": "ababa"}, " ")
     write_table("genes", {"ID": ids, "GENE": "AABBB"})
-    write_table(
-        "sumstats",
-        {"ID": ids, "TEST": ["ADD"] * 5, "BETA": rng.random(5).round(2), "SE": [0.1] * 5},
-    )
+    write_table("sumstats", {"ID": ids, "TEST": ["ADD"] * 5, "BETA": rng.random(5).round(2), "SE": [0.1] * 5})
     Path("bed").write_text("chr1\t0\t2500\tA\nchr1\t3500\t9000\tB\n")
     Path("keep").write_text("".join(f"{name} {name}\n" for name in people[2:]))
     Path("extract").write_text("\n".join(ids[1:]))

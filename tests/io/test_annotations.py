@@ -19,9 +19,7 @@ def built(*genotypes, **options):
 def test_a_table_intervals_and_stacked_files_agree(small):
     marks = [0, 1, 1, 0, 0, 0]
     write_table("table", {"rsid": small.ids[::-1], "peak": marks[::-1]})
-    Path("peak.bed").write_text(
-        "track name=peaks\nchr1\t1000\t2000\nchr1\t2999\t3999\nchr9\t0\t9000\n"
-    )
+    Path("peak.bed").write_text("track name=peaks\nchr1\t1000\t2000\nchr1\t2999\t3999\nchr9\t0\t9000\n")
     for name, part in (("one", slice(0, 3)), ("two", slice(3, 6))):  # all zero in the second
         write_table(
             name,
@@ -35,11 +33,7 @@ def test_a_table_intervals_and_stacked_files_agree(small):
         )
     Path("two.gz").write_bytes(gzip.compress(Path("two").read_bytes()))
     expected = gwasel.ibmu("small", annot="table")
-    for options in (
-        {"annot_bed": "peak.bed"},
-        {"annot": ["one", "two.gz"]},
-        {"annot": {"peak": marks}},
-    ):
+    for options in ({"annot_bed": "peak.bed"}, {"annot": ["one", "two.gz"]}, {"annot": {"peak": marks}}):
         found = gwasel.ibmu("small", **options)
         assert found.variants.equals(expected.variants)
         assert found.alpha.equals(expected.alpha)
@@ -47,13 +41,7 @@ def test_a_table_intervals_and_stacked_files_agree(small):
 
 def test_scaling_text_and_absent_variants(small):
     write_table(
-        "a",
-        {
-            "ID": small.ids[:4],
-            "score": [1, 2, 3, 6],
-            "two": [5, 9, 9, 5],
-            "kind": ["x", "y", "NA", "x"],
-        },
+        "a", {"ID": small.ids[:4], "score": [1, 2, 3, 6], "two": [5, 9, 9, 5], "kind": ["x", "y", "NA", "x"]}
     )
     write_table("b", {"ID": small.ids, "flag": ["TRUE", "FALSE"] * 3})
     w, score = built(annot=["a", "b"]), np.array([1, 2, 3, 6, 3, 3])
@@ -96,13 +84,8 @@ def test_regions_from_intervals_with_a_window_and_overlaps(small):
     by_interval = gwasel.ibmu(
         "small", regions="genes.bed", window_kb=0.6, annot_regions=True, write_annot=True
     )
-    assert by_interval.regions.equals(
-        gwasel.ibmu("small", regions="genes", annot_regions=True).regions
-    )
-    assert by_interval.annot.drop(["ID"]).to_pydict() == {
-        "A": [1, 1, 0, 0, 0, 0],
-        "B": [0, 1, 1, 1, 0, 0],
-    }
+    assert by_interval.regions.equals(gwasel.ibmu("small", regions="genes", annot_regions=True).regions)
+    assert by_interval.annot.drop(["ID"]).to_pydict() == {"A": [1, 1, 0, 0, 0, 0], "B": [0, 1, 1, 1, 0, 0]}
 
 
 Z, SITES = np.array([0.5, -2.0, 3.1, 0.1, -1.2, 7.5]), np.arange(1000, 7000, 1000)
@@ -138,33 +121,24 @@ def test_summary_statistics(small, name):
 
 def test_a_biomarker_gives_its_t_statistics(small):
     x, z = np.nan_to_num(small.x, nan=1), small.rng.standard_normal(203)
-    marker = np.where(
-        np.arange(203) % 5, 0.4 * x[:, 4] + z + small.rng.standard_normal(203), np.nan
-    )
+    marker = np.where(np.arange(203) % 5, 0.4 * x[:, 4] + z + small.rng.standard_normal(203), np.nan)
     known, expected = ~np.isnan(marker), []
     for counts in x.T:
         design = np.column_stack([np.ones(203), z, counts])[known]
         beta, squares = np.linalg.lstsq(design, marker[known], rcond=None)[:2]
         expected.append(
-            abs(beta[2])
-            / np.sqrt(squares[0] / (known.sum() - 3) * np.linalg.inv(design.T @ design)[2, 2])
+            abs(beta[2]) / np.sqrt(squares[0] / (known.sum() - 3) * np.linalg.inv(design.T @ design)[2, 2])
         )
-    found = built(
-        x, pheno={"y": small.y, "nmr": marker}, covar=z, annot_biomarker="nmr", annot_raw=True
-    )
+    found = built(x, pheno={"y": small.y, "nmr": marker}, covar=z, annot_biomarker="nmr", annot_raw=True)
     assert np.allclose(found["nmr"], expected, atol=1e-3)
 
 
 def test_this_runs_own_statistics_are_refused_and_another_studys_are_not():
     rng = np.random.default_rng(0)
-    x, effects = (
-        linked_genotypes(rng, 3000, 1500, frequencies=(0.2, 0.5)),
-        rng.normal(0, 0.12, 1500),
-    )
+    x, effects = (linked_genotypes(rng, 3000, 1500, frequencies=(0.2, 0.5)), rng.normal(0, 0.12, 1500))
     y = binary(rng, x @ effects)
     own, other = (
-        np.corrcoef(y[half], x[half].T)[0, 1:] * np.sqrt(1500)
-        for half in (slice(1500), slice(1500, None))
+        np.corrcoef(y[half], x[half].T)[0, 1:] * np.sqrt(1500) for half in (slice(1500), slice(1500, None))
     )
 
     def attempt(values):
@@ -180,13 +154,7 @@ def test_this_runs_own_statistics_are_refused_and_another_studys_are_not():
     ):
         with pytest.raises(gwasel.InputError, match="own association statistics"):
             attempt(disguise)
-    for honest in (
-        np.abs(other),
-        other,
-        np.abs(other) > 1.96,
-        np.abs(effects),
-        np.arange(1500) < 300,
-    ):
+    for honest in (np.abs(other), other, np.abs(other) > 1.96, np.abs(effects), np.arange(1500) < 300):
         attempt(honest)
 
 

@@ -13,16 +13,7 @@ import gwasel
 from gwasel.core.genotypes import Genotypes
 from gwasel.io.files import Inputs
 from gwasel.io.sources import open_fileset
-from tests.helpers import (
-    bed_bytes,
-    cli,
-    column,
-    dataset,
-    needs_data,
-    read_rows,
-    write_fileset,
-    write_table,
-)
+from tests.helpers import bed_bytes, cli, column, dataset, needs_data, read_rows, write_fileset, write_table
 
 
 def pips(*genotypes, **options):
@@ -56,10 +47,7 @@ def test_one_missing_outcome_drops_one_sample(small, absent):
 
 
 def test_matching_by_fid_and_iid(small):
-    samples, families = (
-        ["NA", "007", "7", "1e5", *small.samples[4:]],
-        [f"f{i // 3}" for i in range(203)],
-    )
+    samples, families = (["NA", "007", "7", "1e5", *small.samples[4:]], [f"f{i // 3}" for i in range(203)])
     expected = pips("small")
     for fam, fids in (
         (families, None),
@@ -68,9 +56,7 @@ def test_matching_by_fid_and_iid(small):
         (families, families),
     ):
         write_fileset("f", small.x, [-9] * 203, samples=samples, families=fam)
-        write_table(
-            "t", ({"FID": fids[::-1]} if fids else {}) | {"IID": samples[::-1], "y": small.y[::-1]}
-        )
+        write_table("t", ({"FID": fids[::-1]} if fids else {}) | {"IID": samples[::-1], "y": small.y[::-1]})
         assert (pips("f", pheno="t") == expected).all()
     within = [str(i % 3) for i in range(203)]
     write_fileset("f", small.x, [-9] * 203, samples=within, families=families)
@@ -82,9 +68,7 @@ def test_matching_by_fid_and_iid(small):
 
 def test_covariate_forms(small, caplog):
     year, site = small.rng.integers(1940, 1990, 203), small.rng.integers(4, size=203)
-    expected = pips(
-        "small", covar=np.column_stack([(year - 1965) / 10, *(site == k for k in (1, 2, 3))])
-    )
+    expected = pips("small", covar=np.column_stack([(year - 1965) / 10, *(site == k for k in (1, 2, 3))]))
     write_table(
         "text",
         {
@@ -129,9 +113,9 @@ def test_variant_names_chromosomes_and_alleles(small):
     ]
     assert np.allclose([float(row["PIP"]) for row in rows], pips("small", fill="mean"), atol=1e-6)
     assert "[red]c" in shown
-    assert [row["REASON"] for row in read_rows(folder / "r.bmu.excluded.tsv")] == [
-        "not autosomal"
-    ] * 3 + ["monomorphic"]
+    assert [row["REASON"] for row in read_rows(folder / "r.bmu.excluded.tsv")] == ["not autosomal"] * 3 + [
+        "monomorphic"
+    ]
     assert gwasel.bmu(folder / "f", chr="X,chr2").variants["ID"].to_pylist() == ["NA", "x1", "x2"]
     assert len(gwasel.bmu(folder / "f", extract=write_table("t", {"SNP": ["a"]})).variants) == 2
 
@@ -141,26 +125,14 @@ def write_pfile(prefix, small, dosages=None):
         f"{prefix}.pgen".encode(), 203, 6, False, dosage_present=dosages is not None
     ) as writer:
         if dosages is None:
-            writer.append_biallelic_batch(
-                np.nan_to_num(small.x.T, nan=-9).astype(np.int8, order="C")
-            )
+            writer.append_biallelic_batch(np.nan_to_num(small.x.T, nan=-9).astype(np.int8, order="C"))
         else:
-            writer.append_dosages_batch(
-                np.nan_to_num(dosages.T, nan=-9).astype(np.float32, order="C")
-            )
+            writer.append_dosages_batch(np.nan_to_num(dosages.T, nan=-9).astype(np.float32, order="C"))
     write_table(
         f"{prefix}.pvar",
-        {
-            "#CHROM": [1] * 6,
-            "POS": range(1000, 7000, 1000),
-            "ID": small.ids,
-            "REF": "G" * 6,
-            "ALT": "A" * 6,
-        },
+        {"#CHROM": [1] * 6, "POS": range(1000, 7000, 1000), "ID": small.ids, "REF": "G" * 6, "ALT": "A" * 6},
     )
-    write_table(
-        f"{prefix}.psam", {"#IID": small.samples, "SEX": ["NA"] * 203, "PHENO1": small.y + 1}
-    )
+    write_table(f"{prefix}.psam", {"#IID": small.samples, "SEX": ["NA"] * 203, "PHENO1": small.y + 1})
 
 
 def test_every_source_of_the_same_calls(small):
@@ -177,24 +149,16 @@ def test_every_source_of_the_same_calls(small):
     Path("beds").write_text("a\r\nb\r\n")
     Path("pgens").write_text("p\n")
     keep = write_table("keep", {"IID": small.samples[3:]})
-    sources = [
-        {"bed": f"{name}.bed", "bim": "small.bim", "fam": "small.fam"}
-        for name in ("padded", "major")
-    ]
+    sources = [{"bed": f"{name}.bed", "bim": "small.bim", "fam": "small.fam"} for name in ("padded", "major")]
     sources += [{"pfile": "p"}, {"pfile_list": "pgens"}, {"bfile_list": "beds"}]
     for source in sources:
-        assert gwasel.bmu(**source, keep=keep).variants.equals(
-            gwasel.bmu("small", keep=keep).variants
-        )
-        assert gwasel.synergy_scan(**source).interactions.equals(
-            gwasel.synergy_scan("small").interactions
-        )
+        assert gwasel.bmu(**source, keep=keep).variants.equals(gwasel.bmu("small", keep=keep).variants)
+        assert gwasel.synergy_scan(**source).interactions.equals(gwasel.synergy_scan("small").interactions)
     write_table("matrix", {"IID": small.samples, **dict(zip(small.ids, small.x.T, strict=True))})
     assert (pips(small.x, pheno=small.y) == pips("small")).all()
     assert (pips(matrix="matrix", pheno=small.y) == pips("small")).all()
     ours, theirs = (
-        gwasel.bmu(source).variants
-        for source in ("small", read_plink1_bin("small.bed", verbose=False))
+        gwasel.bmu(source).variants for source in ("small", read_plink1_bin("small.bed", verbose=False))
     )
     assert (theirs["ID"], set(theirs["A1"].to_pylist())) == (ours["ID"], {"G"})
     assert np.allclose(column(theirs, "BETA"), -column(ours, "BETA"), atol=1e-4)
@@ -209,13 +173,8 @@ def test_a_pgens_dosages_are_used(small):
 @needs_data
 @pytest.mark.parametrize("name", ["ra_genes", "lct"])
 def test_the_packed_reader_agrees_with_pandas_plink(name):
-    expected = np.nan_to_num(
-        read_plink1_bin(f"{dataset(name)}.bed", verbose=False, ref="a0").values.T, nan=3
-    )
-    study, rows = (
-        open_fileset(Inputs(), str(dataset(name))),
-        np.array([5, 6, 7, 300, 9, 9, 200, 203]),
-    )
+    expected = np.nan_to_num(read_plink1_bin(f"{dataset(name)}.bed", verbose=False, ref="a0").values.T, nan=3)
+    study, rows = (open_fileset(Inputs(), str(dataset(name))), np.array([5, 6, 7, 300, 9, 9, 200, 203]))
     genotypes = Genotypes(study.calls, np.ones(expected.shape[1], bool), np.arange(len(expected)))
     assert (genotypes.calls(rows)[:, : expected.shape[1]] == expected[rows]).all()
 

@@ -24,11 +24,7 @@ def log_evidence(y, fixed, columns, sd, aic, quantitative):
     else:
         (value, mode, curvature), dispersion = logistic(design, y, 1.0, precision), 1
     value -= k if aic else k * np.log(sd) + np.linalg.slogdet(curvature)[1] / 2
-    return (
-        value,
-        mode[fixed.shape[1] :],
-        np.diag(np.linalg.pinv(curvature))[fixed.shape[1] :] * dispersion,
-    )
+    return (value, mode[fixed.shape[1] :], np.diag(np.linalg.pinv(curvature))[fixed.shape[1] :] * dispersion)
 
 
 def enumerate_posterior(
@@ -37,9 +33,7 @@ def enumerate_posterior(
 ):  # fmt: skip
     """`x` is [sample, variant] with no gaps; `indices` are lists of variants that are summed."""
     n, p = x.shape
-    fixed = (
-        np.ones((n, 1)) if z is None else np.column_stack([np.ones(n), (z - z.mean(0)) / z.std(0)])
-    )
+    fixed = np.ones((n, 1)) if z is None else np.column_stack([np.ones(n), (z - z.mean(0)) / z.std(0)])
     minor = np.where(x.mean(0) > 1, 2 - x, x)
     coded = {
         "additive": x if codings == ("additive",) else minor,
@@ -55,23 +49,15 @@ def enumerate_posterior(
         if indices is None:
             columns = [coded[codings[code - 1]][:, j] for j, code in enumerate(model) if code]
         else:
-            columns = [
-                minor[:, members] @ model[members] for members in indices if model[members].any()
-            ]
+            columns = [minor[:, members] @ model[members] for members in indices if model[members].any()]
         columns = np.array(columns, float).reshape(len(columns), n).T
         values, modes, variances = map(
             np.array,
-            zip(
-                *(log_evidence(y, fixed, columns, sd, aic, quantitative) for sd in scales),
-                strict=True,
-            ),
+            zip(*(log_evidence(y, fixed, columns, sd, aic, quantitative) for sd in scales), strict=True),
         )
         evidence[row], weights = logsumexp(values), np.exp(values - logsumexp(values))
         if indices is None:
-            beta[row, model > 0], second[row, model > 0] = (
-                weights @ modes,
-                weights @ (variances + modes**2),
-            )
+            beta[row, model > 0], second[row, model > 0] = (weights @ modes, weights @ (variances + modes**2))
 
     effects = np.column_stack([np.ones((p, int(learned))), np.empty((p, 0)) if w is None else w])
     axis = np.linspace(-6, 6, (1, 241, 61, 25)[effects.shape[1]])
@@ -91,9 +77,7 @@ def enumerate_posterior(
         return logsumexp(by_model[event]) - logsumexp(by_model[~event])
 
     chances, occupied = np.exp(by_model), included.any(1)
-    given = np.array(
-        [np.exp(np.where(c, by_model - logsumexp(by_model[c]), -np.inf)) for c in included.T]
-    ).T
+    given = np.array([np.exp(np.where(c, by_model - logsumexp(by_model[c]), -np.inf)) for c in included.T]).T
     mean = (given * beta).sum(0)
     return SimpleNamespace(
         pip=chances @ included,
@@ -107,9 +91,7 @@ def enumerate_posterior(
         region_prior=np.array(
             [by_node @ (1 - norm.sf(predictor)[:, members].prod(1)) for members in regions]
         ),
-        log10_global_bf=(
-            log_odds(occupied) - logsumexp(prior[occupied]) + logsumexp(prior[~occupied])
-        )
+        log10_global_bf=(log_odds(occupied) - logsumexp(prior[occupied]) + logsumexp(prior[~occupied]))
         / np.log(10),
         included=included,
         chances=chances,

@@ -11,15 +11,11 @@ from tests.reference.regression import logistic
 def levels_of(x, coding):
     """[sample, variant] with NaN for missing, counted from the major homozygote."""
     minor = np.where(np.nanmean(x, 0) > 1, 2 - x, x)
-    return {"genotype": minor, "dominant": np.minimum(minor, 1), "recessive": np.floor(minor / 2)}[
-        coding
-    ]
+    return {"genotype": minor, "dominant": np.minimum(minor, 1), "recessive": np.floor(minor / 2)}[coding]
 
 
 def entropy(*columns):
-    shares = np.bincount(sum(3**k * column.astype(int) for k, column in enumerate(columns))) / len(
-        columns[0]
-    )
+    shares = np.bincount(sum(3**k * column.astype(int) for k, column in enumerate(columns))) / len(columns[0])
     return -(shares[shares > 0] * np.log(shares[shares > 0])).sum()
 
 
@@ -30,9 +26,7 @@ def ratio(numerator, denominator):
 def measures(levels, y, coding):
     z, m, h = [*levels.T, y], levels.shape[1] + 1, entropy
     synergy = sum(
-        (-1) ** (m - size + 1) * h(*subset)
-        for size in range(1, m + 1)
-        for subset in combinations(z, size)
+        (-1) ** (m - size + 1) * h(*subset) for size in range(1, m + 1) for subset in combinations(z, size)
     )
     variances = levels.var(0) * (1 if coding == "genotype" else 4)
     values = {

@@ -37,9 +37,7 @@ def test_death_at_any_rename_never_leaves_a_wrong_manifest(small, monkeypatch):
         cli(*RUN, "--top", 3)
         allowance = iter(range(survived))
         with monkeypatch.context() as patch:
-            patch.setattr(
-                Path, "replace", lambda *paths, left=allowance: (next(left), replace(*paths))
-            )
+            patch.setattr(Path, "replace", lambda *paths, left=allowance: (next(left), replace(*paths)))
             with pytest.raises((StopIteration, RuntimeError)):
                 cli(*RUN)
         assert not Path("r.synergy.manifest.json").exists()
@@ -65,17 +63,13 @@ def test_a_rerun_leaves_no_table_of_the_last_one(small):
 def test_simulate_never_replaces_a_real_fileset(small):
     assert "was not simulated" in cli("simulate", "--out", "small", status=2)
     cli("simulate", "--bfile", "small", "--causal", 1, "--out", "new")
-    assert "would overwrite" in cli(
-        "simulate", "--bfile", "new", "--causal", 1, "--out", "new", status=2
-    )
+    assert "would overwrite" in cli("simulate", "--bfile", "new", "--causal", 1, "--out", "new", status=2)
 
 
 def simulations(count, **environment):
     options = {"env": {k: v for k, v in os.environ.items() if "CACHE" not in k} | environment}
     children = [
-        process(
-            "simulate", "--samples", 20, "--variants", 20, "--seed", 1, "--out", f"s{n}", **options
-        )
+        process("simulate", "--samples", 20, "--variants", 20, "--seed", 1, "--out", f"s{n}", **options)
         for n in range(count)
     ]
     messages = [child.communicate()[1] for child in children]
@@ -101,10 +95,7 @@ def test_the_allocation_sets_the_defaults(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "700")
     assert (resources.allotted_threads(), resources.allotted_memory()) == (1, 700)
     monkeypatch.delenv("SLURM_CPUS_PER_TASK")
-    groups = {
-        "cpu.max": [["max", "100000"], ["50000", "100000"]],
-        "memory.max": [["max"], [str(300 << 20)]],
-    }
+    groups = {"cpu.max": [["max", "100000"], ["50000", "100000"]], "memory.max": [["max"], [str(300 << 20)]]}
     monkeypatch.setattr(resources, "_cgroup_values", lambda _, name, *rest: groups.get(name, []))
     assert (resources.allotted_threads(), resources.allotted_memory()) == (1, 300)
     assert resources.threads_that_fit(8, 1000, 600, 150) == 2

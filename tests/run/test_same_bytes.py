@@ -21,32 +21,13 @@ JOBS = {
     "scan": ["synergy-scan", "--permutations", 2, "--seed", 1, "--chr", "1", "--top", 50],
     "streamed scan": ["synergy-scan", "--max-p", 0.002, "--chr", "1", "--background", "none"],
     "informed": ["ibmu", "--iterations", 300, "--seed", 1, "--first-entry"],
-    "single-flip": [
-        "bmu",
-        "--iterations",
-        1500,
-        "--seed",
-        1,
-        "--sampler",
-        "single-flip",
-        "--chr",
-        "1",
-    ],
+    "single-flip": ["bmu", "--iterations", 1500, "--seed", 1, "--sampler", "single-flip", "--chr", "1"],
 }
 
 
 def command(job, cohort, out):
     annot = ["--annot", f"{cohort}.simulate.annot.tsv"] * (JOBS[job][0] == "ibmu")
-    return [
-        *JOBS[job],
-        "--bfile",
-        cohort,
-        "--covar",
-        f"{cohort}.simulate.covar.tsv",
-        *annot,
-        "--out",
-        out,
-    ]
+    return [*JOBS[job], "--bfile", cohort, "--covar", f"{cohort}.simulate.covar.tsv", *annot, "--out", out]
 
 
 @pytest.fixture
@@ -103,12 +84,8 @@ def test_real_signals_with_a_drawn_seed(cohort):
     )
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
-        with process(
-            *run, "--out", "r", "--resume", "--checkpoint-seconds", 0, "--threads", 1
-        ) as child:
-            wait_for(
-                lambda before=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns > before
-            )
+        with process(*run, "--out", "r", "--resume", "--checkpoint-seconds", 0, "--threads", 1) as child:
+            wait_for(lambda before=before: checkpoint.exists() and checkpoint.stat().st_mtime_ns > before)
             child.send_signal(number)
             assert child.wait(60) == (-9 if number == signal.SIGKILL else 75), child.stderr.read()
         assert not Path("r.bmu.manifest.json").exists()
@@ -127,13 +104,10 @@ def test_dask_with_a_worker_killed_mid_run(job, cohort):
         Client(cluster) as client,
     ):
         pids = client.run(os.getpid)
-        with process(
-            *command(job, cohort, "there"), "--scheduler", cluster.scheduler_address
-        ) as child:
+        with process(*command(job, cohort, "there"), "--scheduler", cluster.scheduler_address) as child:
             wait_for(lambda: any(client.processing().values()))
             os.kill(
-                pids[next(worker for worker, tasks in client.processing().items() if tasks)],
-                signal.SIGKILL,
+                pids[next(worker for worker, tasks in client.processing().items() if tasks)], signal.SIGKILL
             )
             assert child.wait(240) == 0, child.stderr.read()
     assert tables("there") == tables("here")
@@ -145,16 +119,7 @@ def test_a_local_cluster_with_tls(small):
     Path("key").write_text(security.tls_client_key)
     tls = ["--tls-ca-file", "cert", "--tls-cert", "cert", "--tls-key", "key"]
     with process(
-        "synergy-scan",
-        "--bfile",
-        "small",
-        "--scheduler",
-        "local",
-        "--threads",
-        1,
-        *tls,
-        "--out",
-        "there",
+        "synergy-scan", "--bfile", "small", "--scheduler", "local", "--threads", 1, *tls, "--out", "there"
     ) as child:
         assert "tls://127.0.0.1" in child.stderr.read()
     cli("synergy-scan", "--bfile", "small", "--out", "here")
@@ -164,10 +129,7 @@ def test_a_local_cluster_with_tls(small):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (
-            lambda run: Path("r.synergy.part2.state.npz").unlink(),
-            "Missing 1 of 3 parts: r.synergy.part2",
-        ),
+        (lambda run: Path("r.synergy.part2.state.npz").unlink(), "Missing 1 of 3 parts: r.synergy.part2"),
         (
             lambda run: shutil.copy("r.synergy.part1.state.npz", "r.synergy.part2.state.npz"),
             "part2.state.npz holds part 1",
@@ -199,7 +161,6 @@ def test_a_checkpoint_of_other_inputs_is_refused(small, monkeypatch):
         cli(*run, status=75)
     assert "differ in --top" in cli(*run, "--top", 3, status=2)
     Path("small.bim").write_text(Path("small.bim").read_text().replace("rs1", "rs0"))
-    assert (
-        "r.synergy.checkpoint.npz does not belong with this run: they differ in small.bim"
-        in cli(*run, status=2)
+    assert "r.synergy.checkpoint.npz does not belong with this run: they differ in small.bim" in cli(
+        *run, status=2
     )

@@ -22,9 +22,7 @@ def test_the_spline_of_the_normal_tail():
 
 
 def test_diagnostics_of_known_series():
-    series = lfilter(
-        [1], [1, -0.9], np.random.default_rng(0).standard_normal((4, 20_000, 1)), axis=1
-    )
+    series = lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((4, 20_000, 1)), axis=1)
     rhat, ess = mixing(series)
     assert (rhat[0], ess[0]) == (pytest.approx(1, abs=0.005), pytest.approx(80_000 / 19, rel=0.2))
     assert mixing(series + 2 * (np.arange(4) == 0)[:, None, None])[0][0] > 1.05
@@ -38,11 +36,7 @@ def test_signals_get_credible_sets_that_keep_their_definition(cohort):
     )
     sets = [row["VARIANTS"].split(",") for row in result.credible_sets.to_pylist()]
     members = [name for found in sets for name in found]
-    causal = {
-        row["VARIANTS"]
-        for row in read_rows(f"{cohort}.simulate.truth.tsv")
-        if row["TYPE"] == "main"
-    }
+    causal = {row["VARIANTS"] for row in read_rows(f"{cohort}.simulate.truth.tsv") if row["TYPE"] == "main"}
     assert result.converged
     assert causal <= set(members)
     assert len(set(members)) == len(members) == np.isfinite(column(result.variants, "CS")).sum()
@@ -56,9 +50,7 @@ def test_the_approximation_for_unlikely_variants_is_close(cohort, monkeypatch):
     usual = gwasel.bmu(cohort, **options).variants
     monkeypatch.setattr(averaging, "EXACT_ABOVE", -np.inf)
     monkeypatch.setattr(conditionals, "_weigh", exact_for_all(conditionals._weigh))
-    errors = np.abs(
-        column(usual, "LOG10_BF") - column(gwasel.bmu(cohort, **options).variants, "LOG10_BF")
-    )
+    errors = np.abs(column(usual, "LOG10_BF") - column(gwasel.bmu(cohort, **options).variants, "LOG10_BF"))
     assert 0 < np.median(errors) < 0.01
     assert np.quantile(errors, 0.99) < 0.1
 
@@ -80,11 +72,7 @@ def test_missing_calls_do_not_hand_the_signal_to_a_neighbour():
         x[:, 1] = np.where(rng.random(6000) < 0.025, x[:, 1], x[:, 0])
         y, gappy = binary(rng, 0.8 * x[:, 0]), x.copy()
         gappy[rng.random(6000) < 0.1, 0] = np.nan
-        runs = (
-            gwasel.bmu(x, pheno=y),
-            gwasel.bmu(gappy, pheno=y),
-            gwasel.bmu(gappy, pheno=y, fill="mean"),
-        )
+        runs = (gwasel.bmu(x, pheno=y), gwasel.bmu(gappy, pheno=y), gwasel.bmu(gappy, pheno=y, fill="mean"))
         pips.append([column(run.variants, "PIP")[0] for run in runs])
     complete, linked, mean = np.mean(pips, 0)
     assert linked > complete - 0.1 > 0.7 > mean
@@ -103,8 +91,6 @@ def test_not_converging_is_status_3_with_results(cohort):
 @pytest.mark.parametrize("iterations", [1, 2, 5, 11])
 @pytest.mark.parametrize("sampler", ["informed", "single-flip"])
 def test_absurdly_short_runs_still_finish(small, sampler, iterations):
-    result = gwasel.bmu(
-        "small", sampler=sampler, iterations=iterations, chains=1 + iterations % 2, seed=1
-    )
+    result = gwasel.bmu("small", sampler=sampler, iterations=iterations, chains=1 + iterations % 2, seed=1)
     assert not result.converged
     assert np.isfinite(column(result.variants, "LOG10_BF")).all()

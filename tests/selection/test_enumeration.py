@@ -38,17 +38,13 @@ def test_ten_variants_with_confounders_and_an_annotation(sampler, evidence):
         x, pheno=y, covar=z, annot=w, sampler=sampler, evidence=evidence, tolerance=0.003, seed=1
     )
     variants, close = result.variants, 0.003 if sampler == "enumerate" else 0.03
-    assert np.abs(column(variants, "PIP") - truth.pip).max() < (
-        0.001 if sampler == "enumerate" else 0.01
-    )
+    assert np.abs(column(variants, "PIP") - truth.pip).max() < (0.001 if sampler == "enumerate" else 0.01)
     assert np.allclose(column(variants, "PRIOR"), truth.prior, atol=close / 2)
     assert np.allclose(
         column(variants, "LOG10_BF"), (truth.log_odds - logit(truth.prior)) / LN10, atol=2 * close
     )
     assert np.allclose(
-        column(variants, "LOG10_BF_BASE"),
-        (truth.log_odds - logit(1 - 2**-0.1)) / LN10,
-        atol=2 * close,
+        column(variants, "LOG10_BF_BASE"), (truth.log_odds - logit(1 - 2**-0.1)) / LN10, atol=2 * close
     )
     assert np.allclose(column(variants, "BETA"), truth.beta, atol=close)
     assert np.allclose(column(variants, "BETA_SD"), truth.beta_sd, atol=close)
@@ -86,15 +82,9 @@ MODELS = {
 
 @cache
 def solved(name):
-    x, y, z, _ = study(
-        2, 350, 5 if name == "any coding" else 6, quantitative="quantitative" in name
-    )
+    x, y, z, _ = study(2, 350, 5 if name == "any coding" else 6, quantitative="quantitative" in name)
     if name == "dosages":
-        x = (
-            (0.8 * x + 0.4 * np.random.default_rng(0).random(x.shape))
-            .astype(np.float32)
-            .astype(float)
-        )
+        x = (0.8 * x + 0.4 * np.random.default_rng(0).random(x.shape)).astype(np.float32).astype(float)
     return x, y, z, enumerate_posterior(x, y, z, regions=REGIONS, **MODELS[name][1])
 
 
@@ -104,9 +94,7 @@ def test_each_model(sampler, name):
     x, y, z, truth = solved(name)
     members = [(f"V{j + 1}", f"R{r}") for r, region in enumerate(REGIONS) for j in region]
     options = {
-        "regions": write_table(
-            "regions", dict(zip(("ID", "GENE"), zip(*members, strict=True), strict=True))
-        )
+        "regions": write_table("regions", dict(zip(("ID", "GENE"), zip(*members, strict=True), strict=True)))
     } | MODELS[name][0]
     result = gwasel.bmu(
         x,
@@ -128,9 +116,7 @@ def test_each_model(sampler, name):
     if "index" not in name:
         assert np.allclose(column(result.variants, "BETA"), truth.beta, atol=0.25 * truth.beta_sd)
     if name == "any coding":
-        assert np.allclose(
-            column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04
-        )
+        assert np.allclose(column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04)
 
 
 def test_a_random_pool_of_cold_variants_leaves_the_target_exact(monkeypatch):
@@ -146,14 +132,7 @@ def test_a_random_pool_of_cold_variants_leaves_the_target_exact(monkeypatch):
     pools, pool = [], focus.Focus.pool
     monkeypatch.setattr(focus.Focus, "pool", lambda *args: pools.append(pool(*args)) or pools[-1])
     result = gwasel.ibmu(
-        x,
-        pheno=y,
-        covar=z,
-        annot=w,
-        sampler="informed",
-        estimator="frequency",
-        tolerance=0.004,
-        seed=3,
+        x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )
     assert np.mean([len(terms) for terms, _ in pools]) < 9
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
@@ -194,14 +173,9 @@ def test_extreme_odds_are_finite_and_right():
     assert np.allclose(column(result.variants, "LOG10_BF_BASE"), expected, atol=0.15, rtol=0.03)
     base = logit(1 - 2 ** (-np.array([3, 1]) / 8))
     assert np.allclose(
-        column(result.regions, "LOG10_BF_BASE"),
-        (truth.region_log_odds - base) / LN10,
-        atol=0.15,
-        rtol=0.1,
+        column(result.regions, "LOG10_BF_BASE"), (truth.region_log_odds - base) / LN10, atol=0.15, rtol=0.1
     )
-    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(
-        truth.log10_global_bf, abs=0.15
-    )
+    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(truth.log10_global_bf, abs=0.15)
 
 
 def test_the_renormalised_estimator_weighs_visited_models_at_the_mean_prior():
@@ -250,7 +224,5 @@ def test_conditioning_is_a_covariate(small):
         gwasel.bmu("small", fill="mean", **options)
         for options in ({"condition": "rs3"}, {"covar": "covar", "exclude": "drop"})
     )
-    assert np.allclose(
-        column(conditioned.variants, "PIP"), column(adjusted.variants, "PIP"), atol=1e-5
-    )
+    assert np.allclose(column(conditioned.variants, "PIP"), column(adjusted.variants, "PIP"), atol=1e-5)
     assert conditioned.excluded.to_pylist() == [{"ID": "rs3", "REASON": "--condition"}]

@@ -31,9 +31,7 @@ def test_lct_and_its_identical_variants():
     rows = np.fromfile(f"{dataset('lct')}.bed", np.uint8)[3:].reshape(607, -1)
     _, first, kind = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     assert len(first) < 400
-    assert (
-        column(result.variants, "PIP") == column(result.variants, "PIP")[first[kind.ravel()]]
-    ).all()
+    assert (column(result.variants, "PIP") == column(result.variants, "PIP")[first[kind.ravel()]]).all()
 
 
 @pytest.mark.parametrize(
@@ -46,11 +44,7 @@ def test_lct_and_its_identical_variants():
         ("mice", {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "albino"}, "rs6180537"),
         (
             "mice",
-            {
-                "pheno": DATA / "mice/pheno.tsv",
-                "pheno_name": "HDL",
-                "covar": DATA / "mice/pcs.eigenvec",
-            },
+            {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "HDL", "covar": DATA / "mice/pcs.eigenvec"},
             "rs13476237",
         ),
     ],
@@ -81,9 +75,7 @@ def test_the_papers_choices_give_the_authors_picture():
     )
     assert column(result.alpha, "MEAN").max() == pytest.approx(1.21, abs=0.3)
     assert leaders(result.variants, "LOG10_BF_BASE", "ID") == ["rs3811450"]
-    assert np.nanmax(column(result.variants, "LOG10_BF_BASE")) == pytest.approx(
-        np.log10(10135), abs=1
-    )
+    assert np.nanmax(column(result.variants, "LOG10_BF_BASE")) == pytest.approx(np.log10(10135), abs=1)
 
 
 def test_the_risk_index_puts_the_authors_variant_first():

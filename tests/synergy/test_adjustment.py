@@ -17,9 +17,7 @@ from tests.synergy.test_exactness import awkward_cohort
 @pytest.mark.parametrize("df", [1, 2, 3, 4, 7, 16])
 def test_chi_square_tails(df):
     for statistic in (0.0, 0.3, 9.0, 150.0, 1300.0):
-        assert neg_log_p(statistic, df) == pytest.approx(
-            -chi2.logsf(statistic, df), rel=1e-9, abs=1e-12
-        )
+        assert neg_log_p(statistic, df) == pytest.approx(-chi2.logsf(statistic, df), rel=1e-9, abs=1e-12)
     assert 1e4 * 0.99 < neg_log_p(critical_value(1e4, df), df) <= 1e4
 
 
@@ -38,10 +36,7 @@ def test_adjusted_test_equals_the_refit_by_definition(order, p, discrete):
         ("TABLE_STAT", plain, "stat"),
     ):
         assert np.allclose(
-            column(table, heading),
-            [source[s][name] for s in sets_of(table)],
-            atol=5e-3,
-            equal_nan=True,
+            column(table, heading), [source[s][name] for s in sets_of(table)], atol=5e-3, equal_nan=True
         )
 
 
@@ -49,15 +44,11 @@ def test_the_score_screen_keeps_what_scoring_every_set_would(monkeypatch):
     x, y = awkward_cohort(8, 700, 120)
     shortlists, rank = [], scan.rank
     monkeypatch.setattr(
-        scan,
-        "rank",
-        lambda shortlist, *rest: shortlists.append(shortlist) or rank(shortlist, *rest),
+        scan, "rank", lambda shortlist, *rest: shortlists.append(shortlist) or rank(shortlist, *rest)
     )
     monkeypatch.setattr(scan, "_LEAST_REFITTED", 1)
     for top in (5, 1000):
-        gwasel.synergy_scan(
-            x, pheno=y, covar=np.random.default_rng(0).standard_normal(700) + y, top=top
-        )
+        gwasel.synergy_scan(x, pheno=y, covar=np.random.default_rng(0).standard_normal(700) + y, top=top)
     few, everything = (np.concatenate(list(scan.merge(shortlist.runs))) for shortlist in shortlists)
     assert len(few) < len(everything) == 120 * 119 // 2
     assert (few[:50] == everything[:50]).all()
@@ -83,26 +74,17 @@ def test_one_additive_variant_makes_no_phantom_pair():
 
 def test_structure_is_adjusted_away_and_planted_pairs_are_kept():
     made = gwasel.simulate(
-        samples=3000,
-        variants=700,
-        populations=4,
-        fst=0.1,
-        min_maf=0.15,
-        causal=0,
-        covariates=0,
-        seed=2,
+        samples=3000, variants=700, populations=4, fst=0.1, min_maf=0.15, causal=0, covariates=0, seed=2
     )
     x, rng = np.column_stack(made.genotypes.columns[2:]).astype(float), np.random.default_rng(3)
     centred, planted = x - x.mean(0), [(30, 400), (150, 620)]
     pcs = np.linalg.svd(centred / x.std(0), full_matrices=False)[0][:, :5]
     y = binary(
         rng,
-        np.repeat([-1.5, 1.5, -0.5, 1], 750)
-        + sum(1.3 * centred[:, i] * centred[:, j] for i, j in planted),
+        np.repeat([-1.5, 1.5, -0.5, 1], 750) + sum(1.3 * centred[:, i] * centred[:, j] for i, j in planted),
     )
     plain, adjusted = (
-        gwasel.synergy_scan(x, pheno=y, covar=z, background="none", inter_chr=False)
-        for z in (None, pcs)
+        gwasel.synergy_scan(x, pheno=y, covar=z, background="none", inter_chr=False) for z in (None, pcs)
     )
     assert plain.manifest["diagnostics"]["genomic_inflation"] > 1.2
     assert adjusted.manifest["diagnostics"]["genomic_inflation"] == pytest.approx(1, abs=0.12)
@@ -136,10 +118,9 @@ def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
     table = gwasel.synergy_scan(x, pheno=y, permutations=30, seed=5, top=60, **options).interactions
     outcome = Outcome.given(y, None, False)
     best = [
-        column(
-            gwasel.synergy_scan(x, pheno=outcome.permuted(5, k), top=1, **options).interactions,
-            heading,
-        )[0]
+        column(gwasel.synergy_scan(x, pheno=outcome.permuted(5, k), top=1, **options).interactions, heading)[
+            0
+        ]
         for k in range(30)
     ]
     expected = (1 + (np.array(best) >= column(table, heading)[:, None]).sum(1)) / 31
@@ -151,8 +132,7 @@ def test_adjusted_permutations_keep_strata_and_hold_their_level():
     rng = np.random.default_rng(0)
     outcome = Outcome.given(rng.integers(2, size=500), rng.random(500), True)
     assert (
-        np.bincount(outcome.strata, outcome.permuted(1, 0))
-        == np.bincount(outcome.strata, outcome.cases)
+        np.bincount(outcome.strata, outcome.permuted(1, 0)) == np.bincount(outcome.strata, outcome.cases)
     ).all()
     smallest = []
     for seed in range(40):

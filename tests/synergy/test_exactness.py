@@ -56,14 +56,7 @@ def solved(order, coding):
 def test_top_equals_brute_force(order, coding, measure):
     x, y, truth = solved(order, coding)
     table = gwasel.synergy_scan(
-        x,
-        pheno=y,
-        order=order,
-        coding=coding,
-        rank_by=measure,
-        all_measures=True,
-        background="none",
-        top=12,
+        x, pheno=y, order=order, coding=coding, rank_by=measure, all_measures=True, background="none", top=12
     ).interactions
     best = np.sort([-values[measure] for values in truth.values()])[:12]
     tolerance = {"atol": 2e-3 if measure == "test" else 1e-9, "rtol": 1e-6, "equal_nan": True}
@@ -79,9 +72,7 @@ def test_top_equals_brute_force(order, coding, measure):
             )
 
 
-@pytest.mark.parametrize(
-    ("order", "p", "n"), [(2, 150, 97), (2, 150, 2501), (3, 26, 413), (4, 12, 600)]
-)
+@pytest.mark.parametrize(("order", "p", "n"), [(2, 150, 97), (2, 150, 2501), (3, 26, 413), (4, 12, 600)])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_screen_never_drops_a_set_that_qualifies(order, p, n, seed):
     x, y = awkward_cohort(seed, n, p)
@@ -110,9 +101,7 @@ def test_every_tile_and_shelf_boundary(monkeypatch):
     for row in found.interactions.take(np.arange(0, 5000, 250)).to_pylist():
         levels = levels_of(x, "genotype")[:, [int(row["ID1"][1:]) - 1, int(row["ID2"][1:]) - 1]]
         called = ~np.isnan(levels).any(1)
-        assert row["STAT"] == pytest.approx(
-            likelihood_ratio(levels[called], y[called])[0], abs=2e-3
-        )
+        assert row["STAT"] == pytest.approx(likelihood_ratio(levels[called], y[called])[0], abs=2e-3)
 
 
 @needs_data
@@ -131,18 +120,11 @@ def test_boost_statistics(name):
 def test_pair_filters_apply_before_top_and_reduce_the_count(order, adjusted):
     x, y = awkward_cohort(2, 300, 14)
     write_fileset("f", x, y + 1, chromosomes=["1"] * 6 + ["2"] * 5 + ["3"] * 3)
-    options = {
-        "order": order,
-        "background": "none",
-        "covar": np.arange(300.0) % 7.5 if adjusted else None,
-    }
+    options = {"order": order, "background": "none", "covar": np.arange(300.0) % 7.5 if adjusted else None}
     everything = gwasel.synergy_scan("f", **options).interactions
     for filters, passes in (
         ({"min_distance": 3000}, lambda row: row["DISTANCE"] is None or row["DISTANCE"] >= 3000),
-        (
-            {"inter_chr": True},
-            lambda row: len({row[f"CHROM{k + 1}"] for k in range(order)}) == order,
-        ),
+        ({"inter_chr": True}, lambda row: len({row[f"CHROM{k + 1}"] for k in range(order)}) == order),
         ({"max_r2": 0.2}, lambda row: row["R2"] <= 0.2),
     ):
         expected = everything.filter([passes(row) for row in everything.to_pylist()])
@@ -156,8 +138,7 @@ def test_pair_filters_apply_before_top_and_reduce_the_count(order, adjusted):
 
 
 @pytest.mark.parametrize(
-    ("first", "second"),
-    [({1, 5, 9}, None), ({1, 2, 3}, {7, 8}), ({2, 6, 7}, {1, 6, 7, 9}), ({3, 4}, {3, 4})],
+    ("first", "second"), [({1, 5, 9}, None), ({1, 2, 3}, {7, 8}), ({2, 6, 7}, {1, 6, 7, 9}), ({3, 4}, {3, 4})]
 )
 def test_two_lists_give_each_pair_between_them_once(first, second, tmp_path):
     x, y = awkward_cohort(3, 200, 10)

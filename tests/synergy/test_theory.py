@@ -19,9 +19,7 @@ def exact_measures(chances, betas, members):
     x = np.array(list(product((-1, 1), repeat=len(chances))))
     shares = np.where(x > 0, chances, 1 - np.array(chances)).prod(1)
     eta = sum(beta * x[:, list(term)].prod(1) for term, beta in betas.items())
-    table = (1e7 * shares[:, None] * expit(np.outer(eta, [1, -1]))).reshape(
-        (2,) * (len(chances) + 1)
-    )
+    table = (1e7 * shares[:, None] * expit(np.outer(eta, [1, -1]))).reshape((2,) * (len(chances) + 1))
     table = table.sum(tuple(set(range(len(chances))) - set(members))).reshape(1, -1, 2)
     values = table_values(
         layout(len(members), 2), table.round().astype(np.float32), ("synergy", "adjusted-synergy")
@@ -50,16 +48,12 @@ def test_corollaries_2_and_3():
 
 
 def test_sample_size_gives_the_power_it_promises():
-    n, bound = column(
-        gwasel.sample_size(odds_ratio=1.8, maf=0.4, level=0.001, power=0.7).samples, "N"
-    )
+    n, bound = column(gwasel.sample_size(odds_ratio=1.8, maf=0.4, level=0.001, power=0.7).samples, "N")
     assert bound == pytest.approx(2.3e10, rel=0.03)
     rng, hits = np.random.default_rng(0), []
     for _ in range(100):
         x = rng.binomial(2, 0.4, (int(n), 2))
-        found = gwasel.synergy_scan(
-            x, pheno=binary(rng, np.log(1.8) * x.prod(1)), background="none"
-        )
+        found = gwasel.synergy_scan(x, pheno=binary(rng, np.log(1.8) * x.prod(1)), background="none")
         hits.append(column(found.interactions, "P")[0] < 0.001)
     assert np.mean(hits) == pytest.approx(0.7, abs=0.14)
 
@@ -74,6 +68,4 @@ def test_fisher_matches_scipy():
     assert np.allclose(tests["P"], [e.pvalue for e in expected])
     assert np.allclose(tests["ODDS_RATIO"], [e.statistic for e in expected])
     assert np.allclose(tests["FDR"], false_discovery_control(tests["P"]))
-    assert fisher(np.array([1]), np.array([10]), 100, 10**13)["P"][0] == pytest.approx(
-        1e-10, rel=1e-6
-    )
+    assert fisher(np.array([1]), np.array([10]), 100, 10**13)["P"][0] == pytest.approx(1e-10, rel=1e-6)
