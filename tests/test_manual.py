@@ -1,0 +1,65 @@
+"""The manual's commands run, and say what the manual says that they do."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gwasel.cli import main
+from tests.helpers import ROOT, read_rows
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+@pytest.fixture(autouse=True)
+def like_a_clone():
+    for name in ("example_data", "configs"):
+        Path(name).symlink_to(ROOT / name)
+
+
+def shell(script):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(["bash", "-euc", script], check=True, env=os.environ | {"PATH": path})
+
+
+def test_the_readme():
+    shell(re.sub(r"python3 -m venv .* && (?=gwasel)", "", blocks("README.md", "sh")))  # this is the install
+    assert Path("results/example.report.html").exists()
+
+
+def test_the_tutorial():
+    shell(blocks("docs/tutorial.md", "sh"))
+    *causal, pair = (row["VARIANTS"] for row in read_rows("example_data/example.simulate.truth.tsv"))
+    sets = [set(row["VARIANTS"].split(",")) for row in read_rows("results/example.ibmu.credible_sets.tsv")]
+    assert [len(found & set(causal)) for found in sets] == [1] * 4
+    best = read_rows("results/example.synergy.interactions.tsv")[0]
+    assert (f"{best['ID1']},{best['ID2']}", float(best["P_BONFERRONI"]) < 0.05) == (pair, True)
+
+
+def test_the_python_page():
+    exec(blocks("docs/python.md", "python"), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_flag_that_the_manual_names_exists():
+    flags = {flag for command in main.commands.values() for option in command.params for flag in option.opts}
+    named = {
+        flag
+        for page in PAGES
+        if page.name != "plink.md"
+        for flag in re.findall(r"`(--[a-z0-9-]*[a-z0-9])[ `]", page.read_text())
+    }
+    assert len(named) > 50
+    assert named - flags == {"--help"}
