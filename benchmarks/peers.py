@@ -104,20 +104,22 @@ def selection() -> None:
         )
         cost = gwasel(f"{pnat} --seed 1 --sampler single-flip --iterations 100000 --chains 1")
         row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "", "", "4 s")
+    example = shlex.quote(str(ROOT / "example_data" / "example"))
+    cost = gwasel(
+        f"ibmu --bfile {example} --annot {example}.simulate.annot.tsv --covar"
+        f" {example}.simulate.covar.tsv --seed 1",
+        3,
+        2,
+    )
+    row("The example, two threads", f"{cost.cpu:.1f} ({cost.wall:.1f} wall)", "", "", "3 s")
     if shutil.which("Rscript"):
         prefix = cohort(2000, 10_000, "--causal 10 --odds-ratio 1.7 --covariates 0 --min-maf 0.05")
-        ours, peer = (
-            gwasel(_ibmu(prefix)),
-            timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/peers.R susie {prefix}"),
-        )
-        loci = (_loci_found(prefix, "out.ibmu.variants.tsv"), _loci_found(prefix, f"{prefix}.peers.tsv"))
-        row(
-            "2,000 x 10,000, 10 signals",
-            f"{ours.cpu:.1f}, {loci[0]} loci",
-            f"susieR {peer.cpu:.1f}, {loci[1]} loci",
-            f"{ours.cpu / peer.cpu:.2f}",
-            0.5,
-        )
+        peer = timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/peers.R susie {prefix}")
+        theirs = f"susieR {peer.cpu:.1f}, {_loci_found(prefix, f'{prefix}.peers.tsv')} loci"
+        for kind, command in (("bmu", f"bmu --bfile {prefix} --seed 1"), ("ibmu", _ibmu(prefix))):
+            cpu = gwasel(command).cpu
+            ours = f"{cpu:.1f}, {_loci_found(prefix, f'out.{kind}.variants.tsv')} loci"
+            row(f"2,000 x 10,000, 10 signals, `{kind}`", ours, theirs, f"{cpu / peer.cpu:.2f}", 0.5)
 
 
 def genome() -> None:

@@ -90,7 +90,7 @@ class Tabulator:
         if self._permuted:
             columns["P_FWER"] = found["p_fwer"]
         if factors.coding != "genotype":
-            minor = [variants.take(members).alleles(factors.a1_is_major[members]) for members in sets.T]
+            minor = [variants.alleles(members, factors.a1_is_major) for members in sets.T]
             columns["EFFECT_ALLELE"] = joined(*minor, separator=",")
         if self._regions.names:
             columns |= {

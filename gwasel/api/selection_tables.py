@@ -60,7 +60,7 @@ class View:
             "CS": pa.array(in_set, mask=in_set == 0),
         }
         if target.a1_is_major is not None:
-            columns["EFFECT_ALLELE"] = variants.alleles(target.a1_is_major)
+            columns["EFFECT_ALLELE"] = variants.alleles(np.arange(len(variants)), target.a1_is_major)
         if len(target.codings) > 1:
             columns |= {
                 f"SHARE_{name.upper()}": share

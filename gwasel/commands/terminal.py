@@ -53,7 +53,6 @@ def _start_libraries() -> None:
     """Start them lean: BLAS with no threads to spin, and Arrow without its import of pandas."""
     for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = "1"
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # which returns what is freed
     import pyarrow
 
     sys.meta_path.insert(0, _NoPandas)

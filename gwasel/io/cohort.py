@@ -36,11 +36,11 @@ class Sieve:
     def kept(self) -> Array:
         return self._dropped_by == 0
 
-    def drop(self, reason: str, unwanted: Array, among: Array | slice = slice(None)) -> None:
-        before = int(self.kept.sum())
+    def drop(self, reason: str, unwanted: Array, among: Array | None = None) -> None:
+        rows = np.flatnonzero(unwanted) if among is None else among[unwanted]
+        rows, before = rows[self._dropped_by[rows] == 0], int(np.count_nonzero(self.kept))
+        self._dropped_by[rows], after = len(self._reasons), before - len(rows)
         self._reasons.append(reason)
-        self._dropped_by[among] += (unwanted & self.kept[among]) * np.uint8(len(self._reasons) - 1)
-        after = int(self.kept.sum())
         self.steps.append({"filter": reason, "before": before, "after": after})
         if after < before:
             log.info(f"Dropped {before - after:,} {self._noun} ({reason}); {after:,} remain.")

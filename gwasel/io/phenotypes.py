@@ -147,7 +147,9 @@ def design(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array]:
     matrix = np.array(columns, np.float64).reshape(len(columns), int(kept.sum()))
     varies = np.ptp(matrix, axis=1) > 0
     matrix -= matrix.mean(axis=1, keepdims=True)
-    matrix /= np.where(varies, matrix.std(axis=1), np.inf)[:, None]
+    matrix /= np.where(varies, np.sqrt(np.einsum("ij,ij->i", matrix, matrix) / matrix.shape[1]), np.inf)[
+        :, None
+    ]
     left, used = matrix @ matrix.T / matrix.shape[1], []
     for index, name in enumerate(names):
         if left[index, index] > 1e-7:

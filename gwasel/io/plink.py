@@ -102,14 +102,15 @@ def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int
 
 
 def read_bim(inputs: Inputs, path: str) -> pa.Table:
-    columns = read_plink_table(inputs, path, 6)
-    table = Table(path, ["CHROM", "ID", "CM", "POS", "A1", "A2"], columns, False)
-    chromosomes, ids, _, _, a1, a2 = columns
-    return pa.table({"CHROM": chromosomes, "POS": positions(table, 3, ids), "ID": ids, "A1": a1, "A2": a2})
+    columns = dict(
+        zip(("CHROM", "POS", "ID", "A1", "A2"), read_plink_table(inputs, path, (0, 3, 1, 4, 5)), strict=True)
+    )
+    table = Table(path, ["POS"], [columns["POS"]], False)
+    return pa.table(columns | {"POS": positions(table, 0, columns["ID"])})
 
 
 def read_bfile(inputs: Inputs, bed: str, bim: str, fam: str) -> Study:
-    fid, iid, *_, phenotype = read_plink_table(inputs, fam, 6)
+    fid, iid, phenotype = read_plink_table(inputs, fam, (0, 1, 5))
     samples, variants = make_samples(fam, iid, fid), read_bim(inputs, bim)
     reader = _open_bed(inputs, bed, bim, fam, len(variants), len(samples))
     _refuse_short_fam(reader, fam, len(variants), len(samples))

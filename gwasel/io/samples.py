@@ -12,6 +12,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.cells import joined, mask, places
 from gwasel.io.files import Inputs
+from gwasel.io.repeats import repeated
 from gwasel.io.tables import Table, fold, read_table
 from gwasel.options.shared import MAX_SAMPLES
 
@@ -147,7 +148,7 @@ def read_sample_list(inputs: Inputs, path: str, samples: Samples) -> Array:
 
 def require_unique(samples: Samples) -> None:
     keys = samples.keys(samples.fid is not None)
-    if (repeats := places(keys, keys) != np.arange(len(keys))).any():
+    if (repeats := repeated(keys)).any():
         raise InputError(
             f"{samples.source}: sample {samples.example(True, int(repeats.argmax()))} appears twice. Make"
             " the IDs unique."

@@ -29,7 +29,7 @@ class Selected:
         read = self.dosages
         return Selected(
             self.calls and self.calls.take(rows),
-            self.counts[rows],
+            self.counts.take(rows, axis=0),
             read and (lambda indices: read(rows[indices])),
             self.n_samples,
             self.called[rows],
@@ -83,9 +83,9 @@ def select(study: Study, samples: Array, rows: Array, hard_calls: bool, workers:
     assert study.calls is not None
     calls = Genotypes(study.calls, samples, rows)
     counts = calls.counts(workers)
-    return Selected(
-        calls, counts, None, n, counts.sum(axis=1), a1_frequency(counts), (counts > 0).sum(axis=1) > 1, True
-    )
+    called = counts[:, 0] + counts[:, 1] + counts[:, 2]
+    varies = np.maximum(np.maximum(counts[:, 0], counts[:, 1]), counts[:, 2]) < called
+    return Selected(calls, counts, None, n, called, a1_frequency(counts), varies, True)
 
 
 def missing_by_sample(study: Study, rows: Array, workers: Workers) -> Array:

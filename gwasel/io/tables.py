@@ -132,7 +132,9 @@ def _leading_lines(text: str) -> list[tuple[int, str]]:
     return lines
 
 
-def _parse(source: str, text: str, delimiter: str, skip: int, width: int, quoted: bool) -> list[pa.Array]:
+def _parse(
+    source: str, text: str, delimiter: str, skip: int, width: int, plink_fields: tuple[int, ...] = ()
+) -> list[pa.Array]:
     wrong: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -152,9 +154,13 @@ def _parse(source: str, text: str, delimiter: str, skip: int, width: int, quoted
                 column_names=names, use_threads=False, block_size=max(1 << 22, 1024 * width)
             ),
             arrow_csv.ParseOptions(
-                delimiter=delimiter, quote_char='"' if quoted else False, invalid_row_handler=judge
+                delimiter=delimiter, quote_char=not plink_fields and '"', invalid_row_handler=judge
             ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                check_utf8=False,
+                include_columns=[names[index] for index in plink_fields],
+            ),
         )
     except pa.ArrowInvalid as error:
         if not wrong:
@@ -170,14 +176,14 @@ def _parse(source: str, text: str, delimiter: str, skip: int, width: int, quoted
         ) from None
     columns = table.columns
     del table, body
-    return [columns.pop(0).combine_chunks() for _ in names]
+    return [columns.pop(0).combine_chunks() for _ in range(len(columns))]
 
 
-def read_plink_table(inputs: Inputs, path: str, width: int) -> list[pa.Array]:
-    """A bim or fam: fields between any blanks, with no header and no quoting."""
+def read_plink_table(inputs: Inputs, path: str, wanted: tuple[int, ...]) -> list[pa.Array]:
+    """Some of the six fields of a bim or fam, which has no header and no quoting."""
     text = inputs.text(path)
-    tabbed = " " not in text and "\t\t" not in text and "\t\n" not in text and "\n\t" not in text
-    columns = _parse(path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, width, False)
+    tabbed = " " not in text and not re.search(r"\t\t|\t\n|\n\t", text[: 1 << 16])
+    columns = _parse(path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, 6, wanted)
     if not len(columns[0]):
         raise InputError(f"{path} is empty.")
     return columns
@@ -212,7 +218,7 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     elif '"' in text:
         text = re.sub(f'(^|{shape.delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
     skip = shape.first_line + (shape.header is not None)
-    columns = _parse(source, text, shape.delimiter, skip, shape.width, True)
+    columns = _parse(source, text, shape.delimiter, skip, shape.width)
     if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
         raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
     if " " in text or "\xa0" in text:

@@ -13,6 +13,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import joined, mask, places, texts
 from gwasel.io.files import Inputs
+from gwasel.io.repeats import repeated
 from gwasel.io.tables import Table, read_table
 from gwasel.options.shared import MAX_VARIANTS
 
@@ -74,15 +75,16 @@ class Variants:
         return genome_places(self.chromosomes[1], self.positions)
 
     def take(self, rows: Array) -> "Variants":
-        return (
-            self
-            if len(rows) == len(self) and (np.diff(rows) > 0).all()
-            else Variants(self.source, self.table.take(rows), self.autosomes)
-        )
+        """Some variants, given in ascending order."""
+        if len(rows) == len(self):
+            return self
+        kept = np.zeros(len(self), bool)
+        kept[rows] = True
+        return Variants(self.source, self.table.filter(kept), self.autosomes)
 
-    def alleles(self, second: Array) -> pa.Array:
-        """A2 where `second`, and otherwise A1."""
-        return pc.if_else(second, self.column("A2"), self.column("A1"))
+    def alleles(self, rows: Array, second: Array) -> pa.Array:
+        """Of these variants: A2 where `second`, and otherwise A1."""
+        return pc.if_else(second[rows], self.column("A2").take(rows), self.column("A1").take(rows))
 
     def join(self, ids: pa.Array) -> tuple[Array, Array]:
         """Rows of a list of IDs and the variants they name. A repeated ID names all that had it."""
@@ -137,23 +139,18 @@ def genome_places(chromosomes: Array, positions: Array) -> Array:
 CHROMOSOME_SPAN = 1 << 42
 
 
-def _repeated(ids: pa.Array) -> Array:
-    codes = ids.dictionary_encode().indices.to_numpy()
-    return np.bincount(codes)[codes] > 1
-
-
 def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
     """From CHROM POS ID A1 A2. IDs that are repeated or `.` become CHROM:POS:A2:A1."""
     if len(table) > MAX_VARIANTS:
         raise InputError(f"{source} has {len(table):,} variants; the limit is {MAX_VARIANTS:,}.")
     ids = given = Variants(source, table).column("ID")
-    if (unusable := _repeated(given) | mask(pc.equal(given, "."))).any():
+    if (unusable := repeated(given) | mask(pc.equal(given, "."))).any():
         if table["POS"].null_count:
             raise InputError(f"{source}: two predictors are named '{given[unusable.argmax()]}'. Rename one.")
         rows = table.filter(unusable)
         made = joined(*(rows[name].combine_chunks() for name in ("CHROM", "POS", "A2", "A1")), separator=":")
         ids = pc.replace_with_mask(given, unusable, made)
-        if (again := places(ids, ids) != np.arange(len(ids))).any():  # the same site twice
+        if (again := repeated(ids)).any():  # the same site twice
             numbered = joined(ids.filter(again), pa.array(np.flatnonzero(again) + 1), separator="#")
             ids = pc.replace_with_mask(ids, again, numbered)
         log.info(

@@ -1,0 +1,144 @@
+"""Times every command and option, on inputs that nothing was tuned to."""
+
+import shlex
+import sys
+from functools import cache
+
+import numpy as np
+
+from benchmarks.harness import WORK, cohort, gwasel, heading, main, row, timed
+
+SIGNALS = "--causal 10 --odds-ratio 1.4 --covariates 3 --missing 0.01"
+THROUGH_PYTHON = """
+import os, sys, time, gwasel
+from gwasel.cli import main
+name, *words = sys.argv[1:]
+options = main.commands[name].make_context(name, words).params
+call = getattr(gwasel, name.replace("-", "_").replace("report", "write_report"))
+for _ in range(1 + ("REPEAT" in os.environ)):
+    began = time.process_time()
+    call(**{key: value for key, value in options.items() if value is not None})
+print(time.process_time() - began)
+"""
+
+
+def through_python(arguments: str, warm: bool) -> float:
+    """CPU seconds of the call alone; if `warm`, of a second call, with its kernels loaded."""
+    command = f"{shlex.quote(sys.executable)} -c {shlex.quote(THROUGH_PYTHON)} {arguments} --threads 1"
+    timed(command, **({"REPEAT": "1"} if warm else {}))
+    return float((WORK / "last.log").read_text().split()[-1])
+
+
+@cache
+def with_extras(samples: int, variants: int) -> str:
+    """A cohort, with the other files that the options need."""
+    prefix, rng = cohort(samples, variants, SIGNALS), np.random.default_rng(1)
+    people = [line.split() for line in (WORK / f"{prefix}.fam").read_text().splitlines()]
+    sites = [line.split() for line in (WORK / f"{prefix}.bim").read_text().splitlines()]
+    traits = [f"{p[1]} {p[5]} {int(p[5]) + rng.normal(0, 0.3):.3f} {rng.normal():.3f}" for p in people]
+    files = {
+        "pheno": ["IID disease level marker", *traits],
+        "peaks": [f"{s[0]} {int(s[3]) - 1} {int(s[3]) + 10_000}" for s in sites[::40]],
+        "sumstats": ["ID Z", *(f"{s[1]} {rng.normal():.3f}" for s in sites)],
+        "some": [s[1] for s in sites[:: len(sites) // 50]],
+        "pairs": [f"{a[1]} {b[1]}" for a, b in zip(sites[:100], sites[100:], strict=False)],
+    }
+    for name, lines in files.items():
+        (WORK / f"{prefix}.{name}").write_text("\n".join(lines) + "\n")
+    timed(f"plink2 --bfile {prefix} --make-pgen --threads 1 --memory 2000 --out {prefix}")
+    return prefix
+
+
+IBMU = "ibmu --bfile {0} --covar {0}.simulate.covar.tsv --annot {0}.simulate.annot.tsv --seed 1"
+REGIONS = "--regions {0}.simulate.regions.tsv"
+SELECTION = {
+    "`ibmu`": IBMU,
+    "`bmu`": "bmu --bfile {0} --covar {0}.simulate.covar.tsv --seed 1",
+    "`--pfile`": IBMU.replace("--bfile", "--pfile"),
+    "`--fill mean --condition`": IBMU + " --fill mean --condition snp7",
+    "Quantitative": IBMU + " --pheno {0}.pheno --pheno-name level",
+    "`--coding dominant`": IBMU + " --coding dominant",
+    "`--coding any`": IBMU + " --coding any",
+    "`--risk-index --regions`": f"{IBMU} {REGIONS} --risk-index",
+    "`--annot-regions`": f"{IBMU} {REGIONS} --annot-regions",
+    "`--annot-bed -sumstats -biomarker --write-annot`": IBMU
+    + " --annot-bed {0}.peaks --annot-sumstats {0}.sumstats"
+    " --pheno {0}.pheno --pheno-name disease --annot-biomarker marker --write-annot",
+    "`--paper --iterations 2000`": IBMU + " --paper --iterations 2000 --first-entry",
+}
+SCAN = "synergy-scan --bfile {0} --covar {0}.simulate.covar.tsv"
+SCANS = {
+    "`synergy-scan`": SCAN,
+    "Plain table": "synergy-scan --bfile {0} --background none",
+    "`--rank-by adjusted-synergy --all-measures`": SCAN + " --rank-by adjusted-synergy --all-measures",
+    "`--coding dominant`": SCAN + " --coding dominant",
+    "`--max-p 1e-6`": SCAN + " --max-p 1e-6",
+    "`--max-r2 --min-distance --regions`": f"{SCAN} {REGIONS} --max-r2 0.2 --min-distance 50000",
+    "`--set-a`, 50 variants": SCAN + " --set-a {0}.some",
+    "`--permutations 10`": SCAN + " --permutations 10 --seed 1",
+    "`--order 1`": SCAN + " --order 1",
+    "`--order 3`, 50 variants": SCAN + " --order 3 --extract {0}.some",
+    "`--order 4`, 50 variants, plain": "synergy-scan --bfile {0} --background none --order 4 --extract {0}.some",
+}
+OTHERS = {
+    "`enrich`": "enrich --interactions out.synergy.interactions.tsv --pairs {0}.pairs",
+    "`report`": "report --out out",
+    "`simulate --bfile`": "simulate --bfile {0} --out again",
+}
+
+
+def _cell(cost) -> str:
+    return f"{cost.cpu:.1f}" + " (not converged)" * (cost.status == 3)
+
+
+def _options(cases: dict[str, str], large: tuple[int, int]) -> None:
+    small, big = with_extras(1000, 300), with_extras(*large)
+    heading("CPU s", "1,000 x 300: command", "Python", f"{large[0]:,} x {large[1]:,}: command", "MiB")
+    for label, case in cases.items():
+        quick = _cell(gwasel(case.format(small))), f"{through_python(case.format(small), True):.2f}"
+        cost = gwasel(case.format(big))
+        row(label, *quick, _cell(cost), f"{cost.mib:.0f}")
+
+
+def selection_options() -> None:
+    _options(SELECTION, (10_000, 100_000))
+
+
+def scan_options() -> None:
+    _options(SCANS | OTHERS, (4000, 12_000))
+
+
+def _many_annotations(prefix: str, variants: int) -> str:
+    rng, path = np.random.default_rng(1), WORK / f"{prefix}.wide"
+    values = np.column_stack(
+        [np.arange(variants) + 1, rng.random((variants, 190)) < 0.05, rng.standard_normal((variants, 10))]
+    )
+    header = " ".join(["ID", *(f"A{number}" for number in range(200))])
+    np.savetxt(path, values, ["snp%d", *["%.3g"] * 200], header=header, comments="")
+    return f" --annot {path.name}"
+
+
+def shapes() -> None:
+    heading("CPU s", "`ibmu`: command", "Python", "`synergy-scan`: command", "Python")
+    for label, samples, variants, options in (
+        ("3,000 x 5,000", 3000, 5000, ""),
+        ("60 cases", 3000, 5000, "--cases 60"),
+        ("Rare variants, from 0.02%", 3000, 5000, "--min-maf 0.0002"),
+        ("10% missing", 3000, 5000, "--missing 0.1"),
+        ("100 covariates", 3000, 5000, "--covariates 100"),
+        ("200 annotations", 3000, 5000, ""),
+        ("200,000 x 1,000", 200_000, 1000, ""),
+    ):
+        prefix, cells = cohort(samples, variants, f"--causal 5 --odds-ratio 1.8 {options}"), []
+        cases = (
+            [IBMU.format(prefix) + _many_annotations(prefix, variants)]
+            if "annot" in label
+            else [IBMU.format(prefix), SCAN.format(prefix)]
+        )
+        for case in cases:
+            cells += [_cell(gwasel(case)), f"{through_python(case, False):.1f}"]
+        row(label, *cells, *[""] * (4 - len(cells)))
+
+
+if __name__ == "__main__":
+    main(__doc__, (selection_options, scan_options, shapes))

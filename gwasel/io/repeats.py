@@ -1,0 +1,29 @@
+"""Finds repeated IDs among millions, by sorting hashes: a hash table of them all is far slower."""
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import kernel
+
+
+@kernel
+def _hash(data: Array, offsets: Array, out: Array) -> None:
+    for row in range(len(out)):
+        value = np.uint64(0xCBF29CE484222325)  # FNV-1a
+        for byte in data[offsets[row] : offsets[row + 1]]:
+            value = (value ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        out[row] = value
+
+
+def repeated(ids: pa.Array) -> Array:
+    """A mask of the large strings that occur more than once."""
+    _, offsets, data = ids.buffers()
+    hashes, found = np.empty(len(ids), np.uint64), np.zeros(len(ids), bool)
+    _hash(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64)[ids.offset :], hashes)
+    ordered = np.sort(hashes)
+    if len(shared := np.unique(ordered[1:][ordered[1:] == ordered[:-1]])):
+        suspects = np.flatnonzero(shared[np.searchsorted(shared[:-1], hashes)] == hashes)
+        codes = ids.take(suspects).dictionary_encode().indices.to_numpy()
+        found[suspects] = np.bincount(codes)[codes] > 1
+    return found
