@@ -67,9 +67,10 @@ SELECTION = {
     "`--paper --iterations 2000`": IBMU + " --paper --iterations 2000 --first-entry",
 }
 SCAN = "synergy-scan --bfile {0} --covar {0}.simulate.covar.tsv"
+PLAIN = "synergy-scan --bfile {0} --background none"
 SCANS = {
     "`synergy-scan`": SCAN,
-    "Plain table": "synergy-scan --bfile {0} --background none",
+    "Plain table": PLAIN,
     "`--rank-by adjusted-synergy --all-measures`": SCAN + " --rank-by adjusted-synergy --all-measures",
     "`--coding dominant`": SCAN + " --coding dominant",
     "`--max-p 1e-6`": SCAN + " --max-p 1e-6",
@@ -78,7 +79,7 @@ SCANS = {
     "`--permutations 10`": SCAN + " --permutations 10 --seed 1",
     "`--order 1`": SCAN + " --order 1",
     "`--order 3`, 50 variants": SCAN + " --order 3 --extract {0}.some",
-    "`--order 4`, 50 variants, plain": "synergy-scan --bfile {0} --background none --order 4 --extract {0}.some",
+    "`--order 4`, 50 variants, plain": PLAIN + " --order 4 --extract {0}.some",
 }
 OTHERS = {
     "`enrich`": "enrich --interactions out.synergy.interactions.tsv --pairs {0}.pairs",

@@ -178,6 +178,7 @@ def merge_parts(
             "Restore them, or run the parts again.",
         )
         states = [state for path in parts for state in read_states(path, analysis.shelf)]
+        session.merged_parts = len(parts)
         log.info(f"Merging {len(parts)} parts.")
         job = analysis.plan()
         return analysis.conclude(

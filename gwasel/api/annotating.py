@@ -27,7 +27,7 @@ def build_annotations(
     options: IbmuOptions, session: Session, cohort: Cohort, regions: Regions, plain: Target
 ) -> Annotations:
     """`plain` is the additive model with no annotations."""
-    inputs, builder = session.inputs, Builder(len(cohort.variants), options.annot_raw)
+    inputs, builder = session.inputs, Builder(len(cohort.variants), bool(options.annot_raw))
     add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
     for name, path in _named_by_file(options.annot_bed):
         builder.indicator(name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows]))
@@ -45,7 +45,13 @@ def build_annotations(
             )
         builder.numbers(names[index], absolute_t(plain, trait, session.threads))
     annotations = builder.finish()
-    if leak := leaking(plain, annotations, session.threads):
+    # A rare variant's statistic takes few values, which follow its frequency, as honest annotations may.
+    data, rarer_outcome = (
+        cohort.data,
+        1 if cohort.quantitative else min(plain.outcome.mean(), 1 - plain.outcome.mean()),
+    )
+    smooth = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency) * rarer_outcome >= 10
+    if leak := leaking(plain, annotations, smooth | (not data.counts_alleles), session.threads):
         raise InputError(
             f"Annotation {leak} tracks this run's own association statistics more closely than an"
             " independent study"

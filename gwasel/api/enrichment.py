@@ -1,6 +1,7 @@
 """`enrich`."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ Counts = tuple[list[str], list[int], list[int], int, int]
 def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     if scan.members.shape[1] != 2:
         raise InputError("--pairs needs a scan of pairs.")
+    if not options.universe and (scan.parameters.get("set_a") or scan.parameters.get("max_r2") is not None):
+        raise InputError(
+            "That scan used --set-a or --max-r2, so which pairs it tested cannot be told. List only such"
+            f" pairs in --pairs, and confirm with --universe {scan.n_tests}."
+        )
     universe = options.universe or scan.n_tests
     if universe is None:
         raise InputError(
@@ -71,7 +77,9 @@ def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
 
 
 def run(options: EnrichOptions, frontend: Frontend) -> Result:
-    with open_session(options, frontend, ["enrichment.tsv"]) as session:
+    # The table belongs with the scan's. The log and the manifest must not replace the scan's.
+    beside = {"enrichment.tsv": Path(f"{options.out}.synergy.enrichment.tsv")}
+    with open_session(options, frontend, [], beside) as session:
         scan = read_scan(session.inputs, options.interactions, options.top)
         names, sizes, overlaps, hits, universe = (_of_pairs if options.pairs else _of_genes)(
             session.inputs, options, scan

@@ -12,7 +12,7 @@ from gwasel.api.scan_tables import Tabulator
 from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.errors import InputError, listing
 from gwasel.core.messages import duration
-from gwasel.io.variants import CHROMOSOME_SPAN, read_variant_list
+from gwasel.io.variants import least_distance, read_variant_list
 from gwasel.options.synergy import ScanOptions
 from gwasel.synergy import measures, scan
 from gwasel.synergy.background import indicators, select_background
@@ -131,7 +131,7 @@ class Scan(Analysis[ScanOptions]):
         adjustment, risks = adjust(self.cases, np.vstack([forced, indicators(self.factors, chosen)]))
         self.models = Models(self.factors, adjustment, options.order)
         ranking, goal = self.request.screening(self.models.adjusted)
-        distance = CHROMOSOME_SPAN // 2 if options.inter_chr else options.min_distance or 0
+        distance = least_distance(options.min_distance, options.inter_chr)
         rules = Rules(ranking, variants.places, distance, 1.0 if options.max_r2 is None else options.max_r2)
         parts = _CLUSTER_PARTS if options.scheduler else (options.parallel or (1, 1))[1]
         outcome = Outcome.given(self.cases, risks, ranking == SCORE)

@@ -13,22 +13,21 @@ from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.regions import Regions
-from gwasel.options.selection import BmuOptions, IbmuOptions
+from gwasel.options.selection import SCALES, BmuOptions, IbmuOptions
 from gwasel.selection import enumeration
 from gwasel.selection.chains import Chains, Schedule
+from gwasel.selection.codings import CODINGS
 from gwasel.selection.credible import credible_sets
 from gwasel.selection.diagnostics import judge
 from gwasel.selection.draws import Draws
 from gwasel.selection.estimators import estimate
 from gwasel.selection.focus import hot_capacity
 from gwasel.selection.prior import Annotations, Prior
-from gwasel.selection.target import CODINGS, Target
+from gwasel.selection.target import Target
 from gwasel.selection.warmup import warm_up
 
 log = logging.getLogger(__name__)
 
-_SCALES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
-_QUANTITATIVE_SCALES = (0.025, 0.05, *_SCALES)
 _MOST_INDICES = 16  # that one variant adds to
 
 
@@ -76,9 +75,7 @@ class Selection(Analysis[BmuOptions]):
         fill = options.fill if data.calls else "mean"
         if fill != options.fill and cohort.counts["missing_rate"]:
             log.info("Missing dosages take their variant's mean.")
-        scales = tuple(sorted(set(options.prior_sd))) or (
-            _QUANTITATIVE_SCALES if cohort.quantitative else _SCALES
-        )
+        scales = tuple(sorted(set(options.prior_sd))) or SCALES[str(options.pheno_type)]
         aic, learned = options.evidence == "aic", options.baseline == "learned"
         self.unit = float(y.std()) if cohort.quantitative else 1.0
         plain = Target(

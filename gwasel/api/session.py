@@ -77,6 +77,7 @@ class Session:
         self.inputs = Inputs(outputs.paths.values() if outputs else ())
         self.threads = Threads(options.threads or resources.allotted_threads(), frontend.progress)
         self.memory = options.memory or resources.allotted_memory()
+        self.merged_parts = 0
         self.transcript = _Transcript()
         self._tables: dict[str, pa.Table] = {}
         self._began = time.monotonic(), time.process_time()
@@ -121,7 +122,7 @@ class Session:
             inputs=self.inputs.records(),
             outputs=self.outputs.records() if self.outputs else [],
             **({"data": {}, "results": {}, "diagnostics": {}} | sections),
-            resources=used | {"kernel": instruction_set()},
+            resources=used | {"kernel": instruction_set(), "merged_parts": self.merged_parts},
         )
         if self.outputs:
             write_manifest(self.outputs.stage(MANIFEST), manifest)

@@ -45,6 +45,16 @@ class _Flag(click.Option):
 
 
 class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = True
+        if self.name == "bmu" and any(word.startswith("--annot") for word in args):
+            raise click.UsageError("Annotations are for `gwasel ibmu`.", ctx)
+        if (extra := super().parse_args(ctx, args)) and not ctx.resilient_parsing:
+            raise click.UsageError(
+                f"'{extra[0]}' belongs to no flag. Separate a list with commas, as in age,sex.", ctx
+            )
+        return extra
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         for flag in self.get_params(ctx):

@@ -113,6 +113,9 @@ class FilledGenotypes(Predictors):
     def __post_init__(self) -> None:
         self.n_samples, self.n_variants = self.genotypes.n_samples, self.genotypes.n_variants
 
+    def absent(self, indices: Array) -> Array:
+        return self.genotypes.calls(indices)[:, : self.n_samples] == MISSING
+
     def columns(self, indices: Array) -> Array:
         wanted = np.column_stack([indices, indices[:, None] + self.steps[indices]])
         needed, places = np.unique(wanted, return_inverse=True)

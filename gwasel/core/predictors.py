@@ -20,6 +20,10 @@ class Predictors(ABC):
     def columns(self, indices: Array) -> Array:
         """A new float32 array of [variant, sample], with missing values filled."""
 
+    @abstractmethod
+    def absent(self, indices: Array) -> Array:
+        """A mask of the values that `columns` fills."""
+
     def blocks(self) -> list[Array]:
         """All variants in runs. Their size depends on the data alone, and so does each sum."""
         size = min(max(_BLOCK_VALUES // self.n_samples, 32), 4096)
@@ -47,6 +51,9 @@ class Dosages(Predictors):
     read: Reader  # with NaN for missing
     n_samples: int
     n_variants: int
+
+    def absent(self, indices: Array) -> Array:
+        return np.ascontiguousarray(np.isnan(self.read(indices)))
 
     def columns(self, indices: Array) -> Array:
         values = np.array(self.read(indices), np.float32, order="C")

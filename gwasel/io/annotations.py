@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
-from gwasel.io.cells import categories, numbers_unless_text
+from gwasel.io.cells import categories, numbers_unless_text, refuse_near_duplicates
 from gwasel.io.files import Inputs
 from gwasel.io.regions import DESCRIPTIVE
 from gwasel.io.tables import Table, choose, fold, read_table
@@ -95,16 +95,15 @@ class _Piece(NamedTuple):
 
 def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array, Array, Array]:
     """The table's IDs, the rows that match any variant, and those variants among the analysed, or -1."""
-    key = table.find(*VARIANT_KEYS)
-    if key is None and table.in_memory and len(table) == len(everything):
+    by_id = everything.join_table(table)
+    if by_id is None and table.in_memory and len(table) == len(everything):
         return everything.column("ID"), np.arange(len(table)), analysed
-    if key is None:
+    if by_id is None:
         raise InputError(
             f"{table.source} has no column ID, SNP or rsid, and rows are never matched by their order."
             " For LDSC's thin files, paste in the IDs of the bim that they were made from."
         )
-    rows, variants = everything.join(table.columns[key])
-    everything.check_positions(table, rows, variants)
+    key, rows, variants = by_id
     log.info(f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant.")
     return table.columns[key], rows, analysed[variants]
 
@@ -116,6 +115,7 @@ def _add_text(builder: Builder, name: str, pieces: list[_Piece]) -> None:
             f"{pieces[0].source}: column {name} has {len(levels):,} categories; the limit is"
             f" {MAX_COLUMNS:,}. Leave it out with --annot-name."
         )
+    refuse_near_duplicates(levels, f"{pieces[0].source}: column {name}")
     variants = np.concatenate([piece.variants for piece in pieces])
     pairs = np.unique((codes << 32 | variants)[codes >= 0])
     edges = np.searchsorted(pairs >> 32, np.arange(1, len(levels)))
@@ -164,6 +164,8 @@ def add_tables(
         for index, name in enumerate(table.names):
             if name in picked and len(matched):
                 values = numbers_unless_text(table, index, ids)
+                if values is not None and np.isnan(values).any() and (values[~np.isnan(values)] == 1).all():
+                    values = np.nan_to_num(values)  # a flag of ones and blanks
                 taken = (
                     table.columns[index].take(matched)
                     if values is None

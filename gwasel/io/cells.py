@@ -1,5 +1,6 @@
 """What the text in a table's cells means: a number, a missing value or a category."""
 
+import unicodedata
 from contextlib import suppress
 
 import numpy as np
@@ -10,11 +11,11 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.tables import Table
 
-_ABSENT = ["", ".", "NA", "NaN", "nan", "NONE", "N/A", "n/a", "#N/A", "NULL"]
-_ABSENT_NUMBER = sorted({word.upper() for word in _ABSENT})
+_ABSENT = ["", ".", "-", "NA", "<NA>", "NAN", "N/A", "#N/A", "NULL", "NONE"]
+_ORDINARY_WORDS = ("none", "None")  # as a category, these may well be meant
 _TRUTH = {"TRUE": 1.0, "YES": 1.0, "FALSE": 0.0, "NO": 0.0}
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}%s\d{3}$"
 
 
 def mask(flags: pa.Array) -> Array:
@@ -42,12 +43,27 @@ def _refuse(table: Table, index: int, ids: pa.Array, row: int, problem: str) -> 
     )
 
 
+def _anywhere(table: Table, pattern: str) -> bool:
+    return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in table.columns)
+
+
+def _points_may_mark_thousands(table: Table, index: int) -> Array:
+    """The rows with a value like 1.200, if every point is so and the table has decimal commas."""
+    column = table.columns[index]
+    if (
+        table.delimiter == ","
+        or not pc.any(pc.match_substring_regex(column[:256], _THOUSANDS % "[.]")).as_py()
+    ):
+        return np.empty(0, int)
+    grouped = mask(pc.match_substring_regex(column, _THOUSANDS % "[.]"))
+    suspect = grouped[mask(pc.match_substring(column, "."))].all() and _anywhere(table, r"^[+-]?\d+,\d+$")
+    return np.flatnonzero(grouped & suspect)
+
+
 def _commas_are_decimal(table: Table) -> bool:
     """Whether anything in the table settles that 1,234 is not a thousand and more."""
     clear = r"^[+-]?(0,\d+|\d+,\d{1,2}|\d+,\d{4,}|\d{4,},\d+)([eE][+-]?\d+)?$"
-    return table.delimiter == ";" or any(
-        pc.any(pc.match_substring_regex(c, clear)).as_py() for c in table.columns
-    )
+    return _anywhere(table, clear) or (table.delimiter == ";" and not _anywhere(table, r"^[+-]?\d+\.\d+$"))
 
 
 def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
@@ -56,16 +72,15 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
         pc.utf8_upper(pc.replace_substring(coded.dictionary, "\u2212", "-")),
         coded.indices.to_numpy(),
     )
-    absent, valid = (
-        places(words, texts(_ABSENT_NUMBER)) >= 0,
-        mask(pc.match_substring_regex(words, _NUMBER)),
-    )
+    absent, valid = (places(words, texts(_ABSENT)) >= 0, mask(pc.match_substring_regex(words, _NUMBER)))
     truth = places(words, texts(list(_TRUTH)))
     if (absent | (truth >= 0)).all():
         return np.array([*_TRUTH.values(), np.nan])[truth][codes]
     if (stray := ~(absent | valid)[codes]).any():
         counted = valid & (places(words, texts(["-9"])) < 0)
-        nearly = mask(pc.match_substring_regex(words, r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*[%)]?$"))
+        nearly = mask(
+            pc.match_substring_regex(words, r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*([%)]| [A-Z/]{1,6})?$")
+        )
         if or_text is not None and 2 * (counted | (nearly & ~valid))[codes].sum() < (~absent)[codes].sum():
             return None
         raise _refuse(
@@ -73,7 +88,7 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
             index,
             ids,
             int(stray.argmax()),
-            f"which is not a number. Correct it or write NA{or_text or ''}.",
+            f"which is not a number. Write a number or NA{or_text or ''}.",
         )
     commas = mask(pc.match_substring(words, ","))
     if commas.any():
@@ -85,7 +100,9 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
                 int(commas[codes].argmax()),
                 "but decimal points elsewhere. Use one decimal mark, and none for thousands.",
             )
-        if mask(pc.match_substring_regex(words, _THOUSANDS))[commas].all() and not _commas_are_decimal(table):
+        if mask(pc.match_substring_regex(words, _THOUSANDS % ","))[commas].all() and not _commas_are_decimal(
+            table
+        ):
             raise _refuse(
                 table,
                 index,
@@ -105,6 +122,10 @@ def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Ar
         values = np.array(column.cast(pa.float64()))
     if values is None:
         values = _spelled_numbers(table, index, ids, or_text)
+    if values is not None and len(rows := _points_may_mark_thousands(table, index)):
+        raise _refuse(
+            table, index, ids, rows[0], "but decimal commas elsewhere. Write no mark for thousands."
+        )
     if values is not None and (huge := np.abs(values) > 1e30).any():
         raise _refuse(
             table, index, ids, int(huge.argmax()), "which is not a usable number. Correct it or write NA."
@@ -128,19 +149,21 @@ def positions(table: Table, index: int, ids: pa.Array) -> Array:
     with suppress(pa.ArrowInvalid):
         return table.columns[index].cast(pa.int64()).to_numpy()
     values = numbers(table, index, ids)
-    if (wrong := ~((values % 1 == 0) & (np.abs(values) < 1e12))).any():
+    grouped = mask(pc.match_substring_regex(table.columns[index], r"[.,]\d{3}$"))
+    if (wrong := grouped | ~((values % 1 == 0) & (np.abs(values) < 1e12))).any():
         raise _refuse(table, index, ids, int(wrong.argmax()), "which is not a position in base pairs.")
     return values.astype(np.int64)
 
 
 def categories(column: pa.Array, also_absent: tuple[str, ...] = ()) -> tuple[list[str], Array]:
     """The levels in sorted order, and each row's level; -1 for missing."""
-    levels = sorted(set(column.unique().to_pylist()) - {*_ABSENT, *also_absent})
+    words, absent = column.unique().to_pylist(), {*_ABSENT, *also_absent}
+    levels = sorted(word for word in words if word.upper() not in absent or word in _ORDINARY_WORDS)
     return levels, places(column, texts(levels))
 
 
 def refuse_near_duplicates(levels: list[str], where: str, remedy: str = "") -> None:
     seen: dict[str, str] = {}
     for level in levels:
-        if (other := seen.setdefault(level.casefold(), level)) != level:
+        if (other := seen.setdefault(unicodedata.normalize("NFC", level).casefold(), level)) != level:
             raise InputError(f"{where} has both '{other}' and '{level}'. Spell one level one way{remedy}.")

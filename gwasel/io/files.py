@@ -80,7 +80,7 @@ class Inputs:
             self._seen.append({"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()})
             if codec := _CODECS.get(Path(path).suffix.lower()):
                 data = pa.input_stream(pa.py_buffer(data), compression=codec).read()
-            text = data.decode("utf-8-sig")
+            text = data.decode().replace("\ufeff", "")  # joined files have a byte-order mark each
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def records(self) -> list[dict[str, Any]]:

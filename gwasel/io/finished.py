@@ -14,8 +14,8 @@ from gwasel.io.tsv import read_tsv
 
 class FinishedRun:
     def __init__(self, inputs: Inputs, stem: str) -> None:
-        self._inputs, self._stem = inputs, stem
-        self.manifest = read_manifest(inputs, f"{stem}.{MANIFEST}")
+        self._inputs, self._stem, self.path = inputs, stem, Path(f"{stem}.{MANIFEST}")
+        self.manifest = read_manifest(inputs, str(self.path))
         try:
             self._digests = {item["path"].split(".")[-2]: item["sha256"] for item in self.manifest["outputs"]}
         except (KeyError, TypeError, IndexError, AttributeError):
@@ -26,9 +26,7 @@ class FinishedRun:
         return Path(f"{stem}.{MANIFEST}").exists()
 
     def _edited(self, part: str) -> InputError:
-        return InputError(
-            f"{self._stem}.{MANIFEST} has lost its {part}. Restore it, or run the analysis again."
-        )
+        return InputError(f"{self.path} has lost its {part}. Restore it, or run the analysis again.")
 
     def count(self, section: str, name: str) -> int:
         values: Any = self.manifest.get(section)

@@ -12,8 +12,8 @@ from gwasel.core.errors import InputError
 from gwasel.core.version import VERSION
 from gwasel.io.files import Inputs
 from gwasel.options.base import Options, name_of
-from gwasel.options.selection import PAPER
-from gwasel.options.shared import SOURCES
+from gwasel.options.selection import PAPER, SCALES
+from gwasel.options.shared import SOURCES, AnalysisOptions
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -77,11 +77,23 @@ def parse_toml(path: str, text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f'{path} is not valid TOML: {error}. Write each option as key = value, with text in "quotes".'
+            f"{path} is not valid TOML: {error}. Write each option as key = value,"
+            ' with text in "quotes" and no backslashes.'
         ) from None
 
 
-def _read_config(path: str, kind: type[Options]) -> dict[str, Any]:
+def _without_inferences(values: dict[str, Any]) -> dict[str, Any]:
+    """A manifest's parameters, less those that its own data decided."""
+    defaults = [list(scales) for scales in SCALES.values()]
+    inferred = {
+        "pheno_type": True,
+        "prior_sd": values.get("prior_sd") in defaults,
+        "sampler": values.get("sampler") == "enumerate",
+    }
+    return {name: value for name, value in values.items() if not inferred.get(name)}
+
+
+def _read_config(path: str, kind: type[Options], other_data: bool) -> dict[str, Any]:
     text = Inputs().text(path)
     if not text.lstrip().startswith("{"):
         settings = parse_toml(path, text)
@@ -102,7 +114,8 @@ def _read_config(path: str, kind: type[Options]) -> dict[str, Any]:
         "seed",
         "allow_unconverged",
     }
-    return {name: value for name, value in manifest["parameters"].items() if name not in local}
+    values = {name: value for name, value in manifest["parameters"].items() if name not in local}
+    return _without_inferences(values) if other_data else values
 
 
 def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
@@ -111,7 +124,12 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     if "config" not in given:
         return given
     path = str(given.pop("config"))
-    values = _read_config(path, kind)
+    values = _read_config(
+        path,
+        kind,
+        issubclass(kind, AnalysisOptions)
+        and bool(given.keys() & {*SOURCES, "pheno", "pheno_name", "pheno_type"}),
+    )
     try:
         kind.convert(values)
     except InputError as error:

@@ -66,9 +66,21 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
             raise InputError(
                 f"{name} needs a row for each sample, and a column for each predictor after the IDs."
             )
+        if not table.has_header and not table.columns[0][0].as_py()[-1:].isdigit():
+            raise InputError(
+                f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID"
+                " and IID."
+            )
+        if (trait := table.find("PHENOTYPE")) is not None:  # as `plink --export A` writes it
+            phenotypes = SampleTable(table.select([trait]), samples.iid, np.arange(len(samples)))
+            table = table.select(
+                [index for index in range(len(table.names)) if index not in (trait, table.find("SEX"))]
+            )
         values = np.array(
             [numbers(table, index, samples.iid).astype(np.float32) for index in range(len(table.names))]
         )
+        if ((values == -9) | ~((values < 0) | (values > 2))).all():  # allele counts, with PLINK's missing
+            values[values == -9] = np.nan
         variants = unplaced(texts(table.names))
     require_unique(samples)
     if (packed := _as_calls(values)) is not None:

@@ -1,7 +1,6 @@
 """PLINK 2 filesets, through pgenlib. A1 is the ALT allele."""
 
 import os
-from dataclasses import replace
 from threading import local
 from typing import Any
 
@@ -85,7 +84,7 @@ def read_pfile(inputs: Inputs, pgen: str, pvar: str, psam: str) -> Study:
     samples, values = split_ids(table)
     require_unique(samples)
     kept = [i for i, name in enumerate(values.names) if (fold(name) != "SEX" if table.has_header else i > 2)]
-    values = replace(values, names=[values.names[i] for i in kept], columns=[values.columns[i] for i in kept])
+    values = values.select(kept)
     variants = _read_pvar(inputs, pvar)
     inputs.note(pgen)
     reader = _Pgen(pgen, len(variants), len(samples))

@@ -37,7 +37,11 @@ def measurements(source: SampleTable, index: int) -> Array:
 def _outcome_column(source: SampleTable, name: str | None, others: tuple[str, ...]) -> int:
     names = source.table.names
     if name:
-        chosen = choose(names, [name], f"--pheno-name, in {source.table.source}")
+        chosen = choose(
+            names,
+            [name],
+            f"--pheno-name, in {source.table.source} (the file of --pheno, or else the genotypes')",
+        )
     else:
         taken = choose(names, others, f"--annot-biomarker, in {source.table.source}")
         chosen = [index for index in range(len(names)) if index not in taken]
@@ -58,6 +62,11 @@ def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
     if not seen:
         raise InputError(f"{where} is missing for every sample. Give the outcome with --pheno.")
     if options.pheno_type == "quantitative" or not (seen <= {0, 1, 2} or options.one or options.pheno_type):
+        if len(seen) <= 3 and not options.pheno_type:
+            raise InputError(
+                f"{where} holds only {listing(f'{value:g}' for value in sorted(seen))}. Code controls 1,"
+                " cases 2 and missing NA, or say --pheno-type quantitative."
+            )
         return Outcome(name, values, True)
     if options.one or seen <= {0, 1}:
         coding = {0: 0.0, 1: 1.0}
@@ -100,7 +109,7 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
                 f" codes{remedy.replace(' or', '')}."
             )
         return Covariate(name, values, None)
-    levels, codes = categories(table.columns[index], (str(_PLINK_MISSING),))
+    levels, codes = categories(table.columns[index], ("-9", "-9.0"))
     if not categorical:
         refuse_near_duplicates(levels, f"{table.source}: covariate {name}", remedy)
     if len(levels) > min(MAX_LEVELS, max(len(codes) // 2, 2)):
@@ -109,6 +118,11 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
             " limit is"
             f" {MAX_LEVELS:,}, or half the samples. Make it numeric, or leave it out with --covar-name."
         )
+    counts = (
+        f"{level} {count:,}"
+        for level, count in zip([*levels, "missing"], np.bincount(codes % (len(levels) + 1)), strict=False)
+    )
+    log.info(f"Covariate {name} is categorical: {listing(counts, 12)}.")
     return Covariate(name, source.spread(np.where(codes < 0, np.nan, codes), np.nan), levels)
 
 

@@ -13,7 +13,7 @@ from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun
 from gwasel.io.tables import read_table
 from gwasel.io.tsv import as_typed
-from gwasel.io.variants import Variants, make_variants, unplaced
+from gwasel.io.variants import Variants, least_distance, make_variants, unplaced
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ class ScanFiles(NamedTuple):
     members: Array  # [set, member] -> ID
     variants: Variants | None
     n_tests: int | None
+    parameters: dict[str, Any]
 
 
 def _scanned_variants(source: str, run: FinishedRun) -> Variants:
@@ -43,24 +44,31 @@ def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
     members = np.array([as_typed(table.columns[index][:top]).to_pylist() for index in columns], object).T
     stem = source.removesuffix(f".{_SUFFIX}") if isinstance(source, str) else ""
     if not stem or not FinishedRun.exists(stem):
-        return ScanFiles(members, None, None)
+        return ScanFiles(members, None, None, {})
     run = FinishedRun(inputs, stem)
-    return ScanFiles(members, _scanned_variants(f"{stem}.variants.tsv", run), run.count("results", "tests"))
+    return ScanFiles(
+        members,
+        _scanned_variants(f"{stem}.variants.tsv", run),
+        run.count("results", "tests"),
+        run.manifest["parameters"],
+    )
 
 
 def read_pairs(inputs: Inputs, path: str, scan: ScanFiles) -> set[frozenset[str]]:
-    """Those of the listed pairs whose variants were scanned."""
-    table = read_table(inputs, path, ("ID1", "CHR1", "SNP_A"))  # snp1 may be an ID
+    """Those of the listed pairs that were scanned, as far as the scan's files tell."""
+    table = read_table(inputs, path, ("ID1", "CHR1", "SNP_A", "ID_A"))  # snp1 may be an ID
     if len(table.columns) < 2 or not len(table):
         raise InputError(f"{path} must hold two variant IDs on each line.")
-    found = table.find("ID1", "SNP1", "SNP_A"), table.find("ID2", "SNP2", "SNP_B")
+    found = table.find("ID1", "SNP1", "SNP_A", "ID_A"), table.find("ID2", "SNP2", "SNP_B", "ID_B")
     first, second = (
         as_typed(table.columns[default if index is None else index]) for default, index in enumerate(found)
     )
     if scan.variants is not None:
-        scanned = np.all([places(ids, scan.variants.column("ID")) >= 0 for ids in (first, second)], axis=0)
-        if not scanned.any():
+        rows = np.array([places(ids, scan.variants.column("ID")) for ids in (first, second)])
+        if not (scanned := (rows >= 0).all(axis=0)).any():
             raise scan.variants.no_match(path, first)
+        least = least_distance(scan.parameters.get("min_distance"), scan.parameters.get("inter_chr"))
+        scanned &= np.ptp(scan.variants.places[rows], axis=0) >= least
         log.info(f"{path}: {scanned.sum():,} of its {len(table):,} pairs were scanned.")
         first, second = first.filter(scanned), second.filter(scanned)
     return {

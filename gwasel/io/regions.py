@@ -10,7 +10,7 @@ from scipy import sparse
 
 from gwasel.core.arrays import Array, offsets
 from gwasel.core.errors import InputError, listing
-from gwasel.io.cells import categories, joined, positions, texts
+from gwasel.io.cells import categories, joined, positions, refuse_near_duplicates, texts
 from gwasel.io.files import Inputs
 from gwasel.io.tables import Table, fold, read_table
 from gwasel.io.variants import (
@@ -24,11 +24,22 @@ from gwasel.io.variants import (
 
 log = logging.getLogger(__name__)
 
-DESCRIPTIVE = (*VARIANT_KEYS, *CHROMOSOME_KEYS, *POSITION_KEYS, "CM", "A1", "A2", "REF", "ALT")
+DESCRIPTIVE = (
+    *VARIANT_KEYS,
+    *CHROMOSOME_KEYS,
+    *POSITION_KEYS,
+    "CM",
+    "A1",
+    "A2",
+    "REF",
+    "ALT",
+    "START",
+    "END",
+)
 """Columns that say which variant a row is about."""
 
 _START_KEYS, _END_KEYS = ("START", "CHROMSTART"), ("END", "CHROMEND", "STOP")
-_NAME_KEYS = ("REGION", "GENE", "SET", "NAME")
+_NAME_KEYS = ("REGION", "GENE", "SET", "NAME", "GENE_NAME", "SYMBOL", "GENE_ID")
 
 
 class Regions(NamedTuple):
@@ -67,6 +78,11 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
         raise InputError(f"{table.source}: BED intervals need a chromosome, a start and an end on each line.")
     found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, _START_KEYS, _END_KEYS)]
     chromosome, start, end = (default if index is None else index for default, index in enumerate(found))
+    if not table.has_header and not table.columns[start][0].as_py()[:1].isdigit():
+        raise InputError(
+            f"{table.source}: line 1 is no BED interval. A table's header must name its column ID, or"
+            " START and END."
+        )
     labels = joined(table.columns[chromosome], table.columns[start], separator=":")
     starts, ends = positions(table, start, labels), positions(table, end, labels)
     if (backwards := (ends < starts) | (starts < 0)).any():
@@ -92,6 +108,11 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
             f" at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the chromosome names and"
             " the genome build."
         )
+    if (elsewhere := numbers < 0).any():
+        log.info(
+            f"{table.source}: {elsewhere.sum():,} intervals are on chromosomes with no variant, as at"
+            f" {labels[elsewhere.argmax()]}."
+        )
     return order, first, stop
 
 
@@ -111,6 +132,11 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
     order, first, stop = _spans(table, variants, window)
     name, sizes = table.find(*_NAME_KEYS, "ID"), stop - first
     if name is None and len(table.columns) > 3:
+        if table.has_header:
+            raise InputError(
+                f"{table.source}: which of {listing(table.names)} names the region? Call that column"
+                " REGION or GENE."
+            )
         name = 3
     spelled = joined(table.columns[0], joined(*table.columns[1:3], separator="-"), separator=":")
     names = (
@@ -123,7 +149,7 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
 
 
 def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Array]:
-    key = table.find(*VARIANT_KEYS) or 0
+    key, rows, found = variants.join_table(table) or (0, *variants.join(table.columns[0]))
     others = [
         index for index, name in enumerate(table.names) if index != key and fold(name) not in DESCRIPTIVE
     ]
@@ -133,10 +159,8 @@ def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Arra
             f"{table.source}: which of {listing(table.names)} is the region? Name that column REGION or"
             " GENE, and the variants' ID."
         )
-    rows, found = variants.join(table.columns[key])
     if not len(rows):
         raise variants.no_match(table.source, table.columns[key])
-    variants.check_positions(table, rows, found)
     return table.columns[name], rows, found
 
 
@@ -152,6 +176,7 @@ def read_regions(inputs: Inputs, path: str, variants: Variants, window_kb: float
     else:
         names, rows, found = _from_table(table, variants)
     levels, codes = categories(names)
+    refuse_near_duplicates(levels, f"{path}: the region column")
     regions = codes[rows]
     found, regions = found[regions >= 0], regions[regions >= 0]
     first = np.full(len(levels), len(variants))

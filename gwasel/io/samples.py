@@ -87,7 +87,7 @@ def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
         hint = (
             ""
             if values is None or values.has_header
-            else " Without a header, the first two columns must be FID and IID."
+            else " With no column named IID, the first two are taken as FID and IID."
         )
         raise InputError(
             f"{others.source}: no sample matches {samples.source}, which has IDs such as"
@@ -128,7 +128,8 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
     others, values = split_ids(table)
     if not values.columns:
         raise InputError(
-            f"{table.source} has no columns besides the IDs. Without a header, the first two are FID and IID."
+            f"{table.source} has no columns besides the IDs. Name the ID column IID: otherwise the first"
+            " two are FID and IID."
         )
     rows = _match(samples, others, values)
     if len(used := np.unique(rows[rows >= 0])) < len(others):  # other people's rows cannot be at fault

@@ -16,44 +16,53 @@ from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Var
 
 log = logging.getLogger(__name__)
 
-_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE")
+_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR")
 
 
 def _absolute_z(table: Table, key: int) -> Array:
-    def column(*names: str) -> Array | None:
-        index = table.find(*names)
-        return None if index is None else numbers(table, index, table.columns[key])
+    """For each row, from the most exact of its columns that has a value."""
 
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if (z := column("Z_STAT", "T_STAT", "Z", "STAT", "T")) is not None:
-            return np.abs(z)
-        if (error := column(*_ERRORS)) is not None:
-            if (beta := column("BETA")) is not None:
-                return np.abs(beta / error)
-            if (ratio := column("OR", "ODDS_RATIO", "HAZARD_RATIO")) is not None:
-                return np.abs(np.log(ratio) / error)
-        if (square := column("CHISQ")) is not None:
-            return np.sqrt(square)
-        if (log10_p := column("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")) is not None:
-            return -ndtri_exp(-np.abs(log10_p) * np.log(10) - np.log(2))
-        if (p := column("P", "P_VALUE", "PVAL")) is not None:
-            return -ndtri_exp(np.log(np.maximum(p, 1e-323)) - np.log(2))
-    raise InputError(
-        f"{table.source} has no test statistic, no effect with its standard error, and no P value."
+    def column(*names: str) -> Array:
+        index = table.find(*names)
+        return np.full(len(table), np.nan) if index is None else numbers(table, index, table.columns[key])
+
+    def chances() -> Array:
+        p = column("P", "P_VALUE", "P-VALUE", "PVAL", "PVALUE")
+        if (wrong := (p > 1) | ((p < 0) & (p != -9))).any():
+            raise InputError(
+                f"{table.source}: {table.columns[key][wrong.argmax()]} has P {p[wrong][0]:g}. Name a"
+                " column of logarithms LOG10P."
+            )
+        return np.where(p < 0, np.nan, np.maximum(p, 1e-323))
+
+    ways = (
+        lambda: column("Z_STAT", "T_STAT", "Z", "ZSCORE", "STAT"),
+        lambda: column("BETA", "EFFECT") / column(*_ERRORS),
+        lambda: np.log(column("OR", "ODDS_RATIO", "HAZARD_RATIO")) / column(*_ERRORS),
+        lambda: np.sqrt(column("CHISQ")),
+        lambda: ndtri_exp(
+            -np.abs(column("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")) * np.log(10) - np.log(2)
+        ),
+        lambda: ndtri_exp(np.log(chances()) - np.log(2)),
     )
+    z = np.full(len(table), np.nan)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for way in ways:
+            if (unknown := ~np.isfinite(z)).any():
+                z[unknown] = way()[unknown]
+    if not np.isfinite(z).any():
+        raise InputError(
+            f"{table.source} has no usable column Z, STAT, CHISQ, P or LOG10P, nor BETA or OR with SE."
+        )
+    return np.abs(z)
 
 
 def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
     """By whichever ID column matches most. GWAS-SSF need have none, and then goes by position."""
-    keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
-    if keys:
-        key, (rows, found) = max(
-            ((key, variants.join(table.columns[key])) for key in keys), key=lambda pair: len(pair[1][0])
-        )
-        if not len(rows):
-            raise variants.no_match(table.source, table.columns[key])
-        variants.check_positions(table, rows, found)
-        return key, rows, found
+    if by_id := variants.join_table(table):
+        if not len(by_id[1]):
+            raise variants.no_match(table.source, table.columns[by_id[0]])
+        return by_id
     chromosome, position = table.find(*CHROMOSOME_KEYS), table.find(*POSITION_KEYS)
     if chromosome is None or position is None:
         raise InputError(f"{table.source} has no column ID, SNP or rsid, nor a chromosome and a position.")
@@ -75,7 +84,7 @@ def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Array:
     table = read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS))
     if (test := table.find("TEST")) is not None:
         table = table.take(
-            np.flatnonzero(mask(pc.match_substring_regex(table.columns[test], "^ADD(-WGR.*)?$")))
+            np.flatnonzero(mask(pc.match_substring_regex(table.columns[test], "(?i)^ADD(-WGR.*)?$")))
         )
         if not len(table):
             raise InputError(f"{path} has no rows whose TEST is ADD.")

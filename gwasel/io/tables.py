@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -36,6 +36,11 @@ class Table:
         """The column with the first of these names that is present, in any letter case."""
         folded = [fold(name) for name in self.names] if self.has_header else []
         return next((folded.index(name) for name in names if name in folded), None)
+
+    def select(self, indices: list[int]) -> "Table":
+        return replace(
+            self, names=[self.names[i] for i in indices], columns=[self.columns[i] for i in indices]
+        )
 
     def take(self, rows: Any) -> "Table":
         return replace(self, columns=[column.take(rows) for column in self.columns])
@@ -103,9 +108,13 @@ def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) 
     rows = [(number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines]
     widths = Counter(len(cells) for _, cells, comment in rows[::-1] if not comment)
     width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1][1]), 1)
-    headers = [row for row in rows if any(fold(cell) in keys for cell in row[1])]
+    named = [row for row in rows if any(fold(cell) in keys for cell in row[1])]
+    # PLINK's headers begin with # too, but run straight on into a name.
+    headers = [
+        row for row in named if not row[2] or re.match(r"#\w" if len(row[1]) != width else "#", row[1][0])
+    ]
     # A title may mention a key too, but is seldom as wide as the table and as full.
-    headers.sort(key=lambda row: (len(row[1]) != width, -sum(map(bool, row[1]))))
+    headers.sort(key=lambda row: (len(row[1]) != width, 2 * sum(map(bool, row[1])) <= len(row[1])))
     if headers and (
         len(headers[0][1]) == width
         or not any(len(r[1]) == width and r[0] < headers[0][0] and not r[2] for r in rows)
@@ -114,10 +123,9 @@ def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) 
         below = [len(cells) for at, cells, comment in rows if at > number and not comment]
         width = Counter(below).most_common(1)[0][0] if below else len(header)
         return _Shape(delimiter, number, header, width, (True, width == len(header), width > 1))
-    first = next(
-        (number for number, cells, comment in rows if len(cells) >= width and not comment), rows[-1][0] + 1
-    )
-    spaced = any(" " in cell for at, cells, _ in rows if at >= first for cell in cells[:2])
+    # With no header below it, a title cannot be told from a row, so none is skipped.
+    first = next((number for number, _, comment in rows if not comment), rows[-1][0] + 1)
+    spaced = any(" " in cells[0] for at, cells, _ in rows if at >= first and cells)
     return _Shape(delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced))
 
 
@@ -239,7 +247,9 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     kept = [
         i
         for i, name in enumerate(names)
-        if name and (shape.header or pc.any(pc.not_equal(columns[i], "")).as_py())
+        if name
+        and not name.startswith("Unnamed: ")
+        and (shape.header or pc.any(pc.not_equal(columns[i], "")).as_py())
     ]
     return Table(
         source,
@@ -250,7 +260,21 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     )
 
 
-def _from_memory(inputs: Inputs, data: Any, role: str) -> Table:
+def _with_index(frame: Any, keys: Sequence[str]) -> Any:
+    """A pandas frame or series, with its index as a column if that holds the IDs."""
+    frame = frame.to_frame(frame.name or "V1") if hasattr(frame, "to_frame") else frame
+    if any(fold(str(name)) in keys for name in frame.columns):
+        return frame
+    if any(fold(str(name)) in keys for name in frame.index.names):
+        return frame.reset_index()
+    if frame.index.nlevels > 1:
+        raise InputError(f"Name the level of the index that holds the IDs {keys[0]}.")
+    return frame if frame.index.dtype.kind in "iu" else frame.rename_axis(keys[0]).reset_index()
+
+
+def _from_memory(inputs: Inputs, data: Any, keys: Sequence[str], role: str) -> Table:
+    if hasattr(data, "reset_index") and hasattr(data, "iloc"):
+        data = _with_index(data, keys)
     if not isinstance(data, Mapping | pa.Table) and not hasattr(data, "columns"):
         matrix = np.asarray(data)
         data = {f"V{index + 1}": column for index, column in enumerate(matrix.reshape(len(matrix), -1).T)}
@@ -266,8 +290,8 @@ def _from_memory(inputs: Inputs, data: Any, role: str) -> Table:
     return Table(role, table.column_names, columns, True, in_memory=True)
 
 
-def read_table(inputs: Inputs, source: Any, keys: Collection[str], role: str = "table") -> Table:
+def read_table(inputs: Inputs, source: Any, keys: Sequence[str], role: str = "table") -> Table:
     """A file, or columns in memory. The header is the line that names one of `keys`, if any does."""
     if isinstance(source, str):
         return _read_text(source, inputs.text(source), keys)
-    return _from_memory(inputs, source, role)
+    return _from_memory(inputs, source, keys, role)

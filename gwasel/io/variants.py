@@ -14,15 +14,16 @@ from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import joined, mask, places, texts
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import repeated
-from gwasel.io.tables import Table, read_table
+from gwasel.io.tables import Table, fold, read_table
 from gwasel.options.shared import MAX_VARIANTS
 
 log = logging.getLogger(__name__)
 
-VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID")
-CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME")
+VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID", "MARKERNAME")
+CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME", "SEQNAMES")
 POSITION_KEYS = ("POS", "BP", "GENPOS", "BASE_PAIR_LOCATION", "POSITION")
 NOT_AUTOSOMES = ("X", "Y", "MT")
+CHROMOSOME_SPAN = 1 << 42
 
 
 def chromosome_name(text: str, autosomes: int) -> str:
@@ -105,6 +106,14 @@ class Variants:
             variants[rows], pairs["variant"].to_numpy()
         )
 
+    def join_table(self, table: Table) -> tuple[int, Array, Array] | None:
+        """By whichever ID column matches most: its index, then as `join`. None if there is no such column."""
+        keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
+        joins = ((key, *self.join(table.columns[key])) for key in keys)
+        if best := max(joins, key=lambda found: len(found[1]), default=None):
+            self.check_positions(table, *best[1:])
+        return best
+
     def no_match(self, source: str, ids: pa.Array) -> InputError:
         theirs = f"'{ids[0]}'" if len(ids) else "none"
         return InputError(
@@ -132,11 +141,13 @@ class Variants:
             )
 
 
+def least_distance(min_distance: int | None, inter_chr: bool | None) -> int:
+    """Between the places of two variants that pass these filters."""
+    return CHROMOSOME_SPAN // 2 if inter_chr else min_distance or 0
+
+
 def genome_places(chromosomes: Array, positions: Array) -> Array:
     return chromosomes.astype(np.int64) * CHROMOSOME_SPAN + positions
-
-
-CHROMOSOME_SPAN = 1 << 42
 
 
 def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
@@ -177,9 +188,22 @@ def named(variants: Variants, ids: pa.Array, source: str) -> Array:
 
 
 def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
-    """As in PLINK every word is an ID, unless a header names the column that holds them."""
-    text = inputs.text(path)
-    if {word.strip('#"').upper() for word in re.split(r"[\s,;]+", text[:4096])} & set(VARIANT_KEYS):
+    """As in PLINK every word is an ID, unless a header names the column that holds them.
+
+    A # that stands apart begins a comment.
+    """
+    text = re.sub(r"(?m)(^|[ \t])#+([ \t].*)?$", "", inputs.text(path))
+    lines = [re.split(r"[\s,;]+", line.strip()) for line in text[:8192].split("\n")[:50]]
+    widest = max(map(len, lines[1:]), default=1)
+    if (
+        any(
+            fold(word.strip('"')) in VARIANT_KEYS
+            for words in lines
+            if 1 < len(words) <= widest + 1
+            for word in words
+        )
+        and widest > 1
+    ):
         table = read_table(inputs, path, VARIANT_KEYS)
         if (index := table.find(*VARIANT_KEYS)) is not None:
             return named(variants, table.columns[index], path)

@@ -51,7 +51,7 @@ def number(
     low: float = -math.inf, high: float = math.inf, *, whole: bool = False, open_ended: bool = False
 ) -> Kind:
     wanted = "a whole number" if whole else "a number"
-    if high < math.inf:
+    if high < 2**62:
         wanted += f" {'strictly ' * open_ended}between {low:,g} and {high:,.15g}"
     elif low > -math.inf:
         wanted += f" {'above' if open_ended else 'of at least'} {low:g}"
@@ -70,7 +70,7 @@ def number(
     return Kind("N" if whole else "X", convert)
 
 
-def count(low: int = 1, high: float = 1e15) -> Kind:
+def count(low: int = 1, high: float = 2**62) -> Kind:
     return number(low, high, whole=True)
 
 
@@ -118,9 +118,9 @@ class Declared:
 def group(title: str, shapes_results: bool = True) -> Callable[..., Any]:
     """A way to declare the options that `--help` lists under this title."""
 
-    def option(kind: Kind, help: str, default: Any = None) -> Any:
-        if default is None and (kind is FLAG or kind.repeats):
-            default = False if kind is FLAG else ()
+    def option(kind: Kind, help: str, default: Any = ...) -> Any:
+        if default is ...:
+            default = False if kind is FLAG else () if kind.repeats else None
         return field(default=default, metadata={"declared": Declared(title, kind, help, shapes_results)})
 
     return option

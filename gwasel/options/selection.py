@@ -9,6 +9,9 @@ from gwasel.options.shared import AnalysisOptions
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
 
+_BINARY_SCALES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+SCALES = {"binary": _BINARY_SCALES, "quantitative": (0.025, 0.05, *_BINARY_SCALES)}
+
 PAPER = {
     "evidence": "aic",
     "baseline": "fixed",
@@ -71,7 +74,7 @@ class BmuOptions(AnalysisOptions):
         """Fill in the choices that `--paper` governs, where they were not given."""
         presets = PAPER if self.paper else _DEFAULT
         unset: dict[str, Any] = {
-            name: value for name, value in presets.items() if getattr(self, name, True) in (None, False)
+            name: value for name, value in presets.items() if getattr(self, name, True) is None
         }
         return replace(self, **unset)
 
@@ -86,7 +89,7 @@ class IbmuOptions(BmuOptions):
     annot_regions: bool = annotation(FLAG, "One indicator for each region of --regions.")
     annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
     annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
-    annot_raw: bool = annotation(FLAG, "Do not scale continuous annotations.")
+    annot_raw: bool | None = annotation(FLAG, "Do not scale continuous annotations.", None)
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:

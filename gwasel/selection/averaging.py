@@ -17,6 +17,7 @@ from gwasel.selection.target import Fit, Target
 from gwasel.selection.twins import Twins
 from gwasel.selection.warmup import Tuning
 
+_NO_ROOM = 30.0  # log odds lost where a draw is at --max-size: nearly all, but they stay finite
 _FEWEST, _MOST = 12, 128
 
 
@@ -87,6 +88,9 @@ def _approximate(target: Target, sample: _Sample, out: Averages, workers: Worker
             1, 3, 2, 0
         )
         odds = factors + target.prior.log_odds(coefficients, block)[:, :, None] - np.log(len(target.codings))
+        odds -= (
+            _NO_ROOM * np.array([len(point.model) >= target.largest_size for point in points])[:, None, None]
+        )
         inside = expit(odds.clip(-600, 0) - np.log(len(target.codings)) * (odds > 0))
         beta, variance = beta * units[:, None, None], variance * units[:, None, None] ** 2
         mean = _reduce(out, block, weights, inside, beta, variance)

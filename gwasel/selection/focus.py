@@ -86,7 +86,7 @@ def focus_on(
     if target.n_variants <= min(capacity, 2 * _FEWEST_HOT):
         count = target.n_variants
     else:
-        needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * _MOST_HOT // len(target.codings))
+        needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * capacity)
         count = max(min((by_variant > _LEAST_HOT).sum(), capacity), needed, min(64, capacity))
     hot = target.terms_of(np.sort(np.argsort(-by_variant, kind="stable")[:count]))
     columns = target.columns(hot)

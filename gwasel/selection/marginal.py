@@ -11,7 +11,7 @@ from gwasel.selection.target import Target
 _WINDOWS = np.arange(0, 6.01, 0.25)  # where each band of abs(z) starts; all are one unit wide
 _DRAWN, _LINKED_R2 = 160, 0.2
 _HONEST_R = 0.45
-_SIGMAS = 3.5
+_SIGMAS, _FEWEST = 4.5, 20  # a false alarm blocks an honest run, so it must be very rare
 
 
 def _scores(target: Target, weights: Array, residual: Array, workers: Workers) -> Array:
@@ -48,8 +48,8 @@ def _ranks(values: Array) -> Array:
     return (counts.cumsum() - counts / 2)[kinds]
 
 
-def leaking(target: Target, annotations: Annotations, workers: Workers) -> str | None:
-    """The name of an annotation that follows this run's own statistics, if one does.
+def leaking(target: Target, annotations: Annotations, usable: Array, workers: Workers) -> str | None:
+    """The name of an annotation that follows this run's own statistics at the `usable` variants.
 
     Within a band of abs(z) one unit wide, what varies is mostly this sample's noise. Even the true
     effects correlate with it by only 0.3, so a closer match, among unlinked variants, is no
@@ -57,8 +57,12 @@ def leaking(target: Target, annotations: Annotations, workers: Workers) -> str |
     """
     null = target.fit(np.empty(0, np.int64), 0)
     z, place = (np.abs(_scores(target, null.weights, null.residual, workers)), np.full(target.n_variants, -1))
-    bands = [np.flatnonzero((z > start) & (z <= start + 1)) for start in _WINDOWS]
-    bands = [band for band in (_unlinked(target, band) for band in bands if len(band) > 8) if len(band) > 8]
+    bands = [np.flatnonzero(usable & (z > start) & (z <= start + 1)) for start in _WINDOWS]
+    bands = [
+        band
+        for band in (_unlinked(target, band) for band in bands if len(band) >= _FEWEST)
+        if len(band) >= _FEWEST
+    ]
     drawn = np.unique(np.concatenate([np.empty(0, np.int64), *bands]))
     place[drawn] = np.arange(len(drawn))
     for name, column in zip(annotations.names, annotations.columns, strict=True):

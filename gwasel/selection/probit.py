@@ -64,7 +64,7 @@ def log_prior_odds(x: float) -> float:
 
 
 @summing_kernel
-def _log_empty(probit: Probit, effect: Array, step: float) -> float:
+def log_empty_after(probit: Probit, effect: Array, step: float) -> float:
     total = 0.0
     for group in range(len(probit.sizes)):
         total += probit.sizes[group] * log_excluded(probit.predictor[group] + step * effect[group])
@@ -74,7 +74,7 @@ def _log_empty(probit: Probit, effect: Array, step: float) -> float:
 @inline
 def log_empty(probit: Probit) -> float:
     """The log prior of the empty model."""
-    return _log_empty(probit, probit.sizes, as_float(0))
+    return log_empty_after(probit, probit.sizes, as_float(0))
 
 
 @summing_kernel
@@ -113,7 +113,7 @@ def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -
             for group in groups:
                 information += weight * effect[group] ** 2
             direction[0], step = 1.0, step / math.sqrt(information)
-        proposed = _log_empty(probit, effect, step)
+        proposed = log_empty_after(probit, effect, step)
         change = proposed - empty
         for i in range(len(moved)):
             change -= step * direction[i] * (moved[i] + step * direction[i] / 2)

@@ -41,6 +41,20 @@ class Linear(NamedTuple):
     sums: Array  # for risk indices: the Gram matrix of the sums, and their scores in a last row
 
 
+class Walker(NamedTuple):
+    """Room for a walk on the approximation."""
+
+    quadratic: Quadratic
+    unit: float
+    linear: Linear
+    spare: Linear
+    model: Array
+    inside: Array  # [slot] -> all false between uses
+    flips: Array
+    coordinates: Array  # these two keep the probit as it was before a walk
+    predictor: Array
+
+
 def linear(room: int) -> Linear:
     padded = (room // WIDTH + 3) * WIDTH  # rows are worked on in whole vectors
     coefficients, cross, solved = aligned_zeros((3, padded), np.float64)

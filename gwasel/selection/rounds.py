@@ -10,10 +10,11 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.selection.evidence import Fitter
 from gwasel.selection.focus import Focus, slots_of
+from gwasel.selection.joint import MOST_FLIPS
 from gwasel.selection.moves import Proposals
 from gwasel.selection.prior import Prior
-from gwasel.selection.quadratic import Expansion, linear
-from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, Walker, run_informed, run_single_flip
+from gwasel.selection.quadratic import Expansion, Walker, linear
+from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, run_informed, run_single_flip
 from gwasel.selection.target import Target
 
 
@@ -45,7 +46,7 @@ class Runner:
     _thread: local = field(default_factory=local)
 
     def _begin(self, point: Point, terms: Array, wanted: Array) -> tuple[Fitter, Position, Trace]:
-        size, count = self.target.largest_size + 1, int(wanted.sum())
+        size, count = self.target.largest_size + MOST_FLIPS, int(wanted.sum())
         rooms = vars(self._thread)
         rooms["fitter"] = fitter = self.target.fitter(len(terms), size, rooms.get("fitter"))
         model, trial, groups = np.zeros((3, size), np.int64)
@@ -86,8 +87,18 @@ class Runner:
         if "linears" not in rooms:
             rooms["linears"] = [linear(target.room_for(len(at.model))) for _ in range(2)]
         first, second = rooms["linears"]
-        walker = Walker(expansion.over(loaded), expansion.unit, first, second, at.model.copy())
         probit = self.prior.probit(point.coefficients)
+        walker = Walker(
+            expansion.over(loaded),
+            expansion.unit,
+            first,
+            second,
+            at.model.copy(),
+            np.zeros(len(terms), bool),
+            np.empty(MOST_FLIPS + 1, np.int64),
+            np.empty_like(probit.coordinates),
+            np.empty_like(probit.predictor),
+        )
         run_informed(lengths, sweeps, loaded, proposals, walker, probit, fitter, at, trace, rng)
         return self._end(terms, probit.coordinates, at, trace)
 

@@ -15,9 +15,10 @@ from gwasel.core.arrays import Array
 from gwasel.core.jit import as_int, inline, kernel, view
 from gwasel.selection import probit as coefficients
 from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
+from gwasel.selection.joint import walk_jointly
 from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
 from gwasel.selection.probit import Probit, log_prior_odds
-from gwasel.selection.quadratic import Linear, Quadratic, change, commit, rebuild
+from gwasel.selection.quadratic import Walker, change, commit, rebuild
 
 HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
 """One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
@@ -46,16 +47,6 @@ class Trace(NamedTuple):
     coordinates: Array
     accepted: Array  # [iteration]
     entered: Array  # [slot] -> the first iteration at which it was in the model, or -1
-
-
-class Walker(NamedTuple):
-    """Room for a walk on the approximation."""
-
-    quadratic: Quadratic
-    unit: float
-    linear: Linear
-    spare: Linear
-    model: Array
 
 
 @kernel
@@ -168,23 +159,34 @@ def run_informed(
 
     `lengths` are steps for each variant that the prior expects, plus SIZE_MARGIN.
 
-    A length of 0 is one move judged by the exact evidence alone, which frees a chain from any
-    model that the approximation badly underrates.
+    A negative length is that many joint moves. A length of 0 is one move judged by the exact evidence
+    alone, which frees a chain from any model that the approximation badly underrates.
     """
     _begin(terms, fitter, at)
     head, filled = at.head[0], (as_int(0), as_int(0))
     head["empty"] = coefficients.log_empty(probit)
     for iteration in range(len(lengths)):
-        if iteration == 0 or sweeps[iteration - 1]:
+        if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0:
             follow(probit, proposals)
-        if lengths[iteration]:
+        (model, scale), empty = _current(at), head["empty"]
+        if lengths[iteration] < 0:
+            copy(probit.coordinates, walker.coordinates)
+            copy(probit.predictor, walker.predictor)
+            move, empty = walk_jointly(
+                int(-lengths[iteration]), model, scale, empty, terms, proposals, probit, walker, at.trial, rng
+            )
+        elif lengths[iteration]:
             # It may follow the coefficients, which a walk holds fixed, though not the model.
             length = int(lengths[iteration] * (SIZE_MARGIN + min(-head["empty"], proposals.max_size))) + 1
             move = _walk(length, terms, proposals, walker, fitter, at, rng)
         else:
-            model, scale = _current(at)
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)
         trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
+        if trace.accepted[iteration]:
+            head["empty"] = empty
+        elif lengths[iteration] < 0:
+            copy(walker.coordinates, probit.coordinates)
+            copy(walker.predictor, probit.predictor)
         for _ in range(sweeps[iteration]):
             head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
         filled = _record(iteration, filled, proposals.groups, probit, at, trace)

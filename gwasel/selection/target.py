@@ -12,10 +12,10 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.glm import fitted, regression
 from gwasel.core.predictors import Predictors
+from gwasel.selection.codings import CODINGS, recode
 from gwasel.selection.evidence import Fitter, Terms, log_evidence
 from gwasel.selection.prior import Prior
 
-CODINGS = ("additive", "dominant", "recessive")
 CONFOUNDER_PRECISION = 1 / 5**2
 
 
@@ -87,15 +87,15 @@ class Target:
 
     def recode(self, counts: Array, terms: Array) -> Array:
         """Turn rows of allele counts, in place, into the centred columns of these terms."""
-        variants, codings = np.divmod(terms, len(self.codings))
-        if self.a1_is_major is not None:
-            flipped = self.a1_is_major[variants]
-            counts[flipped] = 2 - counts[flipped]
-        for number, coding in enumerate(self.codings):
-            if coding != "additive":
-                rows = codings == number
-                counts[rows] = np.clip(counts[rows] - (coding == "recessive"), 0, 1)
-        counts -= counts.mean(axis=1, keepdims=True)
+        variants, places = np.divmod(terms, len(self.codings))
+        flipped = np.zeros(len(terms), bool) if self.a1_is_major is None else self.a1_is_major[variants]
+        codings = np.array([CODINGS.index(name) for name in self.codings])[places]
+        recode(
+            counts,
+            flipped,
+            codings,
+            self.predictors.absent(variants) if codings.any() else np.empty((0, 0), bool),
+        )
         return counts
 
     def columns(self, terms: Array) -> Array:

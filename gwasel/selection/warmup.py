@@ -4,69 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit
 
 from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
 from gwasel.selection.focus import Focus, focus_on, hot_capacity
-from gwasel.selection.quadratic import Expansion, ridges
+from gwasel.selection.importance import importance_of_terms
+from gwasel.selection.pace import Pace, best_pace, expected_size, mean_size, pace_for
+from gwasel.selection.quadratic import Expansion
 from gwasel.selection.rounds import Point, Round, Runner
-from gwasel.selection.steps import SIZE_MARGIN
-from gwasel.selection.sweep import Additions, Sweep, log_bayes_factor
 from gwasel.selection.target import Target
 
 _MOST_PASSES = 7
 _PILOT_ROUND = 16
 _STRONG_Z = 4.0
-_LEAST_IMPORTANCE = 1e-30
-
-
-@dataclass(frozen=True)
-class Pace:
-    """How an iteration divides its effort, from costs that depend on the data alone."""
-
-    length: float  # of a full walk, for each variant that the prior expects
-    wary: bool  # whether the approximation proved poor
-    sweeps: float  # of the coefficients, for each iteration
-    mix: Array
-    iteration_cost: float
-    round_length: int
-
-    def sweeps_at(self, iterations: Array) -> Array:
-        return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
-
-    def lengths(self, count: int, rng: Generator) -> Array:
-        choices = self.length * np.array([1, 1 / 6, 0])
-        return choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
-
-
-def _pace(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
-    """For models of this size, where the prior expects that size. Costs are rough nanoseconds."""
-    target, focus = runner.target, runner.focus
-    step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
-    step_cost += 0.05 * target.n_samples * focus.cold_share * size
-    fit_cost = target.fit_cost(size)
-    length = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
-    cost = fit_cost + length * step_cost
-    rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
-    scale = 1.5 * rare * (len(target.scales) > 1)
-    mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
-    sweeps = min(0.7 * (cost / target.prior.sweep_cost) ** 0.5, 3.0) if target.prior.n_coefficients else 0.0
-    cost_with_sweeps = cost + sweeps * target.prior.sweep_cost
-    pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    between_pools = (
-        np.clip(5 * pool_cost / cost_with_sweeps, 12, 96)
-        if focus.has_pool
-        else np.clip(3e7 / cost_with_sweeps, 16, 512)
-    )
-    return Pace(
-        length / (min(expected, target.largest_size) + SIZE_MARGIN),
-        shortening > 1,
-        sweeps,
-        mix,
-        cost_with_sweeps,
-        int(between_pools),
-    )
 
 
 @dataclass(frozen=True)
@@ -77,49 +27,11 @@ class Tuning:
     starts: list[Point]
 
 
-def _importance(target: Target, points: list[Point], log_odds: Array, workers: Workers) -> Array:
-    """Each term's chance of joining these models, or of replacing a member of the last one."""
-    point, fixed = points[-1], len(target.fixed)
-    fits = [target.fit(other.model, other.scale).brief() for other in points[:-1]]
-    fits.append(fit := target.fit(point.model, point.scale))
-    sweep = Sweep(target, fit, fit.weights, np.array([other.residual for other in fits]))
-    additions = Additions(target, fits, np.array([other.scale for other in points]))
-    ridge = ridges(target)[point.scale]
-    precision = 1 / np.diag(sweep.inverse)[fixed:]
-    lost = fit.coefficients[fixed:] * precision
-    loss = log_bayes_factor(lost, np.maximum(precision - ridge, 0), ridge, target.aic)
-    # A member that holds its place by a narrow margin lends no weight to unlinked terms.
-    held = np.logaddexp(loss + log_odds[point.model], 0) if target.indices is None else None
-    importance = np.empty(len(log_odds))
-
-    def weigh(block: Array) -> None:
-        for swept in sweep.block(block, target.predictors.columns(block)):
-            odds = log_odds[swept.terms, None]
-            chance = expit(additions(swept)[0] + odds).mean(axis=1)
-            if held is not None and len(held):
-                solved = swept.solved[:, fixed:]
-                score = swept.scores[:, -1:] + solved * lost
-                information = swept.information[:, None] + solved**2 * precision
-                swaps = log_bayes_factor(score, information, ridge, target.aic) + odds - held
-                chance = np.maximum(chance, expit(swaps.max(axis=1)))
-            importance[swept.terms] = chance
-
-    list(workers.map(weigh, target.predictors.blocks(), "Weighing variants"))
-    importance[point.model] = np.maximum(
-        importance[point.model], expit(loss + log_odds[point.model]).clip(0, 0.5) if held is not None else 0.5
-    )
-    return np.maximum(importance, _LEAST_IMPORTANCE)
-
-
 def _expand(runner: Runner, points: list[Point]) -> Expansion:
     """About the mean of these states' fits."""
     fits = [runner.target.fit(point.model, point.scale) for point in points]
     predictor = np.mean([fit.predictor for fit in fits], axis=0)
     return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
-
-
-def _expected_size(rounds: list[Round]) -> float:
-    return float(np.median([-done.heads["empty"].mean() for done in rounds[-4:]]))
 
 
 def _explore(
@@ -128,7 +40,7 @@ def _explore(
     """Rounds that each expand afresh about where they start, and so can travel far."""
     done: list[Round] = []
     for _ in range(rounds):
-        pace = _pace(runner, len(point.model), _expected_size(done) if done else len(point.model))
+        pace = pace_for(runner, len(point.model), expected_size(done) if done else len(point.model))
         lengths = np.resize(pace.length * np.array([1, 1 / 64, 1, 1 / 16, 1, 1 / 4, 1, 0]), _PILOT_ROUND)
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
@@ -176,33 +88,13 @@ def _disperse(
     return list(workers.map(search, range(chains), "Finding starting points"))
 
 
-def _best_pace(
-    runner: Runner, expansion: Expansion, recent: list[Round], starts: list[Point], rng: Generator
-) -> Pace:
-    """Long walks go further, but are refused more often where the approximation is poor."""
-    paces = [
-        _pace(runner, _mean_size(recent), _expected_size(recent), shortening) for shortening in (1, 3, 12)
-    ]
-    choices, accepted = np.array([pace.length for pace in paces]), np.zeros(len(paces))
-    lengths = np.tile(choices, 16)
-    sweeps, wanted = paces[0].sweeps_at(np.arange(len(lengths))), np.zeros(len(lengths), bool)
-    for start in starts[:4]:
-        done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
-        accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-    return paces[np.argmax((accepted + 0.1) * choices**0.3)]
-
-
 def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: float) -> bool:
     """Whether the pilot stayed where it was expected to, and the sweep after it found nothing new."""
     visited = np.concatenate([done.members["term"] for done in pilot])
-    cold, size = np.isin(visited, focus.hot, invert=True).sum(), _mean_size(pilot)
+    cold, size = np.isin(visited, focus.hot, invert=True).sum(), mean_size(pilot)
     surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*focus.hot, *pilot[-1].end.model])
     expected = cold / (len(pilot) * _PILOT_ROUND) < (focus.cold_share + 0.1) * size + 10
     return bool(expected and not len(surprises) and size < 1.2 * earlier_size + 30)
-
-
-def _mean_size(rounds: list[Round]) -> float:
-    return float(np.median([done.heads["size"].mean() for done in rounds]))
 
 
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
@@ -223,7 +115,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients)) for s in range(len(target.scales))
     ]
     point, log_odds = empties[len(empties) // 2], prior_odds(empties[0].coefficients)
-    importance = _importance(target, empties, log_odds, workers)
+    importance = importance_of_terms(target, empties, log_odds, workers)
     # Marginal signals stay hot: those that the pilot explains away may form another mode.
     marginal = importance.reshape(-1, n_codings).max(axis=1)
     favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 6)]
@@ -232,8 +124,8 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     for number in range(1, _MOST_PASSES):
         log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
         spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
-        fresh = _importance(target, [done.end for done in spread], log_odds, workers)
-        settled, earlier_size = (_is_settled(runner.focus, pilot, fresh, earlier_size), _mean_size(pilot))
+        fresh = importance_of_terms(target, [done.end for done in spread], log_odds, workers)
+        settled, earlier_size = (_is_settled(runner.focus, pilot, fresh, earlier_size), mean_size(pilot))
         fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
         importance = fresh if number == 1 else (importance + fresh) / 2
         runner = refocused()
@@ -248,4 +140,4 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
     runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
-    return Tuning(runner, expansion, _best_pace(runner, expansion, recent, starts, rng), starts)
+    return Tuning(runner, expansion, best_pace(runner, expansion, recent, starts, rng), starts)

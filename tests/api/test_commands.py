@@ -24,7 +24,7 @@ HEADERS = {
     "synergy.interactions": "CHROM1 POS1 ID1 CHROM2 POS2 ID2 N SYNERGY ADJ_SYNERGY STAT DF P"
     " NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP",
     "synergy.variants": "CHROM POS ID MAF MUTUAL_INFO HIT_CT BEST_PARTNER BEST_P",
-    "enrich.enrichment": "SET SIZE OVERLAP EXPECTED ODDS_RATIO P FDR",
+    "synergy.enrichment": "SET SIZE OVERLAP EXPECTED ODDS_RATIO P FDR",
     "simulate.truth": "TYPE VARIANTS BETA",
 }
 
@@ -119,6 +119,11 @@ def test_enrichment_of_pairs_and_genes():
     ).enrichment.to_pylist()[0]
     assert (row["SIZE"], row["OVERLAP"], row["EXPECTED"]) == (4, 3, pytest.approx(40 / 179_700))
     assert row["P"] == pytest.approx(4 * 10 * 9 * 8 / 179_700**3, rel=1e-3)
+    gwasel.synergy_scan(EXAMPLE, out="far", inter_chr=True)
+    Path("pairs").write_text("snp1 snp2\nsnp1 snp600\n")
+    assert gwasel.enrich(interactions="far.synergy.interactions.tsv", pairs="pairs").enrichment[
+        "SIZE"
+    ].to_pylist() == [1]
     write_table("genes", {"ID": [best[0]["ID1"], best[0]["ID2"], "snp1", "snp2", "snp3"], "GENE": "ABCDE"})
     Path("sets.gmt").write_text("cold\t\tC\tD\tZ\nhot\tabout\ta\tB\n")
     table = gwasel.enrich(

@@ -106,6 +106,12 @@ FORMATS = {
         "beta": Z / 10,
         "standard_error": [0.1] * 6,
     },
+    "no errors": {
+        "rsid": IDS,
+        "beta": Z,
+        "standard_error": [1, *["NA"] * 5],
+        "p_value": 2 * norm.sf(np.abs(Z)),
+    },
     "P alone": {"variant_id": ["1_2_A_G"] * 6, "rsid": IDS, "p_value": 2 * norm.sf(np.abs(Z))},
 }
 
@@ -168,3 +174,45 @@ def test_real_summary_statistics():
     gwasel.ibmu(dataset("mice"), pheno_name="chocolate", **files)
     with pytest.raises(gwasel.InputError, match="own association statistics"):
         gwasel.ibmu(dataset("mice"), pheno_name="HDL", **files)
+
+
+def test_the_frequency_of_rare_variants_is_no_leak():
+    rng = np.random.default_rng(0)
+    x = rng.binomial(2, np.exp(rng.uniform(np.log(0.0005), np.log(0.3), 2000)), (1000, 2000))
+    result = gwasel.ibmu(x, pheno=np.arange(1000) % 2, annot=x.mean(0), dry_run=True)
+    assert result.manifest["data"]["variants"] > 1500
+
+
+@pytest.mark.parametrize(
+    ("option", "text", "message"),
+    [
+        ("regions", "chr start end strand biotype\n1 0 9000 + coding\n", "names the region"),
+        ("regions", "1;1.000;9.000;A\n", "not a position"),
+        ("regions", "variant chr gene\nrs1 1 A\n", "no BED interval"),
+        ("regions", "rs1 APOE\nrs2 Apoe\n", "both 'APOE' and 'Apoe'"),
+        ("annot", "ID;dose;bmi\nrs1;850;20,5\nrs2;1.200;21,5\n", "no mark for thousands"),
+        ("annot", "ID;dose;bmi\nrs1;850;20.5\nrs2;1,200;21.5\n", "decimals or thousands"),
+        ("annot", "ID,age\nrs1,40 y\nrs2,50 y\n", "not a number"),
+        ("annot_sumstats", "ID P\nrs1 7.3\nrs2 0.2\n", "LOG10P"),
+        ("pheno", "IID y\ns1 0\ns2 1\ns3 9\n", "holds only 0, 1, 9"),
+    ],
+)
+def test_files_that_could_be_misread_are_refused(small, option, text, message):
+    Path("t").write_text(text)
+    with pytest.raises(gwasel.InputError, match=message):
+        built(**{"annot": np.arange(6.0), option: "t"})
+
+
+def test_dashes_blanks_and_a_second_id_column(small):
+    Path("t").write_text("ID,SNP,cadd,flag\n1,rs1,-,1\n2,rs2,-,\n3,rs3,-,\n4,rs4,1,1\n5,rs5,2,\n6,rs6,6,\n")
+    assert built(annot="t", annot_raw=True) == {"cadd": [3, 3, 3, 1, 2, 6], "flag": [1, 0, 0, 1, 0, 0]}
+
+
+def test_random_annotations_raise_no_alarm():
+    rng = np.random.default_rng(0)
+    x = linked_genotypes(rng, 400, 700)
+    for _ in range(10):
+        result = gwasel.ibmu(
+            x, pheno=rng.integers(2, size=400), annot=rng.standard_normal((700, 150)), dry_run=True
+        )
+        assert result.manifest["status"] == "complete"

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pgenlib
 import pytest
 from pandas_plink import read_plink1_bin
@@ -227,3 +228,52 @@ def test_filters_keep_what_plink2_keeps(name):
     result = gwasel.synergy_scan(dataset(name), order=1, **filters)
     assert result.variants["ID"].to_pylist() == Path("plink2.snplist").read_text().split()
     assert result.manifest["data"]["samples"] == len(Path("plink2.id").read_text().splitlines()) - 1
+
+
+def test_a_pandas_index_of_ids_is_joined_by(small):
+    frame = pd.DataFrame({"IID": small.samples, "y": small.y}).sample(frac=1, random_state=0)
+    indexed = frame.set_index("IID")
+    for pheno in (frame, indexed, indexed.rename_axis(None), indexed["y"], frame.sort_index()["y"]):
+        assert (pips("small", pheno=pheno) == pips("small")).all()
+
+
+def test_no_line_of_a_list_is_taken_for_a_title(small):
+    Path("t").write_text("s1 s1\n" + "".join(f"s{i} s{i} withdrawn\n" for i in range(2, 6)))
+    with pytest.raises(gwasel.InputError, match="line 1: 2 fields"):
+        pips("small", remove="t")
+
+
+def test_a_replay_on_another_outcome_decides_its_type_afresh(small):
+    write_table("t", {"IID": small.samples, "level": small.rng.random(203), "disease": [0, *small.y[1:] + 1]})
+    gwasel.bmu("small", pheno="t", pheno_name="level", out="r")
+    with pytest.raises(gwasel.InputError, match="--pheno-type"):
+        pips(config="r.bmu.manifest.json", pheno_name="disease")
+    binary = {"pheno_name": "disease", "pheno_type": "binary"}
+    assert (pips(config="r.bmu.manifest.json", **binary) == pips("small", pheno="t", **binary)).all()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rs1 # in LD with rs2\n# rs5 failed\nrs3\n",
+        "Top SNP list\nrs1\nrs3\n", "# SNP list\nrs1 rs3\nrs9 rs8\n",
+        "\ufeffrs1\n\ufeffrs3\n", '"rs1","rs3"', "SNP,proxy\nrs1,rs2\nrs3,rs4\n",
+    ],
+)  # fmt: skip
+def test_variant_lists(small, text):
+    Path("t").write_text(text)
+    assert gwasel.bmu("small", extract="t").variants["ID"].to_pylist() == ["rs1", "rs3"]
+
+
+def test_plinks_raw_file_as_a_matrix(small):
+    people = {
+        "FID": small.samples,
+        "IID": small.samples,
+        "PAT": [0] * 203,
+        "MAT": [0] * 203,
+        "SEX": np.arange(203) % 2,
+    }
+    calls = dict(zip(small.ids, np.nan_to_num(small.x.T, nan=-9), strict=True))
+    assert (
+        pips(matrix=write_table("t", people | {"PHENOTYPE": small.y + 1} | calls, " ")) == pips("small")
+    ).all()

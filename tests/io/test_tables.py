@@ -76,6 +76,11 @@ def test_ordinary_forms(form):
     assert content("t") == CLEAN
 
 
+def test_a_row_that_holds_a_key_is_not_the_header():
+    Path("t").write_text(",ID,TYPE\n0,rs1,INDEL\n1,rs2,SNP\n")
+    assert read_table(Inputs(), "t", ("ID", "SNP")).names == ["ID", "TYPE"]
+
+
 def test_gzip_and_pipes():
     Path("t.gz").write_bytes(gzip.compress(text().encode()))
     reader, writer = os.pipe()

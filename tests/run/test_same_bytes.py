@@ -164,3 +164,14 @@ def test_a_checkpoint_of_other_inputs_is_refused(small, monkeypatch):
     assert "r.synergy.checkpoint.npz does not belong with this run: they differ in small.bim" in cli(
         *run, status=2
     )
+
+
+def test_old_parts_never_replace_a_later_run(small):
+    run = ("synergy-scan", "--bfile", "small", "--out", "r")
+    cli(*run, "--parallel", 1, 1, "--top", 3)
+    cli("merge", "--out", "r")
+    cli("merge", "--out", "r")
+    cli(*run)
+    later = tables("r")
+    assert "from a later run" in cli("merge", "--out", "r", status=2)
+    assert tables("r") == later

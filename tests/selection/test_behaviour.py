@@ -94,3 +94,17 @@ def test_absurdly_short_runs_still_finish(small, sampler, iterations):
     result = gwasel.bmu("small", sampler=sampler, iterations=iterations, chains=1 + iterations % 2, seed=1)
     assert not result.converged
     assert np.isfinite(column(result.variants, "LOG10_BF")).all()
+
+
+@pytest.mark.parametrize("coding", ["additive", "dominant", "recessive", "any"])
+@pytest.mark.parametrize("scale", [1, 0.999], ids=["calls", "dosages"])
+def test_calls_missing_among_cases_are_no_effect(coding, scale):
+    rng = np.random.default_rng(0)
+    x, y = linked_genotypes(rng, 20_000, 3, linkage=0.7, frequencies=(0.4, 0.6)), rng.integers(2, size=20_000)
+    complete = column(gwasel.bmu(scale * x, pheno=y, coding=coding).variants, "PIP")
+    x[(y == 1) & (rng.random(20_000) < 0.15), 1] = np.nan
+    assert column(gwasel.bmu(scale * x, pheno=y, coding=coding).variants, "PIP")[1] < complete[1] + 0.15
+
+
+def test_pips_respect_max_size(cohort):
+    assert column(gwasel.bmu(cohort, max_size=1, iterations=200, seed=1).variants, "PIP").sum() < 1.001
