@@ -21,7 +21,7 @@ JOBS = {
     "scan": ["synergy-scan", "--permutations", 2, "--seed", 1, "--chr", "1", "--top", 50],
     "streamed scan": ["synergy-scan", "--max-p", 0.002, "--chr", "1", "--background", "none"],
     "informed": ["ibmu", "--iterations", 300, "--seed", 1, "--first-entry"],
-    "single-flip": ["bmu", "--iterations", 1500, "--seed", 1, "--sampler", "single-flip", "--chr", "1"],
+    "single-flip": ["bmu", "--iterations", 6000, "--seed", 1, "--sampler", "single-flip", "--chr", "1"],
 }
 
 
@@ -62,8 +62,8 @@ def test_stopped_and_resumed_at_random_moments(job, cohort, short_steps, monkeyp
 
     monkeypatch.setattr(Threads, "submit", until_stopped)
     for _ in range(3):
-        left[0] = rng.integers(3, 6)
-        assert "--resume" in cli(*command(job, cohort, "pieces"), "--resume", status=75)
+        left[0] = rng.integers(2, 4)
+        assert "--resume" in cli(*command(job, cohort, "pieces"), "--resume", "--threads", 1, status=75)
         assert [path.name.split(".", 2)[2] for path in Path().glob("pieces*")] == ["checkpoint.npz"]
     assert "Resuming" in cli(*command(job, cohort, "pieces"), "--resume")
     assert tables("pieces") == tables("whole")
