@@ -133,7 +133,9 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
         if options.parallel and session.outputs:
             write_states(session.outputs.stage(PART_NAME), header, states)
             return session.finish(options, data=analysis.cohort.counts)
-        return analysis.conclude(job.combine(states) if job else None)
+        combined = job.combine(states) if job else None
+        del job  # and with it the columns that it kept at hand
+        return analysis.conclude(combined)
     except Interrupted:
         if states or not (checkpoint and checkpoint.exists()):
             save()

@@ -120,7 +120,7 @@ class Selection(Analysis[BmuOptions]):
         target, options = self.target, self.options
         n, terms = target.n_samples, target.n_variants * len(target.codings)
         hot = min(hot_capacity(target) * len(target.codings), terms)
-        shared = KERNEL_BYTES + 8 * n * hot + 24 * hot**2 + 160 * terms + 1500 * n
+        shared = KERNEL_BYTES + 6 * n * hot + 20 * hot**2 + 120 * terms + 1500 * n
         shared += 4 * target.prior.n_dense * len(target.prior.sizes) + options.chains * (
             8 * target.n_variants + (1 << 22)
         )
@@ -138,13 +138,14 @@ class Selection(Analysis[BmuOptions]):
         options: Any = self.options
         if options.sampler == "enumerate":
             return None
-        self.tuning = warm_up(self.target, options.chains, options.seed, self.workers)
+        tuning = warm_up(self.target, options.chains, options.seed, self.workers)
+        self.outline = tuning.outline()
         most_draws = max(
             int(8 / options.tolerance**2 / options.chains),
             1 << 18 if options.estimator == "renormalised" else 1024,
         )
         return Chains(
-            self.tuning,
+            tuning,
             Schedule(
                 options.sampler,
                 options.seed,
@@ -187,8 +188,7 @@ class Selection(Analysis[BmuOptions]):
             converged, diagnostics = True, {"converged": True, "max_pip_se": posterior.error.max()}
         else:
             converged, diagnostics = self._judge(combined)
-            posterior = estimate(str(options.estimator), self.tuning, combined, members, self.workers)
-            del self.tuning
+            posterior = estimate(str(options.estimator), self.outline, combined, members, self.workers)
         sets = credible_sets(target, posterior)
         view = tables.View(self.cohort, target, posterior, sets, self.unit)
         variants = view.variants(combined.entered if combined and options.first_entry else None)

@@ -86,7 +86,7 @@ class Session:
 
     def fit_memory(self, shared: float, each: float) -> float:
         """Use no more threads than the memory holds, given the bytes still needed; returns the MiB."""
-        pa.default_memory_pool().release_unused()  # what reading the tables left behind
+        resources.return_free_memory()
         shared = resources.resident_memory() - self._borrowed + shared / resources.MIB
         count = resources.threads_that_fit(self.threads.count, self.memory, shared, each / resources.MIB)
         if count < self.threads.count:

@@ -1,11 +1,14 @@
 """What the job was given, and what it has used."""
 
+import ctypes
 import math
 import os
 import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import pyarrow as pa
 
 from gwasel.core.errors import InputError
 
@@ -58,6 +61,13 @@ def allotted_memory() -> int:
 def peak_memory() -> float:
     """In MiB."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (MIB if sys.platform == "darwin" else 1024)
+
+
+def return_free_memory() -> None:
+    """The allocators keep what earlier stages freed, and it would count against the job."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # not glibc
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def resident_memory() -> float:

@@ -8,6 +8,9 @@ from typing import Any, Protocol
 
 from gwasel.core.errors import Interrupted
 from gwasel.core.job import Item, Job, State, Value
+from gwasel.run.resources import return_free_memory
+
+_LONG_PASS = 200  # items
 
 
 class Progress(Protocol):
@@ -48,6 +51,8 @@ class Threads:
     def map(self, function: Callable[[Item], Value], items: Sequence[Item], label: str) -> Iterator[Value]:
         pending: deque[Future[Value]] = deque()
         ahead = 3 * self.count
+        if len(items) > _LONG_PASS:
+            return_free_memory()
         with self.progress.task(label) as report:
             pending.extend(self._pool.submit(function, item) for item in items[:ahead])
             for done in range(len(items)):

@@ -15,7 +15,7 @@ from gwasel.selection.rounds import Point
 from gwasel.selection.sweep import Additions, Sweep
 from gwasel.selection.target import Fit, Target
 from gwasel.selection.twins import Twins
-from gwasel.selection.warmup import Tuning
+from gwasel.selection.warmup import Outline
 
 _NO_ROOM = 30.0  # log odds lost where a draw is at --max-size: nearly all, but they stay finite
 _FEWEST, _MOST = 12, 128
@@ -125,20 +125,20 @@ def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, wor
     out.alone[variants], out.vacant[variants] = mean(given.alone), mean(given.vacant)[clusters]
 
 
-def _draws_to_use(tuning: Tuning, draws: Draws) -> int:
+def _draws_to_use(outline: Outline, draws: Draws) -> int:
     """As many as cost a sixth of the sampling."""
-    target, size = tuning.runner.target, draws.heads["size"].mean()
-    importance = tuning.runner.focus.importance
+    target, size = outline.target, draws.heads["size"].mean()
+    importance = outline.importance
     exact = (importance > 5e-3).sum() * target.fit_cost(size) * (not target.quantitative)
     exact += (importance > 5e-4).sum() * (size + 10) * (20 + 0.1 * target.n_samples)
     each = 2e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
-    budget = max(min(draws.iterations, 20_000) * draws.n_chains * tuning.pace.iteration_cost / 6, 2e8)
+    budget = max(min(draws.iterations, 20_000) * draws.n_chains * outline.iteration_cost / 6, 2e8)
     return int(np.clip(budget / each, _FEWEST, _MOST))
 
 
-def average_odds(tuning: Tuning, draws: Draws, workers: Workers) -> Averages:
-    target, n_codings = tuning.runner.target, len(tuning.runner.target.codings)
-    places, weights = pick(draws, _draws_to_use(tuning, draws))
+def average_odds(outline: Outline, draws: Draws, workers: Workers) -> Averages:
+    target, n_codings = outline.target, len(outline.target.codings)
+    places, weights = pick(draws, _draws_to_use(outline, draws))
     points = [
         Point(draws.models.terms(draw), int(draws.heads["scale"][draw]), coefficients)
         for draw, coefficients in zip(draws.complete[places], draws.coefficients(places), strict=True)
@@ -153,10 +153,9 @@ def average_odds(tuning: Tuning, draws: Draws, workers: Workers) -> Averages:
     )
     likely = _approximate(target, sample, out, workers)
 
-    hot, leads = tuning.runner.focus.clusters(n_codings)
-    out.clusters[hot] = leads
+    out.clusters[outline.hot] = outline.leads
     included = [point.model // n_codings for point in points]
-    chosen = np.unique(np.concatenate([hot, likely, *included]))
+    chosen = np.unique(np.concatenate([outline.hot, likely, *included]))
     chosen = chosen[np.argsort(out.clusters[chosen], kind="stable")]
     first_of_cluster = np.searchsorted(out.clusters[chosen], out.clusters[chosen])
     batch = first_of_cluster // min(hot_capacity(target), 768)

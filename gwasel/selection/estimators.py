@@ -15,7 +15,7 @@ from gwasel.selection.draws import Draws
 from gwasel.selection.globalbf import log_marginal_likelihood
 from gwasel.selection.posterior import Coefficients, Posterior, mean_prior, prior_of_empty, summarise
 from gwasel.selection.target import Target
-from gwasel.selection.warmup import Tuning
+from gwasel.selection.warmup import Outline
 from gwasel.selection.weighing import effects_of, renormalise
 
 _ENOUGH_VISITS = 100  # for effects to come from the draws themselves
@@ -99,9 +99,9 @@ def _coefficients(target: Target, draws: Draws) -> Coefficients:
 
 
 def estimate(
-    estimator: str, tuning: Tuning, draws: Draws, regions: sparse.csc_array, workers: Workers
+    estimator: str, outline: Outline, draws: Draws, regions: sparse.csc_array, workers: Workers
 ) -> Posterior:
-    target, n = tuning.runner.target, len(draws.heads)
+    target, n = outline.target, len(draws.heads)
     prior, models = target.prior, draws.models
     incidence = models.incidence(target.n_variants, len(target.codings))
     visits, region_visits = _count(incidence, draws), _count((incidence @ regions).sign(), draws)
@@ -120,7 +120,7 @@ def estimate(
     if estimator == "renormalised":
         return renormalise(target, counted, regions, workers)
 
-    averages = average_odds(tuning, draws, workers)
+    averages = average_odds(outline, draws, workers)
     log_odds, error = _blend(averages.log_odds, averages.error, visits)
     if occupied.share[0] > 0.5:
         chances = expit(log_odds)[:, None] * averages.shares + 1e-300

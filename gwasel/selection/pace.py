@@ -45,7 +45,10 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
     rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
     scale = 1.5 * rare * (len(target.scales) > 1)
     mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
-    sweeps = min(0.7 * (cost / target.prior.sweep_cost) ** 0.5, 3.0) if target.prior.n_coefficients else 0.0
+    eagerness = 0.15 + 6 / (size + 10)  # the coefficients are what mixes slowest when signals are few
+    sweeps = (
+        min(eagerness * (cost / target.prior.sweep_cost) ** 0.5, 3.0) if target.prior.n_coefficients else 0.0
+    )
     cost_with_sweeps = cost + sweeps * target.prior.sweep_cost
     joint_moves = int(
         min(1.5 * cost / (8 * len(focus.hot) + 1.5 * len(target.prior.sizes) + 6 * step_cost), 100)

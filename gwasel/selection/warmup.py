@@ -1,6 +1,7 @@
 """The seeded warm-up that all chains share. Everything adaptive happens here, and then stops."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -19,12 +20,28 @@ _PILOT_ROUND = 16
 _STRONG_Z = 4.0
 
 
+class Outline(NamedTuple):
+    """What the estimators need of a Tuning, without its bulk."""
+
+    target: Target
+    importance: Array
+    hot: Array  # variants
+    leads: Array  # of each one's cluster
+    iteration_cost: float
+
+
 @dataclass(frozen=True)
 class Tuning:
     runner: Runner
     expansion: Expansion
     pace: Pace
     starts: list[Point]
+
+    def outline(self) -> Outline:
+        target, focus = self.runner.target, self.runner.focus
+        return Outline(
+            target, focus.importance, *focus.clusters(len(target.codings)), self.pace.iteration_cost
+        )
 
 
 def _expand(runner: Runner, points: list[Point]) -> Expansion:
@@ -93,8 +110,8 @@ def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: fl
     visited = np.concatenate([done.members["term"] for done in pilot])
     cold, size = np.isin(visited, focus.hot, invert=True).sum(), mean_size(pilot)
     surprises = np.setdiff1d(np.flatnonzero(fresh > 0.7), [*focus.hot, *pilot[-1].end.model])
-    expected = cold / (len(pilot) * _PILOT_ROUND) < (focus.cold_share + 0.1) * size + 10
-    return bool(expected and not len(surprises) and size < 1.2 * earlier_size + 30)
+    expected = cold / (len(pilot) * _PILOT_ROUND) < 1.5 * focus.cold_share * focus.importance.sum() + 10
+    return bool(expected and not len(surprises) and size < 1.2 * earlier_size + 15)
 
 
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
@@ -120,7 +137,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     marginal = importance.reshape(-1, n_codings).max(axis=1)
     favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 6)]
     pilot = _explore(runner := refocused(), point, 10, rng)[3:]
-    earlier_size = 0.0
+    earlier_size = float(pilot[0].heads["size"].mean())
     for number in range(1, _MOST_PASSES):
         log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
         spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
