@@ -130,7 +130,8 @@ def shapes() -> None:
         ("200 annotations", 3000, 5000, ""),
         ("200,000 x 1,000", 200_000, 1000, ""),
     ):
-        prefix, cells = cohort(samples, variants, f"--causal 5 --odds-ratio 1.8 {options}"), []
+        prefix = cohort(samples, variants, f"--causal 5 --odds-ratio 1.8 {options}")
+        cells = []
         cases = (
             [IBMU.format(prefix) + _many_annotations(prefix, variants)]
             if "annot" in label

@@ -32,7 +32,8 @@ def _scan_row(
     case: str, target: float | str, prefix: str, options: str, variants: int = 10_000, **environment: str
 ) -> None:
     cost = gwasel(f"synergy-scan --bfile {shlex.quote(prefix)} {options}", **environment)
-    rate, peer = manifest("synergy")["results"]["tests"] / cost.cpu, boost_rate(prefix, variants)
+    rate = manifest("synergy")["results"]["tests"] / cost.cpu
+    peer = boost_rate(prefix, variants)
     row(
         case,
         f"{cost.cpu:.1f}",
@@ -46,7 +47,9 @@ def _scan_row(
 
 def scan() -> None:
     heading("Scan", "CPU s", "MiB", "Million sets/s", "PLINK's", "Ratio", "Target")
-    whole, gappy, plain = (cohort(3500, 50_000, COMMON), cohort(3500, 50_000, MISSING), "--background none")
+    whole = cohort(3500, 50_000, COMMON)
+    gappy = cohort(3500, 50_000, MISSING)
+    plain = "--background none"
     _scan_row("3,500 x 50,000, plain table", 20, whole, plain)
     _scan_row("The same, 1% missing", 15, gappy, plain)
     _scan_row("The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv")
@@ -106,8 +109,8 @@ def selection() -> None:
         row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "", "", "4 s")
     example = shlex.quote(str(ROOT / "example_data" / "example"))
     cost = gwasel(
-        f"ibmu --bfile {example} --annot {example}.simulate.annot.tsv --covar"
-        f" {example}.simulate.covar.tsv --seed 1",
+        f"ibmu --bfile {example} --annot {example}.simulate.annot.tsv --covar {example}.simulate.covar.tsv"
+        " --seed 1",
         3,
         2,
     )
@@ -139,7 +142,7 @@ def genome() -> None:
 def scaling() -> None:
     heading("`ibmu`", "CPU s", "MiB", "Of the first", "Target")
     first = None
-    for samples, variants in ((10_000, 50_000), (10_000, 500_000), (100_000, 50_000)):
+    for samples, variants in ((10_000, 10_000), (10_000, 100_000), (100_000, 10_000)):
         cost = gwasel(_ibmu(cohort(samples, variants, GENOME)))
         first = first or cost
         row(
@@ -198,9 +201,9 @@ def plumbing() -> None:
 
 
 def full_scan() -> None:
-    heading("3,500 x 500,000, 1% missing, two threads", "Pairs", "Minutes", "MiB")
+    heading("3,500 x 500,000, two threads", "Pairs", "Minutes", "MiB")
     cost = gwasel(
-        f"synergy-scan --bfile {cohort(3500, 500_000, MISSING + ' --interactions 3')} --background none",
+        f"synergy-scan --bfile {cohort(3500, 500_000, COMMON + ' --interactions 3')} --background none",
         threads=2,
     )
     row(

@@ -52,7 +52,8 @@ def bed_bytes(x):
 
 def write_fileset(prefix, x, y, ids=None, chromosomes=None, samples=None, families=None, alleles=None):
     n, p = x.shape
-    ids, samples = (ids or [f"rs{j + 1}" for j in range(p)], samples or [f"s{i + 1}" for i in range(n)])
+    ids = ids or [f"rs{j + 1}" for j in range(p)]
+    samples = samples or [f"s{i + 1}" for i in range(n)]
     sites = zip(chromosomes or ["1"] * p, ids, alleles or ["A\tG"] * p, strict=True)
     Path(f"{prefix}.bed").write_bytes(b"\x6c\x1b\x01" + bed_bytes(x).tobytes())
     Path(f"{prefix}.bim").write_text(

@@ -15,6 +15,7 @@ import numpy as np
 
 import gwasel
 from benchmarks.harness import ROOT, WORK
+from gwasel.run.resources import allotted_threads
 
 BATCH = 20
 FIGURES = ROOT / "docs" / "figures"
@@ -36,7 +37,7 @@ def _batch(name: str, study: Study, start: int) -> list[dict]:
 
 
 def replicate(name: str, study: Study, count: int) -> list[dict]:
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(allotted_threads()) as pool:
         return [
             record
             for batch in pool.map(partial(_batch, name, study), range(0, count, BATCH))

@@ -11,7 +11,7 @@ from benchmarks.harness import DATA, heading, row
 from benchmarks.studies.replicates import column, is_causal, replicate, run_peers, save
 from gwasel.report.style import COLOURS, DARK, GREY, panels
 
-REPLICATES = 1000
+REPLICATES = int(os.environ.get("GWASEL_REPLICATES", 1000))
 PAPER_ITERATIONS = 10_000  # the paper ran 250,000; `paper-length` shows what that changes
 BRIDGE = os.environ.get("GRPREG_RSCRIPT")  # an Rscript that has grpreg
 METHODS = {
@@ -44,10 +44,8 @@ def _factors(variants) -> np.ndarray:
 def _study(design: str, seeds: range, folder: Path) -> list[dict]:
     records, prefixes = [], [folder / f"r{seed}" for seed in seeds]
     for seed, prefix in zip(seeds, prefixes, strict=True):
-        made, short = (
-            _simulate(design, seed, prefix),
-            {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1},
-        )
+        made = _simulate(design, seed, prefix)
+        short = {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1}
         runs = {
             "ibmu": gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", **short).variants,
             "bmu": gwasel.bmu(prefix, **short).variants,
@@ -78,10 +76,8 @@ def _roc(records: list[dict], method: str) -> np.ndarray:
     """The mean over replicates of the true positive rate at each false positive rate. Ties are shared."""
     curves = []
     for record in (record for record in records if any(record["causal"])):
-        causal, levels = (
-            np.array(record["causal"]),
-            np.unique(-np.array(record[method]), return_inverse=True)[1],
-        )
+        causal = np.array(record["causal"])
+        levels = np.unique(-np.array(record[method]), return_inverse=True)[1]
         true, false = (
             np.append(0, np.bincount(levels, side).cumsum()) / side.sum() for side in (causal, ~causal)
         )
@@ -159,10 +155,8 @@ def _sensitivity(independent: list[dict], study: list[dict]) -> None:
     )
     _boxes(grid[1], in_informed_groups(study), "Informed genes, real genotypes", "log10 Bayes factor")
     scored = [record for record in study if record["alpha"] and record["continuous"]]
-    band, factors = (
-        np.digitize(_pooled(scored, "annotation"), [1, 3]),
-        _pooled(scored, "paper ibmu").clip(-3, 8),
-    )
+    band = np.digitize(_pooled(scored, "annotation"), [1, 3])
+    factors = _pooled(scored, "paper ibmu").clip(-3, 8)
     bands = {
         label: (factors[band == k], _pooled(scored, "causal")[band == k])
         for k, label in enumerate(("below 1", "1 to 3", "above 3"))

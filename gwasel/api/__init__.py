@@ -8,26 +8,13 @@ import os
 from typing import Any
 
 from gwasel.api.commands import execute, parse
-from gwasel.api.session import Result
-from gwasel.core.errors import InputError, Interrupted
+from gwasel.api.session import Result as Result
+from gwasel.core.errors import InputError as InputError
+from gwasel.core.errors import Interrupted as Interrupted
 from gwasel.options.finishing import MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
-
-__all__ = [
-    "InputError",
-    "Interrupted",
-    "Result",
-    "bmu",
-    "enrich",
-    "ibmu",
-    "merge",
-    "sample_size",
-    "simulate",
-    "synergy_scan",
-    "write_report",
-]
 
 
 def _with_genotypes(genotypes: Any, options: dict[str, Any]) -> dict[str, Any]:

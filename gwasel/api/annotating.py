@@ -46,16 +46,13 @@ def build_annotations(
         builder.numbers(names[index], absolute_t(plain, trait, session.threads))
     annotations = builder.finish()
     # A rare variant's statistic takes few values, which follow its frequency, as honest annotations may.
-    data, rarer_outcome = (
-        cohort.data,
-        1 if cohort.quantitative else min(plain.outcome.mean(), 1 - plain.outcome.mean()),
-    )
+    data = cohort.data
+    rarer_outcome = 1 if cohort.quantitative else min(plain.outcome.mean(), 1 - plain.outcome.mean())
     smooth = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency) * rarer_outcome >= 10
     if leak := leaking(plain, annotations, smooth | (not data.counts_alleles), session.threads):
         raise InputError(
             f"Annotation {leak} tracks this run's own association statistics more closely than an"
-            " independent study"
-            " could. Using the outcome twice manufactures hits: leave it out, or derive it from other"
-            " samples."
+            " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"
+            " it from other samples."
         )
     return annotations

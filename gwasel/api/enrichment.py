@@ -42,8 +42,8 @@ def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     hits = {frozenset(pair) for pair in scan.members.tolist()}
     if len(hits | reference) > universe:
         raise InputError(
-            f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the"
-            f" {universe:,} that were scanned."
+            f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the {universe:,}"
+            " that were scanned."
         )
     return [options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe
 
@@ -64,8 +64,7 @@ def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
     if not sets:
         raise InputError(
             f"{options.gene_sets}: no gene matches {options.regions}, which has names such as"
-            f" '{regions.names[0]}'"
-            f" where this has '{min(next(iter(listed.values())))}'."
+            f" '{regions.names[0]}' where this has '{min(next(iter(listed.values())))}'."
         )
     return (
         list(sets),

@@ -70,8 +70,8 @@ class Scan(Analysis[ScanOptions]):
         )
         if not self.tiling.n_sets:
             raise InputError(
-                f"The variants that remain make no set of {options.order}. Check the filters and any"
-                " --set-a and --set-b."
+                f"The variants that remain make no set of {options.order}. Check the filters and any --set-a"
+                " and --set-b."
             )
         self.request = scan.Request(
             options.rank_by, top, options.max_p, options.permutations, options.seed or 0
@@ -105,8 +105,8 @@ class Scan(Analysis[ScanOptions]):
         if cpu / cores > _YEAR and not options.dry_run:
             raise InputError(
                 f"Scanning {tiling.n_sets:.3g} sets would take about {duration(cpu / cores)} on {cores:,}"
-                " cores. Narrow it with"
-                " --extract, --chr, --maf, --set-a or a lower --order, or spread it with --parallel."
+                " cores. Narrow it with --extract, --chr, --maf, --set-a or a lower --order, or spread it"
+                " with --parallel."
             )
         pace = f"{duration(cpu)} of CPU" if cores == _CLUSTER_CORES else duration(cpu / cores)
         log.info(
@@ -119,7 +119,9 @@ class Scan(Analysis[ScanOptions]):
         }
 
     def plan(self) -> Search:
-        options, forced, variants = self.options, self.cohort.confounders, self.cohort.variants
+        options = self.options
+        forced = self.cohort.confounders
+        variants = self.cohort.variants
         chosen = (
             select_background(self.factors, self.cases, forced, self.workers)
             if options.background == "auto"
@@ -149,7 +151,10 @@ class Scan(Analysis[ScanOptions]):
         )
 
     def conclude(self, combined: Shortlist) -> Result:
-        options, session, models, workers = self.options, self.session, self.models, self.workers
+        options = self.options
+        session = self.session
+        models = self.models
+        workers = self.workers
         runs = scan.rank(combined, models, self.request, workers, self.shelf)
         tabulator = Tabulator(
             self.cohort, models, self.regions, combined.n_sets, self._measures(), options.permutations > 0

@@ -71,7 +71,9 @@ class Tabulator:
         return pa.array(gaps, mask=(gaps > CHROMOSOME_SPAN // 2) | bool(variants.table["POS"].null_count))
 
     def interactions(self, found: dict[str, Array]) -> pa.Table:
-        sets, score, variants = (found["members"].astype(np.int64), found["neg_log_p"], self._cohort.variants)
+        sets = found["members"].astype(np.int64)
+        score = found["neg_log_p"]
+        variants = self._cohort.variants
         factors, clumps = self._models.factors, self._clumps(sets)
         columns: dict[str, Any] = {
             f"{name}{number}": variants.column(name).take(members)
@@ -121,10 +123,8 @@ class Tabulator:
     def cells(self) -> pa.Table:
         """The genotype table of each leading clump's best set."""
         sets, levels = self._lead_sets, self._models.shape.levels
-        counts, rows = (
-            self._models.tables(sets).reshape(-1, 2).astype(np.int64),
-            np.arange(len(sets)).repeat(len(levels)),
-        )
+        counts = self._models.tables(sets).reshape(-1, 2).astype(np.int64)
+        rows = np.arange(len(sets)).repeat(len(levels))
         return result_table({
             "CLUMP": rows + 1, "VARIANTS": self._ids(sets[rows]),
             "LEVELS": texts([",".join(map(str, cell)) for cell in levels] * len(sets)),

@@ -37,8 +37,8 @@ def _risk_indices(regions: Regions) -> Array:
     counts = np.diff(rows.indptr)
     if counts.max() > _MOST_INDICES:
         raise InputError(
-            f"--risk-index: a variant lies in {counts.max()} regions; the limit is {_MOST_INDICES}."
-            " Narrow --window-kb."
+            f"--risk-index: a variant lies in {counts.max()} regions; the limit is {_MOST_INDICES}. Narrow"
+            " --window-kb."
         )
     indices = np.full((len(counts), max(counts.max(), 1)), -1)
     indices[np.arange(indices.shape[1]) < counts[:, None]] = rows.indices
@@ -106,9 +106,8 @@ class Selection(Analysis[BmuOptions]):
             return "enumerate" if enumeration.is_quicker(self.target) and not wants_chains else "informed"
         if options.sampler == "enumerate" and enumeration.n_models(self.target) > enumeration.MOST_MODELS:
             raise InputError(
-                f"{self.target.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,}"
-                " models that"
-                " --sampler enumerate can list. Use --sampler informed."
+                f"{self.target.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,} models"
+                " that --sampler enumerate can list. Use --sampler informed."
             )
         return options.sampler
 
@@ -170,8 +169,8 @@ class Selection(Analysis[BmuOptions]):
                 else "--max-iterations"
             )
             log.warning(
-                f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}."
-                f" Raise {raised}."
+                f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}. Raise"
+                f" {raised}."
             )
         figures = {
             "converged": not verdict.problems,
@@ -182,10 +181,14 @@ class Selection(Analysis[BmuOptions]):
         return not verdict.problems, figures | {"problems": verdict.problems}
 
     def conclude(self, combined: Draws | None) -> Result:
-        options, target, session, members = (self.options, self.target, self.session, self.regions.members)
+        options = self.options
+        target = self.target
+        session = self.session
+        members = self.regions.members
         if combined is None:
             posterior = enumeration.enumerate_models(target, members, self.workers)
-            converged, diagnostics = True, {"converged": True, "max_pip_se": posterior.error.max()}
+            converged = True
+            diagnostics = {"converged": True, "max_pip_se": posterior.error.max()}
         else:
             converged, diagnostics = self._judge(combined)
             posterior = estimate(str(options.estimator), self.outline, combined, members, self.workers)

@@ -101,7 +101,8 @@ class View:
         })  # fmt: skip
 
     def regions(self, regions: Regions) -> pa.Table:
-        sizes, odds = (np.diff(regions.members.indptr).astype(np.int64), self.posterior.region_log_odds)
+        sizes = np.diff(regions.members.indptr).astype(np.int64)
+        odds = self.posterior.region_log_odds
         factors = _factors(
             odds, self.posterior.region_prior_log_odds, sizes * log_ndtr(-self.target.prior.baseline)
         )

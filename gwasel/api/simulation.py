@@ -80,7 +80,8 @@ def _invented(n: int, p: int) -> tuple[Samples, Variants]:
 
 def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Variants, Given]:
     study = open_fileset(session.inputs, str(options.bfile))
-    variants, everyone = (make_variants(study.source, study.variants, 22), np.arange(len(study.variants)))
+    variants = make_variants(study.source, study.variants, 22)
+    everyone = np.arange(len(study.variants))
     assert study.calls is not None
     genotypes = Genotypes(study.calls, np.ones(len(study.samples), bool), everyone)
     genes = {}

@@ -111,7 +111,8 @@ class FilledGenotypes(Predictors):
     lines: Array  # [variant, partner] -> intercept and slope
 
     def __post_init__(self) -> None:
-        self.n_samples, self.n_variants = self.genotypes.n_samples, self.genotypes.n_variants
+        self.n_samples = self.genotypes.n_samples
+        self.n_variants = self.genotypes.n_variants
 
     def absent(self, indices: Array) -> Array:
         return self.genotypes.calls(indices)[:, : self.n_samples] == MISSING

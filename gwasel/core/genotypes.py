@@ -26,7 +26,8 @@ _BLOCK_BYTES = 1 << 21
 @kernel
 def _pack(fours: Array, out: Array) -> None:
     for i in range(len(fours)):
-        low, high = (fours[i] & np.uint32(0x01010101), (fours[i] >> np.uint32(1)) & np.uint32(0x01010101))
+        low = fours[i] & np.uint32(0x01010101)
+        high = (fours[i] >> np.uint32(1)) & np.uint32(0x01010101)
         codes = np.uint32(
             (low ^ high ^ np.uint32(0x01010101)) | ((high ^ np.uint32(0x01010101)) << np.uint32(1))
         )

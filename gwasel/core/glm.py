@@ -37,7 +37,8 @@ def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
     response, trials, predictor, residual, weights = aligned_zeros((5, padded), np.float64)
     precision, coefficients, gradient, step = np.zeros((4, columns))
     trials[:] = 1
-    design, factor = aligned_zeros((columns, padded), np.float32), np.zeros((columns, columns))
+    design = aligned_zeros((columns, padded), np.float32)
+    factor = np.zeros((columns, columns))
     return Regression(
         design, response, trials, precision, coefficients, factor,
         predictor, residual, weights, gradient, step, gaussian,
@@ -123,10 +124,22 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
                 ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
                 for i in range(len(w)):
                     wa, wb, wc, wd = w[i] * a[i], w[i] * b[i], w[i] * c[i], w[i] * d[i]
-                    ae, af, ag, ah = ae + wa * e[i], af + wa * f[i], ag + wa * g[i], ah + wa * h[i]
-                    be, bf, bg, bh = be + wb * e[i], bf + wb * f[i], bg + wb * g[i], bh + wb * h[i]
-                    ce, cf, cg, ch = ce + wc * e[i], cf + wc * f[i], cg + wc * g[i], ch + wc * h[i]
-                    de, df, dg, dh = de + wd * e[i], df + wd * f[i], dg + wd * g[i], dh + wd * h[i]
+                    ae = ae + wa * e[i]
+                    af = af + wa * f[i]
+                    ag = ag + wa * g[i]
+                    ah = ah + wa * h[i]
+                    be = be + wb * e[i]
+                    bf = bf + wb * f[i]
+                    bg = bg + wb * g[i]
+                    bh = bh + wb * h[i]
+                    ce = ce + wc * e[i]
+                    cf = cf + wc * f[i]
+                    cg = cg + wc * g[i]
+                    ch = ch + wc * h[i]
+                    de = de + wd * e[i]
+                    df = df + wd * f[i]
+                    dg = dg + wd * g[i]
+                    dh = dh + wd * h[i]
                 tile = (ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)
                 for row in range(min(4, columns - j)):
                     for column in range(min(4, j + row + 1 - k)):

@@ -166,7 +166,8 @@ def _full_adder(context: Any, first: Any, second: Any, third: Any) -> Any:
             carry, total = (_call(builder, name, a, b, c, _INT(table)) for table in (0xE8, 0x96))
         else:
             odd = builder.xor(b, c)
-            carry, total = (builder.or_(builder.and_(b, c), builder.and_(odd, a)), builder.xor(odd, a))
+            carry = builder.or_(builder.and_(b, c), builder.and_(odd, a))
+            total = builder.xor(odd, a)
         return context.make_tuple(builder, signature.return_type, [carry, total])
 
     return types.UniTuple(_WORDS, 2)(_WORDS, _WORDS, _WORDS), build

@@ -72,7 +72,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     populations = None
     if given is None:
         n, p = options.samples, options.variants
-        edges, everyone = (np.arange(options.populations + 1) * n // options.populations, np.ones(n, bool))
+        edges = np.arange(options.populations + 1) * n // options.populations
+        everyone = np.ones(n, bool)
         model = Haplotypes(options.seed, edges, options.fst, options.min_maf, options.missing)
         observed, frequency = Genotypes(model, everyone, np.arange(p)), model.frequencies(p)
         true = Genotypes(replace(model, missing=0.0), everyone, np.arange(p))

@@ -34,7 +34,9 @@ def _fill_stretch(
             at += 1 if fresh[variant] else 1 + int(rng.standard_exponential() / _RECOMBINATION)
         for population in range(len(edges) - 1):
             low, high = edges[population], edges[population + 1]
-            first, second, row = (places[low:high], places[n + low : n + high], calls[variant, low:high])
+            first = places[low:high]
+            second = places[n + low : n + high]
+            row = calls[variant, low:high]
             start, length = starts[variant], lengths[variant, population]
             for i in range(len(row)):
                 row[i] = (np.uint32(first[i] - start) < length) + (np.uint32(second[i] - start) < length)

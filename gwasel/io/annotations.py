@@ -59,8 +59,8 @@ class Builder:
             )
         if len(self._columns) == MAX_COLUMNS:
             raise InputError(
-                f"There are more than {MAX_COLUMNS:,} annotation columns, from '{name}' on. Choose some"
-                " with --annot-name."
+                f"There are more than {MAX_COLUMNS:,} annotation columns, from '{name}' on. Choose some with"
+                " --annot-name."
             )
         self._columns[name] = column
 
@@ -73,13 +73,13 @@ class Builder:
         if not self._columns:
             raise InputError(
                 "No annotation varies among the analysed variants"
-                f" ({listing(self._constant) or 'there are none'})."
-                " To mark a list of variants, give the others a 0."
+                f" ({listing(self._constant) or 'there are none'}). To mark a list of variants, give the"
+                " others a 0."
             )
         if (count := sum(column.dtype.kind == "f" for column in self._columns.values())) > MAX_CONTINUOUS:
             raise InputError(
-                f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose"
-                " some with --annot-name."
+                f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose some"
+                " with --annot-name."
             )
         log.info(f"Using {len(self._columns):,} annotations: {listing(self._columns)}.")
         return Annotations(tuple(self._columns), tuple(self._columns.values()))
@@ -100,8 +100,8 @@ def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array
         return everything.column("ID"), np.arange(len(table)), analysed
     if by_id is None:
         raise InputError(
-            f"{table.source} has no column ID, SNP or rsid, and rows are never matched by their order."
-            " For LDSC's thin files, paste in the IDs of the bim that they were made from."
+            f"{table.source} has no column ID, SNP or rsid, and rows are never matched by their order. For"
+            " LDSC's thin files, paste in the IDs of the bim that they were made from."
         )
     key, rows, variants = by_id
     log.info(f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant.")
@@ -132,8 +132,8 @@ def _add_numbers(builder: Builder, name: str, pieces: list[_Piece], variants: Va
         if (clash := np.abs(values[piece.variants] - piece.values) > 0).any():
             variant = variants.column("ID")[piece.variants[clash.argmax()]]
             raise InputError(
-                f"{piece.source}: {variant} has two different values of {name}, here or in a file with"
-                " the same columns. Keep one."
+                f"{piece.source}: {variant} has two different values of {name}, here or in a file with the"
+                " same columns. Keep one."
             )
     builder.numbers(name, values)
 

@@ -68,11 +68,10 @@ def _commas_are_decimal(table: Table) -> bool:
 
 def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
     coded = table.columns[index].dictionary_encode()
-    words, codes = (
-        pc.utf8_upper(pc.replace_substring(coded.dictionary, "\u2212", "-")),
-        coded.indices.to_numpy(),
-    )
-    absent, valid = (places(words, texts(_ABSENT)) >= 0, mask(pc.match_substring_regex(words, _NUMBER)))
+    words = pc.utf8_upper(pc.replace_substring(coded.dictionary, "\u2212", "-"))
+    codes = coded.indices.to_numpy()
+    absent = places(words, texts(_ABSENT)) >= 0
+    valid = mask(pc.match_substring_regex(words, _NUMBER))
     truth = places(words, texts(list(_TRUTH)))
     if (absent | (truth >= 0)).all():
         return np.array([*_TRUTH.values(), np.nan])[truth][codes]

@@ -46,8 +46,8 @@ class Sieve:
             log.info(f"Dropped {before - after:,} {self._noun} ({reason}); {after:,} remain.")
         if not after:
             raise InputError(
-                f"No {self._noun} remain: the last {before:,} were dropped ({reason}). Check the filters"
-                " and the inputs."
+                f"No {self._noun} remain: the last {before:,} were dropped ({reason}). Check the filters and"
+                " the inputs."
             )
 
     def dropped(self, ids: pa.Array) -> pa.Table:
@@ -121,11 +121,10 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     )
     if phenotypes is None:
         raise InputError(f"{study.samples.source} holds no outcome: give one with --pheno.")
-    outcome, covariates = (read_outcome(phenotypes, options), read_covariates(inputs, options, study.samples))
-    by_variant, conditioned = (
-        _choose_variants(inputs, options, variants),
-        _conditioned(variants, options.condition),
-    )
+    outcome = read_outcome(phenotypes, options)
+    covariates = read_covariates(inputs, options, study.samples)
+    by_variant = _choose_variants(inputs, options, variants)
+    conditioned = _conditioned(variants, options.condition)
 
     by_sample = Sieve("samples", len(study.samples))
     if options.keep:
@@ -181,7 +180,8 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     by_variant.drop("monomorphic", ~data.varies, rows)
     if len(conditioned) and not hard_calls:
         by_variant.drop("--condition", np.isin(rows, conditioned), rows)
-    data, rows = data.take(np.flatnonzero(by_variant.kept[rows])), np.flatnonzero(by_variant.kept)
+    data = data.take(np.flatnonzero(by_variant.kept[rows]))
+    rows = np.flatnonzero(by_variant.kept)
 
     kind = f"{split['cases']:,} cases, {split['controls']:,} controls" if split else "quantitative"
     log.info(

@@ -32,8 +32,8 @@ def reading(path: str) -> Iterator[None]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 text or CSV;"
-            " a compressed file's name must end in .gz, .bz2 or .zst."
+            f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 text or CSV; a compressed"
+            " file's name must end in .gz, .bz2 or .zst."
         ) from None
 
 

@@ -50,10 +50,8 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
                 Table(name, ["trait"], [trait], False), samples.iid, np.arange(len(samples))
             )
         else:
-            samples, variants = (
-                _numbered(values.shape[1]),
-                unplaced(texts([f"V{j + 1}" for j in range(len(values))])),
-            )
+            samples = _numbered(values.shape[1])
+            variants = unplaced(texts([f"V{j + 1}" for j in range(len(values))]))
         inputs.note_memory("matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64)))
     else:
         table = read_table(inputs, source, SAMPLE_KEYS, name)
@@ -68,8 +66,8 @@ def read_matrix(inputs: Inputs, source: Any) -> Study:
             )
         if not table.has_header and not table.columns[0][0].as_py()[-1:].isdigit():
             raise InputError(
-                f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID"
-                " and IID."
+                f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID and"
+                " IID."
             )
         if (trait := table.find("PHENOTYPE")) is not None:  # as `plink --export A` writes it
             phenotypes = SampleTable(table.select([trait]), samples.iid, np.arange(len(samples)))

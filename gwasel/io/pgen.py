@@ -61,8 +61,8 @@ def _read_pvar(inputs: Inputs, path: str) -> pa.Table:
     ids, columns = table.columns[name], table.columns
     if (several := mask(pc.match_substring(columns[alt], ","))).any():
         raise InputError(
-            f"{path}: {ids[several.argmax()]} has several ALT alleles. Keep biallelic variants with"
-            " `plink2 --max-alleles 2 --make-pgen`."
+            f"{path}: {ids[several.argmax()]} has several ALT alleles. Keep biallelic variants with `plink2"
+            " --max-alleles 2 --make-pgen`."
         )
     return pa.table(
         {

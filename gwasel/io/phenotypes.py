@@ -55,10 +55,8 @@ def _outcome_column(source: SampleTable, name: str | None, others: tuple[str, ..
 def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
     index = _outcome_column(source, options.pheno_name, getattr(options, "annot_biomarker", ()))
     name, values = source.table.names[index], measurements(source, index)
-    seen, where = (
-        set(np.unique(values[~np.isnan(values)])[:4].tolist()),
-        f"{source.table.source}: outcome {name}",
-    )
+    seen = set(np.unique(values[~np.isnan(values)])[:4].tolist())
+    where = f"{source.table.source}: outcome {name}"
     if not seen:
         raise InputError(f"{where} is missing for every sample. Give the outcome with --pheno.")
     if options.pheno_type == "quantitative" or not (seen <= {0, 1, 2} or options.one or options.pheno_type):
@@ -115,8 +113,8 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
     if len(levels) > min(MAX_LEVELS, max(len(codes) // 2, 2)):
         raise InputError(
             f"{table.source}: covariate {name} has {len(levels):,} categories, such as '{levels[0]}'; the"
-            " limit is"
-            f" {MAX_LEVELS:,}, or half the samples. Make it numeric, or leave it out with --covar-name."
+            f" limit is {MAX_LEVELS:,}, or half the samples. Make it numeric, or leave it out with"
+            " --covar-name."
         )
     counts = (
         f"{level} {count:,}"

@@ -43,7 +43,8 @@ class BedFile:
             return out
         steps, windows = np.diff(indices), indices * self._row_bytes // _READ_BYTES
         breaks = (steps < 1) | ((steps - 1) * self._row_bytes > _GAP_BYTES) | (np.diff(windows) != 0)
-        edges, listed = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(indices)], indices.tolist()
+        edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(indices)]
+        listed = indices.tolist()
         for start, stop in pairwise(edges):
             first, span = listed[start], listed[stop - 1] - listed[start] + 1
             if span == stop - start:
@@ -71,8 +72,7 @@ def _open_bed(inputs: Inputs, bed: str, bim: str, fam: str, n_variants: int, n_s
     if size != (expected := 3 + rows * -(-columns // 4)):
         raise InputError(
             f"{bed} has {size:,} bytes, but the {n_variants:,} variants of {bim} and the {n_samples:,}"
-            " samples of"
-            f" {fam} need {expected:,}. One of the three is truncated, or from another fileset."
+            f" samples of {fam} need {expected:,}. One of the three is truncated, or from another fileset."
         )
     if magic == MAGIC:
         source: IO[bytes] = open(bed, "rb")  # noqa: SIM115
@@ -96,8 +96,7 @@ def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int
         if min(codes[2], codes[0] + codes[3]) >= max(3, 0.02 * len(last)) and codes[1] < 0.5 * codes[2]:
             raise InputError(
                 f"{fam} lists {n_samples:,} samples, but the bed holds genotypes for more. If the fam is"
-                " right, clear"
-                " the bed's padding with `plink2 --make-bed`."
+                " right, clear the bed's padding with `plink2 --make-bed`."
             )
 
 

@@ -80,20 +80,18 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
     chromosome, start, end = (default if index is None else index for default, index in enumerate(found))
     if not table.has_header and not table.columns[start][0].as_py()[:1].isdigit():
         raise InputError(
-            f"{table.source}: line 1 is no BED interval. A table's header must name its column ID, or"
-            " START and END."
+            f"{table.source}: line 1 is no BED interval. A table's header must name its column ID, or START"
+            " and END."
         )
     labels = joined(table.columns[chromosome], table.columns[start], separator=":")
     starts, ends = positions(table, start, labels), positions(table, end, labels)
     if (backwards := (ends < starts) | (starts < 0)).any():
         raise InputError(
-            f"{table.source}: the interval at {labels[backwards.argmax()]} ends before it starts, or"
-            " starts below 0."
+            f"{table.source}: the interval at {labels[backwards.argmax()]} ends before it starts, or starts"
+            " below 0."
         )
-    numbers, order = (
-        variants.chromosomes_of(table.columns[chromosome]),
-        np.argsort(variants.places, kind="stable"),
-    )
+    numbers = variants.chromosomes_of(table.columns[chromosome])
+    order = np.argsort(variants.places, kind="stable")
     # An interval from s to e holds the 1-based positions s + 1 to e.
     first, stop = (
         np.searchsorted(
@@ -104,9 +102,8 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
     if not (stop > first).any():
         raise InputError(
             f"{table.source}: no interval holds a variant of {variants.source}. It begins at {labels[0]},"
-            " and the variants"
-            f" at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the chromosome names and"
-            " the genome build."
+            f" and the variants at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the"
+            " chromosome names and the genome build."
         )
     if (elsewhere := numbers < 0).any():
         log.info(
@@ -134,8 +131,8 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
     if name is None and len(table.columns) > 3:
         if table.has_header:
             raise InputError(
-                f"{table.source}: which of {listing(table.names)} names the region? Call that column"
-                " REGION or GENE."
+                f"{table.source}: which of {listing(table.names)} names the region? Call that column REGION"
+                " or GENE."
             )
         name = 3
     spelled = joined(table.columns[0], joined(*table.columns[1:3], separator="-"), separator=":")

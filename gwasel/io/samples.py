@@ -91,22 +91,20 @@ def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
         )
         raise InputError(
             f"{others.source}: no sample matches {samples.source}, which has IDs such as"
-            f" {samples.example(with_fid)}"
-            f" where this has {others.example(with_fid)}.{hint}"
+            f" {samples.example(with_fid)} where this has {others.example(with_fid)}.{hint}"
         )
     if (uses := np.bincount(found)).max() > 1:
         raise InputError(
             f"{others.source}: IID '{others.iid[uses.argmax()]}' belongs to several families in"
-            f" {samples.source}."
-            " Add an FID column."
+            f" {samples.source}. Add an FID column."
         )
     if values is not None and len(found) < len(theirs):
         first = places(theirs, theirs)
         for column in values.columns:
             if (clash := mask(pc.not_equal(column, column.take(first))) & np.isin(first, found)).any():
                 raise InputError(
-                    f"{others.source}: sample {others.example(with_fid, int(clash.argmax()))} has two"
-                    " rows that differ. Keep one."
+                    f"{others.source}: sample {others.example(with_fid, int(clash.argmax()))} has two rows"
+                    " that differ. Keep one."
                 )
     log.log(
         logging.INFO if 2 * len(found) >= min(len(ours), len(theirs)) else logging.WARNING,
@@ -128,8 +126,8 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
     others, values = split_ids(table)
     if not values.columns:
         raise InputError(
-            f"{table.source} has no columns besides the IDs. Name the ID column IID: otherwise the first"
-            " two are FID and IID."
+            f"{table.source} has no columns besides the IDs. Name the ID column IID: otherwise the first two"
+            " are FID and IID."
         )
     rows = _match(samples, others, values)
     if len(used := np.unique(rows[rows >= 0])) < len(others):  # other people's rows cannot be at fault

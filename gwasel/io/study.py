@@ -43,8 +43,8 @@ def concatenate(source: str, studies: list[Study]) -> Study:
         if not alike or not study.samples.keys(with_fid).equals(first.samples.keys(with_fid)):
             raise InputError(
                 f"{study.samples.source} does not list the same samples in the same order as"
-                f" {first.samples.source}."
-                " Bring the filesets into line with `plink2 --keep` and `--indiv-sort`."
+                f" {first.samples.source}. Bring the filesets into line with `plink2 --keep` and"
+                " `--indiv-sort`."
             )
     calls = _concatenated([study.calls for study in studies if study.calls], sizes)
     dosages = (

@@ -30,8 +30,8 @@ def _absolute_z(table: Table, key: int) -> Array:
         p = column("P", "P_VALUE", "P-VALUE", "PVAL", "PVALUE")
         if (wrong := (p > 1) | ((p < 0) & (p != -9))).any():
             raise InputError(
-                f"{table.source}: {table.columns[key][wrong.argmax()]} has P {p[wrong][0]:g}. Name a"
-                " column of logarithms LOG10P."
+                f"{table.source}: {table.columns[key][wrong.argmax()]} has P {p[wrong][0]:g}. Name a column"
+                " of logarithms LOG10P."
             )
         return np.where(p < 0, np.nan, np.maximum(p, 1e-323))
 
@@ -73,8 +73,8 @@ def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
     found = places(pa.array(stated), pa.array(variants.places))
     if found.max(initial=-1) < 0:
         raise InputError(
-            f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the"
-            " genome build."
+            f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the genome"
+            " build."
         )
     return position, np.flatnonzero(found >= 0), found[found >= 0]
 

@@ -179,8 +179,7 @@ def _parse(
         line = text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
         raise InputError(
             f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in"
-            f" {row.text[:70]!r}."
-            " Write NA for a missing value, and quote any that holds the separator."
+            f" {row.text[:70]!r}. Write NA for a missing value, and quote any that holds the separator."
         ) from None
     columns = table.columns
     del table, body
@@ -204,9 +203,9 @@ def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[s
         len(shape.header) < shape.width and pc.any(pc.not_equal(columns[-1], "")).as_py()
     ):
         raise InputError(
-            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the"
-            " rows have"
-            f" {shape.width}. Give every column one name, and quote names or values that hold the separator."
+            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows"
+            f" have {shape.width}. Give every column one name, and quote names or values that hold the"
+            " separator."
         )
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:

@@ -64,7 +64,8 @@ class Variants:
 
     def chromosomes_of(self, column: pa.Array) -> Array:
         """Another file's chromosomes, in this numbering; -1 for one that has no variants."""
-        numbers, coded = ({name: n for n, name in enumerate(self.chromosomes[0])}, column.dictionary_encode())
+        numbers = {name: n for n, name in enumerate(self.chromosomes[0])}
+        coded = column.dictionary_encode()
         known = [
             numbers.get(chromosome_name(text, self.autosomes), -1) for text in coded.dictionary.to_pylist()
         ]
@@ -135,9 +136,8 @@ class Variants:
             first = variants[moved[0]]
             log.warning(
                 f"{table.source}: {len(moved):,} of {len(rows):,} positions disagree with {self.source}"
-                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as"
-                " from another"
-                " genome build. Variants were joined by ID; check the build of any BED file too."
+                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as from"
+                " another genome build. Variants were joined by ID; check the build of any BED file too."
             )
 
 
@@ -220,9 +220,8 @@ def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
     names, codes = variants.chromosomes
     if too_high := [name for name in names if name.isdecimal() and variants.autosomes < int(name[:9]) < 100]:
         raise InputError(
-            f"{variants.source} has chromosome {too_high[0]}, more than a species with"
-            f" {variants.autosomes} autosomes"
-            " has. Give the number of autosomes with --chr-set."
+            f"{variants.source} has chromosome {too_high[0]}, more than a species with {variants.autosomes}"
+            " autosomes has. Give the number of autosomes with --chr-set."
         )
     if not wanted:
         return np.array([name not in NOT_AUTOSOMES for name in names])[codes]

@@ -32,7 +32,9 @@ class Run(NamedTuple):
 
 
 def _facts(kind: str, manifest: dict[str, Any]) -> dict[str, Any]:
-    data, results, diagnostics = manifest["data"], manifest["results"], manifest["diagnostics"]
+    data = manifest["data"]
+    results = manifest["results"]
+    diagnostics = manifest["diagnostics"]
     facts = {
         "Samples": data["samples"],
         "Cases": data.get("cases"),

@@ -40,10 +40,9 @@ def _genome_map(sets: pa.Table, variants: pa.Table, order: int) -> Plot:
         axes.set(xlim=ends, ylim=ends, aspect="equal")
         genome.label(axes.yaxis)
         reading = (
-            "Each point joins two variants of a reported set; darker and larger is stronger. Points on"
-            " the diagonal are neighbours,"
-            " which may only be tagging one untyped variant. A whole row or column points to one variant"
-            " with a problem."
+            "Each point joins two variants of a reported set; darker and larger is stronger. Points on the"
+            " diagonal are neighbours, which may only be tagging one untyped variant. A whole row or column"
+            " points to one variant with a problem."
         )
     genome.label(axes.xaxis)
     return Plot("map", "The top interactions", reading, figure)
@@ -76,15 +75,15 @@ def _risk_tables(cells: pa.Table) -> Plot:
         axes.set(ylabel=short([first])[0], xlabel=short([second])[0])
     reading = (
         f"The share of cases in each genotype combination, for the best pair of the first {count} clumps,"
-        " without adjustment. Levels"
-        " count from the major homozygote. In an interaction the rows differ in pattern, not only in"
-        " level. Distrust one that rests on a tiny cell."
+        " without adjustment. Levels count from the major homozygote. In an interaction the rows differ in"
+        " pattern, not only in level. Distrust one that rests on a tiny cell."
     )
     return Plot("risks", "Risk tables", reading, figure)
 
 
 def _quantiles(sets: pa.Table, manifest: dict[str, Any]) -> Plot:
-    drawn, tests = manifest["diagnostics"]["neg_log10_p_quantiles"], manifest["results"]["tests"]
+    drawn = manifest["diagnostics"]["neg_log10_p_quantiles"]
+    tests = manifest["results"]["tests"]
     figure, (axes,) = panels(1, 1, 4.0)
     figure.subplots_adjust(left=0.25, right=0.75)
     axes.plot(drawn["expected"], drawn["observed"], ".", color=BLUE, label="A random draw of sets")
@@ -98,9 +97,8 @@ def _quantiles(sets: pa.Table, manifest: dict[str, Any]) -> Plot:
     axes.legend()
     reading = (
         "Without interactions the points follow the line, and real ones lift only the far right. If the"
-        " blue points rise above it,"
-        " the test is inflated: add principal components as covariates. Below it, sparse cells have made"
-        " the test cautious."
+        " blue points rise above it, the test is inflated: add principal components as covariates. Below"
+        " it, sparse cells have made the test cautious."
     )
     return Plot("qq", "Calibration", reading, figure)
 

@@ -54,10 +54,9 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
     axes.set(ylabel="PIP", ylim=(-0.03, 1.1))
     genome.label(axes.xaxis)
     reading = (
-        "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in"
-        " the model, given all"
-        " the others. Linked variants share one signal, so several middling PIPs in one place can be a"
-        " certain locus."
+        "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in the"
+        " model, given all the others. Linked variants share one signal, so several middling PIPs in one"
+        " place can be a certain locus."
     )
     return Plot("pips", "Inclusion probabilities", reading, figure)
 
@@ -86,8 +85,8 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
     grid[0].set_ylabel("PIP")
     reading = (
         f"The first {count} credible sets, each with its lead variant and its size. At least one of the"
-        " orange variants is in the"
-        " model with probability 0.95 or more; the data cannot say which more closely than their heights do."
+        " orange variants is in the model with probability 0.95 or more; the data cannot say which more"
+        " closely than their heights do."
     )
     return Plot("loci", "Credible sets", reading, figure)
 
@@ -105,10 +104,9 @@ def _alpha(alpha: pa.Table) -> Plot:
     axes.set_yticks(rows, short(alpha["ANNOT"], 30))
     axes.set(xlabel="α, with its 95% interval", ylim=(len(alpha) - 0.4, -0.6))
     reading = (
-        "A positive α means that variants with the annotation are more often in the model. An interval"
-        " that spans 0 (blue) is"
-        " no evidence either way, and one from about −2 to 2 is merely the prior. The baseline sets the"
-        " overall number of variants."
+        "A positive α means that variants with the annotation are more often in the model. An interval that"
+        " spans 0 (blue) is no evidence either way, and one from about −2 to 2 is merely the prior. The"
+        " baseline sets the overall number of variants."
     )
     return Plot("alpha", "Annotation weights", reading, figure)
 
@@ -135,8 +133,7 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     figure.subplots_adjust(wspace=0.42)
     reading = (
         "Each colour is a chain, after burn-in. The traces should overlap with no drift, and the points"
-        " should lie on the"
-        " diagonal. A point far from it is a variant that the chains disagree about."
+        " should lie on the diagonal. A point far from it is a variant that the chains disagree about."
     )
     return Plot("convergence", "Convergence", reading, figure)
 

@@ -53,7 +53,8 @@ class Genome:
     def __init__(self, variants: pa.Table) -> None:
         self.placed = not variants["POS"].null_count
         coded = variants["CHROM"].fill_null("").combine_chunks().dictionary_encode()
-        self.names, self.chromosomes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        self.names = coded.dictionary.to_pylist()
+        self.chromosomes = coded.indices.to_numpy()
         self.positions = values(variants, "POS") if self.placed else np.arange(len(variants)) + 1.0
         low, high = np.full(len(self.names), np.inf), np.zeros(len(self.names))
         np.minimum.at(low, self.chromosomes, self.positions)

@@ -49,7 +49,8 @@ class Cluster:
     @property
     def count(self) -> int:
         if time.monotonic() - self._counted > 2:
-            self._count, self._counted = sum(self._client.nthreads().values()) + 1, time.monotonic()
+            self._count = sum(self._client.nthreads().values()) + 1
+            self._counted = time.monotonic()
         return self._count
 
     def submit(self, job: Job[Any], state: State) -> Future[State]:

@@ -42,8 +42,8 @@ def require_same(path: Path, stored: dict[str, Any], wanted: dict[str, Any], oth
     ]
     if changed or theirs["inputs"] != ours["inputs"]:
         raise InputError(
-            f"{path} does not belong with {other}: they differ in"
-            f" {listing(changed) or 'their input files'}. {remedy}"
+            f"{path} does not belong with {other}: they differ in {listing(changed) or 'their input files'}."
+            f" {remedy}"
         )
 
 
@@ -63,8 +63,8 @@ def find_parts(stem: str) -> dict[Path, dict[str, Any]]:
         number, count = header["part"] or (0, 0)
         if path != Path(f"{stem}.part{number}.{PART_NAME}"):
             raise InputError(
-                f"{path} holds part {number}, so it is a repeat or was renamed. Remove it, and run the"
-                " part it stands for."
+                f"{path} holds part {number}, so it is a repeat or was renamed. Remove it, and run the part"
+                " it stands for."
             )
         if count != total:
             raise InputError(

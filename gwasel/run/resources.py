@@ -81,7 +81,7 @@ def threads_that_fit(threads: int, memory: int, shared: float, each: float) -> i
     """`shared` and `each` are the MiB that the run needs once and for every thread."""
     if shared + each > memory:
         raise InputError(
-            f"This run needs about {math.ceil(shared + each):,} MiB, and --memory allows {memory:,}."
-            " Raise it, or analyse fewer samples, variants or annotations."
+            f"This run needs about {math.ceil(shared + each):,} MiB, and --memory allows {memory:,}. Raise"
+            " it, or analyse fewer samples, variants or annotations."
         )
     return min(threads, int((memory - shared) // each))

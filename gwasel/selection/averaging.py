@@ -74,7 +74,8 @@ def _reduce(
 def _approximate(target: Target, sample: _Sample, out: Averages, workers: Workers) -> Array:
     """One sweep for all variants. Returns those likely enough to need the exact evidence."""
     points, fits, weights = sample
-    residuals, units = (np.array([fit.residual for fit in fits]), np.array([fit.unit for fit in fits]))
+    residuals = np.array([fit.residual for fit in fits])
+    units = np.array([fit.unit for fit in fits])
     typical = points[int(np.argsort([len(point.model) for point in points])[len(points) // 2])]
     mean_weights = weights @ np.array([fit.weights for fit in fits])
     sweep = Sweep(target, target.fit(typical.model, typical.scale), mean_weights, residuals)

@@ -80,12 +80,11 @@ class Chains:
 
     def advance(self, state: State) -> State:
         done, goal, n_dense = int(state["done"]), int(state["goal"]), self._prior.n_dense
-        point, entered = (
-            Point(state["model"], int(state["scale"]), state["coefficients"]),
-            state["entered"].copy(),
-        )
+        point = Point(state["model"], int(state["scale"]), state["coefficients"])
+        entered = state["entered"].copy()
         parts = {name: [state[name]] for name in ("heads", "members", "dense", "sparse")}
-        (stride, sparse_stride), deadline = (self._strides(goal), time.monotonic() + _SECONDS_AT_A_TIME)
+        (stride, sparse_stride) = self._strides(goal)
+        deadline = time.monotonic() + _SECONDS_AT_A_TIME
         while True:
             iterations = np.arange(done, min(done + self._round, goal))
             result = self._run(point, int(state["strand"]), iterations, stride)

@@ -65,7 +65,8 @@ def _weigh(
             column = 0
             while slot >= 0 and linears[1].keys[column] != terms.indices[slot, 0]:
                 column += 1
-            beta, variance = linears[1].coefficients[column], linears[1].inverse[column, column]
+            beta = linears[1].coefficients[column]
+            variance = linears[1].inverse[column, column]
         else:
             gain, score, information = change(model, position, slot, scale, terms, quadratic, linears[0])
             beta, variance = score / information, 1 / information

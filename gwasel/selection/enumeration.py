@@ -72,7 +72,8 @@ def _integrate(prior: Prior, nodes: Array, weights: Array, evidence: Array) -> t
     subsets, likelihoods = np.zeros(table.shape), np.empty(len(nodes))
     for batch in batches(np.arange(len(nodes)), 2048):
         predictors = prior.predictors(nodes[batch])[:, prior.groups]
-        low, high = _subset_chances(predictors[:, :half]), _subset_chances(predictors[:, half:])
+        low = _subset_chances(predictors[:, :half])
+        high = _subset_chances(predictors[:, half:])
         subsets += (high.T * weights[batch]) @ low
         likelihoods[batch] = (high @ table * low).sum(axis=1)
     return np.maximum(subsets.ravel(), 1e-300), likelihoods
@@ -93,7 +94,8 @@ def enumerate_models(target: Target, regions: sparse.csc_array, workers: Workers
         joint = subsets * by_subset
         priors.append(subsets)
         pips.append([joint.reshape(-1, 2, 1 << j)[:, 1].sum() / joint.sum() for j in range(p)])
-    subsets, weights = np.sum(priors, axis=0), weights * likelihoods / (weights @ likelihoods)
+    subsets = np.sum(priors, axis=0)
+    weights = weights * likelihoods / (weights @ likelihoods)
 
     log_weights = evidences + np.log(subsets[masks])
     prior_odds, region_prior_odds = mean_prior(prior, nodes, weights, regions)

@@ -38,10 +38,8 @@ def _blend(log_odds: Array, error: Array, counted: _Counted) -> tuple[Array, Arr
     extreme ones, unless the counts show that it has missed something.
     """
     sign = np.where(log_odds > 0, -1, 1)
-    log_rare, share = (
-        log_expit(sign * log_odds),
-        np.where(sign > 0, counted.share, 1 - counted.share).clip(0, 1),
-    )
+    log_rare = log_expit(sign * log_odds)
+    share = np.where(sign > 0, counted.share, 1 - counted.share).clip(0, 1)
     rare = np.exp(log_rare)
     noise = np.maximum(counted.error**2, (rare + 1 / counted.n_draws) / counted.n_draws)
     variance = np.maximum(error**2, (share - rare) ** 2 - 1.01 * noise)
@@ -104,7 +102,8 @@ def estimate(
     target, n = outline.target, len(draws.heads)
     prior, models = target.prior, draws.models
     incidence = models.incidence(target.n_variants, len(target.codings))
-    visits, region_visits = _count(incidence, draws), _count((incidence @ regions).sign(), draws)
+    visits = _count(incidence, draws)
+    region_visits = _count((incidence @ regions).sign(), draws)
     occupied = _count(sparse.csr_array((draws.heads["size"] > 0)[:, None].astype(float)), draws)
     places, weights = pick(draws, int(np.clip(4e6 // (len(prior.sizes) + prior.n_coefficients), 32, 2000)))
     prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)

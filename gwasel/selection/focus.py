@@ -98,7 +98,8 @@ def focus_on(
     neighbours = np.where(r2 >= _SWAP_R2, r2, 0) * (importance[hot].astype(np.float32) + 0.004)
     np.fill_diagonal(neighbours, 0)
 
-    rates, cold_share = np.zeros(len(importance)), 1 - importance[hot].sum() / importance.sum()
+    rates = np.zeros(len(importance))
+    cold_share = 1 - importance[hot].sum() / importance.sum()
     largest = min(_LARGEST_POOL, max(capacity // 2, _SMALLEST_POOL))
     pool = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
     if len(hot) < len(importance):

@@ -81,7 +81,11 @@ def walk_jointly(
     walker: Walker, trial: Array, rng: Generator,
 ) -> tuple[Move, float]:  # fmt: skip
     """Take such moves on the approximation. Leaves `probit` at their end, and returns its `log_empty` too."""
-    linear, spare, model, size, moved = walker.linear, walker.spare, walker.model, len(start), False
+    linear = walker.linear
+    spare = walker.spare
+    model = walker.model
+    size = len(start)
+    moved = False
     copy(start, model)
     first = value = rebuild(start, scale, terms, walker.quadratic, linear)
     for _ in range(length):

@@ -37,7 +37,8 @@ def absolute_t(target: Target, trait: Array, workers: Workers) -> Array:
 
 def _unlinked(target: Target, variants: Array) -> Array:
     variants = variants[:: -(-len(variants) // _DRAWN)]
-    linked, kept = (target.predictors.correlations(variants) ** 2 > _LINKED_R2, np.ones(len(variants), bool))
+    linked = target.predictors.correlations(variants) ** 2 > _LINKED_R2
+    kept = np.ones(len(variants), bool)
     for index in range(len(variants)):
         kept[index + 1 :] &= ~(linked[index, index + 1 :] & kept[index])
     return variants[kept]
@@ -56,7 +57,8 @@ def leaking(target: Target, annotations: Annotations, usable: Array, workers: Wo
     independent knowledge.
     """
     null = target.fit(np.empty(0, np.int64), 0)
-    z, place = (np.abs(_scores(target, null.weights, null.residual, workers)), np.full(target.n_variants, -1))
+    z = np.abs(_scores(target, null.weights, null.residual, workers))
+    place = np.full(target.n_variants, -1)
     bands = [np.flatnonzero(usable & (z > start) & (z <= start + 1)) for start in _WINDOWS]
     bands = [
         band

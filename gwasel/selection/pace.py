@@ -89,7 +89,8 @@ def best_pace(
     ]
     choices = np.array([*(pace.length for pace in paces), -paces[0].joint_moves])
     lengths, (accepted, travelled) = np.tile(choices, 16), np.zeros((2, len(choices)))
-    sweeps, wanted = paces[0].sweeps_at(np.arange(len(lengths))), np.ones(len(lengths), bool)
+    sweeps = paces[0].sweeps_at(np.arange(len(lengths)))
+    wanted = np.ones(len(lengths), bool)
     for start in starts[:4]:
         done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)

@@ -141,7 +141,8 @@ class Prior:
         """The kernels' view of the prior, at these coefficients."""
         coordinates = coefficients.copy()
         coordinates[: self.n_dense] = coefficients[: self.n_dense] @ self._axes
-        predictor, included = (self.predictors(coefficients[None])[0], np.zeros(len(self.sizes), np.int32))
+        predictor = self.predictors(coefficients[None])[0]
+        included = np.zeros(len(self.sizes), np.int32)
         return Probit(
             self.baseline,
             self.sizes,

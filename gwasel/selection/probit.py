@@ -95,7 +95,9 @@ def _direction(probit: Probit, axis: int, n_coupled: int) -> None:
 @kernel
 def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
     """Steps are shaped by the information that this model holds, and so by nothing that they change."""
-    effects, coordinates, n_coupled = (probit.effects, probit.coordinates, min(len(probit.effects), COUPLED))
+    effects = probit.effects
+    coordinates = probit.coordinates
+    n_coupled = min(len(probit.effects), COUPLED)
     weight, direction = 0.6 + min(probit.baseline**2, 25), probit.factor[COUPLED]
     for i in range(n_coupled):
         for j in range(i + 1):
@@ -135,10 +137,8 @@ def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
         probit.included[group] += 1
     for column in range(len(probit.starts) - 1):
         axis = len(probit.effects) + column
-        members, old = (
-            probit.members[probit.starts[column] : probit.starts[column + 1]],
-            probit.coordinates[axis],
-        )
+        members = probit.members[probit.starts[column] : probit.starts[column + 1]]
+        old = probit.coordinates[axis]
         hits = 0
         for group in members:
             hits += probit.included[group]

@@ -58,7 +58,8 @@ class Walker(NamedTuple):
 def linear(room: int) -> Linear:
     padded = (room // WIDTH + 3) * WIDTH  # rows are worked on in whole vectors
     coefficients, cross, solved = aligned_zeros((3, padded), np.float64)
-    inverse, sums = aligned_zeros((room + 1, padded), np.float64), np.zeros((room + 1, room + 1))
+    inverse = aligned_zeros((room + 1, padded), np.float64)
+    sums = np.zeros((room + 1, room + 1))
     return Linear(inverse, coefficients, cross, solved, np.zeros(room + 1, np.int64), sums)
 
 
@@ -99,7 +100,9 @@ class Expansion:
 def _weighted_dot(x: Array, y: Array, weights: Array) -> float:
     total = 0.0
     for start in range(0, len(x), 4096):
-        a, b, w = x[start : start + 4096], y[start : start + 4096], weights[start : start + 4096]
+        a = x[start : start + 4096]
+        b = y[start : start + 4096]
+        w = weights[start : start + 4096]
         part = np.float32(0)
         for i in range(len(a)):
             part += a[i] * b[i] * w[i]

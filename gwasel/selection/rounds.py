@@ -106,7 +106,8 @@ class Runner:
         target, n_codings = self.target, len(self.target.codings)
         flips = rng.integers(0, target.n_variants * n_codings, len(wanted))
         terms = self.focus.with_others(np.concatenate([point.model, flips]))
-        loaded, probit = (target.load(terms, self.focus.columns), self.prior.probit(point.coefficients))
+        loaded = target.load(terms, self.focus.columns)
+        probit = self.prior.probit(point.coefficients)
         fitter, at, trace = self._begin(point, terms, wanted)
         run_single_flip(
             slots_of(flips, terms), loaded, self.prior.groups[loaded.variants], -np.log(n_codings),

@@ -121,7 +121,10 @@ def _walk(
 ) -> Move:  # fmt: skip
     """Take `length` steps on the approximation, and propose the model at their end."""
     start, scale = _current(at)
-    quadratic, linear, spare, model = walker.quadratic, walker.linear, walker.spare, walker.model
+    quadratic = walker.quadratic
+    linear = walker.linear
+    spare = walker.spare
+    model = walker.model
     size, moved, summed = len(start), False, terms.indices.shape[1] > 0
     copy(start, model)
     first = value = rebuild(start, scale, terms, quadratic, linear)

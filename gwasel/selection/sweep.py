@@ -47,9 +47,11 @@ class Sweep:
         for coding in range(n_codings):
             terms = variants * n_codings + coding
             columns = self._target.recode(counts if coding == n_codings - 1 else counts.copy(), terms)
-            products, squares = (columns @ self._probes).astype(np.float64), np.empty(len(terms))
+            products = (columns @ self._probes).astype(np.float64)
+            squares = np.empty(len(terms))
             _weighted_squares(columns, self._weights, squares)
-            scores, cross = products[:, : self._n_residuals], products[:, self._n_residuals :]
+            scores = products[:, : self._n_residuals]
+            cross = products[:, self._n_residuals :]
             solved = cross @ self.inverse
             yield Swept(terms, scores, np.maximum(squares - (solved * cross).sum(axis=1), 0), solved)
 

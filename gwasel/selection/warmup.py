@@ -116,7 +116,9 @@ def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: fl
 
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     """Alternate sweeps of all variants with pilot runs, until a sweep turns up nothing new."""
-    rng, prior, n_codings = np.random.default_rng([seed, 0]), target.prior, len(target.codings)
+    rng = np.random.default_rng([seed, 0])
+    prior = target.prior
+    n_codings = len(target.codings)
 
     outliers = np.repeat(prior.extremes(), n_codings) / n_codings
 
@@ -142,7 +144,8 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
         spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
         fresh = importance_of_terms(target, [done.end for done in spread], log_odds, workers)
-        settled, earlier_size = (_is_settled(runner.focus, pilot, fresh, earlier_size), mean_size(pilot))
+        settled = _is_settled(runner.focus, pilot, fresh, earlier_size)
+        earlier_size = mean_size(pilot)
         fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
         importance = fresh if number == 1 else (importance + fresh) / 2
         runner = refocused()

@@ -24,17 +24,15 @@ def fit_all(target: Target, models: ModelList, workers: Workers) -> Fitted:
     def fit(batch: Array) -> tuple[Array, ...]:
         part = models.take(batch)
         terms, slots = np.unique(part.members["term"].astype(np.int64), return_inverse=True)
-        evidences, effects = (
-            np.empty((len(part), len(target.scales))),
-            np.empty((len(slots), len(target.scales), 2)),
-        )
+        evidences = np.empty((len(part), len(target.scales)))
+        effects = np.empty((len(slots), len(target.scales), 2))
         fitter = target.fitter(len(terms), int(part.sizes.max()))
         fit_models(slots, part.starts, target.load(terms), fitter, evidences, effects)
         total = log_sum(evidences, 1)
         chances = np.exp(evidences - total[:, None])
         beta = (chances[part.owners] * effects[:, :, 0]).sum(axis=1)
         spread = effects[:, :, 1] + (effects[:, :, 0] - beta[:, None]) ** 2
-        part.members["beta"], part.members["variance"] = (beta, (chances[part.owners] * spread).sum(axis=1))
+        part.members["beta"], part.members["variance"] = beta, (chances[part.owners] * spread).sum(axis=1)
         return part.members, total - np.log(len(target.scales)), chances
 
     pieces = workers.map(fit, list(batches(np.arange(len(models)), 256)), "Fitting models")
@@ -47,7 +45,8 @@ def effects_of(target: Target, models: ModelList, log_weights: Array) -> tuple[A
     p, n_codings, members = target.n_variants, len(target.codings), models.members
     variants, logs = members["term"] // n_codings, log_weights[models.owners]
     totals = log_sum_by(variants, logs, p)
-    weights, unseen = np.exp(logs - totals[variants]), np.where(np.isfinite(totals), 0, np.nan)
+    weights = np.exp(logs - totals[variants])
+    unseen = np.where(np.isfinite(totals), 0, np.nan)
     beta = np.bincount(variants, weights * members["beta"], p) + unseen
     spread = members["variance"] + (members["beta"] - beta[variants]) ** 2
     shares = np.bincount(members["term"], weights, p * n_codings).reshape(p, n_codings)

@@ -55,7 +55,9 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
             for i in range(sets):
                 counts[i] = np.int32(cell[i])
         else:
-            first, second, third = entries[parts[0]], entries[parts[1]], entries[max(parts[2], 0)]
+            first = entries[parts[0]]
+            second = entries[parts[1]]
+            third = entries[max(parts[2], 0)]
             has_third = parts[2] >= 0
             for i in range(sets):
                 counts[i] = first[i] + second[i] + (third[i] if has_third else np.uint32(0))

@@ -152,7 +152,8 @@ class Models:
         n, n_cells = len(self.adjustment.cases), len(self.shape.levels)
         fixed, n_patterns = self.adjustment.design.shape
         rows = min(n, n_patterns * n_cells)
-        slots, keys = np.zeros(n_patterns * n_cells, np.int32), np.empty((2, rows), np.uint32)
+        slots = np.zeros(n_patterns * n_cells, np.int32)
+        keys = np.empty((2, rows), np.uint32)
         return _Room(regression(rows, fixed + n_cells), np.empty(n, np.uint8), slots, keys)
 
     def tables(self, sets: Array) -> Array:

@@ -113,7 +113,8 @@ def describe(
 
     def described(records: Array) -> dict[str, Array]:
         tables = models.tables(records["members"])
-        plain, effects = models.plain_test(tables), models.product_effects(records["members"])
+        plain = models.plain_test(tables)
+        effects = models.product_effects(records["members"])
         return {
             **{name: records[name] for name in ("members", *_TESTED)},
             **table_values(models.shape, tables, (*names, "r2")),

@@ -49,7 +49,10 @@ class Search:
     ) -> None:  # fmt: skip
         self._factors, self._arrangement = factors.take(arrangement), arrangement
         self._rules = rules._replace(places=rules.places[arrangement])
-        self._tiling, self._goal, self._n_strands, self._shelve = tiling, goal, n_strands, shelve
+        self._tiling = tiling
+        self._goal = goal
+        self._n_strands = n_strands
+        self._shelve = shelve
         self._shape = layout(tiling.order, factors.n_levels)
         self._excess = excess_deviances(tiling.order, outcome.cases)
         numbers = range(goal.permutations)
@@ -154,7 +157,7 @@ class Search:
             layer, prefix, last = room.found[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
-            records["members"], records["score"] = (np.sort(members, axis=1), self._score(room, count))
+            records["members"], records["score"] = np.sort(members, axis=1), self._score(room, count)
             yield layer, records, tried
 
     def _score(self, room: Room, count: int) -> Array:

@@ -35,7 +35,8 @@ def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, ou
     for index in range(len(tables)):
         rows, saturated, sparseness = 0, 0.0, 0.0
         for cell in range(tables.shape[1]):
-            cases, controls = as_float(tables[index, cell, 0]), as_float(tables[index, cell, 1])
+            cases = as_float(tables[index, cell, 0])
+            controls = as_float(tables[index, cell, 1])
             if cases + controls > 0:
                 work.response[rows], work.trials[rows] = cases, cases + controls
                 for term in range(shape.n_lower):
@@ -47,7 +48,8 @@ def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, ou
         for term in range(shape.n_lower):
             work.coefficients[term] = 0.0
         lower, rank = fit(work, rows, shape.n_lower, as_bool(False), as_bool(False))
-        statistic, df = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0, rows - rank
+        statistic = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0
+        df = rows - rank
         out[index]["stat"], out[index]["df"] = statistic, df
         out[index]["score"] = corrected_score(statistic, df, sparseness)
 

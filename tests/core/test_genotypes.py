@@ -19,10 +19,8 @@ def test_any_subset_unpacks_to_its_calls_whatever_the_padding(n):
     if n % 4:
         packed[:, -1] |= (rng.integers(256, size=9) << 2 * (n % 4)).astype(np.uint8)
     for kept in (np.ones(n, bool), (rng.random(n) < 0.6) | (np.arange(n) == 0)):
-        genotypes, calls = (
-            Genotypes(packed.__getitem__, kept, np.array([7, 0, 3])),
-            as_calls(x)[[7, 0, 3]][:, kept],
-        )
+        genotypes = Genotypes(packed.__getitem__, kept, np.array([7, 0, 3]))
+        calls = as_calls(x)[[7, 0, 3]][:, kept]
         assert (genotypes.calls(np.arange(3))[:, : kept.sum()] == calls).all()
         assert (genotypes.counts(WORKERS) == [[(row == k).sum() for k in range(3)] for row in calls]).all()
 
@@ -46,11 +44,9 @@ def slow_fill(x, chromosomes):
 
 def test_fills_match_their_definitions():
     x = linked_genotypes(np.random.default_rng(0), 301, 70, linkage=0.9, missing=0.2)
-    genotypes, chromosomes, order = (
-        Genotypes.of_calls(as_calls(x)),
-        np.arange(70) // 60,
-        np.arange(70)[::-1],
-    )
+    genotypes = Genotypes.of_calls(as_calls(x))
+    chromosomes = np.arange(70) // 60
+    order = np.arange(70)[::-1]
     counts = genotypes.counts(WORKERS)
     by_mean = np.where(np.isnan(x), np.nanmean(x, 0), x)
     assert np.allclose(fill_by_mean(genotypes, counts).columns(order).T, by_mean[:, order], atol=1e-6)

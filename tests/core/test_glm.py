@@ -20,10 +20,8 @@ def test_mode_value_and_curvature(n, d):
     rng = np.random.default_rng(n)
     design = rng.standard_normal((n, d)).astype(np.float32).astype(float)
     y, precision = binary(rng, design.sum(1)), rng.random(d)
-    (value, rank, work), (expected, mode, curvature) = (
-        fast(design, y, precision),
-        logistic(design, y, 1.0, precision),
-    )
+    (value, rank, work) = fast(design, y, precision)
+    (expected, mode, curvature) = logistic(design, y, 1.0, precision)
     assert (value, rank) == (pytest.approx(expected, abs=1e-5), d)
     assert np.allclose(work.coefficients, mode, atol=2e-3)
     assert np.allclose(np.tril(work.factor), np.linalg.cholesky(curvature), rtol=1e-3, atol=1e-2)

@@ -73,10 +73,8 @@ def test_annotations_draw_the_causal_variants():
 
 def test_the_synergy_design():
     made = gwasel.simulate(design="synergy", samples=20_000, variants=20, dependence=0.1, seed=3)
-    features, planted = (
-        matrix(made) - 1,
-        {tuple(f"snp{j + 1}" for j in members) for members, _ in truth(made)[3:]},
-    )
+    features = matrix(made) - 1
+    planted = {tuple(f"snp{j + 1}" for j in members) for members, _ in truth(made)[3:]}
     assert np.cov(features.T)[np.triu_indices(20, 1)].mean() == pytest.approx(4 * 0.1**2, abs=0.003)
     assert set(sets_of(gwasel.synergy_scan(made.genotypes, pheno=made.pheno, top=3).interactions)) == planted
 

@@ -43,11 +43,9 @@ PIECES = [
 def make_files():
     """Writes a valid set of inputs, and returns a run for each that reads it."""
     rng = np.random.default_rng(0)
-    x, people, ids = (
-        linked_genotypes(rng, 24, 5),
-        [f"s{i + 1}" for i in range(24)],
-        [f"rs{j + 1}" for j in range(5)],
-    )
+    x = linked_genotypes(rng, 24, 5)
+    people = [f"s{i + 1}" for i in range(24)]
+    ids = [f"rs{j + 1}" for j in range(5)]
     write_fileset("f", x, (y := binary(rng, x[:, 0])) + 1)
     write_table("pheno", {"FID": people, "IID": people, "y": y})
     write_table("covar", {"#IID": people, "age": rng.random(24).round(2), "site": ["a", "b", "c"] * 8}, ",")
@@ -124,13 +122,11 @@ if __name__ == "__main__":
     logging.disable()
     resource.setrlimit(resource.RLIMIT_AS, (6 << 30, 6 << 30))
     os.chdir(tempfile.mkdtemp())
-    runs, deadline, seed, slowest, faults = (
-        make_files(),
-        time.monotonic() + float(sys.argv[1]),
-        10_000,
-        0.0,
-        0,
-    )
+    runs = make_files()
+    deadline = time.monotonic() + float(sys.argv[1])
+    seed = 10_000
+    slowest = 0.0
+    faults = 0
     while (began := time.monotonic()) < deadline:
         try:
             try_one(runs, seed := seed + 1)

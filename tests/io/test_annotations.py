@@ -141,7 +141,8 @@ def test_a_biomarker_gives_its_t_statistics(small):
 
 def test_this_runs_own_statistics_are_refused_and_another_studys_are_not():
     rng = np.random.default_rng(0)
-    x, effects = (linked_genotypes(rng, 3000, 1500, frequencies=(0.2, 0.5)), rng.normal(0, 0.12, 1500))
+    x = linked_genotypes(rng, 3000, 1500, frequencies=(0.2, 0.5))
+    effects = rng.normal(0, 0.12, 1500)
     y = binary(rng, x @ effects)
     own, other = (
         np.corrcoef(y[half], x[half].T)[0, 1:] * np.sqrt(1500) for half in (slice(1500), slice(1500, None))

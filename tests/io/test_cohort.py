@@ -48,7 +48,8 @@ def test_one_missing_outcome_drops_one_sample(small, absent):
 
 
 def test_matching_by_fid_and_iid(small):
-    samples, families = (["NA", "007", "7", "1e5", *small.samples[4:]], [f"f{i // 3}" for i in range(203)])
+    samples = ["NA", "007", "7", "1e5", *small.samples[4:]]
+    families = [f"f{i // 3}" for i in range(203)]
     expected = pips("small")
     for fam, fids in (
         (families, None),
@@ -95,10 +96,8 @@ def test_covariate_forms(small, caplog):
 def test_variant_names_chromosomes_and_alleles(small):
     x, insertion = np.column_stack([small.x, small.x[:, :3], np.zeros(203)]), "ACGT" * 3000
     chromosomes = ["chr1", "1", "1", "scaffold_7", "Chr2", "0", "23", "chrX", "MT", "2"]
-    ids, alleles = (
-        ["a", "a", ".", "=b", "NA", "[red]c", "x1", "x2", "m", "mono"],
-        ["A\tG", f"{insertion}\tA", *["A\tG"] * 7, "0\tG"],
-    )
+    ids = ["a", "a", ".", "=b", "NA", "[red]c", "x1", "x2", "m", "mono"]
+    alleles = ["A\tG", f"{insertion}\tA", *["A\tG"] * 7, "0\tG"]
     folder = Path("my [data] é")
     folder.mkdir()
     write_fileset(folder / "f", x, small.y + 1, ids, chromosomes, alleles=alleles)
@@ -175,7 +174,8 @@ def test_a_pgens_dosages_are_used(small):
 @pytest.mark.parametrize("name", ["ra_genes", "lct"])
 def test_the_packed_reader_agrees_with_pandas_plink(name):
     expected = np.nan_to_num(read_plink1_bin(f"{dataset(name)}.bed", verbose=False, ref="a0").values.T, nan=3)
-    study, rows = (open_fileset(Inputs(), str(dataset(name))), np.array([5, 6, 7, 300, 9, 9, 200, 203]))
+    study = open_fileset(Inputs(), str(dataset(name)))
+    rows = np.array([5, 6, 7, 300, 9, 9, 200, 203])
     genotypes = Genotypes(study.calls, np.ones(expected.shape[1], bool), np.arange(len(expected)))
     assert (genotypes.calls(rows)[:, : expected.shape[1]] == expected[rows]).all()
 

@@ -57,7 +57,7 @@ def enumerate_posterior(
         )
         evidence[row], weights = logsumexp(values), np.exp(values - logsumexp(values))
         if indices is None:
-            beta[row, model > 0], second[row, model > 0] = (weights @ modes, weights @ (variances + modes**2))
+            beta[row, model > 0], second[row, model > 0] = weights @ modes, weights @ (variances + modes**2)
 
     effects = np.column_stack([np.ones((p, int(learned))), np.empty((p, 0)) if w is None else w])
     axis = np.linspace(-6, 6, (1, 241, 61, 25)[effects.shape[1]])

@@ -64,12 +64,10 @@ def likelihood_ratio(levels, y, covariates=None, case_fraction=None):
     order, trials = levels.shape[1], np.ones(len(y))
     cells, cell, sizes = np.unique(levels, axis=0, return_inverse=True, return_counts=True)
     if covariates is None:
-        levels, y, trials, covariates = (
-            cells,
-            np.bincount(cell.ravel(), y),
-            sizes,
-            np.empty((len(cells), 0)),
-        )
+        levels = cells
+        y = np.bincount(cell.ravel(), y)
+        trials = sizes
+        covariates = np.empty((len(cells), 0))
     small, large = (
         np.column_stack([covariates, indicators(levels, degree)]) for degree in (order - 1, order)
     )

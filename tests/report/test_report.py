@@ -17,10 +17,8 @@ def test_every_plot_is_made_and_names_stay_text():
     gwasel.ibmu("f", regions="genes", annot_regions=True, out="r", seed=1)
     gwasel.synergy_scan("f", regions="genes", out="r")
     cli("report", "--out", "r")
-    page, pictures = (
-        Path("r.report.html").read_text(),
-        {path.stem.split(".", 2)[2] for path in Path().glob("*.png")},
-    )
+    page = Path("r.report.html").read_text()
+    pictures = {path.stem.split(".", 2)[2] for path in Path().glob("*.png")}
     assert {
         "ibmu.pips",
         "ibmu.loci",

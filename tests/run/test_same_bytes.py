@@ -78,10 +78,8 @@ def wait_for(condition, seconds=120):
 
 
 def test_real_signals_with_a_drawn_seed(cohort):
-    run, checkpoint = (
-        ["bmu", "--bfile", cohort, "--tolerance", 0.0035, "--chr", "1-5"],
-        Path("r.bmu.checkpoint.npz"),
-    )
+    run = ["bmu", "--bfile", cohort, "--tolerance", 0.0035, "--chr", "1-5"]
+    checkpoint = Path("r.bmu.checkpoint.npz")
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
         with process(*run, "--out", "r", "--resume", "--checkpoint-seconds", 0, "--threads", 1) as child:

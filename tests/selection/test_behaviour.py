@@ -100,7 +100,8 @@ def test_absurdly_short_runs_still_finish(small, sampler, iterations):
 @pytest.mark.parametrize("scale", [1, 0.999], ids=["calls", "dosages"])
 def test_calls_missing_among_cases_are_no_effect(coding, scale):
     rng = np.random.default_rng(0)
-    x, y = linked_genotypes(rng, 20_000, 3, linkage=0.7, frequencies=(0.4, 0.6)), rng.integers(2, size=20_000)
+    x = linked_genotypes(rng, 20_000, 3, linkage=0.7, frequencies=(0.4, 0.6))
+    y = rng.integers(2, size=20_000)
     complete = column(gwasel.bmu(scale * x, pheno=y, coding=coding).variants, "PIP")
     x[(y == 1) & (rng.random(20_000) < 0.15), 1] = np.nan
     assert column(gwasel.bmu(scale * x, pheno=y, coding=coding).variants, "PIP")[1] < complete[1] + 0.15

@@ -27,7 +27,8 @@ def test_adjusted_test_equals_the_refit_by_definition(order, p, discrete):
     x, y = awkward_cohort(7, 400, p)
     z = np.random.default_rng(0).standard_normal((400, 2)) + 0.5 * y[:, None]
     z = (z > 0.3) * 1.0 if discrete else z
-    truth, plain = brute_force(x, y, order, "genotype", z), brute_force(x, y, order, "genotype")
+    truth = brute_force(x, y, order, "genotype", z)
+    plain = brute_force(x, y, order, "genotype")
     table = gwasel.synergy_scan(x, pheno=y, covar=z, order=order, background="none").interactions
     for heading, source, name in (
         ("STAT", truth, "stat"),
@@ -76,7 +77,8 @@ def test_structure_is_adjusted_away_and_planted_pairs_are_kept():
     made = gwasel.simulate(
         samples=3000, variants=700, populations=4, fst=0.1, min_maf=0.15, causal=0, covariates=0, seed=2
     )
-    x, rng = np.column_stack(made.genotypes.columns[2:]).astype(float), np.random.default_rng(3)
+    x = np.column_stack(made.genotypes.columns[2:]).astype(float)
+    rng = np.random.default_rng(3)
     centred, planted = x - x.mean(0), [(30, 400), (150, 620)]
     pcs = np.linalg.svd(centred / x.std(0), full_matrices=False)[0][:, :5]
     y = binary(
@@ -111,10 +113,8 @@ def test_sparse_cells_do_not_inflate_higher_orders(order, p):
 @pytest.mark.parametrize("measure", ["test", "synergy"])
 def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
     x, y = awkward_cohort(9, 250, 30)[0], np.random.default_rng(3).integers(2, size=250)
-    options, heading = (
-        {"rank_by": measure, "background": "none"},
-        "NEG_LOG10_P" if measure == "test" else "SYNERGY",
-    )
+    options = {"rank_by": measure, "background": "none"}
+    heading = "NEG_LOG10_P" if measure == "test" else "SYNERGY"
     table = gwasel.synergy_scan(x, pheno=y, permutations=30, seed=5, top=60, **options).interactions
     outcome = Outcome.given(y, None, False)
     best = [
