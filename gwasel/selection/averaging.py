@@ -49,6 +49,12 @@ class Averages:
     vacant: Array  # [variant] -> the log chance that its cluster has none
     twins: Array
 
+    @staticmethod
+    def blank(n_variants: int, n_codings: int) -> "Averages":
+        log_odds, error, beta, variance, alone, vacant = np.zeros((6, n_variants))
+        shares, clusters = np.zeros((n_variants, n_codings)), np.arange(n_variants)
+        return Averages(log_odds, error, shares, beta, variance, clusters, alone, vacant, clusters.copy())
+
 
 class _Sample(NamedTuple):
     points: list[Point]
@@ -82,16 +88,15 @@ def _approximate(target: Target, sample: _Sample, out: Averages, workers: Worker
     additions = Additions(target, fits, np.array([point.scale for point in points]))
     coefficients, twins = np.array([point.coefficients for point in points]), Twins(target)
 
+    full = np.array([len(point.model) >= target.largest_size for point in points])
+
     def average(block: Array) -> Array:
         counts = target.predictors.columns(block)
         twins.see(block, counts)
-        factors, beta, variance = np.array([additions(s) for s in sweep.block(block, counts)]).transpose(
-            1, 3, 2, 0
-        )
+        by_coding = np.array([additions(swept) for swept in sweep.block(block, counts)])
+        factors, beta, variance = by_coding.transpose(1, 3, 2, 0)  # each [draw, variant, coding]
         odds = factors + target.prior.log_odds(coefficients, block)[:, :, None] - np.log(len(target.codings))
-        odds -= (
-            _NO_ROOM * np.array([len(point.model) >= target.largest_size for point in points])[:, None, None]
-        )
+        odds[full] -= _NO_ROOM
         inside = expit(odds.clip(-600, 0) - np.log(len(target.codings)) * (odds > 0))
         beta, variance = beta * units[:, None, None], variance * units[:, None, None] ** 2
         mean = _reduce(out, block, weights, inside, beta, variance)
@@ -116,9 +121,8 @@ def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, wor
     inside = mean(log_sum(given.inside, 2))
     # Scaled so that no variant's chances underflow.
     scale = np.maximum(inside, -1e4)
-    _reduce(
-        out, variants, weights, np.exp(given.inside - scale[:, None]) + 1e-300, given.beta, given.variance
-    )
+    scaled = np.exp(given.inside - scale[:, None]) + 1e-300
+    _reduce(out, variants, weights, scaled, given.beta, given.variance)
     out.error[variants] *= np.exp(scale)
     often_open = (weights @ given.open)[clusters] > 0.25
     outside = np.where(often_open, mean(given.outside), mean(given.outside_alone))
@@ -147,11 +151,8 @@ def average_odds(outline: Outline, draws: Draws, workers: Workers) -> Averages:
     fits = list(
         workers.map(lambda point: target.fit(point.model, point.scale).brief(), points, "Fitting draws")
     )
-    sample, p = _Sample(points, fits, weights), target.n_variants
-    log_odds, error, beta, variance, alone, vacant = np.zeros((6, p))
-    out = Averages(
-        log_odds, error, np.zeros((p, n_codings)), beta, variance, np.arange(p), alone, vacant, np.arange(p)
-    )
+    sample = _Sample(points, fits, weights)
+    out = Averages.blank(target.n_variants, n_codings)
     likely = _approximate(target, sample, out, workers)
 
     out.clusters[outline.hot] = outline.leads

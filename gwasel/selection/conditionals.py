@@ -151,8 +151,8 @@ class Neighbourhood:
         positions[slots_of(members[here], self.variants)] = here
         included = positions >= 0
         occupancy = np.bincount(clusters[included], minlength=n_clusters)
-        rivals = occupancy[clusters] - included
-        sole = np.full(n_clusters, -1)
+        rivals = occupancy[clusters] - included  # other members of its cluster in the model
+        sole = np.full(n_clusters, -1)  # the position of a cluster's member, where it has one
         sole[clusters[included]] = positions[included]
         displacing = ~included & (rivals == 1)
 
@@ -164,11 +164,13 @@ class Neighbourhood:
         without = np.zeros(len(point.model) + 1)  # by position, with 0 at -1
         without[here] = moves["log_ratio"][len(added) :]
 
+        # On top of the rest of the model:
         odds = on_top["log_ratio"] - without[positions, None]
         total = log_sum(odds, 1)
         outside_alone = log_expit(-total)
         beside = np.where(rivals[:, None] > 0, odds + outside_alone[:, None], -np.inf)
 
+        # As the only member of its cluster:
         instead = on_top.copy()
         instead[displacing] = swaps
         is_open = occupancy <= 1
@@ -186,6 +188,7 @@ class Neighbourhood:
             np.where(is_open[clusters], rest, -np.inf), np.where(rivals > 1, outside_alone, -np.inf)
         )
 
+        # A variant is in either beside a rival or alone, and its effect is a mixture of the two.
         inside = np.logaddexp(beside, odds - whole[clusters, None])
         share = np.exp(beside - np.maximum(inside, -1e300))
         beta = share * on_top["beta"] + (1 - share) * instead["beta"]

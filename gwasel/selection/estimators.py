@@ -18,6 +18,7 @@ from gwasel.selection.target import Target
 from gwasel.selection.warmup import Outline
 from gwasel.selection.weighing import effects_of, renormalise
 
+_PRIOR_VALUES = 4_000_000  # draws times groups, over which the prior is averaged
 _ENOUGH_VISITS = 100  # for effects to come from the draws themselves
 
 
@@ -25,6 +26,11 @@ class _Counted(NamedTuple):
     share: Array
     error: Array
     n_draws: int
+
+
+def _odds_against(log_chance: Array) -> Array:
+    """The log odds that an event of this log chance does not happen."""
+    return np.log(-np.expm1(log_chance)) - log_chance
 
 
 def _count(events: sparse.sparray, draws: Draws) -> _Counted:
@@ -72,8 +78,7 @@ def _region_log_odds(regions: sparse.csc_array, log_odds: Array, averages: Avera
         )
         each = log_expit(-log_odds[inside])
         missed[index] = min(direct, each.min()) if np.isfinite(direct) else each.sum()
-    vacant = np.minimum(np.bincount(pairs // p, missed, n_regions), -1e-300)
-    return np.log(-np.expm1(vacant)) - vacant
+    return _odds_against(np.minimum(np.bincount(pairs // p, missed, n_regions), -1e-300))
 
 
 def _among_twins(twins: Array, posterior: Posterior) -> Posterior:
@@ -96,45 +101,79 @@ def _coefficients(target: Target, draws: Draws) -> Coefficients:
     return Coefficients(*np.hstack(parts)[:, target.prior.places])
 
 
+class _Visits(NamedTuple):
+    """How often the draws hold each variant, each region, and anything at all."""
+
+    variants: _Counted
+    regions: _Counted
+    anything: _Counted
+
+
+def _by_counting(
+    target: Target, draws: Draws, regions: sparse.csc_array, visits: _Visits, empty_prior: float
+) -> Posterior:
+    prior, n = target.prior, len(draws.heads)
+    affordable = _PRIOR_VALUES // (len(prior.sizes) + prior.n_coefficients)
+    places, weights = pick(draws, int(np.clip(affordable, 32, 2000)))
+    prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)
+    beta, variance, shares = effects_of(target, draws.models, np.zeros(n))
+    firsts, kinds = draws.models.distinct()
+    return Posterior(
+        log_odds=logit(visits.variants.share.clip(0, 1)),
+        error=visits.variants.error,
+        beta=beta,
+        variance=variance,
+        shares=shares,
+        prior_log_odds=prior_odds,
+        region_log_odds=logit(visits.regions.share.clip(0, 1)),
+        region_prior_log_odds=region_prior_odds,
+        models=draws.models.take(firsts),
+        model_chances=np.bincount(kinds) / n,
+        coefficients=_coefficients(target, draws),
+        scale_chances=np.bincount(draws.heads["scale"], minlength=len(target.scales)) / n,
+        log_global_bf=float(logit(visits.anything.share[0]) + logit(empty_prior)),
+    )
+
+
+def _log_global_bf(
+    target: Target, draws: Draws, log_odds: Array, averages: Averages, anything: _Counted, empty_prior: float
+) -> float:
+    if anything.share[0] > 0.5:
+        chances = expit(log_odds)[:, None] * averages.shares + 1e-300
+        marginal = log_marginal_likelihood(target, draws, averages.clusters, chances)
+        log_empty = min(target.empty_evidence + np.log(empty_prior) - marginal, -0.5)
+    else:
+        log_empty = min(float(log_expit(-log_odds).sum()), -1e-300)
+    odds = _blend_rough(_odds_against(np.array([log_empty])), anything)[0]
+    return float(odds + logit(empty_prior))
+
+
 def estimate(
     estimator: str, outline: Outline, draws: Draws, regions: sparse.csc_array, workers: Workers
 ) -> Posterior:
-    target, n = outline.target, len(draws.heads)
-    prior, models = target.prior, draws.models
-    incidence = models.incidence(target.n_variants, len(target.codings))
-    visits = _count(incidence, draws)
-    region_visits = _count((incidence @ regions).sign(), draws)
-    occupied = _count(sparse.csr_array((draws.heads["size"] > 0)[:, None].astype(float)), draws)
-    places, weights = pick(draws, int(np.clip(4e6 // (len(prior.sizes) + prior.n_coefficients), 32, 2000)))
-    prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)
-    empty_prior, (firsts, kinds) = prior_of_empty(prior), models.distinct()
-    counted = Posterior(
-        logit(visits.share.clip(0, 1)), visits.error, *effects_of(target, models, np.zeros(n)), prior_odds,
-        logit(region_visits.share.clip(0, 1)), region_prior_odds, models.take(firsts), np.bincount(kinds) / n,
-        _coefficients(target, draws), np.bincount(draws.heads["scale"], minlength=len(target.scales)) / n,
-        float(logit(occupied.share[0]) + logit(empty_prior)),
-    )  # fmt: skip
+    target, empty_prior = outline.target, prior_of_empty(outline.target.prior)
+    incidence = draws.models.incidence(target.n_variants, len(target.codings))
+    anything = sparse.csr_array(np.sign(draws.heads["size"], dtype=float)[:, None])
+    visits = _Visits(
+        *(_count(events, draws) for events in (incidence, (incidence @ regions).sign(), anything))
+    )
+    counted = _by_counting(target, draws, regions, visits, empty_prior)
     if estimator == "frequency":
         return counted
     if estimator == "renormalised":
         return renormalise(target, counted, regions, workers)
 
     averages = average_odds(outline, draws, workers)
-    log_odds, error = _blend(averages.log_odds, averages.error, visits)
-    if occupied.share[0] > 0.5:
-        chances = expit(log_odds)[:, None] * averages.shares + 1e-300
-        empty = target.empty_evidence + np.log(empty_prior)
-        vacant = min(empty - log_marginal_likelihood(target, draws, averages.clusters, chances), -0.5)
-    else:
-        vacant = min(float(log_expit(-log_odds).sum()), -1e-300)
-    any_odds = _blend_rough(np.array([np.log(-np.expm1(vacant)) - vacant]), occupied)[0]
-    seen = visits.share * n >= _ENOUGH_VISITS
+    log_odds, error = _blend(averages.log_odds, averages.error, visits.variants)
+    seen = visits.variants.share * len(draws.heads) >= _ENOUGH_VISITS
     smoothed = replace(
-        counted, log_odds=log_odds, error=error,
+        counted,
+        log_odds=log_odds,
+        error=error,
         beta=np.where(seen, counted.beta, averages.beta),
         variance=np.where(seen, counted.variance, averages.variance),
         shares=np.where(seen[:, None], counted.shares, averages.shares),
-        region_log_odds=_blend_rough(_region_log_odds(regions, log_odds, averages), region_visits),
-        log_global_bf=float(any_odds + logit(empty_prior)),
-    )  # fmt: skip
+        region_log_odds=_blend_rough(_region_log_odds(regions, log_odds, averages), visits.regions),
+        log_global_bf=_log_global_bf(target, draws, log_odds, averages, visits.anything, empty_prior),
+    )
     return _among_twins(averages.twins, smoothed)

@@ -71,6 +71,35 @@ def slots_of(model: Array, terms: Array) -> Array:
     return order[np.searchsorted(terms, model, sorter=order)]
 
 
+def _hot_terms(target: Target, importance: Array, favoured: Array) -> Array:
+    by_variant = importance.reshape(target.n_variants, -1).sum(axis=1)
+    by_variant[favoured] = np.maximum(by_variant[favoured], 2 * _ALWAYS_HOT)
+    capacity, count = hot_capacity(target), target.n_variants
+    if count > min(capacity, 2 * _FEWEST_HOT):
+        needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * capacity)
+        useful = min((by_variant > _LEAST_HOT).sum(), capacity)
+        count = max(needed, useful, min(64, capacity))
+    return target.terms_of(np.sort(np.argsort(-by_variant, kind="stable")[:count]))
+
+
+def _squared_correlations(centred: Array) -> Array:
+    products = centred @ centred.T
+    scale = 1 / np.sqrt(np.maximum(np.diag(products), 1e-20))
+    products *= scale
+    products *= scale[:, None]
+    return np.square(products, out=products)
+
+
+def _pool_rates(size: float, hot: Array, importance: Array, log_prior_odds: Array) -> Array:
+    """Mostly by importance, partly by prior, and a little evenly, so that every term has its turn."""
+    rates = np.zeros(len(importance))
+    guides = {0.7: importance.copy(), 0.25: np.exp(log_prior_odds.clip(-40, 0)), 0.05: rates + 1}
+    for share, weights in guides.items() if len(hot) < len(importance) else ():
+        weights[hot] = 0
+        rates += share * size * weights / weights.sum()
+    return rates
+
+
 def focus_on(
     target: Target, importance: Array, log_prior_odds: Array, favoured: Array, outliers: Array
 ) -> Focus:
@@ -80,34 +109,13 @@ def focus_on(
     """
     hints = np.logaddexp(np.log(importance) - log_prior_odds, np.log(0.1))
     importance = importance + outliers * (4 / (4 + importance.sum()))
-    by_variant = importance.reshape(target.n_variants, -1).sum(axis=1)
-    by_variant[favoured] = np.maximum(by_variant[favoured], 2 * _ALWAYS_HOT)
-    capacity = hot_capacity(target)
-    if target.n_variants <= min(capacity, 2 * _FEWEST_HOT):
-        count = target.n_variants
-    else:
-        needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * capacity)
-        count = max(min((by_variant > _LEAST_HOT).sum(), capacity), needed, min(64, capacity))
-    hot = target.terms_of(np.sort(np.argsort(-by_variant, kind="stable")[:count]))
+    hot = _hot_terms(target, importance, favoured)
     columns = target.columns(hot)
-    r2 = columns @ columns.T
-    scale = 1 / np.sqrt(np.maximum(np.diag(r2), 1e-20))
-    r2 *= scale
-    r2 *= scale[:, None]
-    r2 *= r2
+    r2 = _squared_correlations(columns)
     neighbours = np.where(r2 >= _SWAP_R2, r2, 0) * (importance[hot].astype(np.float32) + 0.004)
     np.fill_diagonal(neighbours, 0)
-
-    rates = np.zeros(len(importance))
     cold_share = 1 - importance[hot].sum() / importance.sum()
-    largest = min(_LARGEST_POOL, max(capacity // 2, _SMALLEST_POOL))
-    pool = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
-    if len(hot) < len(importance):
-        for share, weights in (
-            (0.7, importance.copy()),
-            (0.25, np.exp(log_prior_odds.clip(-40, 0))),
-            (0.05, rates + 1),
-        ):
-            weights[hot] = 0
-            rates += share * pool * weights / weights.sum()
+    largest = min(_LARGEST_POOL, max(hot_capacity(target) // 2, _SMALLEST_POOL))
+    pool_size = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
+    rates = _pool_rates(pool_size, hot, importance, log_prior_odds)
     return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share)

@@ -6,9 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
+from gwasel.selection.focus import Focus
+from gwasel.selection.prior import Prior
 from gwasel.selection.quadratic import Expansion
 from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.steps import SIZE_MARGIN
+from gwasel.selection.target import Target
 
 _JOINT_SHARE = 0.4
 
@@ -34,41 +37,54 @@ class Pace:
         return np.where(rng.random(count) < _JOINT_SHARE * (self.joint_moves > 0), -self.joint_moves, lengths)
 
 
+def _move_mix(target: Target, size: float) -> Array:
+    """Cumulative chances of a flip, a swap, a split or merge, and a change of scale."""
+    rare = min(0.04, 1 / (3 * size + 8))  # the last two cost as much as k / 2 others
+    scale = 1.5 * rare if len(target.scales) > 1 else 0.0
+    return np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
+
+
+def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:
+    if not prior.n_coefficients:
+        return 0.0
+    eagerness = 0.15 + 6 / (size + 10)  # the coefficients are what mixes slowest when signals are few
+    return min(eagerness * (walk_cost / prior.sweep_cost) ** 0.5, 3.0)
+
+
+def _joint_moves(target: Target, focus: Focus, step_cost: float, walk_cost: float) -> int:
+    if not target.prior.n_dense or len(target.codings) > 1 or target.indices is not None:
+        return 0
+    move_cost = 8 * len(focus.hot) + 1.5 * len(target.prior.sizes) + 6 * step_cost
+    affordable = int(min(1.5 * walk_cost / move_cost, 100))
+    return affordable if affordable >= 6 else 0
+
+
+def _round_length(target: Target, focus: Focus, size: float, iteration_cost: float) -> int:
+    """Long enough to repay the loading of a pool, and short enough to keep the pool fresh."""
+    if not focus.has_pool:
+        return int(np.clip(3e7 / iteration_cost, 16, 512))
+    pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
+    return int(np.clip(5 * pool_cost / iteration_cost, 12, 96))
+
+
 def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
     """For models of this size, where the prior expects that size. Costs are rough nanoseconds."""
     target, focus = runner.target, runner.focus
     step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
-    step_cost += 0.05 * target.n_samples * focus.cold_share * size
+    step_cost += 0.05 * target.n_samples * focus.cold_share * size  # products with cold members
     fit_cost = target.fit_cost(size)
-    length = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
-    cost = fit_cost + length * step_cost
-    rare = min(0.04, 1 / (3 * size + 8))  # such a move costs as much as k / 2 others
-    scale = 1.5 * rare * (len(target.scales) > 1)
-    mix = np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
-    eagerness = 0.15 + 6 / (size + 10)  # the coefficients are what mixes slowest when signals are few
-    sweeps = (
-        min(eagerness * (cost / target.prior.sweep_cost) ** 0.5, 3.0) if target.prior.n_coefficients else 0.0
-    )
-    cost_with_sweeps = cost + sweeps * target.prior.sweep_cost
-    joint_moves = int(
-        min(1.5 * cost / (8 * len(focus.hot) + 1.5 * len(target.prior.sizes) + 6 * step_cost), 100)
-    )
-    if joint_moves < 6 or not target.prior.n_dense or len(target.codings) > 1 or target.indices is not None:
-        joint_moves = 0
-    pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    between_pools = (
-        np.clip(5 * pool_cost / cost_with_sweeps, 12, 96)
-        if focus.has_pool
-        else np.clip(3e7 / cost_with_sweeps, 16, 512)
-    )
+    steps = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
+    walk_cost = fit_cost + steps * step_cost
+    sweeps = _sweeps(target.prior, size, walk_cost)
+    iteration_cost = walk_cost + sweeps * target.prior.sweep_cost
     return Pace(
-        length / (min(expected, target.largest_size) + SIZE_MARGIN),
-        shortening > 1,
-        sweeps,
-        mix,
-        cost_with_sweeps,
-        int(between_pools),
-        joint_moves,
+        length=steps / (min(expected, target.largest_size) + SIZE_MARGIN),
+        wary=shortening > 1,
+        sweeps=sweeps,
+        mix=_move_mix(target, size),
+        iteration_cost=iteration_cost,
+        round_length=_round_length(target, focus, size, iteration_cost),
+        joint_moves=_joint_moves(target, focus, step_cost, walk_cost),
     )
 
 
@@ -94,11 +110,8 @@ def best_pace(
     for start in starts[:4]:
         done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-        travelled += (
-            np.abs(np.diff(done.heads["size"], prepend=len(start.model)))
-            .reshape(-1, len(choices))
-            .sum(axis=0)
-        )
+        changes = np.abs(np.diff(done.heads["size"], prepend=len(start.model)))
+        travelled += changes.reshape(-1, len(choices)).sum(axis=0)
     best = int(np.argmax((accepted[:-1] + 0.1) * choices[:-1] ** 0.3))
     # Joint moves are for changing the size; where the data fix it, they only cost.
     return paces[best] if travelled[-1] > 0.6 * travelled[best] else replace(paces[best], joint_moves=0)

@@ -123,8 +123,11 @@ class Prior:
         along_axes = (coefficients[:, : self.n_dense] @ self._axes).astype(np.float32)
         values = (along_axes @ self._effects[:, groups]).astype(np.float64) + self.baseline
         if self.n_coefficients > self.n_dense:
-            chosen = self._indicators if isinstance(groups, slice) else self._by_group[groups]
-            values += (chosen @ coefficients[:, self.n_dense :].T).T
+            rows, lifts = self._by_group, coefficients[:, self.n_dense :]
+            if not isinstance(groups, slice):  # a block of variants lies in few of the genes
+                used = np.unique((rows := rows[groups]).indices)
+                rows, lifts = rows[:, used], lifts[:, used]
+            values += (rows @ lifts.T).T
         return values
 
     @cached_property
