@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ class Builder:
             self.indicator(name, np.flatnonzero(values == high))
             return
         filled = np.where(np.isnan(values), present.mean(), values.astype(np.float64))
-        self._put(name, (filled if self._raw else (filled - filled.mean()) / filled.std()).astype(np.float32))
+        scaled = filled if self._raw else (filled - filled.mean()) / filled.std()
+        self._put(name, scaled.astype(np.float32))
 
     def _put(self, name: str, column: Array) -> None:
         if name in self._columns:
@@ -92,6 +94,10 @@ class _Piece(NamedTuple):
     variants: Array
     values: Array | pa.Array
 
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.values, pa.Array)
+
 
 def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array, Array, Array]:
     """The table's IDs, the rows that match any variant, and those variants among the analysed, or -1."""
@@ -117,7 +123,7 @@ def _add_text(builder: Builder, name: str, pieces: list[_Piece]) -> None:
         )
     refuse_near_duplicates(levels, f"{pieces[0].source}: column {name}")
     variants = np.concatenate([piece.variants for piece in pieces])
-    pairs = np.unique((codes << 32 | variants)[codes >= 0])
+    pairs = np.unique((codes << 32 | variants)[codes >= 0])  # sorted by level, then variant
     edges = np.searchsorted(pairs >> 32, np.arange(1, len(levels)))
     for level, marked in zip(levels, np.split(pairs & 0xFFFFFFFF, edges), strict=False):
         builder.indicator(f"{name}={level}", marked)
@@ -138,6 +144,40 @@ def _add_numbers(builder: Builder, name: str, pieces: list[_Piece], variants: Va
     builder.numbers(name, values)
 
 
+def _add_column(builder: Builder, name: str, pieces: list[_Piece], variants: Variants) -> None:
+    pieces = [piece for piece in pieces if piece.is_text or not np.isnan(piece.values).all()]
+    text = [piece for piece in pieces if piece.is_text]
+    if not text:
+        _add_numbers(builder, name, pieces, variants)
+    elif len(text) == len(pieces):
+        _add_text(builder, name, pieces)
+    else:
+        raise InputError(
+            f"{text[0].source}: column {name} is text here, but numbers in a file with the same columns."
+        )
+
+
+def _picked(names: list[str], wanted: tuple[str, ...]) -> set[str]:
+    """Those of one file's columns that --annot-name asks for; by default, all."""
+    if not wanted:
+        return set(names)
+    picked: set[str] = set()
+    for item in wanted:
+        with suppress(InputError):  # it may be in another file
+            picked.update(names[place] for place in choose(names, [item], "--annot-name"))
+    return picked
+
+
+def _values(table: Table, index: int, ids: pa.Array, rows: Array) -> Array | pa.Array:
+    """Some rows of a column, as numbers unless it is text."""
+    values = numbers_unless_text(table, index, ids)
+    if values is None:
+        return table.columns[index].take(rows)
+    if np.isnan(values).any() and (values[~np.isnan(values)] == 1).all():
+        values = np.nan_to_num(values)  # a flag of ones and blanks
+    return values[rows].astype(np.float32)
+
+
 def add_tables(
     builder: Builder, inputs: Inputs, sources: tuple[Any, ...], wanted: tuple[str, ...],
     everything: Variants, rows: Array,
@@ -153,49 +193,21 @@ def add_tables(
         ids, matched, variants = _join(table, everything, analysed)
         usable = [name for name in table.names if fold(name) not in DESCRIPTIVE]
         stack = frozenset(usable)
-        unmatched[stack] = (
-            None if len(matched) else unmatched.get(stack, everything.no_match(table.source, ids))
-        )
+        if len(matched):
+            unmatched[stack] = None  # one file that matches clears its whole stack
+        else:
+            unmatched.setdefault(stack, everything.no_match(table.source, ids))
         offered += [name for name in usable if name not in offered]
         matched, variants = matched[variants >= 0], variants[variants >= 0]
-        picked = (
-            {usable[place] for item in wanted for place in _try_choose(usable, item)} if wanted else stack
-        )
+        picked = _picked(usable, wanted)
         for index, name in enumerate(table.names):
             if name in picked and len(matched):
-                values = numbers_unless_text(table, index, ids)
-                if values is not None and np.isnan(values).any() and (values[~np.isnan(values)] == 1).all():
-                    values = np.nan_to_num(values)  # a flag of ones and blanks
-                taken = (
-                    table.columns[index].take(matched)
-                    if values is None
-                    else values[matched].astype(np.float32)
+                pieces[stack, name].append(
+                    _Piece(table.source, variants, _values(table, index, ids, matched))
                 )
-                pieces[stack, name].append(_Piece(table.source, variants, taken))
     for error in filter(None, unmatched.values()):
         raise error
     choose(offered, wanted, "--annot-name")
     kept = everything.take(rows)
-    for key in list(pieces):
-        parts = [
-            part
-            for part in pieces.pop(key)
-            if isinstance(part.values, pa.Array) or not np.isnan(part.values).all()
-        ]
-        text = [part for part in parts if isinstance(part.values, pa.Array)]
-        if text and len(text) < len(parts):
-            raise InputError(
-                f"{text[0].source}: column {key[1]} is text here, but numbers in a file with the same"
-                " columns."
-            )
-        if text:
-            _add_text(builder, key[1], parts)
-        else:
-            _add_numbers(builder, key[1], parts, kept)
-
-
-def _try_choose(names: list[str], item: str) -> list[int]:
-    try:
-        return choose(names, [item], "")
-    except InputError:  # it may be in another file
-        return []
+    for stack, name in list(pieces):
+        _add_column(builder, name, pieces.pop((stack, name)), kept)

@@ -15,7 +15,13 @@ _ABSENT = ["", ".", "-", "NA", "<NA>", "NAN", "N/A", "#N/A", "NULL", "NONE"]
 _ORDINARY_WORDS = ("none", "None")  # as a category, these may well be meant
 _TRUTH = {"TRUE": 1.0, "YES": 1.0, "FALSE": 0.0, "NO": 0.0}
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2}%s\d{3}$"
+_NUMBER_WITH_MARKS = r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*([%)]| [A-Z/]{1,6})?$"  # <5, 12%, 70 KG
+_POINT_AS_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.]\d{3}$"
+_COMMA_AS_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_ENDS_IN_THOUSANDS = r"[.,]\d{3}$"
+_WITH_POINT = r"^[+-]?\d+\.\d+$"
+_WITH_COMMA = r"^[+-]?\d+,\d+$"
+_COMMA_SURELY_DECIMAL = r"^[+-]?(0,\d+|\d+,\d{1,2}|\d+,\d{4,}|\d{4,},\d+)([eE][+-]?\d+)?$"
 
 
 def mask(flags: pa.Array) -> Array:
@@ -43,6 +49,10 @@ def _refuse(table: Table, index: int, ids: pa.Array, row: int, problem: str) -> 
     )
 
 
+def _matching(column: pa.Array, pattern: str) -> Array:
+    return mask(pc.match_substring_regex(column, pattern))
+
+
 def _anywhere(table: Table, pattern: str) -> bool:
     return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in table.columns)
 
@@ -50,85 +60,69 @@ def _anywhere(table: Table, pattern: str) -> bool:
 def _points_may_mark_thousands(table: Table, index: int) -> Array:
     """The rows with a value like 1.200, if every point is so and the table has decimal commas."""
     column = table.columns[index]
-    if (
-        table.delimiter == ","
-        or not pc.any(pc.match_substring_regex(column[:256], _THOUSANDS % "[.]")).as_py()
-    ):
+    if table.delimiter == "," or not _matching(column[:256], _POINT_AS_THOUSANDS).any():
         return np.empty(0, int)
-    grouped = mask(pc.match_substring_regex(column, _THOUSANDS % "[.]"))
-    suspect = grouped[mask(pc.match_substring(column, "."))].all() and _anywhere(table, r"^[+-]?\d+,\d+$")
+    grouped = _matching(column, _POINT_AS_THOUSANDS)
+    suspect = grouped[mask(pc.match_substring(column, "."))].all() and _anywhere(table, _WITH_COMMA)
     return np.flatnonzero(grouped & suspect)
 
 
 def _commas_are_decimal(table: Table) -> bool:
     """Whether anything in the table settles that 1,234 is not a thousand and more."""
-    clear = r"^[+-]?(0,\d+|\d+,\d{1,2}|\d+,\d{4,}|\d{4,},\d+)([eE][+-]?\d+)?$"
-    return _anywhere(table, clear) or (table.delimiter == ";" and not _anywhere(table, r"^[+-]?\d+\.\d+$"))
+    if _anywhere(table, _COMMA_SURELY_DECIMAL):
+        return True
+    return table.delimiter == ";" and not _anywhere(table, _WITH_POINT)
+
+
+def _comma_problem(table: Table, words: pa.Array, valid: Array, commas: Array) -> str | None:
+    """Why the commas in a column's words cannot be taken as decimal marks, if they cannot."""
+    if (valid & mask(pc.match_substring(words, "."))).any():
+        return "but decimal points elsewhere. Use one decimal mark, and none for thousands."
+    if _matching(words, _COMMA_AS_THOUSANDS)[commas].all() and not _commas_are_decimal(table):
+        return "whose comma may mark decimals or thousands. Use a decimal point."
+    return None
 
 
 def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
+    """A column that Arrow cannot cast: it has missing values, decimal commas, yes and no, or text."""
     coded = table.columns[index].dictionary_encode()
     words = pc.utf8_upper(pc.replace_substring(coded.dictionary, "\u2212", "-"))
     codes = coded.indices.to_numpy()
     absent = places(words, texts(_ABSENT)) >= 0
-    valid = mask(pc.match_substring_regex(words, _NUMBER))
+    valid = _matching(words, _NUMBER)
     truth = places(words, texts(list(_TRUTH)))
     if (absent | (truth >= 0)).all():
         return np.array([*_TRUTH.values(), np.nan])[truth][codes]
     if (stray := ~(absent | valid)[codes]).any():
         counted = valid & (places(words, texts(["-9"])) < 0)
-        nearly = mask(
-            pc.match_substring_regex(words, r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*([%)]| [A-Z/]{1,6})?$")
-        )
+        nearly = _matching(words, _NUMBER_WITH_MARKS)
         if or_text is not None and 2 * (counted | (nearly & ~valid))[codes].sum() < (~absent)[codes].sum():
             return None
-        raise _refuse(
-            table,
-            index,
-            ids,
-            int(stray.argmax()),
-            f"which is not a number. Write a number or NA{or_text or ''}.",
-        )
+        problem = f"which is not a number. Write a number or NA{or_text or ''}."
+        raise _refuse(table, index, ids, int(stray.argmax()), problem)
     commas = mask(pc.match_substring(words, ","))
-    if commas.any():
-        if (valid & mask(pc.match_substring(words, "."))).any():
-            raise _refuse(
-                table,
-                index,
-                ids,
-                int(commas[codes].argmax()),
-                "but decimal points elsewhere. Use one decimal mark, and none for thousands.",
-            )
-        if mask(pc.match_substring_regex(words, _THOUSANDS % ","))[commas].all() and not _commas_are_decimal(
-            table
-        ):
-            raise _refuse(
-                table,
-                index,
-                ids,
-                int(commas[codes].argmax()),
-                "whose comma may mark decimals or thousands. Use a decimal point.",
-            )
-    return (
-        pc.if_else(valid, pc.replace_substring(words, ",", "."), "nan").cast(pa.float64()).to_numpy()[codes]
-    )
+    if commas.any() and (doubt := _comma_problem(table, words, valid, commas)):
+        raise _refuse(table, index, ids, int(commas[codes].argmax()), doubt)
+    with_points = pc.if_else(valid, pc.replace_substring(words, ",", "."), "nan")
+    return with_points.cast(pa.float64()).to_numpy()[codes]
 
 
 def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
+    """Unless `or_text` is None, a text column gives None, and `or_text` ends the advice on a stray word."""
     values, column = None, table.columns[index]
     with suppress(pa.ArrowInvalid):
         column[:64].cast(pa.float64())  # a cast that fails is slow, so try a few cells first
         values = np.array(column.cast(pa.float64()))
     if values is None:
         values = _spelled_numbers(table, index, ids, or_text)
-    if values is not None and len(rows := _points_may_mark_thousands(table, index)):
-        raise _refuse(
-            table, index, ids, rows[0], "but decimal commas elsewhere. Write no mark for thousands."
-        )
-    if values is not None and (huge := np.abs(values) > 1e30).any():
-        raise _refuse(
-            table, index, ids, int(huge.argmax()), "which is not a usable number. Correct it or write NA."
-        )
+    if values is None:
+        return None
+    if len(rows := _points_may_mark_thousands(table, index)):
+        problem = "but decimal commas elsewhere. Write no mark for thousands."
+        raise _refuse(table, index, ids, rows[0], problem)
+    if (huge := np.abs(values) > 1e30).any():
+        problem = "which is not a usable number. Correct it or write NA."
+        raise _refuse(table, index, ids, int(huge.argmax()), problem)
     return values
 
 
@@ -148,7 +142,7 @@ def positions(table: Table, index: int, ids: pa.Array) -> Array:
     with suppress(pa.ArrowInvalid):
         return table.columns[index].cast(pa.int64()).to_numpy()
     values = numbers(table, index, ids)
-    grouped = mask(pc.match_substring_regex(table.columns[index], r"[.,]\d{3}$"))
+    grouped = _matching(table.columns[index], _ENDS_IN_THOUSANDS)
     if (wrong := grouped | ~((values % 1 == 0) & (np.abs(values) < 1e12))).any():
         raise _refuse(table, index, ids, int(wrong.argmax()), "which is not a position in base pairs.")
     return values.astype(np.int64)

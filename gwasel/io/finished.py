@@ -1,7 +1,6 @@
 """A finished run, read back through its manifest."""
 
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -29,20 +28,18 @@ class FinishedRun:
         return InputError(f"{self.path} has lost its {part}. Restore it, or run the analysis again.")
 
     def count(self, section: str, name: str) -> int:
-        values: Any = self.manifest.get(section)
-        if (
-            not isinstance(values, dict)
-            or not isinstance(values.get(name), int)
-            or not 0 <= values[name] < 2**62
-        ):
+        values = self.manifest.get(section)
+        value = values.get(name) if isinstance(values, dict) else None
+        if not isinstance(value, int) or not 0 <= value < 2**62:
             raise self._edited(name)
-        return values[name]
+        return value
 
     def has(self, name: str) -> bool:
         return name in self._digests
 
     def table(self, name: str, most_rows: int | None = None) -> pa.Table:
-        self._inputs.note(path := f"{self._stem}.{name}.tsv")
+        path = f"{self._stem}.{name}.tsv"
+        self._inputs.note(path)
         if describe_file(path)["sha256"] != self._digests.get(name):
             raise InputError(
                 f"{path} has changed since its run wrote it. Restore it, or run the analysis again."

@@ -22,34 +22,36 @@ else:
 
 SCHEMA_VERSION = 1
 
+_ALWAYS_REPLAYED = {"out", "seed", "allow_unconverged"}
+_DATA_OPTIONS = {*SOURCES, "pheno", "pheno_name", "pheno_type"}
 
-def _strict(value: Any) -> Any:
+
+def _as_json(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [_as_json(item) for item in value]
     if hasattr(value, "tolist"):
-        return _strict(value.tolist())
+        return _as_json(value.tolist())
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def make_manifest(options: Options, status: str, **sections: Any) -> dict[str, Any]:
-    environment = {
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "libraries": {
-            name: import_module(name).__version__ for name in ("numpy", "scipy", "numba", "pyarrow")
-        },
-    }
-    head = {
+    libraries = {name: import_module(name).__version__ for name in ("numpy", "scipy", "numba", "pyarrow")}
+    manifest = {
         "schema_version": SCHEMA_VERSION,
         "status": status,
         "software": {"name": "gwasel", "version": VERSION},
+        "command": options.command,
+        "parameters": options.record(),
+        **sections,
+        "environment": {
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "libraries": libraries,
+        },
     }
-    return _strict(
-        head
-        | {"command": options.command, "parameters": options.record(), **sections, "environment": environment}
-    )
+    return _as_json(manifest)
 
 
 def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
@@ -93,27 +95,22 @@ def _without_inferences(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not inferred.get(name)}
 
 
-def _read_config(path: str, kind: type[Options], other_data: bool) -> dict[str, Any]:
-    text = Inputs().text(path)
-    if not text.lstrip().startswith("{"):
-        settings = parse_toml(path, text)
-        if sections := [key for key, value in settings.items() if isinstance(value, dict)]:
-            raise InputError(
-                f"{path}: options stand at the top level, so remove the heading [{sections[0]}]."
-            )
-        values = {name_of(key): value for key, value in settings.items()}
-        if len(values) < len(settings):
-            raise InputError(f"{path} sets an option twice, under two spellings.")
-        return values
+def _toml_values(path: str, text: str) -> dict[str, Any]:
+    settings = parse_toml(path, text)
+    if sections := [key for key, value in settings.items() if isinstance(value, dict)]:
+        raise InputError(f"{path}: options stand at the top level, so remove the heading [{sections[0]}].")
+    values = {name_of(key): value for key, value in settings.items()}
+    if len(values) < len(settings):
+        raise InputError(f"{path} sets an option twice, under two spellings.")
+    return values
+
+
+def _replayed_values(path: str, text: str, kind: type[Options], other_data: bool) -> dict[str, Any]:
     manifest = _parse_manifest(path, text)
     if manifest.get("command") != kind.command:
         raise InputError(f"{path} describes a run of {manifest.get('command')}, not of {kind.command}.")
     # How a run was carried out belongs to its machine and its day, and is not replayed.
-    local = {name for name, item in kind.declared().items() if not item.shapes_results} - {
-        "out",
-        "seed",
-        "allow_unconverged",
-    }
+    local = {name for name, item in kind.declared().items() if not item.shapes_results} - _ALWAYS_REPLAYED
     values = {name: value for name, value in manifest["parameters"].items() if name not in local}
     return _without_inferences(values) if other_data else values
 
@@ -124,12 +121,12 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     if "config" not in given:
         return given
     path = str(given.pop("config"))
-    values = _read_config(
-        path,
-        kind,
-        issubclass(kind, AnalysisOptions)
-        and bool(given.keys() & {*SOURCES, "pheno", "pheno_name", "pheno_type"}),
-    )
+    text = Inputs().text(path)
+    if text.lstrip().startswith("{"):
+        other_data = issubclass(kind, AnalysisOptions) and bool(given.keys() & _DATA_OPTIONS)
+        values = _replayed_values(path, text, kind, other_data)
+    else:
+        values = _toml_values(path, text)
     try:
         kind.convert(values)
     except InputError as error:

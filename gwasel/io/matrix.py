@@ -1,6 +1,6 @@
 """Any numeric predictors: a table of samples by predictors, or an array."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,13 @@ from gwasel.io.study import Study
 from gwasel.io.tables import Table, read_table
 from gwasel.io.variants import unplaced
 from gwasel.io.xarrays import describe_xarray, is_plink_xarray
+
+
+class _Matrix(NamedTuple):
+    values: Array  # [variant, sample]
+    variants: pa.Table
+    samples: Samples
+    phenotypes: SampleTable | None
 
 
 def _numbered(count: int) -> Samples:
@@ -34,55 +41,62 @@ def _as_calls(values: Array) -> Array | None:
     return np.concatenate(rows)
 
 
-def read_matrix(inputs: Inputs, source: Any) -> Study:
-    phenotypes, name = None, source if isinstance(source, str) else "the genotypes"
-    if hasattr(source, "shape") and not hasattr(source, "columns"):
-        if is_plink_xarray(source):
-            source = source.transpose("sample", "variant")
-        values = np.asarray(source).T
-        if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size or np.isinf(values).any():
-            raise InputError(
-                "The genotypes must be a two-dimensional array of finite numbers or NaN, samples by variants."
-            )
-        if is_plink_xarray(source):
-            samples, variants, trait = describe_xarray(source)
-            phenotypes = SampleTable(
-                Table(name, ["trait"], [trait], False), samples.iid, np.arange(len(samples))
-            )
-        else:
-            samples = _numbered(values.shape[1])
-            variants = unplaced(texts([f"V{j + 1}" for j in range(len(values))]))
-        inputs.note_memory("matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64)))
+def _from_array(inputs: Inputs, source: Any, name: str) -> _Matrix:
+    if is_plink_xarray(source):
+        source = source.transpose("sample", "variant")
+    values = np.asarray(source).T
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size or np.isinf(values).any():
+        raise InputError(
+            "The genotypes must be a two-dimensional array of finite numbers or NaN, samples by variants."
+        )
+    if is_plink_xarray(source):
+        samples, variants, trait = describe_xarray(source)
+        phenotypes = SampleTable(Table(name, ["trait"], [trait], False), samples.iid, np.arange(len(samples)))
     else:
-        table = read_table(inputs, source, SAMPLE_KEYS, name)
-        samples, table = (
-            (_numbered(len(table)), table)
-            if not len(table) or (table.in_memory and table.find("IID") is None)
-            else split_ids(table)
+        samples, phenotypes = _numbered(values.shape[1]), None
+        variants = unplaced(texts([f"V{j + 1}" for j in range(len(values))]))
+    inputs.note_memory("matrix", (np.ascontiguousarray(block).data for block in batches(values.T, 64)))
+    return _Matrix(values, variants, samples, phenotypes)
+
+
+def _from_table(inputs: Inputs, source: Any, name: str) -> _Matrix:
+    table = read_table(inputs, source, SAMPLE_KEYS, name)
+    if not len(table) or (table.in_memory and table.find("IID") is None):
+        samples = _numbered(len(table))
+    else:
+        samples, table = split_ids(table)
+    if not len(table):
+        raise InputError(
+            f"{name} needs a row for each sample, and a column for each predictor after the IDs."
         )
-        if not len(table):
-            raise InputError(
-                f"{name} needs a row for each sample, and a column for each predictor after the IDs."
-            )
-        if not table.has_header and not table.columns[0][0].as_py()[-1:].isdigit():
-            raise InputError(
-                f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID and"
-                " IID."
-            )
-        if (trait := table.find("PHENOTYPE")) is not None:  # as `plink --export A` writes it
-            phenotypes = SampleTable(table.select([trait]), samples.iid, np.arange(len(samples)))
-            table = table.select(
-                [index for index in range(len(table.names)) if index not in (trait, table.find("SEX"))]
-            )
-        values = np.array(
-            [numbers(table, index, samples.iid).astype(np.float32) for index in range(len(table.names))]
+    if not table.has_header and not table.columns[0][0].as_py()[-1:].isdigit():
+        raise InputError(
+            f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID and IID."
         )
-        if ((values == -9) | ~((values < 0) | (values > 2))).all():  # allele counts, with PLINK's missing
-            values[values == -9] = np.nan
-        variants = unplaced(texts(table.names))
+    phenotypes = None
+    if (trait := table.find("PHENOTYPE")) is not None:  # as `plink --export A` writes it
+        phenotypes = SampleTable(table.select([trait]), samples.iid, np.arange(len(samples)))
+        not_predictors = (trait, table.find("SEX"))
+        table = table.select([index for index in range(len(table.names)) if index not in not_predictors])
+    values = np.array(
+        [numbers(table, index, samples.iid).astype(np.float32) for index in range(len(table.names))]
+    )
+    if ((values == -9) | ~((values < 0) | (values > 2))).all():  # allele counts, with PLINK's missing
+        values[values == -9] = np.nan
+    variants = unplaced(texts(table.names))
+    return _Matrix(values, variants, samples, phenotypes)
+
+
+def read_matrix(inputs: Inputs, source: Any) -> Study:
+    name = source if isinstance(source, str) else "the genotypes"
+    is_array = hasattr(source, "shape") and not hasattr(source, "columns")
+    read = _from_array if is_array else _from_table
+    values, variants, samples, phenotypes = read(inputs, source, name)
     require_unique(samples)
     if (packed := _as_calls(values)) is not None:
         return Study(name, variants, samples, phenotypes, packed.__getitem__, None)
-    return Study(
-        name, variants, samples, phenotypes, None, lambda rows: values[rows].astype(np.float32, order="C")
-    )
+
+    def dosages(rows: Array) -> Array:
+        return values[rows].astype(np.float32, order="C")
+
+    return Study(name, variants, samples, phenotypes, None, dosages)

@@ -41,9 +41,8 @@ class _Pgen:
         return out
 
     def calls(self, indices: Array) -> Array:
-        return pack(
-            self._read("read_list", indices, np.int8).view(np.uint8)
-        )  # -9 ends in the bits of MISSING
+        counts = self._read("read_list", indices, np.int8)
+        return pack(counts.view(np.uint8))  # -9 ends in the bits of MISSING
 
     def dosages(self, indices: Array) -> Array:
         values = self._read("read_dosages_list", indices, np.float32)
@@ -83,7 +82,10 @@ def read_pfile(inputs: Inputs, pgen: str, pvar: str, psam: str) -> Study:
         raise InputError(f"{psam} is empty.")
     samples, values = split_ids(table)
     require_unique(samples)
-    kept = [i for i, name in enumerate(values.names) if (fold(name) != "SEX" if table.has_header else i > 2)]
+    if table.has_header:
+        kept = [index for index, name in enumerate(values.names) if fold(name) != "SEX"]
+    else:
+        kept = list(range(3, len(values.names)))  # as in a fam, after the parents and the sex
     values = values.select(kept)
     variants = _read_pvar(inputs, pvar)
     inputs.note(pgen)

@@ -55,21 +55,22 @@ class BedFile:
         return out
 
 
+def _row_bytes(n_calls: int) -> int:
+    return (n_calls + 3) // 4
+
+
 def _open_bed(inputs: Inputs, bed: str, bim: str, fam: str, n_variants: int, n_samples: int) -> BedFile:
     size = inputs.note(bed)
     with open(bed, "rb") as file:
         magic = file.read(3)
     if magic[:2] != MAGIC[:2] or magic[2:] not in (b"\x00", b"\x01"):
-        kind = (
-            "is empty"
-            if not size
-            else "is a pgen: use --pfile"
-            if magic[:2] == MAGIC[:2] and size > 3
-            else "does not begin with a PLINK bed's magic bytes"
-        )
-        raise InputError(f"{bed} {kind}.")
+        if not size:
+            raise InputError(f"{bed} is empty.")
+        if magic[:2] == MAGIC[:2] and size > 3:
+            raise InputError(f"{bed} is a pgen: use --pfile.")
+        raise InputError(f"{bed} does not begin with a PLINK bed's magic bytes.")
     rows, columns = (n_variants, n_samples) if magic == MAGIC else (n_samples, n_variants)
-    if size != (expected := 3 + rows * -(-columns // 4)):
+    if size != (expected := len(MAGIC) + rows * _row_bytes(columns)):
         raise InputError(
             f"{bed} has {size:,} bytes, but the {n_variants:,} variants of {bim} and the {n_samples:,}"
             f" samples of {fam} need {expected:,}. One of the three is truncated, or from another fileset."
@@ -82,7 +83,7 @@ def _open_bed(inputs: Inputs, bed: str, bim: str, fam: str, n_variants: int, n_s
         source = tempfile.TemporaryFile()  # noqa: SIM115
         source.write(MAGIC)
         transpose_bed(bed, n_variants, n_samples, source)
-    return BedFile(bed, source, -(-n_samples // 4))
+    return BedFile(bed, source, _row_bytes(n_samples))
 
 
 def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int) -> None:
@@ -101,11 +102,9 @@ def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int
 
 
 def read_bim(inputs: Inputs, path: str) -> pa.Table:
-    columns = dict(
-        zip(("CHROM", "POS", "ID", "A1", "A2"), read_plink_table(inputs, path, (0, 3, 1, 4, 5)), strict=True)
-    )
-    table = Table(path, ["POS"], [columns["POS"]], False)
-    return pa.table(columns | {"POS": positions(table, 0, columns["ID"])})
+    chromosomes, stated, ids, a1, a2 = read_plink_table(inputs, path, (0, 3, 1, 4, 5))
+    base_pairs = positions(Table(path, ["POS"], [stated], False), 0, ids)
+    return pa.table({"CHROM": chromosomes, "POS": base_pairs, "ID": ids, "A1": a1, "A2": a2})
 
 
 def read_bfile(inputs: Inputs, bed: str, bim: str, fam: str) -> Study:

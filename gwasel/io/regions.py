@@ -58,12 +58,10 @@ class Regions(NamedTuple):
     def labels(self, variants: Array) -> pa.Array:
         """The names of each variant's regions, joined by commas."""
         rows = self.members.tocsr()[variants]
-        lists = pa.LargeListArray.from_arrays(
-            rows.indptr.astype(np.int64), texts(self.names).take(rows.indices)
-        )
-        return pc.if_else(
-            np.diff(rows.indptr) > 0, pc.binary_join(lists, pa.scalar(",", pa.large_string())), None
-        )
+        names = texts(self.names).take(rows.indices)
+        lists = pa.LargeListArray.from_arrays(rows.indptr.astype(np.int64), names)
+        labels = pc.binary_join(lists, pa.scalar(",", pa.large_string()))
+        return pc.if_else(np.diff(rows.indptr) > 0, labels, None)
 
 
 def no_regions(n_variants: int) -> Regions:
@@ -92,13 +90,13 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
         )
     numbers = variants.chromosomes_of(table.columns[chromosome])
     order = np.argsort(variants.places, kind="stable")
+
+    def count_up_to(edges: Array) -> Array:
+        places = genome_places(numbers, edges.clip(-1, CHROMOSOME_SPAN // 2))
+        return np.searchsorted(variants.places[order], places, "right")
+
     # An interval from s to e holds the 1-based positions s + 1 to e.
-    first, stop = (
-        np.searchsorted(
-            variants.places[order], genome_places(numbers, edge.clip(-1, CHROMOSOME_SPAN // 2)), "right"
-        )
-        for edge in (starts - window, ends + window)
-    )
+    first, stop = count_up_to(starts - window), count_up_to(ends + window)
     if not (stop > first).any():
         raise InputError(
             f"{table.source}: no interval holds a variant of {variants.source}. It begins at {labels[0]},"
@@ -116,18 +114,17 @@ def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array,
 def in_intervals(inputs: Inputs, path: str, variants: Variants) -> Array:
     """A mask of the variants inside any interval of a BED file."""
     order, first, stop = _spans(read_table(inputs, path, _START_KEYS), variants, 0)
-    depth = np.cumsum(
-        np.bincount(first, minlength=len(order) + 1) - np.bincount(stop, minlength=len(order) + 1)
-    )
+    length = len(order) + 1
+    depth = np.cumsum(np.bincount(first, minlength=length) - np.bincount(stop, minlength=length))
     inside = np.empty(len(order), bool)
     inside[order] = depth[:-1] > 0
     log.info(f"{path}: {inside.sum():,} variants lie in its {len(first):,} intervals.")
     return inside
 
 
-def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
-    order, first, stop = _spans(table, variants, window)
-    name, sizes = table.find(*_NAME_KEYS, "ID"), stop - first
+def _interval_names(table: Table) -> pa.Array:
+    """An interval with no name is called by its coordinates."""
+    name = table.find(*_NAME_KEYS, "ID")
     if name is None and len(table.columns) > 3:
         if table.has_header:
             raise InputError(
@@ -136,11 +133,17 @@ def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.A
             )
         name = 3
     spelled = joined(table.columns[0], joined(*table.columns[1:3], separator="-"), separator=":")
-    names = (
-        spelled
-        if name is None
-        else pc.if_else(pc.is_in(table.columns[name], texts(["", "."])), spelled, table.columns[name])
-    )
+    if name is None:
+        return spelled
+    given = table.columns[name]
+    return pc.if_else(pc.is_in(given, texts(["", "."])), spelled, given)
+
+
+def _from_intervals(table: Table, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
+    """Each row's region name, then the rows and the variants that they hold, pair by pair."""
+    order, first, stop = _spans(table, variants, window)
+    names = _interval_names(table)
+    sizes = stop - first
     rows = np.repeat(np.arange(len(sizes)), sizes)
     return names, rows, order[np.arange(len(rows)) + (first - offsets(sizes)[:-1])[rows]]
 

@@ -35,11 +35,9 @@ class Samples:
         return joined(self.fid, self.iid, separator="\t") if with_fid else self.iid
 
     def example(self, with_fid: bool, row: int = 0) -> str:
-        return (
-            f"'{self.fid[row]} {self.iid[row]}'"
-            if with_fid and self.fid is not None
-            else f"'{self.iid[row]}'"
-        )
+        if with_fid and self.fid is not None:
+            return f"'{self.fid[row]} {self.iid[row]}'"
+        return f"'{self.iid[row]}'"
 
 
 @dataclass(frozen=True)
@@ -74,21 +72,16 @@ def split_ids(table: Table) -> tuple[Samples, Table]:
 
 
 def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
+    """Each sample's row among `others`, or -1. Rows that repeat an ID must agree in `values`."""
     with_fid = samples.fid is not None and others.fid is not None
     ours, theirs = samples.keys(with_fid), others.keys(with_fid)
-    same_order = ours.equals(theirs)
-    rows = (
-        places(ours, theirs)
-        if not same_order or with_fid != (samples.fid is not None)
-        else np.arange(len(ours))
-    )
+    one_to_one = ours.equals(theirs) and with_fid == (samples.fid is not None)
+    rows = np.arange(len(ours)) if one_to_one else places(ours, theirs)
     found = rows[rows >= 0]
     if not len(found):
-        hint = (
-            ""
-            if values is None or values.has_header
-            else " With no column named IID, the first two are taken as FID and IID."
-        )
+        hint = ""
+        if values is not None and not values.has_header:
+            hint = " With no column named IID, the first two are taken as FID and IID."
         raise InputError(
             f"{others.source}: no sample matches {samples.source}, which has IDs such as"
             f" {samples.example(with_fid)} where this has {others.example(with_fid)}.{hint}"
@@ -131,9 +124,8 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
         )
     rows = _match(samples, others, values)
     if len(used := np.unique(rows[rows >= 0])) < len(others):  # other people's rows cannot be at fault
-        return SampleTable(
-            values.take(used), others.iid.take(used), np.where(rows < 0, -1, np.searchsorted(used, rows))
-        )
+        among_used = np.where(rows < 0, -1, np.searchsorted(used, rows))
+        return SampleTable(values.take(used), others.iid.take(used), among_used)
     return SampleTable(values, others.iid, rows)
 
 

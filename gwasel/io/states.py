@@ -18,6 +18,20 @@ from gwasel.core.job import OUTPUT, Shelve, State
 
 FORMAT_VERSION = 1
 
+# What reading a damaged archive can raise.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    KeyError,
+    IndexError,
+    TypeError,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
 
 class Shelf:
     """Keeps finished records in one temporary file, out of memory."""
@@ -47,9 +61,8 @@ class ShelvedRecords:
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self._length)
         size = self._dtype.itemsize
-        return np.frombuffer(
-            self._shelf.read(self._offset + start * size, (stop - start) * size), self._dtype
-        )
+        data = self._shelf.read(self._offset + start * size, (stop - start) * size)
+        return np.frombuffer(data, self._dtype)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         return self[:]
@@ -85,18 +98,7 @@ def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]
                 if shelf and not newer and key != "header":
                     number, name = key.split("/")
                     states[int(number)] |= shelved({name: archive[key]}, shelf)
-    except (
-        OSError,
-        ValueError,
-        KeyError,
-        IndexError,
-        TypeError,
-        EOFError,
-        NotImplementedError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or not gwasel's ({error}). Remove it and run that job again."
         ) from None

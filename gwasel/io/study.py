@@ -47,8 +47,8 @@ def concatenate(source: str, studies: list[Study]) -> Study:
                 " `--indiv-sort`."
             )
     calls = _concatenated([study.calls for study in studies if study.calls], sizes)
-    dosages = (
-        _concatenated([study.dosages for study in studies if study.dosages], sizes) if first.dosages else None
-    )
+    dosages = None
+    if first.dosages:
+        dosages = _concatenated([study.dosages for study in studies if study.dosages], sizes)
     variants = pa.concat_tables([study.variants for study in studies]).combine_chunks()
     return Study(source, variants, first.samples, first.phenotypes, calls, dosages)

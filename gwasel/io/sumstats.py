@@ -12,11 +12,13 @@ from gwasel.core.errors import InputError
 from gwasel.io.cells import mask, numbers, places, positions
 from gwasel.io.files import Inputs
 from gwasel.io.tables import Table, read_table
-from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Variants, genome_places
+from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Join, Variants, genome_places
 
 log = logging.getLogger(__name__)
 
 _ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR")
+_LOG10_P = ("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")
+_ADDITIVE_TEST = "(?i)^ADD(-WGR.*)?$"
 
 
 def _absolute_z(table: Table, key: int) -> Array:
@@ -26,7 +28,7 @@ def _absolute_z(table: Table, key: int) -> Array:
         index = table.find(*names)
         return np.full(len(table), np.nan) if index is None else numbers(table, index, table.columns[key])
 
-    def chances() -> Array:
+    def p_values() -> Array:
         p = column("P", "P_VALUE", "P-VALUE", "PVAL", "PVALUE")
         if (wrong := (p > 1) | ((p < 0) & (p != -9))).any():
             raise InputError(
@@ -40,10 +42,8 @@ def _absolute_z(table: Table, key: int) -> Array:
         lambda: column("BETA", "EFFECT") / column(*_ERRORS),
         lambda: np.log(column("OR", "ODDS_RATIO", "HAZARD_RATIO")) / column(*_ERRORS),
         lambda: np.sqrt(column("CHISQ")),
-        lambda: ndtri_exp(
-            -np.abs(column("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")) * np.log(10) - np.log(2)
-        ),
-        lambda: ndtri_exp(np.log(chances()) - np.log(2)),
+        lambda: ndtri_exp(-np.abs(column(*_LOG10_P)) * np.log(10) - np.log(2)),
+        lambda: ndtri_exp(np.log(p_values()) - np.log(2)),
     )
     z = np.full(len(table), np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -57,11 +57,11 @@ def _absolute_z(table: Table, key: int) -> Array:
     return np.abs(z)
 
 
-def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
+def _join(table: Table, variants: Variants) -> Join:
     """By whichever ID column matches most. GWAS-SSF need have none, and then goes by position."""
     if by_id := variants.join_table(table):
-        if not len(by_id[1]):
-            raise variants.no_match(table.source, table.columns[by_id[0]])
+        if not len(by_id.rows):
+            raise variants.no_match(table.source, table.columns[by_id.key])
         return by_id
     chromosome, position = table.find(*CHROMOSOME_KEYS), table.find(*POSITION_KEYS)
     if chromosome is None or position is None:
@@ -76,16 +76,15 @@ def _join(table: Table, variants: Variants) -> tuple[int, Array, Array]:
             f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the genome"
             " build."
         )
-    return position, np.flatnonzero(found >= 0), found[found >= 0]
+    return Join(position, np.flatnonzero(found >= 0), found[found >= 0])
 
 
 def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Array:
     """abs(z) of each variant's additive test; NaN where the file has none."""
     table = read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS))
     if (test := table.find("TEST")) is not None:
-        table = table.take(
-            np.flatnonzero(mask(pc.match_substring_regex(table.columns[test], "(?i)^ADD(-WGR.*)?$")))
-        )
+        additive = mask(pc.match_substring_regex(table.columns[test], _ADDITIVE_TEST))
+        table = table.take(np.flatnonzero(additive))
         if not len(table):
             raise InputError(f"{path} has no rows whose TEST is ADD.")
     key, rows, found = _join(table, variants)

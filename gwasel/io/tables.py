@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from gwasel.io.files import Inputs
 _DELIMITERS = ("\t", ";", ",", " ")
 _LINES_TO_JUDGE_BY = 60
 _COMMENTS = re.compile(r"\s*(#|track\b|browser\b)")
+_EMPTY_TABBED_CELL = re.compile(r"\t\t|\t\n|\n\t")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,8 @@ class Table:
         return next((folded.index(name) for name in names if name in folded), None)
 
     def select(self, indices: list[int]) -> "Table":
-        return replace(
-            self, names=[self.names[i] for i in indices], columns=[self.columns[i] for i in indices]
-        )
+        names = [self.names[i] for i in indices]
+        return replace(self, names=names, columns=[self.columns[i] for i in indices])
 
     def take(self, rows: Any) -> "Table":
         return replace(self, columns=[column.take(rows) for column in self.columns])
@@ -74,6 +75,12 @@ def choose(names: list[str], wanted: Collection[str], flag: str) -> list[int]:
     return sorted(set(chosen))
 
 
+class _Row(NamedTuple):
+    number: int
+    cells: list[str]
+    is_comment: bool
+
+
 class _Shape(NamedTuple):
     delimiter: str
     first_line: int  # the header's, or else that of the first row
@@ -93,39 +100,55 @@ def _single_spaced(text: str) -> str:
 def _split(line: str, delimiter: str) -> list[str]:
     line = _single_spaced(line) if delimiter == " " else line
     try:
-        return [
-            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        ]
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         return [line]
+    return [cell.strip() for cell in cells]
+
+
+def _has_text(column: pa.Array) -> bool:
+    return bool(pc.any(pc.not_equal(column, "")).as_py())
 
 
 def _is_blank(line: str) -> bool:
     return not line.strip(' \t,;"\xa0\x1a')
 
 
+def _header_row(rows: list[_Row], width: int, keys: Collection[str]) -> _Row | None:
+    """The row that names one of `keys` and looks most like the header of a table of this width."""
+
+    def may_be_header(row: _Row) -> bool:
+        if not any(fold(cell) in keys for cell in row.cells):
+            return False
+        # PLINK's headers begin with # too, but run straight on into a name.
+        opening = "#" if len(row.cells) == width else r"#\w"
+        return not row.is_comment or bool(re.match(opening, row.cells[0]))
+
+    def likeness_to_title(row: _Row) -> tuple[bool, bool]:
+        """A title may mention a key too, but is seldom as wide as the table and as full."""
+        return len(row.cells) != width, 2 * sum(map(bool, row.cells)) <= len(row.cells)
+
+    best = min(filter(may_be_header, rows), key=likeness_to_title, default=None)
+    if best is None or len(best.cells) == width:
+        return best
+    above = (row for row in rows if row.number < best.number and not row.is_comment)
+    return None if any(len(row.cells) == width for row in above) else best
+
+
 def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) -> _Shape:
-    rows = [(number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines]
-    widths = Counter(len(cells) for _, cells, comment in rows[::-1] if not comment)
-    width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1][1]), 1)
-    named = [row for row in rows if any(fold(cell) in keys for cell in row[1])]
-    # PLINK's headers begin with # too, but run straight on into a name.
-    headers = [
-        row for row in named if not row[2] or re.match(r"#\w" if len(row[1]) != width else "#", row[1][0])
-    ]
-    # A title may mention a key too, but is seldom as wide as the table and as full.
-    headers.sort(key=lambda row: (len(row[1]) != width, 2 * sum(map(bool, row[1])) <= len(row[1])))
-    if headers and (
-        len(headers[0][1]) == width
-        or not any(len(r[1]) == width and r[0] < headers[0][0] and not r[2] for r in rows)
-    ):
-        number, header, _ = headers[0]
-        below = [len(cells) for at, cells, comment in rows if at > number and not comment]
-        width = Counter(below).most_common(1)[0][0] if below else len(header)
-        return _Shape(delimiter, number, header, width, (True, width == len(header), width > 1))
+    rows = [_Row(number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines]
+    data = [row for row in rows if not row.is_comment]
+    widths = Counter(len(row.cells) for row in reversed(data))
+    width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1].cells), 1)
+    if header := _header_row(rows, width, keys):
+        below = [len(row.cells) for row in data if row.number > header.number]
+        width = mode(below) if below else len(header.cells)
+        return _Shape(
+            delimiter, header.number, header.cells, width, (True, width == len(header.cells), width > 1)
+        )
     # With no header below it, a title cannot be told from a row, so none is skipped.
-    first = next((number for number, _, comment in rows if not comment), rows[-1][0] + 1)
-    spaced = any(" " in cells[0] for at, cells, _ in rows if at >= first and cells)
+    first = data[0].number if data else rows[-1].number + 1
+    spaced = any(" " in row.cells[0] for row in rows if row.number >= first and row.cells)
     return _Shape(delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced))
 
 
@@ -133,7 +156,7 @@ def _leading_lines(text: str) -> list[tuple[int, str]]:
     lines: list[tuple[int, str]] = []
     at = number = 0
     while at < len(text) and len(lines) < _LINES_TO_JUDGE_BY:
-        end = text.find("\n", at) % (len(text) + 1)
+        end = text.find("\n", at) % (len(text) + 1)  # -1 becomes the end of the text
         if not _is_blank(line := text[at:end]) and not line.startswith("##"):
             lines.append((number, line))
         at, number = end + 1, number + 1
@@ -189,7 +212,7 @@ def _parse(
 def read_plink_table(inputs: Inputs, path: str, wanted: tuple[int, ...]) -> list[pa.Array]:
     """Some of the six fields of a bim or fam, which has no header and no quoting."""
     text = inputs.text(path)
-    tabbed = " " not in text and not re.search(r"\t\t|\t\n|\n\t", text[: 1 << 16])
+    tabbed = " " not in text and not _EMPTY_TABBED_CELL.search(text[: 1 << 16])
     columns = _parse(path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, 6, wanted)
     if not len(columns[0]):
         raise InputError(f"{path} is empty.")
@@ -199,9 +222,8 @@ def read_plink_table(inputs: Inputs, path: str, wanted: tuple[int, ...]) -> list
 def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[str]:
     assert shape.header is not None
     names = shape.header + [""] * (shape.width - len(shape.header))
-    if any(names[shape.width :]) or (
-        len(shape.header) < shape.width and pc.any(pc.not_equal(columns[-1], "")).as_py()
-    ):
+    unnamed_values = len(shape.header) < shape.width and _has_text(columns[-1])
+    if any(names[shape.width :]) or unnamed_values:
         raise InputError(
             f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows"
             f" have {shape.width}. Give every column one name, and quote names or values that hold the"
@@ -211,6 +233,26 @@ def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[s
     if repeated:
         raise InputError(f"{source}: two columns are named '{repeated[0]}'. Rename one.")
     return names[: shape.width]
+
+
+def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
+    filled = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        filled |= pc.binary_length(column).to_numpy() > 0
+        if filled.all():
+            return columns
+    return [column.filter(filled) for column in columns]
+
+
+def _named_table(source: str, shape: _Shape, columns: list[pa.Array]) -> Table:
+    """Without a spreadsheet's margins, or the unnamed row numbers that R and pandas write."""
+    if shape.header is None:
+        names = [f"V{index + 1}" for index in range(shape.width)]
+        kept = [index for index, column in enumerate(columns) if _has_text(column)]
+    else:
+        names = _header_names(source, shape, columns)
+        kept = [index for index, name in enumerate(names) if name and not name.startswith("Unnamed: ")]
+    return Table(source, names, columns, shape.header is not None, shape.delimiter).select(kept)
 
 
 def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
@@ -230,33 +272,8 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
         raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
     if " " in text or "\xa0" in text:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    filled = np.zeros(len(columns[0]), bool)
-    for column in columns:
-        filled |= pc.binary_length(column).to_numpy() > 0
-        if filled.all():
-            break
-    else:
-        columns = [column.filter(filled) for column in columns]
-    names = (
-        [f"V{index + 1}" for index in range(shape.width)]
-        if shape.header is None
-        else _header_names(source, shape, columns)
-    )
-    # Columns with no name are a spreadsheet's margins, or the row numbers that R and pandas write.
-    kept = [
-        i
-        for i, name in enumerate(names)
-        if name
-        and not name.startswith("Unnamed: ")
-        and (shape.header or pc.any(pc.not_equal(columns[i], "")).as_py())
-    ]
-    return Table(
-        source,
-        [names[i] for i in kept],
-        [columns[i] for i in kept],
-        shape.header is not None,
-        shape.delimiter,
-    )
+    columns = _without_empty_rows(columns)
+    return _named_table(source, shape, columns)
 
 
 def _with_index(frame: Any, keys: Sequence[str]) -> Any:

@@ -32,11 +32,8 @@ def result_table(columns: dict[str, Any]) -> pa.Table:
 def _number_text(column: pa.Array) -> pa.Array:
     values = column.to_numpy(zero_copy_only=False).astype(np.float64) + 0.0
     finite = np.isfinite(values)
-    shift = (
-        _DIGITS
-        - 1
-        - np.floor(np.log10(np.abs(values), where=finite & (values != 0), out=np.zeros(len(values))))
-    )
+    logarithms = np.log10(np.abs(values), where=finite & (values != 0), out=np.zeros(len(values)))
+    shift = _DIGITS - 1 - np.floor(logarithms)
     exact = (shift >= 0) & (shift <= 22)  # powers of ten that a double holds
     power = 10.0 ** np.where(exact, shift, 0)
     text = pa.array(np.rint(values * power) / power, mask=~finite).cast(pa.large_string())
@@ -46,11 +43,9 @@ def _number_text(column: pa.Array) -> pa.Array:
 
 
 def _inert(column: pa.Array) -> pa.Array:
-    return (
-        pc.replace_substring_regex(column, _FORMULA, r"'\1")
-        if pc.any(pc.match_substring_regex(column, _FORMULA)).as_py()
-        else column
-    )
+    if not pc.any(pc.match_substring_regex(column, _FORMULA)).as_py():
+        return column
+    return pc.replace_substring_regex(column, _FORMULA, r"'\1")
 
 
 def _cells(column: pa.Array, inert: bool) -> pa.Array:

@@ -4,6 +4,7 @@ import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,23 @@ CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME", "SEQNAMES")
 POSITION_KEYS = ("POS", "BP", "GENPOS", "BASE_PAIR_LOCATION", "POSITION")
 NOT_AUTOSOMES = ("X", "Y", "MT")
 CHROMOSOME_SPAN = 1 << 42
+
+_PLAIN_POSITION = r"^\d{1,15}$"
+_LIST_COMMENT = re.compile(r"(^|[ \t])#+([ \t].*)?$", re.MULTILINE)
+_CHROMOSOME_RANGE = re.compile(r"(?:chr)?(\d{1,4})-(?:chr)?(\d{1,4})", re.IGNORECASE)
+
+
+class Chromosomes(NamedTuple):
+    names: list[str]  # in order of appearance
+    codes: Array  # each variant's place among the names
+
+
+class Join(NamedTuple):
+    """The rows of a table that name variants, and the variant that each names."""
+
+    key: int  # the column that was joined by
+    rows: Array
+    variants: Array
 
 
 def chromosome_name(text: str, autosomes: int) -> str:
@@ -53,18 +71,16 @@ class Variants:
         return pc.fill_null(self.column("POS"), 0).to_numpy()
 
     @cached_property
-    def chromosomes(self) -> tuple[list[str], Array]:
-        """Their names in order of appearance, and each variant's."""
+    def chromosomes(self) -> Chromosomes:
         coded = pc.fill_null(self.column("CHROM"), "0").dictionary_encode()
         spelled = [chromosome_name(text, self.autosomes) for text in coded.dictionary.to_pylist()]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(spelled))}
-        return list(numbers), np.array([numbers[name] for name in spelled], np.int32)[
-            coded.indices.to_numpy()
-        ]
+        by_spelling = np.array([numbers[name] for name in spelled], np.int32)
+        return Chromosomes(list(numbers), by_spelling[coded.indices.to_numpy()])
 
     def chromosomes_of(self, column: pa.Array) -> Array:
         """Another file's chromosomes, in this numbering; -1 for one that has no variants."""
-        numbers = {name: n for n, name in enumerate(self.chromosomes[0])}
+        numbers = {name: n for n, name in enumerate(self.chromosomes.names)}
         coded = column.dictionary_encode()
         known = [
             numbers.get(chromosome_name(text, self.autosomes), -1) for text in coded.dictionary.to_pylist()
@@ -74,7 +90,7 @@ class Variants:
     @cached_property
     def places(self) -> Array:
         """A position along the whole genome."""
-        return genome_places(self.chromosomes[1], self.positions)
+        return genome_places(self.chromosomes.codes, self.positions)
 
     def take(self, rows: Array) -> "Variants":
         """Some variants, given in ascending order."""
@@ -93,26 +109,23 @@ class Variants:
         variants = places(ids, self.column("ID"))
         rows = np.flatnonzero(variants >= 0)
         given = self.column("GIVEN")
-        renamed = np.flatnonzero(
-            mask(pc.and_(pc.not_equal(given, self.column("ID")), pc.not_equal(given, ".")))
-        )
+        differs = pc.not_equal(given, self.column("ID"))
+        renamed = np.flatnonzero(mask(pc.and_(differs, pc.not_equal(given, "."))))
         if not len(renamed):
             return rows, variants[rows]
         old = pa.table({"key": given.take(renamed), "variant": renamed})
-        pairs = old.join(
-            pa.table({"key": ids, "row": np.arange(len(ids))}), "key", join_type="inner", use_threads=False
-        )
+        listed = pa.table({"key": ids, "row": np.arange(len(ids))})
+        pairs = old.join(listed, "key", join_type="inner", use_threads=False)
         pairs = pairs.sort_by([("row", "ascending"), ("variant", "ascending")])
-        return np.append(rows, pairs["row"].to_numpy()), np.append(
-            variants[rows], pairs["variant"].to_numpy()
-        )
+        more_rows, more_variants = pairs["row"].to_numpy(), pairs["variant"].to_numpy()
+        return np.append(rows, more_rows), np.append(variants[rows], more_variants)
 
-    def join_table(self, table: Table) -> tuple[int, Array, Array] | None:
-        """By whichever ID column matches most: its index, then as `join`. None if there is no such column."""
+    def join_table(self, table: Table) -> Join | None:
+        """By whichever ID column matches most. None if there is no such column."""
         keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
-        joins = ((key, *self.join(table.columns[key])) for key in keys)
-        if best := max(joins, key=lambda found: len(found[1]), default=None):
-            self.check_positions(table, *best[1:])
+        joins = (Join(key, *self.join(table.columns[key])) for key in keys)
+        if best := max(joins, key=lambda found: len(found.rows), default=None):
+            self.check_positions(table, best.rows, best.variants)
         return best
 
     def no_match(self, source: str, ids: pa.Array) -> InputError:
@@ -128,10 +141,9 @@ class Variants:
         if index is None or self.table["POS"].null_count or not len(rows):
             return
         stated = table.columns[index].take(rows)
-        plain = mask(pc.match_substring_regex(stated, r"^\d{1,15}$"))
-        moved = np.flatnonzero(plain)[
-            stated.filter(plain).cast(pa.int64()).to_numpy() != self.positions[variants[plain]]
-        ]
+        plain = mask(pc.match_substring_regex(stated, _PLAIN_POSITION))
+        disagrees = stated.filter(plain).cast(pa.int64()).to_numpy() != self.positions[variants[plain]]
+        moved = np.flatnonzero(plain)[disagrees]
         if len(moved):
             first = variants[moved[0]]
             log.warning(
@@ -178,7 +190,7 @@ def unplaced(ids: pa.Array) -> pa.Table:
     )
 
 
-def named(variants: Variants, ids: pa.Array, source: str) -> Array:
+def _mask_of(variants: Variants, ids: pa.Array, source: str) -> Array:
     """A mask of the variants that a list names."""
     rows, found = variants.join(ids)
     if len(ids) and not len(rows):
@@ -187,32 +199,29 @@ def named(variants: Variants, ids: pa.Array, source: str) -> Array:
     return np.bincount(found, minlength=len(variants)) > 0
 
 
+def _may_have_header(text: str) -> bool:
+    """Whether a list has several columns, and an early line of about their width names an ID column."""
+    lines = [re.split(r"[\s,;]+", line.strip()) for line in text[:8192].split("\n")[:50]]
+    widest = max(map(len, lines[1:]), default=1)
+    words = (word for line in lines if 1 < len(line) <= widest + 1 for word in line)
+    return widest > 1 and any(fold(word.strip('"')) in VARIANT_KEYS for word in words)
+
+
 def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
     """As in PLINK every word is an ID, unless a header names the column that holds them.
 
     A # that stands apart begins a comment.
     """
-    text = re.sub(r"(?m)(^|[ \t])#+([ \t].*)?$", "", inputs.text(path))
-    lines = [re.split(r"[\s,;]+", line.strip()) for line in text[:8192].split("\n")[:50]]
-    widest = max(map(len, lines[1:]), default=1)
-    if (
-        any(
-            fold(word.strip('"')) in VARIANT_KEYS
-            for words in lines
-            if 1 < len(words) <= widest + 1
-            for word in words
-        )
-        and widest > 1
-    ):
+    text = _LIST_COMMENT.sub("", inputs.text(path))
+    if _may_have_header(text):
         table = read_table(inputs, path, VARIANT_KEYS)
         if (index := table.find(*VARIANT_KEYS)) is not None:
-            return named(variants, table.columns[index], path)
+            return _mask_of(variants, table.columns[index], path)
     words = [word.strip('",;') for word in text.split()]
     # Commas and semicolons separate IDs, but may be part of one too.
-    parts = [
-        part.strip('"') for word in words if "," in word or ";" in word for part in re.split("[,;]", word)
-    ]
-    return named(variants, texts([word for word in words + parts if word]), path)
+    compound = (word for word in words if "," in word or ";" in word)
+    parts = [part.strip('"') for word in compound for part in re.split("[,;]", word)]
+    return _mask_of(variants, texts([word for word in words + parts if word]), path)
 
 
 def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
@@ -227,7 +236,7 @@ def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
         return np.array([name not in NOT_AUTOSOMES for name in names])[codes]
     chosen: set[str] = set()
     for item in wanted:
-        span = re.fullmatch(r"(?:chr)?(\d{1,4})-(?:chr)?(\d{1,4})", item, re.IGNORECASE)
+        span = _CHROMOSOME_RANGE.fullmatch(item)
         items = map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
         spelled = {chromosome_name(text, variants.autosomes) for text in items}
         if not spelled & set(names):

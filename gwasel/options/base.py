@@ -115,12 +115,25 @@ class Declared:
     shapes_results: bool
 
 
+def _unset(kind: Kind) -> Any:
+    """The value of an option that has no default and was not given."""
+    if kind is FLAG:
+        return False
+    return () if kind.repeats else None
+
+
+def _is_set(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return len(value) > 0
+    return value is not None and value is not False
+
+
 def group(title: str, shapes_results: bool = True) -> Callable[..., Any]:
     """A way to declare the options that `--help` lists under this title."""
 
     def option(kind: Kind, help: str, default: Any = ...) -> Any:
         if default is ...:
-            default = False if kind is FLAG else () if kind.repeats else None
+            default = _unset(kind)
         return field(default=default, metadata={"declared": Declared(title, kind, help, shapes_results)})
 
     return option
@@ -151,11 +164,9 @@ class Options:
         declared, parsed = cls.declared(), {}
         for name, value in values.items():
             if name not in declared:
+                key = flag_of(name)[2:]
                 known = [flag_of(other)[2:] for other in declared]
-                raise InputError(
-                    f"{cls.command} has no option"
-                    f" '{flag_of(name)[2:]}'.{suggestion(flag_of(name)[2:], known)}"
-                )
+                raise InputError(f"{cls.command} has no option '{key}'.{suggestion(key, known)}")
             try:
                 if value is not None:
                     parsed[name] = declared[name].kind.convert(value)
@@ -174,12 +185,7 @@ class Options:
 
     def given(self, *names: str) -> list[str]:
         """The flags, among these options, that have a value."""
-        values = ((name, getattr(self, name)) for name in names)
-        return [
-            flag_of(n)
-            for n, v in values
-            if v is not None and v is not False and (not isinstance(v, tuple) or len(v))
-        ]
+        return [flag_of(name) for name in names if _is_set(getattr(self, name))]
 
     def require(self, needed: str, *dependants: str) -> None:
         if (flags := self.given(*dependants)) and not self.given(needed):
