@@ -75,9 +75,8 @@ def _plan_on_worker(kind: type[Analysis[Any]], options: AnalysisOptions, header:
     threadpool_limits(1)
     alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
     analysis = kind(alone, Session(alone, Frontend(), None))
-    require_same(
-        Path(os.uname().nodename), analysis.header(), header, "this run", "Workers must see the same files."
-    )
+    host = Path(os.uname().nodename)
+    require_same(host, analysis.header(), header, "this run", "Workers must see the same files.")
     analysis.shelf = np.asarray  # the client does the shelving
     job = analysis.plan()
     assert job is not None
@@ -95,40 +94,38 @@ def _backend(analysis: Analysis[Any], header: dict[str, Any], stack: ExitStack) 
     return Cluster(client, repr(header), plan, analysis.shelf)
 
 
+def _resume(checkpoint: Path, stored: dict[str, Any], header: dict[str, Any], shelf: Shelve) -> list[State]:
+    require_same(checkpoint, stored, header, "this run", "Restore them, or start afresh without --resume.")
+    if stored["part"] != header["part"]:
+        raise InputError(f"{checkpoint} is from another --parallel split. Start afresh without --resume.")
+    states = read_states(checkpoint, shelf)
+    log.info(f"Resuming from {checkpoint}.")
+    return states
+
+
 def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None) -> Result:
     options, session, header = analysis.options, analysis.session, analysis.header()
-    states: list[State] = []
-    if resumed and checkpoint:
-        require_same(
-            checkpoint, resumed, header, "this run", "Restore them, or start afresh without --resume."
-        )
-        if resumed["part"] != header["part"]:
-            raise InputError(f"{checkpoint} is from another --parallel split. Start afresh without --resume.")
-        states = read_states(checkpoint, analysis.shelf)
-        log.info(f"Resuming from {checkpoint}.")
+    states = _resume(checkpoint, resumed, header, analysis.shelf) if resumed and checkpoint else []
 
     def save() -> None:
         if checkpoint and session.outputs:
-            write_states(staged := session.outputs.staging / checkpoint.name, header, states)
+            staged = session.outputs.staging / checkpoint.name
+            write_states(staged, header, states)
             session.outputs.replace_now(staged, checkpoint)
 
     try:
         if job := analysis.plan():
             part, parts = options.parallel or (1, 1)
             states = states or job.plan()[part - 1 :: parts]
+            save_every = options.checkpoint_seconds
             with ExitStack() as stack:
                 backend = _backend(analysis, header, stack)
                 while True:
-                    drive(
-                        job,
-                        states,
-                        backend,
-                        session.threads,
-                        analysis.label,
-                        save,
-                        options.checkpoint_seconds,
-                    )
-                    if options.parallel or not any(map(unfinished, states := job.review(states))):
+                    drive(job, states, backend, session.threads, analysis.label, save, save_every)
+                    if options.parallel:  # a review needs every strand, and a part has only some
+                        break
+                    states = job.review(states)
+                    if not any(map(unfinished, states)):
                         break
         if options.parallel and session.outputs:
             write_states(session.outputs.stage(PART_NAME), header, states)
@@ -172,17 +169,11 @@ def merge_parts(
     with open_session(options, frontend, _file_names(kind, options)) as session:
         analysis = kind(options, session)
         path, header = next(iter(parts.items()))
-        require_same(
-            path,
-            header,
-            analysis.header(),
-            "the inputs as they are now",
-            "Restore them, or run the parts again.",
-        )
+        remedy = "Restore them, or run the parts again."
+        require_same(path, header, analysis.header(), "the inputs as they are now", remedy)
         states = [state for path in parts for state in read_states(path, analysis.shelf)]
         session.merged_parts = len(parts)
         log.info(f"Merging {len(parts)} parts.")
         job = analysis.plan()
-        return analysis.conclude(
-            job.combine(sorted(states, key=lambda state: state["strand"])) if job else None
-        )
+        combined = job.combine(sorted(states, key=lambda state: state["strand"])) if job else None
+        return analysis.conclude(combined)

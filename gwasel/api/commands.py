@@ -29,4 +29,5 @@ def parse(kind: type[Options], values: dict[str, Any], defaults: dict[str, Any] 
 
 
 def execute(options: Options, frontend: Frontend | None = None) -> Result:
-    return import_module(f"gwasel.api.{_MODULES[type(options)]}").run(options, frontend or Frontend())
+    module = import_module(f"gwasel.api.{_MODULES[type(options)]}")
+    return module.run(options, frontend or Frontend())

@@ -2,10 +2,9 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from gwasel.api.session import Frontend, Result, open_session
 from gwasel.core.errors import InputError
@@ -20,11 +19,19 @@ from gwasel.synergy.enrichment import fisher
 
 log = logging.getLogger(__name__)
 
-Counts = tuple[list[str], list[int], list[int], int, int]
-"""The sets' names, sizes and overlaps; then the hits and the universe."""
+
+class _Counts(NamedTuple):
+    """Of pairs or of genes. The lists have an entry for each reference set."""
+
+    names: list[str]
+    sizes: list[int]
+    overlaps: list[int]
+    hits: int
+    universe: int
 
 
-def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
+def _count_pairs(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Counts:
+    assert options.pairs is not None
     if scan.members.shape[1] != 2:
         raise InputError("--pairs needs a scan of pairs.")
     if not options.universe and (scan.parameters.get("set_a") or scan.parameters.get("max_r2") is not None):
@@ -45,10 +52,11 @@ def _of_pairs(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
             f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the {universe:,}"
             " that were scanned."
         )
-    return [options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe
+    return _Counts([options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe)
 
 
-def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
+def _count_genes(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Counts:
+    assert options.gene_sets is not None and options.regions is not None
     if scan.variants is None:
         raise InputError(
             "--gene-sets needs the scan's variants.tsv beside its interactions, to know which genes were"
@@ -66,13 +74,9 @@ def _of_genes(inputs: Inputs, options: Any, scan: ScanFiles) -> Counts:
             f"{options.gene_sets}: no gene matches {options.regions}, which has names such as"
             f" '{regions.names[0]}' where this has '{min(next(iter(listed.values())))}'."
         )
-    return (
-        list(sets),
-        [len(genes) for genes in sets.values()],
-        [len(genes & hits) for genes in sets.values()],
-        len(hits),
-        len(scanned),
-    )
+    sizes = [len(genes) for genes in sets.values()]
+    overlaps = [len(genes & hits) for genes in sets.values()]
+    return _Counts(list(sets), sizes, overlaps, len(hits), len(scanned))
 
 
 def run(options: EnrichOptions, frontend: Frontend) -> Result:
@@ -80,16 +84,11 @@ def run(options: EnrichOptions, frontend: Frontend) -> Result:
     beside = {"enrichment.tsv": Path(f"{options.out}.synergy.enrichment.tsv")}
     with open_session(options, frontend, [], beside) as session:
         scan = read_scan(session.inputs, options.interactions, options.top)
-        names, sizes, overlaps, hits, universe = (_of_pairs if options.pairs else _of_genes)(
-            session.inputs, options, scan
-        )
+        count, unit = (_count_pairs, "pairs") if options.pairs else (_count_genes, "genes")
+        names, sizes, overlaps, hits, universe = count(session.inputs, options, scan)
         tests = fisher(np.array(overlaps), np.array(sizes), hits, universe)
-        table: pa.Table = result_table({"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests})
-        session.put("enrichment", table := table.take(np.argsort(tests["P"], kind="stable")))
-        log.info(
-            as_text(
-                f"Enrichment of {hits:,} hits among {universe:,} {'pairs' if options.pairs else 'genes'}",
-                table[:10],
-            )
-        )
+        table = result_table({"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests})
+        table = table.take(np.argsort(tests["P"], kind="stable"))
+        session.put("enrichment", table)
+        log.info(as_text(f"Enrichment of {hits:,} hits among {universe:,} {unit}", table[:10]))
         return session.finish(options, results={"hits": hits, "universe": universe, "tests": len(names)})

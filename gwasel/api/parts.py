@@ -2,31 +2,38 @@
 
 import logging
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gwasel.api.analysis import merge_parts
+from gwasel.api.analysis import Analysis, merge_parts
 from gwasel.api.session import Frontend, Result
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun
 from gwasel.options.finishing import MergeOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
+from gwasel.options.shared import AnalysisOptions
 from gwasel.options.synergy import ScanOptions
 from gwasel.run.identity import PART_NAME, find_parts
 
 log = logging.getLogger(__name__)
 
-_ANALYSES = (
-    (ScanOptions, "scan", "Scan"),
-    (BmuOptions, "selection", "Selection"),
-    (IbmuOptions, "selection", "Selection"),
-)
+_KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions)
+
+
+def _analysis_of(kind: type[AnalysisOptions]) -> type[Analysis[Any]]:
+    """Imported on use, so that merging one method's parts does not load the other's kernels."""
+    if kind is ScanOptions:
+        from gwasel.api.scan import Scan
+
+        return Scan
+    from gwasel.api.selection import Selection
+
+    return Selection
 
 
 def _current_parts(stem: str) -> dict[Path, dict[str, Any]]:
-    """None if a later run on one machine has written results that they would replace."""
+    """The parts' headers; none if a later run on one machine has written results that they would replace."""
     parts = find_parts(stem)
     if parts and FinishedRun.exists(stem):
         finished = FinishedRun(Inputs(), stem)
@@ -40,27 +47,25 @@ def _current_parts(stem: str) -> dict[Path, dict[str, Any]]:
     return parts
 
 
+def _merge(
+    kind: type[AnalysisOptions], parts: dict[Path, dict[str, Any]], options: MergeOptions, frontend: Frontend
+) -> Result:
+    first_header = next(iter(parts.values()))
+    stored = kind.parse(first_header["parameters"])
+    here = replace(
+        stored, out=options.out, threads=options.threads, memory=options.memory, parallel=None, resume=False
+    )
+    return merge_parts(_analysis_of(kind), here, parts, frontend)
+
+
 def run(options: MergeOptions, frontend: Frontend) -> Result:
-    results = []
-    for (kind, module, name), parts in [
-        (entry, _current_parts(f"{options.out}.{entry[0].kind}")) for entry in _ANALYSES
-    ]:
-        if parts:
-            stored = kind.parse(next(iter(parts.values()))["parameters"])
-            here = replace(
-                stored,
-                out=options.out,
-                threads=options.threads,
-                memory=options.memory,
-                parallel=None,
-                resume=False,
-            )
-            results.append(
-                merge_parts(getattr(import_module(f"gwasel.api.{module}"), name), here, parts, frontend)
-            )
+    # Every command's parts are checked before any are merged.
+    found = {kind: _current_parts(f"{options.out}.{kind.kind}") for kind in _KINDS}
+    results = [_merge(kind, parts, options, frontend) for kind, parts in found.items() if parts]
     if not results:
         raise InputError(
             f"There are no parts to merge named {options.out}.KIND.partK.{PART_NAME}. Give the --out of the"
             " --parallel runs."
         )
-    return min(reversed(results), key=lambda result: result.converged)
+    unconverged = [result for result in results if not result.converged]
+    return (unconverged or results)[-1]

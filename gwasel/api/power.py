@@ -22,6 +22,5 @@ def run(options: SampleSizeOptions, frontend: Frontend) -> Result:
     ]
     samples = np.array([math.ceil(n) if math.isfinite(n) else n for n in (test, bound)], float)
     table = result_table({"METHOD": texts(["test", "bound"]), "N": samples, "GOAL": texts(goals)})
-    return Result(
-        {"samples": table}, {"command": options.command, "status": "complete", "parameters": options.record()}
-    )
+    manifest = {"command": options.command, "status": "complete", "parameters": options.record()}
+    return Result({"samples": table}, manifest)

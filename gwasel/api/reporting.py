@@ -32,7 +32,8 @@ def run(options: ReportOptions, frontend: Frontend) -> Result:
         raise InputError("The report needs matplotlib and jinja2: install gwasel with its `report` extra.")
     from gwasel.report.page import Run, render
 
-    stems = {kind: stem for kind in _PLOTS if FinishedRun.exists(stem := f"{options.out}.{kind}")}
+    stems = {kind: f"{options.out}.{kind}" for kind in _PLOTS}
+    stems = {kind: stem for kind, stem in stems.items() if FinishedRun.exists(stem)}
     if not stems:
         raise InputError(
             f"There is no finished bmu, ibmu or synergy-scan run under {options.out}. Give the --out of one."

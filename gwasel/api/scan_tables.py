@@ -47,11 +47,13 @@ class Tabulator:
         return joined(*columns, separator=",") if columns else pa.nulls(len(sets), ids.type)
 
     def _tally(self, sets: Array, neg_log_p: Array) -> None:
+        """Count each variant's sets, and keep the score and the other members of its best one."""
         order = self._models.order
         variants, scores = sets.ravel(), np.nan_to_num(neg_log_p, nan=-1.0).repeat(order)
         self._hits += np.bincount(variants, minlength=len(self._hits))
         by_score = np.argsort(-scores, kind="stable")
-        best = by_score[np.unique(variants[by_score], return_index=True)[1]]
+        _, firsts = np.unique(variants[by_score], return_index=True)
+        best = by_score[firsts]
         best = best[scores[best] > self._best[variants[best]]]
         self._best[variants[best]] = scores[best]
         others = np.arange(order) != (best % order)[:, None]
@@ -70,37 +72,52 @@ class Tabulator:
         gaps = np.diff(np.sort(variants.places[sets], axis=1), axis=1).min(axis=1, initial=CHROMOSOME_SPAN)
         return pa.array(gaps, mask=(gaps > CHROMOSOME_SPAN // 2) | bool(variants.table["POS"].null_count))
 
-    def interactions(self, found: dict[str, Array]) -> pa.Table:
-        sets = found["members"].astype(np.int64)
-        score = found["neg_log_p"]
-        variants = self._cohort.variants
-        factors, clumps = self._models.factors, self._clumps(sets)
-        columns: dict[str, Any] = {
-            f"{name}{number}": variants.column(name).take(members)
+    def _members(self, sets: Array) -> dict[str, pa.Array]:
+        return {
+            f"{name}{number}": self._cohort.variants.column(name).take(members)
             for number, members in enumerate(sets.T, 1)
             for name in ("CHROM", "POS", "ID")
         }
-        corrected = np.exp(np.minimum(math.log(max(self._n_tests, 1)) - score, 0))
-        columns |= {"N": found["n"]} | {column: found[name] for name, column in _COLUMN_OF.items()} | {
-            "STAT": found["stat"], "DF": found["df"].astype(np.int64), "P": np.exp(-score),
-            "NEG_LOG10_P": score / math.log(10), "P_BONFERRONI": corrected,
-            "TABLE_STAT": found["table_stat"], "TABLE_P": np.exp(-found["table_neg_log_p"]),
-            "R2": found["r2"] * (1 if sets.shape[1] > 1 else np.nan), "DISTANCE": self._distance(sets),
-            "BETA": found["beta"], "SE": found["se"], "CLUMP": pa.array(clumps, mask=clumps == 0),
-        }  # fmt: skip
-        columns |= {name.upper(): found[name] for name in self._measures if name not in _COLUMN_OF}
+
+    def _optional_columns(self, sets: Array, found: dict[str, Array]) -> dict[str, Any]:
+        factors = self._models.factors
+        columns = {name.upper(): found[name] for name in self._measures if name not in _COLUMN_OF}
         if self._permuted:
             columns["P_FWER"] = found["p_fwer"]
         if factors.coding != "genotype":
-            minor = [variants.alleles(members, factors.a1_is_major) for members in sets.T]
+            minor = [self._cohort.variants.alleles(members, factors.a1_is_major) for members in sets.T]
             columns["EFFECT_ALLELE"] = joined(*minor, separator=",")
         if self._regions.names:
-            columns |= {
-                f"GENE{number}": self._regions.labels(members) for number, members in enumerate(sets.T, 1)
-            }
+            for number, members in enumerate(sets.T, 1):
+                columns[f"GENE{number}"] = self._regions.labels(members)
+        return columns
+
+    def interactions(self, found: dict[str, Array]) -> pa.Table:
+        sets, score = found["members"].astype(np.int64), found["neg_log_p"]
+        clumps = self._clumps(sets)
+        corrected = np.exp(np.minimum(math.log(max(self._n_tests, 1)) - score, 0))
+        columns = {
+            **self._members(sets),
+            "N": found["n"],
+            **{column: found[name] for name, column in _COLUMN_OF.items()},
+            "STAT": found["stat"],
+            "DF": found["df"].astype(np.int64),
+            "P": np.exp(-score),
+            "NEG_LOG10_P": score / math.log(10),
+            "P_BONFERRONI": corrected,
+            "TABLE_STAT": found["table_stat"],
+            "TABLE_P": np.exp(-found["table_neg_log_p"]),
+            "R2": found["r2"] * (1 if sets.shape[1] > 1 else np.nan),
+            "DISTANCE": self._distance(sets),
+            "BETA": found["beta"],
+            "SE": found["se"],
+            "CLUMP": pa.array(clumps, mask=clumps == 0),
+            **self._optional_columns(sets, found),
+        }
         table = result_table(columns)
         if not self.reported:
-            leads = np.unique(clumps[clumps > 0], return_index=True)[1][:_LEADS]
+            _, firsts = np.unique(clumps[clumps > 0], return_index=True)
+            leads = firsts[:_LEADS]
             self._leads, self._lead_sets = table.take(leads), sets[leads]
         self._tally(sets, score)
         self.reported += len(sets)
@@ -109,31 +126,35 @@ class Tabulator:
 
     def variants(self, information: Array) -> pa.Table:
         frequency = self._cohort.data.frequency
-        return result_table(
-            {name: self._cohort.variants.column(name) for name in ("CHROM", "POS", "ID")}
-            | {
-                "MAF": np.minimum(frequency, 1 - frequency),
-                "MUTUAL_INFO": information,
-                "HIT_CT": self._hits,
-                "BEST_PARTNER": self._ids(self._partners),
-                "BEST_P": np.where(self._best >= 0, np.exp(-self._best.clip(0)), np.nan),
-            }
-        )
+        columns = {
+            **{name: self._cohort.variants.column(name) for name in ("CHROM", "POS", "ID")},
+            "MAF": np.minimum(frequency, 1 - frequency),
+            "MUTUAL_INFO": information,
+            "HIT_CT": self._hits,
+            "BEST_PARTNER": self._ids(self._partners),
+            "BEST_P": np.where(self._best >= 0, np.exp(-self._best.clip(0)), np.nan),
+        }
+        return result_table(columns)
 
     def cells(self) -> pa.Table:
         """The genotype table of each leading clump's best set."""
         sets, levels = self._lead_sets, self._models.shape.levels
         counts = self._models.tables(sets).reshape(-1, 2).astype(np.int64)
         rows = np.arange(len(sets)).repeat(len(levels))
-        return result_table({
-            "CLUMP": rows + 1, "VARIANTS": self._ids(sets[rows]),
+        columns = {
+            "CLUMP": rows + 1,
+            "VARIANTS": self._ids(sets[rows]),
             "LEVELS": texts([",".join(map(str, cell)) for cell in levels] * len(sets)),
-            "CASES": counts[:, 0].copy(), "CONTROLS": counts[:, 1].copy(),
-        })  # fmt: skip
+            "CASES": counts[:, 0].copy(),
+            "CONTROLS": counts[:, 1].copy(),
+        }
+        return result_table(columns)
 
     def summary(self) -> str:
-        text = as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" if self.reported else ""
-        return (
-            text + f"Tested {self._n_tests:,} sets and reported {self.reported:,}; {self.significant:,} of"
-            " those pass Bonferroni's 0.05."
+        totals = (
+            f"Tested {self._n_tests:,} sets and reported {self.reported:,};"
+            f" {self.significant:,} of those pass Bonferroni's 0.05."
         )
+        if not self.reported:
+            return totals
+        return as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" + totals

@@ -13,7 +13,7 @@ from gwasel.io.cells import texts
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
-from gwasel.report.summary import as_text, leading_variants, shown
+from gwasel.report.summary import as_text, leading_variants, shown, strongest_annotations
 from gwasel.selection.credible import CredibleSet
 from gwasel.selection.draws import Draws
 from gwasel.selection.posterior import Posterior
@@ -25,7 +25,7 @@ _TRACE_POINTS = 500
 _CHAIN_ROWS = 2000
 
 
-def _factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float) -> dict[str, Array]:
+def _bayes_factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float) -> dict[str, Array]:
     base = np.log(-np.expm1(log_base_empty)) - log_base_empty
     return {
         "PRIOR": expit(prior_log_odds),
@@ -36,6 +36,8 @@ def _factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | flo
 
 @dataclass(frozen=True)
 class View:
+    """Each public method gives the table, or the manifest's section, of its name."""
+
     cohort: Cohort
     target: Target
     posterior: Posterior
@@ -54,7 +56,7 @@ class View:
             "A1_FREQ": self.cohort.data.frequency * (1 if self.cohort.data.counts_alleles else np.nan),
             "PIP": expit(posterior.log_odds),
             "PIP_SE": posterior.error,
-            **_factors(posterior.log_odds, posterior.prior_log_odds, log_ndtr(-target.prior.baseline)),
+            **_bayes_factors(posterior.log_odds, posterior.prior_log_odds, log_ndtr(-target.prior.baseline)),
             "BETA": posterior.beta * self.unit,
             "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self.unit,
             "CS": pa.array(in_set, mask=in_set == 0),
@@ -91,38 +93,34 @@ class View:
 
     def credible_sets(self) -> pa.Table:
         ids = [self._ids(found.variants) for found in self.sets]
-        return result_table({
+        columns = {
             "CS": np.arange(len(ids)) + 1,
             "SIZE": np.array([len(names) for names in ids], np.int64),
             "COVERAGE": np.array([found.coverage for found in self.sets]),
             "MIN_ABS_R": np.array([found.min_abs_r for found in self.sets]),
             "LEAD": texts([names[0] for names in ids]),
             "VARIANTS": texts([",".join(names) for names in ids]),
-        })  # fmt: skip
+        }
+        return result_table(columns)
 
     def regions(self, regions: Regions) -> pa.Table:
         sizes = np.diff(regions.members.indptr).astype(np.int64)
         odds = self.posterior.region_log_odds
-        factors = _factors(
-            odds, self.posterior.region_prior_log_odds, sizes * log_ndtr(-self.target.prior.baseline)
-        )
-        return result_table(
-            {"REGION": texts(regions.names), "VARIANT_CT": sizes, "PIP": expit(odds), **factors}
-        )
+        log_base_empty = sizes * log_ndtr(-self.target.prior.baseline)
+        factors = _bayes_factors(odds, self.posterior.region_prior_log_odds, log_base_empty)
+        columns = {"REGION": texts(regions.names), "VARIANT_CT": sizes, "PIP": expit(odds)}
+        return result_table(columns | factors)
 
     def alpha(self) -> pa.Table:
         names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "RHAT", "ESS")
-        return result_table(
-            {
-                "ANNOT": texts(self.target.prior.names),
-                **dict(zip(names, self.posterior.coefficients, strict=True)),
-            }
-        )
+        statistics = dict(zip(names, self.posterior.coefficients, strict=True))
+        return result_table({"ANNOT": texts(self.target.prior.names), **statistics})
 
     def chains(self, draws: Draws) -> pa.Table:
         """The share of each chain's draws that hold each of the likelier variants."""
         odds = self.posterior.log_odds
-        variants = np.sort(np.argsort(-odds, kind="stable")[: min((odds > -6).sum(), _CHAIN_ROWS)])
+        count = min((odds > -6).sum(), _CHAIN_ROWS)
+        variants = np.sort(np.argsort(-odds, kind="stable")[:count])
         incidence = draws.models.incidence(len(odds), len(self.target.codings))[:, variants]
         shares = {
             f"CHAIN{n}": incidence[rows].mean(axis=0)
@@ -132,9 +130,9 @@ class View:
 
     def results(self) -> dict[str, Any]:
         posterior, target = self.posterior, self.target
-        scales = (
-            {} if target.aic else dict(zip(map(str, target.scales), posterior.scale_chances, strict=True))
-        )
+        scales = {}
+        if not target.aic:
+            scales = dict(zip(map(str, target.scales), posterior.scale_chances, strict=True))
         return {
             "log10_global_bf": posterior.log_global_bf / np.log(10),
             "mean_model_size": float(expit(posterior.log_odds).sum()),
@@ -148,38 +146,30 @@ def trace(draws: Draws) -> pa.Table:
     length = places.shape[1]
     kept = np.arange(0, length, -(-length // _TRACE_POINTS))
     heads = draws.heads[places[:, kept].ravel()]
-    return result_table(
-        {
-            "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
-            "ITERATION": np.tile(
-                draws.burn_in + 1 + kept * (draws.iterations - draws.burn_in) // length, draws.n_chains
-            ),
-            "SIZE": heads["size"].astype(np.int64),
-            "LOG_EVIDENCE": heads["evidence"].copy(),
-        }
-    )
+    iterations = draws.burn_in + 1 + kept * (draws.iterations - draws.burn_in) // length
+    columns = {
+        "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
+        "ITERATION": np.tile(iterations, draws.n_chains),
+        "SIZE": heads["size"].astype(np.int64),
+        "LOG_EVIDENCE": heads["evidence"].copy(),
+    }
+    return result_table(columns)
 
 
 def annotations(used: Annotations, cohort: Cohort) -> Iterator[pa.Table]:
     for rows in batches(np.arange(len(cohort.variants)), max((1 << 24) // len(used.names), 1)):
         columns = {"ID": cohort.variants.column("ID").take(rows)}
         for name, column in zip(used.names, used.columns, strict=True):
-            columns[name] = (
-                column[rows] if column.dtype.kind == "f" else np.isin(rows, column).astype(np.int8)
-            )
+            is_dense = column.dtype.kind == "f"  # otherwise it lists the variants that have the annotation
+            columns[name] = column[rows] if is_dense else np.isin(rows, column).astype(np.int8)
         yield result_table(columns)
 
 
 def summary(variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str:
     text = as_text("Top variants", leading_variants(variants, 10))
     if len(alpha) > 1:
-        strongest = np.argsort(
-            -np.abs(alpha["MEAN"].to_numpy() / alpha["SD"].to_numpy().clip(1e-9)), kind="stable"
-        )[:8]
-        text += as_text(
-            "Annotations",
-            alpha.take(np.sort(strongest)).select(["ANNOT", "MEAN", "L95", "U95", "P_POSITIVE"]),
-        )
+        strongest = strongest_annotations(alpha, 8)
+        text += as_text("Annotations", strongest.select(["ANNOT", "MEAN", "L95", "U95", "P_POSITIVE"]))
     factor = results["log10_global_bf"]
     return text + (
         f"\nCredible sets: {results['credible_sets']}. Mean model size: {results['mean_model_size']:.1f}."

@@ -43,10 +43,9 @@ class Result:
         return self.manifest.get("status") != "not_converged"
 
     def __getattr__(self, name: str) -> pa.Table:
-        if name not in vars(self).get("tables", ()):
-            raise AttributeError(
-                f"This result has no table '{name}'. It has: {', '.join(vars(self).get('tables', ()))}."
-            )
+        tables = vars(self).get("tables", ())  # absent while a copy is being made
+        if name not in tables:
+            raise AttributeError(f"This result has no table '{name}'. It has: {', '.join(tables)}.")
         return self.tables[name]
 
     def __repr__(self) -> str:
@@ -72,6 +71,8 @@ class _Transcript(logging.Handler):
 
 
 class Session:
+    """One command's inputs, threads and memory, and its results until they are published."""
+
     def __init__(self, options: RunOptions, frontend: Frontend, outputs: Outputs | None) -> None:
         self.outputs, self._frontend = outputs, frontend
         self.inputs = Inputs(outputs.paths.values() if outputs else ())
@@ -80,19 +81,19 @@ class Session:
         self.merged_parts = 0
         self.transcript = _Transcript()
         self._tables: dict[str, pa.Table] = {}
-        self._began = time.monotonic(), time.process_time()
+        self._wall_start, self._cpu_start = time.monotonic(), time.process_time()
         # In someone else's process, what was there before is not this run's.
         self._borrowed = resources.resident_memory() if frontend.keeps_tables else 0.0
 
     def fit_memory(self, shared: float, each: float) -> float:
         """Use no more threads than the memory holds, given the bytes still needed; returns the MiB."""
         resources.return_free_memory()
-        shared = resources.resident_memory() - self._borrowed + shared / resources.MIB
-        count = resources.threads_that_fit(self.threads.count, self.memory, shared, each / resources.MIB)
+        shared_mib = resources.resident_memory() - self._borrowed + shared / resources.MIB
+        count = resources.threads_that_fit(self.threads.count, self.memory, shared_mib, each / resources.MIB)
         if count < self.threads.count:
             log.info(f"Using {count} of {self.threads.count} threads, to stay within {self.memory:,} MiB.")
             self.threads.shrink(count)
-        return shared + count * each / resources.MIB
+        return shared_mib + count * each / resources.MIB
 
     def put(self, name: str, table: pa.Table | Iterable[pa.Table]) -> None:
         """Add a table, which may come in pieces, to the result."""
@@ -105,16 +106,17 @@ class Session:
 
     def finish(self, options: RunOptions, status: str = "complete", **sections: Any) -> Result:
         """Publish everything. `sections` are the manifest's data, results and diagnostics."""
-        wall, cpu = time.monotonic() - self._began[0], time.process_time() - self._began[1]
+        wall, cpu = time.monotonic() - self._wall_start, time.process_time() - self._cpu_start
         if self.outputs:
             log.info(f"Wrote {self.outputs.stem}.* in {wall:,.1f} s.")
-            self.outputs.stage("log").write_text(
-                "".join(line + "\n" for line in self.transcript.lines), "utf-8"
-            )
+            transcript = "".join(line + "\n" for line in self.transcript.lines)
+            self.outputs.stage("log").write_text(transcript, "utf-8")
         used = {
             "wall_seconds": round(wall, 3),
             "cpu_seconds": round(cpu, 3),
             "peak_memory_mib": round(resources.peak_memory()),
+            "kernel": instruction_set(),
+            "merged_parts": self.merged_parts,
         }
         manifest = make_manifest(
             replace(options, threads=self.threads.count, memory=self.memory),
@@ -122,7 +124,7 @@ class Session:
             inputs=self.inputs.records(),
             outputs=self.outputs.records() if self.outputs else [],
             **({"data": {}, "results": {}, "diagnostics": {}} | sections),
-            resources=used | {"kernel": instruction_set(), "merged_parts": self.merged_parts},
+            resources=used,
         )
         if self.outputs:
             write_manifest(self.outputs.stage(MANIFEST), manifest)
@@ -137,13 +139,16 @@ def seeded(options: Chosen) -> Chosen:
 def stem_of(options: RunOptions) -> str:
     """What the names of a run's files begin with."""
     assert options.out is not None
-    if not os.path.basename(options.out) or os.path.basename(options.out) in (".", ".."):
+    if os.path.basename(options.out) in ("", ".", ".."):
         raise InputError(
             f"--out {options.out} is a folder: add a name for the files, as in"
             f" {os.path.join(options.out, 'study')}."
         )
-    part = getattr(options, "parallel", None)
-    return f"{options.out}.{options.kind}" + (f".part{part[0]}" if part else "")
+    stem = f"{options.out}.{options.kind}"
+    if parallel := getattr(options, "parallel", None):
+        part, _ = parallel
+        return f"{stem}.part{part}"
+    return stem
 
 
 @contextmanager
@@ -166,8 +171,6 @@ def open_session(
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.INFO)
             log.addHandler(session.transcript)
-        log.info(
-            f"gwasel {VERSION} {options.command}, on {session.threads.count}"
-            f" thread{'s' * (session.threads.count > 1)}."
-        )
+        threads = "threads" if session.threads.count > 1 else "thread"
+        log.info(f"gwasel {VERSION} {options.command}, on {session.threads.count} {threads}.")
         yield session

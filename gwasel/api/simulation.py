@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from gwasel.core.errors import InputError
 from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency
 from gwasel.designs import gwas, ibmu_independent, ibmu_study, synergy
 from gwasel.designs.haplotypes import STRETCH
-from gwasel.designs.simulation import Given, Simulation
+from gwasel.designs.simulation import Effect, Given, Simulation
 from gwasel.io.cells import joined, texts
 from gwasel.io.plink import write_bed, write_bim, write_fam
 from gwasel.io.regions import read_regions
@@ -29,13 +29,14 @@ from gwasel.options.simulate import SimulateOptions
 
 log = logging.getLogger(__name__)
 
-_DESIGNS: dict[str, Any] = {
+_DESIGNS: dict[str, ModuleType] = {
     "gwas": gwas,
     "ibmu-independent": ibmu_independent,
     "ibmu-study": ibmu_study,
     "synergy": synergy,
 }
 _TABLES = ("annot", "covar", "regions", "truth")
+_FILESET = ("bed", "bim", "fam")
 _SPACING, _CHROMOSOMES, _LONGEST = 5000, 22, 250_000_000
 _MOST_IN_MEMORY = 1 << 31
 
@@ -48,14 +49,12 @@ def _resolved(options: SimulateOptions) -> SimulateOptions:
         defaults["interaction_odds_ratio"] = options.odds_ratio
     own = options.declared().keys() - RunOptions.declared().keys() - {"design"}
     if unused := options.given(*sorted(own - defaults.keys())):
-        raise InputError(
-            f"{unused[0]} does not apply to --design {options.design}{' with --bfile' * on_given}."
-        )
+        design_flags = f"--design {options.design}" + (" with --bfile" if on_given else "")
+        raise InputError(f"{unused[0]} does not apply to {design_flags}.")
     if options.cases and options.pheno_type == "quantitative":
         raise InputError("--cases needs a binary outcome.")
-    return replace(
-        seeded(options), **{name: value for name, value in defaults.items() if not options.given(name)}
-    )
+    unset = {name: value for name, value in defaults.items() if not options.given(name)}
+    return replace(seeded(options), **unset)
 
 
 def _numbered(prefix: str, count: int) -> pa.Array:
@@ -70,12 +69,11 @@ def _invented(n: int, p: int) -> tuple[Samples, Variants]:
         "CHROM": pa.array(chromosomes + 1).cast(pa.large_string()),
         "POS": (ranks + 1) * min(_SPACING, _LONGEST // length),
         "ID": _numbered("snp", p),
-    }
-    alleles = {
-        name: texts([letter]).take(np.zeros(p, np.int8)) for name, letter in (("A1", "A"), ("A2", "G"))
+        "A1": texts(["A"]).take(np.zeros(p, np.int8)),
+        "A2": texts(["G"]).take(np.zeros(p, np.int8)),
     }
     ids = _numbered("sample", n)
-    return Samples("simulated", ids, ids), Variants("simulated", pa.table(columns | alleles))
+    return Samples("simulated", ids, ids), Variants("simulated", pa.table(columns))
 
 
 def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Variants, Given]:
@@ -89,34 +87,33 @@ def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Va
         regions = read_regions(session.inputs, options.regions, variants, None).take(everyone)
         genes = {name: regions.variants_of(index) for index, name in enumerate(regions.names)}
     # Analyses leave out the sex chromosomes by default, so no effect is put there.
-    frequency = (
-        a1_frequency(genotypes.counts(session.threads))
-        * np.isin(variants.chromosomes[0], NOT_AUTOSOMES, invert=True)[variants.chromosomes[1]]
-    )
+    names, codes = variants.chromosomes
+    is_autosomal = np.isin(names, NOT_AUTOSOMES, invert=True)[codes]
+    frequency = a1_frequency(genotypes.counts(session.threads)) * is_autosomal
     return study.samples, variants, Given(genotypes, frequency, genes)
 
 
+def _truth_table(effects: list[Effect], ids: pa.Array) -> pa.Table:
+    kinds = ["main" if len(effect.variants) == 1 else "interaction" for effect in effects]
+    names = [",".join(ids.take(list(effect.variants)).to_pylist()) for effect in effects]
+    betas = np.array([effect.beta for effect in effects])
+    return result_table({"TYPE": texts(kinds), "VARIANTS": texts(names), "BETA": betas})
+
+
+def _regions_table(regions: dict[str, Array], ids: pa.Array) -> pa.Table:
+    members = list(regions.values())
+    owners = np.repeat(np.arange(len(members)), list(map(len, members)))
+    return pa.table({"ID": ids.take(np.concatenate(members)), "REGION": texts(list(regions)).take(owners)})
+
+
 def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Iterator[tuple[str, pa.Table]]:
-    names = [",".join(ids.take(list(effect.variants)).to_pylist()) for effect in made.effects]
-    kinds = ["main" if len(effect.variants) == 1 else "interaction" for effect in made.effects]
-    yield (
-        "truth",
-        result_table(
-            {"TYPE": texts(kinds), "VARIANTS": texts(names), "BETA": np.array([e.beta for e in made.effects])}
-        ),
-    )
+    yield "truth", _truth_table(made.effects, ids)
     if made.annotations:
         yield "annot", result_table({"ID": ids, **made.annotations})
     if made.covariates:
         yield "covar", result_table(people | made.covariates)
     if made.regions:
-        regions = texts(list(made.regions)).take(
-            np.repeat(np.arange(len(made.regions)), list(map(len, made.regions.values())))
-        )
-        yield (
-            "regions",
-            pa.table({"ID": ids.take(np.concatenate(list(made.regions.values()))), "REGION": regions}),
-        )
+        yield "regions", _regions_table(made.regions, ids)
 
 
 def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.Array) -> pa.Table:
@@ -125,15 +122,42 @@ def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.A
             "That many genotypes do not belong in memory: give `out`, and they are streamed to disk."
         )
     calls: Array = genotypes.calls(np.arange(genotypes.n_variants))[:, : genotypes.n_samples]
-    return pa.table(
-        people
-        | {name: pa.array(row, mask=row == MISSING) for name, row in zip(ids.to_pylist(), calls, strict=True)}
-    )
+    rows = zip(ids.to_pylist(), calls, strict=True)
+    return pa.table(people | {name: pa.array(row, mask=row == MISSING) for name, row in rows})
+
+
+def _put_data(session: Session, made: Simulation, samples: Samples, variants: Variants) -> None:
+    genotypes, ids = made.genotypes, variants.column("ID")
+    families = pa.repeat("0", len(samples)) if samples.fid is None else samples.fid
+    people = {"#FID": families, "IID": samples.iid}
+    outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome  # PLINK's cases are 2
+    for name, table in _tables(made, people, ids):
+        session.put(name, table)
+    if session.outputs:
+        stage = session.outputs.stage
+        blocks = list(batches(genotypes.variants, STRETCH * max(20_000 // genotypes.n_samples, 1)))
+        write_bed(stage("bed"), session.threads.map(genotypes.source, blocks, "Writing genotypes"))
+        write_bim(stage("bim"), variants.table)
+        write_fam(stage("fam"), families, samples.iid, outcome)
+    else:
+        session.put("genotypes", _genotype_table(genotypes, people, ids))
+        session.put("pheno", pa.table(people | {"PHENO1": outcome}))
+
+
+def _refuse_to_replace_real_data(session: Session) -> None:
+    """The fileset's names carry no mark of this command, so they may be somebody's study."""
+    if session.outputs:
+        paths = session.outputs.paths
+        found = [paths[ending] for ending in _FILESET if paths[ending].exists()]
+        if found and not paths["truth.tsv"].exists():
+            raise InputError(
+                f"{found[0]} exists and was not simulated. Choose another --out, or remove the fileset."
+            )
 
 
 def run(options: SimulateOptions, frontend: Frontend) -> Result:
     options = _resolved(options)
-    fileset = {ending: Path(f"{options.out}.{ending}") for ending in ("bed", "bim", "fam")}
+    fileset = {ending: Path(f"{options.out}.{ending}") for ending in _FILESET}
     with open_session(options, frontend, [f"{name}.tsv" for name in _TABLES], fileset) as session:
         _refuse_to_replace_real_data(session)
         given = None
@@ -144,50 +168,13 @@ def run(options: SimulateOptions, frontend: Frontend) -> Result:
             held = 0 if options.design == "gwas" else 4 * n * p
             session.fit_memory(KERNEL_BYTES + 200 * p + held, 4 * STRETCH * n + (16 << 20))
             samples, variants = _invented(n, p)
-        made = _DESIGNS[options.design].simulate(
-            options, given, np.random.default_rng([options.seed or 0, 0])
-        )
-        genotypes, ids = made.genotypes, variants.column("ID")
-        people = {
-            "#FID": pa.repeat("0", len(samples)) if samples.fid is None else samples.fid,
-            "IID": samples.iid,
-        }
-        outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome
-        for name, table in _tables(made, people, ids):
-            session.put(name, table)
-        if session.outputs:
-            size = STRETCH * max(20_000 // genotypes.n_samples, 1)
-            blocks = list(batches(genotypes.variants, size))
-            write_bed(
-                session.outputs.stage("bed"),
-                session.threads.map(genotypes.source, blocks, "Writing genotypes"),
-            )
-            write_bim(session.outputs.stage("bim"), variants.table)
-            write_fam(session.outputs.stage("fam"), people["#FID"], people["IID"], outcome)
-        else:
-            session.put("genotypes", _genotype_table(genotypes, people, ids))
-            session.put("pheno", pa.table(people | {"PHENO1": outcome}))
+        rng = np.random.default_rng([options.seed or 0, 0])
+        made = _DESIGNS[options.design].simulate(options, given, rng)
+        _put_data(session, made, samples, variants)
         data = {"samples": len(samples), "variants": len(variants)}
         if made.outcome.dtype == bool:
             data |= {"cases": int(made.outcome.sum()), "controls": int((~made.outcome).sum())}
-        log.info(
-            f"Simulated {len(made.effects)} effects with seed {options.seed}: "
-            + ", ".join(f"{count:,} {name}" for name, count in data.items())
-            + "."
-        )
-        return session.finish(
-            replace(options, **made.resolved),
-            data=data,
-            results={"effects": len(made.effects), "alpha": made.alphas},
-        )
-
-
-def _refuse_to_replace_real_data(session: Session) -> None:
-    """The fileset's names carry no mark of this command, so they may be somebody's study."""
-    if session.outputs:
-        paths = session.outputs.paths
-        found = [paths[ending] for ending in ("bed", "bim", "fam") if paths[ending].exists()]
-        if found and not paths["truth.tsv"].exists():
-            raise InputError(
-                f"{found[0]} exists and was not simulated. Choose another --out, or remove the fileset."
-            )
+        sizes = ", ".join(f"{count:,} {name}" for name, count in data.items())
+        log.info(f"Simulated {len(made.effects)} effects with seed {options.seed}: {sizes}.")
+        results = {"effects": len(made.effects), "alpha": made.alphas}
+        return session.finish(replace(options, **made.resolved), data=data, results=results)

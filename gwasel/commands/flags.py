@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gwasel.options.base import FLAG, Declared, Options, flag_of
 
-Finish = Callable[[Any, Any], int]
+if TYPE_CHECKING:
+    from gwasel.api.session import Result
+
+Finish = Callable[[Any, "Result"], int]
 """From the options and the API's result to an exit status."""
 
 
@@ -17,10 +20,14 @@ class _Flag(click.Option):
 
     def __init__(self, name: str, declared: Declared, default: Any) -> None:
         kind, flag, self.group = declared.kind, flag_of(name), declared.group
-        shown = "" if default in (None, ()) or kind is FLAG else f" Default: {default}."
         if kind is FLAG:
             super().__init__([f"{flag}/--no-{flag[2:]}", name], default=None, help=declared.help)
             return
+
+        def complete(ctx: click.Context, flag: click.Parameter, start: str) -> list[str]:
+            return [choice for choice in kind.choices if choice.startswith(start)]
+
+        shown = "" if default in (None, ()) else f" Default: {default}."
         super().__init__(
             [flag, name],
             type=click.Path(readable=False) if kind.is_path else click.STRING,
@@ -29,9 +36,7 @@ class _Flag(click.Option):
             nargs=kind.n_words,
             help=declared.help + shown,
             callback=self._once_unless(kind.repeats),
-            shell_complete=(lambda ctx, param, start: [c for c in kind.choices if c.startswith(start)])
-            if kind.choices
-            else None,
+            shell_complete=complete if kind.choices else None,
         )
 
     @staticmethod
@@ -39,7 +44,9 @@ class _Flag(click.Option):
         def check(ctx: click.Context, flag: click.Parameter, values: tuple[Any, ...]) -> Any:
             if len(set(values)) > 1 and not repeats:
                 raise click.UsageError(f"{flag.opts[0]} was given twice, with different values.", ctx)
-            return None if not values else values if repeats else values[0]
+            if not values:
+                return None
+            return values if repeats else values[0]
 
         return check
 
@@ -61,7 +68,8 @@ class _Command(click.Command):
             if isinstance(flag, click.Option):
                 usage = ", ".join(flag.opts) + (f" {flag.metavar}" if flag.metavar else "")
                 groups.setdefault(getattr(flag, "group", "Run"), []).append((usage, flag.help or ""))
-        for title in sorted(groups, key=lambda title: (title == "Clusters", title == "Run")):
+        closing = {"Run": 1, "Clusters": 2}  # the other groups come first, as declared
+        for title in sorted(groups, key=lambda title: closing.get(title, 0)):
             with formatter.section(title):
                 formatter.write_dl(groups[title], col_max=26)
 

@@ -1,14 +1,17 @@
 """`bmu` and `ibmu`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gwasel.commands.flags import command
 from gwasel.options.selection import BmuOptions, IbmuOptions
 
+if TYPE_CHECKING:
+    from gwasel.api.session import Result
+
 NOT_CONVERGED = 3
 
 
-def convergence_status(options: Any, result: Any) -> int:
+def convergence_status(options: BmuOptions, result: "Result") -> int:
     """A run of a fixed length was never asked to converge."""
     excused = options.allow_unconverged or options.iterations
     return 0 if result.converged or excused else NOT_CONVERGED

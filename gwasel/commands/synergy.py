@@ -1,17 +1,21 @@
 """`synergy-scan`, `enrich` and `sample-size`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gwasel.commands.flags import command
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
 
+if TYPE_CHECKING:
+    from gwasel.api.session import Result
 
-def _print_sizes(options: Any, result: Any) -> int:
+
+def _print_sizes(options: SampleSizeOptions, result: "Result") -> int:
     click.echo("\t".join(result.samples.column_names))
     for row in result.samples.to_pylist():
-        click.echo(f"{row['METHOD']}\t{'NA' if row['N'] is None else format(row['N'], '.0f')}\t{row['GOAL']}")
+        samples = "NA" if row["N"] is None else f"{row['N']:.0f}"
+        click.echo(f"{row['METHOD']}\t{samples}\t{row['GOAL']}")
     return 0
 
 

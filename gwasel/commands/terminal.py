@@ -90,11 +90,8 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
         _say(printable(str(stop)) or "Stopped before there was anything to save.")
         return STOPPED
     except (OSError, MemoryError) as error:
-        _say(
-            printable(
-                f"Error: {str(error) or 'out of memory'}. Earlier results under this prefix are untouched."
-            )
-        )
+        reason = str(error) or "out of memory"
+        _say(printable(f"Error: {reason}. Earlier results under this prefix are untouched."))
         return FAULT
     finally:
         log.removeHandler(terminal)

@@ -22,9 +22,16 @@ from gwasel.designs.simulation import (
 )
 
 DEFAULTS = {
-    "causal": 5, "odds_ratio": 1.5, "alpha": (1.0,), "interactions": 0, "interaction_order": 2,
-    "interaction_odds_ratio": 2.0, "covariates": 2, "cases": None, "pheno_type": "binary",
-}  # fmt: skip
+    "causal": 5,
+    "odds_ratio": 1.5,
+    "alpha": (1.0,),
+    "interactions": 0,
+    "interaction_order": 2,
+    "interaction_odds_ratio": 2.0,
+    "covariates": 2,
+    "cases": None,
+    "pheno_type": "binary",
+}
 SYNTHETIC = {
     "samples": 2000,
     "variants": 5000,
@@ -46,7 +53,21 @@ def _annotations(p: int, rng: Generator) -> dict[str, Array]:
     }
 
 
+def _genes(p: int, rng: Generator) -> dict[str, Array]:
+    starts = np.flatnonzero(rng.random(p - 1) < 1 / _GENE_LENGTH) + 1
+    return {f"GENE{number}": gene for number, gene in enumerate(np.split(np.arange(p), starts), 1)}
+
+
+def _lift(alphas: tuple[float, ...], annotations: dict[str, Array], p: int) -> Array:
+    """What the annotations add to each variant's probit prior."""
+    if len(alphas) > len(annotations):
+        raise InputError(f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}.")
+    terms = (alpha * column for alpha, column in zip(alphas, annotations.values(), strict=False))
+    return sum(terms, np.zeros(p))
+
+
 def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], Array]:
+    """The covariates, and what they add to each sample's linear predictor."""
     values, signs = rng.standard_normal((count, n)).round(3), rng.choice([-1, 1], count)
     columns: dict[str, Array] = {f"C{number + 1}": column for number, column in enumerate(values)}
     if count >= 2:
@@ -83,20 +104,12 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     else:
         true, frequency, regions = given
         observed, n, p = true, true.n_samples, true.n_variants
-    genes = np.split(np.arange(p), np.flatnonzero(rng.random(p - 1) < 1 / _GENE_LENGTH) + 1)
-    regions = regions or {f"GENE{number + 1}": gene for number, gene in enumerate(genes)}
+    genes = _genes(p, rng)  # drawn even if unused, so that --regions does not change the later draws
 
     annotations, minor = _annotations(p, rng), np.minimum(frequency, 1 - frequency)
-    if len(options.alpha) > len(annotations):
-        raise InputError(f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}.")
-    lift = sum(
-        (alpha * column for alpha, column in zip(options.alpha, annotations.values(), strict=False)),
-        np.zeros(p),
-    )
-    causal = draw_causal(lift, minor > 0, options.causal, rng)
-    effects = main_effects(causal, options.odds_ratio, rng.choice([-1, 1], len(causal))) + _interactions(
-        options, minor, rng
-    )
+    causal = draw_causal(_lift(options.alpha, annotations, p), minor > 0, options.causal, rng)
+    effects = main_effects(causal, options.odds_ratio, signs=rng.choice([-1, 1], len(causal)))
+    effects += _interactions(options, minor, rng)
 
     covariates, predictor = _confounders(n, options.covariates, rng)
     if populations is not None:
@@ -107,12 +120,5 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         outcome = (predictor + rng.standard_normal(n)).round(5)
     else:
         outcome = case_control(predictor, options.cases, rng)
-    return Simulation(
-        observed,
-        outcome,
-        effects,
-        annotations,
-        covariates,
-        regions,
-        alphas=dict(zip(annotations, options.alpha, strict=False)),
-    )
+    alphas = dict(zip(annotations, options.alpha, strict=False))
+    return Simulation(observed, outcome, effects, annotations, covariates, regions or genes, alphas=alphas)

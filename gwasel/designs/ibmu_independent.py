@@ -25,7 +25,11 @@ _GROUP_SHARE = 0.2  # the paper gives neither this nor the predictors' distribut
 def paper_truth(options: Any, p: int, rng: Generator) -> tuple[float, int]:
     """α and the number of causal variants, which the paper draws at random."""
     alpha, count = float(rng.integers(4)), int(rng.integers(min(MOST_CAUSAL, p) + 1))
-    return options.alpha[0] if options.alpha else alpha, count if options.causal is None else options.causal
+    if options.alpha:
+        alpha = options.alpha[0]
+    if options.causal is not None:
+        count = options.causal
+    return alpha, count
 
 
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
@@ -36,11 +40,6 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     alpha, count = paper_truth(options, p, rng)
     effects = main_effects(draw_causal(alpha * group, np.ones(p, bool), count, rng), options.odds_ratio)
     outcome = case_control(genetic_values(genotypes, effects), options.cases, rng)
-    return Simulation(
-        genotypes,
-        outcome,
-        effects,
-        {"group": group},
-        resolved={"alpha": (alpha,), "causal": count},
-        alphas={"group": alpha},
-    )
+    resolved = {"alpha": (alpha,), "causal": count}
+    annotations, alphas = {"group": group}, {"group": alpha}
+    return Simulation(genotypes, outcome, effects, annotations, resolved=resolved, alphas=alphas)

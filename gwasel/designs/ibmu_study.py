@@ -35,7 +35,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     annotations[CONTINUOUS] = rng.normal(1, 1, p).round(3)  # the paper's has mean 1 and SD 1
     informative = list(annotations)[rng.integers(len(annotations))]
     alpha, count = paper_truth(options, p, rng)
-    causal = draw_causal(alpha * annotations[informative], frequency % 1 > 0, count, rng)
+    polymorphic = (frequency > 0) & (frequency < 1)
+    causal = draw_causal(alpha * annotations[informative], polymorphic, count, rng)
     effects = main_effects(causal, options.odds_ratio)
     outcome = case_control(genetic_values(genotypes, effects), options.cases, rng)
     resolved = {"alpha": (alpha,), "causal": count}

@@ -1,4 +1,8 @@
-"""What a design returns, and the steps that designs share."""
+"""What a design returns, and the steps that designs share.
+
+A design is a module with `simulate(options, given, rng)` and two dicts that name the options it takes, with
+their defaults: `DEFAULTS`, and `SYNTHETIC` for those that apply only when it makes the genotypes.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -68,5 +72,6 @@ def case_control(log_odds: Array, cases: int | None, rng: Generator) -> Array:
     if count >= len(log_odds):
         raise InputError(f"--cases {count} leaves no controls among {len(log_odds):,} samples.")
     outcome = np.zeros(len(log_odds), bool)
-    outcome[np.argsort(-log_odds - rng.logistic(size=len(log_odds)), kind="stable")[:count]] = True
+    liability = log_odds + rng.logistic(size=len(log_odds))
+    outcome[np.argsort(-liability, kind="stable")[:count]] = True
     return outcome

@@ -23,7 +23,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     chances = rng.integers(1, 10, p) / 10
     sets = [(int(variant),) for variant in np.sort(rng.choice(p, options.causal, replace=False))]
     while len(sets) < options.causal + options.interactions:
-        if (members := tuple(np.sort(rng.choice(p, order, replace=False)).tolist())) not in sets:
+        members = tuple(np.sort(rng.choice(p, order, replace=False)).tolist())
+        if members not in sets:
             sets.append(members)
     effects = [Effect(members, float(rng.uniform(1, 2))) for members in sets]
     shift = options.dependence * rng.choice([-1, 1], n)

@@ -77,43 +77,37 @@ def _plots(kind: str, runs: dict[str, Run]) -> Iterator[Plot]:
         yield selection_plots.gene_factors(regions)
 
 
+def _save(kind: str, plot: Plot, stage: Callable[[str], Path]) -> dict[str, str]:
+    """Write a plot's files, and return what the page shows of it."""
+    png, pdf = stage(f"{kind}.{plot.name}.png"), stage(f"{kind}.{plot.name}.pdf")
+    plot.figure.savefig(png, dpi=_DPI)
+    plot.figure.savefig(pdf, metadata={"CreationDate": None})
+    return {"title": plot.title, "reading": plot.reading, "png": b64encode(png.read_bytes()).decode()}
+
+
+def _section(kind: str, run: Run, figures: list[dict[str, str]]) -> dict[str, Any]:
+    rows = _leading_rows(kind, run.tables)
+    parameters = run.manifest["parameters"]
+    return {
+        "kind": kind,
+        "title": _TITLES[kind],
+        "facts": _facts(kind, run.manifest),
+        "figures": figures,
+        "problems": run.manifest["diagnostics"].get("problems", []),
+        "columns": rows.column_names,
+        "rows": [[shown(value) for value in row.values()] for row in rows.to_pylist()],
+        "parameters": {name: value for name, value in parameters.items() if value not in (None, False, [])},
+    }
+
+
 def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> str:
     """The page. Each plot is also saved, at the path that `stage` gives for its file name."""
     sections = []
     with rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for kind, run in runs.items():
-            figures = []
-            for plot in _plots(kind, runs):
-                plot.figure.savefig(picture := stage(f"{kind}.{plot.name}.png"), dpi=_DPI)
-                plot.figure.savefig(stage(f"{kind}.{plot.name}.pdf"), metadata={"CreationDate": None})
-                figures.append(
-                    {
-                        "title": plot.title,
-                        "reading": plot.reading,
-                        "png": b64encode(picture.read_bytes()).decode(),
-                    }
-                )
-            rows = _leading_rows(kind, run.tables)
-            sections.append(
-                {
-                    "kind": kind,
-                    "title": _TITLES[kind],
-                    "facts": _facts(kind, run.manifest),
-                    "figures": figures,
-                    "problems": run.manifest["diagnostics"].get("problems", []),
-                    "columns": rows.column_names,
-                    "rows": [[shown(value) for value in row.values()] for row in rows.to_pylist()],
-                    "parameters": {
-                        name: value
-                        for name, value in run.manifest["parameters"].items()
-                        if value not in (None, False, [])
-                    },
-                }
-            )
-    template = (files("gwasel.report") / "page.html").read_text("utf-8")
-    return (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(template)
-        .render(title=title, sections=sections, version=VERSION)
-    )
+            figures = [_save(kind, plot, stage) for plot in _plots(kind, runs)]
+            sections.append(_section(kind, run, figures))
+    source = (files("gwasel.report") / "page.html").read_text("utf-8")
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
+    return template.render(title=title, sections=sections, version=VERSION)

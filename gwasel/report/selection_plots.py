@@ -5,7 +5,9 @@ from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
+from matplotlib.axes import Axes
 
+from gwasel.core.arrays import Array
 from gwasel.report.style import (
     BLUE,
     COLOURS,
@@ -20,8 +22,30 @@ from gwasel.report.style import (
     values,
     visible,
 )
+from gwasel.report.summary import strongest_annotations
 
 MOST_LOCI, MOST_ANNOTATIONS, MOST_GENES = 24, 30, 30
+_NO_FACTOR = -99  # stands for a missing Bayes factor, so that it sorts last
+
+
+def _alignment(along: float) -> str:
+    """Keeps a label inside the plot, given how far along the axis it is."""
+    if along < 0.05:
+        return "left"
+    return "right" if along > 0.95 else "center"
+
+
+def _label_peaks(axes: Axes, x: Array, pip: Array, ids: pa.ChunkedArray) -> None:
+    """Name the likeliest variants, except where a label would cover an earlier one."""
+    start, width = x.min(), np.ptp(x)
+    count = min((pip > 0.3).sum(), 40)
+    labelled: list[tuple[float, float]] = []
+    for index in np.argsort(-pip, kind="stable")[:count]:
+        place, height = point = x[index], pip[index]
+        if all(abs(place - at) > 0.11 * width or abs(height - level) > 0.08 for at, level in labelled):
+            labelled.append(point)
+            label, side = short(ids[index], 16), _alignment((place - start) / max(width, 1))
+            axes.annotate(label, point, (0, 4), textcoords="offset points", ha=side, fontsize=7)
 
 
 def _pips(variants: pa.Table, genome: Genome) -> Plot:
@@ -34,23 +58,7 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
     if in_set.any():
         axes.plot(genome.x[in_set], pip[in_set], "o", color=ORANGE, markersize=4, label="In a credible set")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
-    labelled: list[int] = []
-    for index in np.argsort(-pip, kind="stable")[: min((pip > 0.3).sum(), 40)]:
-        along = (genome.x[index] - genome.x.min()) / max(np.ptp(genome.x), 1)
-        if all(
-            abs(genome.x[index] - genome.x[j]) > 0.11 * np.ptp(genome.x) or abs(pip[index] - pip[j]) > 0.08
-            for j in labelled
-        ):
-            labelled.append(index)
-            side = "left" if along < 0.05 else "right" if along > 0.95 else "center"
-            axes.annotate(
-                *short([variants["ID"][index]], 16),
-                (genome.x[index], pip[index]),
-                (0, 4),
-                textcoords="offset points",
-                ha=side,
-                fontsize=7,
-            )
+    _label_peaks(axes, genome.x, pip, variants["ID"])
     axes.set(ylabel="PIP", ylim=(-0.03, 1.1))
     genome.label(axes.xaxis)
     reading = (
@@ -75,11 +83,8 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
         axes.plot(genome.positions[near] / unit, pip[near], ".", color=GREY)
         axes.plot(genome.positions[beside] / unit, pip[beside], "o", color=ORANGE, markersize=4)
         place = f"Chromosome {genome.names[genome.chromosomes[lead]]}, Mb" if genome.placed else "Predictor"
-        axes.set(
-            title=f"{number}: {short([variants['ID'][lead]], 18)[0]} ({len(members)})",
-            xlabel=place,
-            ylim=(-0.04, 1.04),
-        )
+        title = f"{number}: {short(variants['ID'][lead], 18)} ({len(members)})"
+        axes.set(title=title, xlabel=place, ylim=(-0.04, 1.04))
         axes.locator_params(nbins=3)
         axes.ticklabel_format(useOffset=False)
     grid[0].set_ylabel("PIP")
@@ -92,8 +97,7 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
 
 
 def _alpha(alpha: pa.Table) -> Plot:
-    strength = np.abs(values(alpha, "MEAN")) / values(alpha, "SD").clip(1e-9)
-    alpha = alpha.take(np.sort(np.argsort(-strength, kind="stable")[:MOST_ANNOTATIONS]))
+    alpha = strongest_annotations(alpha, MOST_ANNOTATIONS)
     figure, (axes,) = panels(1, 1, 1.3 + 0.22 * len(alpha))
     figure.subplots_adjust(left=0.25)
     low, high, rows = values(alpha, "L95"), values(alpha, "U95"), np.arange(len(alpha))
@@ -101,7 +105,7 @@ def _alpha(alpha: pa.Table) -> Plot:
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(rows, low, high, colours)
     axes.scatter(values(alpha, "MEAN"), rows, 22, colours, zorder=3)
-    axes.set_yticks(rows, short(alpha["ANNOT"], 30))
+    axes.set_yticks(rows, [short(name, 30) for name in alpha["ANNOT"]])
     axes.set(xlabel="α, with its 95% interval", ylim=(len(alpha) - 0.4, -0.6))
     reading = (
         "A positive α means that variants with the annotation are more often in the model. An interval that"
@@ -115,19 +119,15 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     figure, (sizes, evidence, agreement) = panels(3, 3, 3.0)
     chain, steps = values(trace, "CHAIN"), values(trace, "ITERATION")
     for number, colour in zip(np.unique(chain)[:12], cycle(COLOURS)):
+        rows = chain == number
         for axes, name in ((sizes, "SIZE"), (evidence, "LOG_EVIDENCE")):
-            axes.plot(
-                steps[chain == number],
-                values(trace, name)[chain == number],
-                color=colour,
-                linewidth=0.5,
-                alpha=0.8,
-            )
+            axes.plot(steps[rows], values(trace, name)[rows], color=colour, linewidth=0.5, alpha=0.8)
             axes.locator_params(axis="x", nbins=4)
     sizes.set(xlabel="Iteration", ylabel="Model size")
     evidence.set(xlabel="Iteration", ylabel="Log evidence")
     agreement.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-    for name, colour in zip(chains.column_names[2:13], cycle(COLOURS[1:] + COLOURS[:1])):
+    other_chains = chains.column_names[2:13]  # after ID and CHAIN1
+    for name, colour in zip(other_chains, cycle(COLOURS[1:] + COLOURS[:1])):
         agreement.plot(values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4)
     agreement.set(xlabel="PIP in chain 1", ylabel="PIP in each other chain")
     figure.subplots_adjust(wspace=0.42)
@@ -138,27 +138,27 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     return Plot("convergence", "Convergence", reading, figure)
 
 
+def _factor_by_region(regions: pa.Table) -> dict[str, float]:
+    factors = np.nan_to_num(values(regions, "LOG10_BF_BASE"), nan=_NO_FACTOR)
+    return dict(zip(regions["REGION"].to_pylist(), factors, strict=True))
+
+
 def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     """`regions` holds the table of each command that was run with regions."""
-    factors = {
-        kind: dict(
-            zip(t["REGION"].to_pylist(), np.nan_to_num(values(t, "LOG10_BF_BASE"), nan=-99), strict=True)
-        )
-        for kind, t in regions.items()
-    }
+    factors = {kind: _factor_by_region(table) for kind, table in regions.items()}
     leading = list(factors.values())[-1]
     genes = sorted(leading, key=lambda gene: -leading[gene])[:MOST_GENES]
     figure, (axes,) = panels(1, 1, 3.6)
     figure.subplots_adjust(bottom=0.27)
     width = 0.8 / len(factors)
     for index, (kind, by_gene) in enumerate(factors.items()):
-        heights = [by_gene[gene] if by_gene.get(gene, -99) > -99 else np.nan for gene in genes]
+        heights = [by_gene[gene] if by_gene.get(gene, _NO_FACTOR) > _NO_FACTOR else np.nan for gene in genes]
         label, colour = ("iBMU", ORANGE) if kind == "ibmu" else ("BMU", BLUE)
-        axes.bar(
-            np.arange(len(genes)) - 0.4 + (index + 0.5) * width, heights, width, color=colour, label=label
-        )
+        middles = np.arange(len(genes)) - 0.4 + (index + 0.5) * width
+        axes.bar(middles, heights, width, color=colour, label=label)
     axes.axhline(0, color=DARK, linewidth=0.8)
-    axes.set_xticks(range(len(genes)), short(genes, 14), rotation=60, ha="right", rotation_mode="anchor")
+    names = [short(gene, 14) for gene in genes]
+    axes.set_xticks(range(len(genes)), names, rotation=60, ha="right", rotation_mode="anchor")
     axes.set_ylabel("log10 Bayes factor")
     axes.legend()
     reading = (

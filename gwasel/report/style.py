@@ -1,10 +1,11 @@
 """How every plot looks, and the genome axis that several share."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from gwasel.core.arrays import Array
@@ -30,12 +31,13 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Any]]:
+def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes, in rows that are `height` inches tall."""
     rows = -(-count // columns)
-    figure = Figure((WIDTH, height * rows))
-    figure.subplots_adjust(
-        0.08, 0.55 / (height * rows), 0.98, 1 - 0.35 / (height * rows), 0.32, 0.95 / (height - 0.9)
-    )
+    total = height * rows
+    figure = Figure((WIDTH, total))
+    figure.subplots_adjust(left=0.08, right=0.98, bottom=0.55 / total, top=1 - 0.35 / total)
+    figure.subplots_adjust(wspace=0.32, hspace=0.95 / (height - 0.9))
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -43,8 +45,9 @@ def values(table: pa.Table, name: str) -> Array:
     return table[name].to_numpy()
 
 
-def short(names: Iterable[Any], most: int = 22) -> list[str]:
-    return [text if len(text) <= most else text[: most - 1] + "…" for text in map(str, names)]
+def short(name: object, most: int = 22) -> str:
+    text = str(name)
+    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 class Genome:
@@ -61,13 +64,10 @@ class Genome:
         np.maximum.at(high, self.chromosomes, self.positions)
         gap = max((high - low).sum(), 1) * 0.008
         self.edges = np.concatenate([[0], np.cumsum(high - low + gap)])
-        self.x = (
-            self.positions + (self.edges[:-1] - low + gap / 2)[self.chromosomes]
-            if self.placed
-            else self.positions
-        )
+        offsets = self.edges[:-1] - low + gap / 2
+        self.x = self.positions + offsets[self.chromosomes] if self.placed else self.positions
 
-    def label(self, axis: Any) -> None:
+    def label(self, axis: Axis) -> None:
         if not self.placed:
             axis.set_label_text("Predictor")
             return
@@ -75,14 +75,16 @@ class Genome:
         for index in range(1, len(middles)):
             if middles[index] - middles[shown[-1]] > 0.028 * self.edges[-1]:
                 shown.append(index)
-        axis.set_ticks(middles[shown], short((self.names[index] for index in shown), 6))
+        axis.set_ticks(middles[shown], [short(self.names[index], 6) for index in shown])
         axis.set_label_text("Chromosome")
 
 
-def visible(x: Array, y: Array, cells: tuple[int, int] = (900, 250)) -> Array:
+def _binned(numbers: Array, bins: int) -> Array:
+    return ((numbers - numbers.min()) / max(np.ptp(numbers), 1e-300) * bins).astype(np.int64)
+
+
+def visible(x: Array, y: Array, columns: int = 900, rows: int = 250) -> Array:
     """One point from each small cell of the plot: the rest would be hidden behind it."""
-    column, row = (
-        ((v - v.min()) / max(np.ptp(v), 1e-300) * n).astype(np.int64)
-        for v, n in zip((x, y), cells, strict=True)
-    )
-    return np.unique(column * (cells[1] + 1) + row, return_index=True)[1]
+    cells = _binned(x, columns) * (rows + 1) + _binned(y, rows)
+    _, firsts = np.unique(cells, return_index=True)
+    return firsts

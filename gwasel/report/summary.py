@@ -1,4 +1,4 @@
-"""A small table as aligned text, for the terminal and the log."""
+"""The leading rows of results, and a small table as aligned text for the terminal and the log."""
 
 from io import StringIO
 from typing import Any
@@ -18,12 +18,18 @@ def leading_variants(variants: pa.Table, count: int) -> pa.Table:
     return top.select(["ID", "CHROM", "POS", "A1", "PIP", "LOG10_BF", "BETA", "CS"])
 
 
+def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
+    """The rows whose weights are the most standard deviations from 0, in their own order."""
+    strength = np.abs(alpha["MEAN"].to_numpy()) / alpha["SD"].to_numpy().clip(1e-9)
+    return alpha.take(np.sort(np.argsort(-strength, kind="stable")[:count]))
+
+
 def brief_sets(sets: pa.Table) -> pa.Table:
     return sets.select([name for name in sets.column_names if name.rstrip("1234") in _SET_COLUMNS])
 
 
 def shown(value: Any) -> str:
-    if value is None or value != value:
+    if value is None or value != value:  # only NaN differs from itself
         return "NA"
     if isinstance(value, float) and not (value % 1 == 0 and abs(value) < 1e15):
         return f"{value:.4g}" if abs(value) >= 1 else f"{value:.3g}"
@@ -37,5 +43,6 @@ def as_text(title: str, table: pa.Table) -> str:
         grid.add_column(Text(field.name), justify="left" if is_text else "right", overflow="fold")
     for row in table.to_pylist():
         grid.add_row(*(Text(shown(value)) for value in row.values()))
-    Console(file=(out := StringIO()), width=160, color_system=None).print(grid)
+    out = StringIO()
+    Console(file=out, width=160, color_system=None).print(grid)
     return "\n".join(["", title, *(line.rstrip() for line in out.getvalue().splitlines()), ""])

@@ -76,15 +76,12 @@ def _slurm_cluster(path: str, security: Any) -> Any:
     settings = parse_toml(path, Inputs().text(path))
     jobs, interface = settings.pop("jobs", 1), settings.get("interface")
     # Unless the profile names an interface, nothing listens beyond this machine.
-    scheduler = (
-        _NO_WEB_PAGES | ({} if interface else {"host": "127.0.0.1"}) | settings.pop("scheduler_options", {})
-    )
-    extra = [
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        *([] if interface else ["--host", "127.0.0.1"]),
-    ]
+    scheduler: dict[str, Any] = dict(_NO_WEB_PAGES)
+    extra = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    if not interface:
+        scheduler["host"] = "127.0.0.1"
+        extra += ["--host", "127.0.0.1"]
+    scheduler = scheduler | settings.pop("scheduler_options", {})
     extra += settings.pop("worker_extra_args", [])
     try:
         cluster = SLURMCluster(
@@ -96,36 +93,45 @@ def _slurm_cluster(path: str, security: Any) -> Any:
     return cluster
 
 
+def _local_cluster(workers: int, security: Any) -> Any:
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        memory_limit=0,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs=dict(_NO_WEB_PAGES),
+        security=security,
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _security(options: AnalysisOptions) -> Any:
+    from distributed import Security
+
+    if not options.tls_ca_file:
+        return None
+    files: dict[str, str | None] = {}
+    for role in ("client", "scheduler", "worker"):
+        files |= {f"tls_{role}_cert": options.tls_cert, f"tls_{role}_key": options.tls_key}
+    return Security(require_encryption=True, tls_ca_file=options.tls_ca_file, **files)
+
+
 @contextmanager
 def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
     """A Dask client for `--scheduler`."""
     try:
-        from distributed import Client, LocalCluster, Security
+        from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: install gwasel with its `dask` extra.") from None
     address: Any = options.scheduler
-    security = None
-    if options.tls_ca_file:
-        pair = {
-            f"tls_{role}_{part}": path
-            for role in ("client", "scheduler", "worker")
-            for part, path in (("cert", options.tls_cert), ("key", options.tls_key))
-        }
-        security = Security(require_encryption=True, tls_ca_file=options.tls_ca_file, **pair)
+    security = _security(options)
     with ExitStack() as stack:
         if address == "local":
-            local = LocalCluster(
-                n_workers=threads,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                memory_limit=0,
-                worker_dashboard_address="127.0.0.1:0",
-                scheduler_kwargs=dict(_NO_WEB_PAGES),
-                security=security,
-                silence_logs=logging.CRITICAL,
-            )
-            address = stack.enter_context(local)
+            address = stack.enter_context(_local_cluster(threads, security))
         elif address.endswith(".toml"):
             address = stack.enter_context(_slurm_cluster(address, security))
         try:

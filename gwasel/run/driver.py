@@ -21,13 +21,19 @@ class Backend(Protocol):
 
 
 def drive(
-    job: Job[Any], states: list[State], backend: Backend, threads: Threads, label: str,
-    save: Callable[[], None], save_every: float,
-) -> None:  # fmt: skip
+    job: Job[Any],
+    states: list[State],
+    backend: Backend,
+    threads: Threads,
+    label: str,
+    save: Callable[[], None],
+    save_every: float,
+) -> None:
     """Advance `states` in place, so that at any moment they are fit for a checkpoint."""
     waiting = deque(index for index, state in enumerate(states) if unfinished(state))
     running: dict[Future[State], int] = {}
-    done, goal = (sum(int(state[key]) for state in states) for key in ("done", "goal"))
+    done = sum(int(state["done"]) for state in states)
+    goal = sum(int(state["goal"]) for state in states)
     saved = time.monotonic()
     with threads.progress.task(label) as report:
         while waiting or running:
@@ -36,7 +42,7 @@ def drive(
                 index = waiting.popleft()
                 running[backend.submit(job, states[index])] = index
             report(done, goal)
-            for future in wait(running, 1.0, FIRST_COMPLETED).done:
+            for future in wait(running, timeout=1.0, return_when=FIRST_COMPLETED).done:
                 index = running.pop(future)
                 done += int(future.result()["done"] - states[index]["done"])
                 states[index] = future.result()

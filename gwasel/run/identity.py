@@ -47,21 +47,33 @@ def require_same(path: Path, stored: dict[str, Any], wanted: dict[str, Any], oth
         )
 
 
+def _part_path(stem: str, number: int) -> Path:
+    return Path(f"{stem}.part{number}.{PART_NAME}")
+
+
+def _most_typical(headers: dict[Path, dict[str, Any]]) -> Path:
+    """A part of the run that most of them belong to."""
+    runs = {}
+    for path, header in headers.items():
+        _, count = header["part"] or (0, 0)
+        runs[path] = (header["fingerprint"], count)
+    votes = list(runs.values())
+    return max(runs, key=lambda path: votes.count(runs[path]))
+
+
 def find_parts(stem: str) -> dict[Path, dict[str, Any]]:
     """The headers of a complete and consistent set of parts, in order; none if there are no parts."""
-    paths = sorted(
-        map(Path, glob.glob(f"{glob.escape(stem)}.part*.{PART_NAME}")), key=lambda p: (len(p.name), p.name)
-    )
+    found = map(Path, glob.glob(f"{glob.escape(stem)}.part*.{PART_NAME}"))
+    paths = sorted(found, key=lambda path: (len(path.name), path.name))  # 9 before 10
     headers = {path: read_header(path) for path in paths}
     if not headers:
         return {}
     # Judged against the majority, so that the odd one out is the one named.
-    kinds = [(header["fingerprint"], header["part"] and header["part"][1]) for header in headers.values()]
-    model = paths[max(range(len(paths)), key=lambda index: kinds.count(kinds[index]))]
-    total = (headers[model]["part"] or [1, 1])[1]
+    model = _most_typical(headers)
+    _, total = headers[model]["part"] or (1, 1)
     for path, header in headers.items():
         number, count = header["part"] or (0, 0)
-        if path != Path(f"{stem}.part{number}.{PART_NAME}"):
+        if path != _part_path(stem, number):
             raise InputError(
                 f"{path} holds part {number}, so it is a repeat or was renamed. Remove it, and run the part"
                 " it stands for."
@@ -74,7 +86,7 @@ def find_parts(stem: str) -> dict[Path, dict[str, Any]]:
         require_same(
             path, header, headers[model], str(model), "Run it again with the same options and inputs."
         )
-    expected = [Path(f"{stem}.part{number}.{PART_NAME}") for number in range(1, total + 1)]
+    expected = [_part_path(stem, number) for number in range(1, total + 1)]
     if missing := [path for path in expected if path not in headers]:
         raise InputError(
             f"Missing {len(missing)} of {total} parts: {listing(missing)}. Run them with --parallel K"

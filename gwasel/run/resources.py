@@ -16,7 +16,12 @@ MIB = 1 << 20
 
 
 def _whole_number(text: str | None) -> int:
+    """0 stands for no limit: a value that is unset, "max" or -1."""
     return int(text) if text and text.isdecimal() else 0
+
+
+def _slurm(name: str) -> int:
+    return _whole_number(os.environ.get(f"SLURM_{name}"))
 
 
 def _cgroup_values(controller: str, *names: str) -> list[list[str]]:
@@ -35,26 +40,21 @@ def _cgroup_values(controller: str, *names: str) -> list[list[str]]:
 
 def allotted_threads() -> int:
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    limits.append(_whole_number(os.environ.get("SLURM_CPUS_PER_TASK")))
-    for quota, period in _cgroup_values("cpu", "cpu.max") + _cgroup_values(
-        "cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"
-    ):
-        limits.append(math.ceil(_whole_number(quota) / int(period)))
+    limits.append(_slurm("CPUS_PER_TASK"))
+    version_2 = _cgroup_values("cpu", "cpu.max")
+    version_1 = _cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    limits += [math.ceil(_whole_number(quota) / int(period)) for quota, period in version_2 + version_1]
     return min(filter(None, limits))
 
 
 def allotted_memory() -> int:
     """In MiB."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MIB]
-    slurm = {
-        name: _whole_number(os.environ.get(f"SLURM_{name}"))
-        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
-    }
-    limits += [slurm["MEM_PER_NODE"], slurm["MEM_PER_CPU"] * (slurm["CPUS_ON_NODE"] or allotted_threads())]
-    for (limit,) in _cgroup_values("memory", "memory.max") + _cgroup_values(
-        "memory", "memory.limit_in_bytes"
-    ):
-        limits.append(_whole_number(limit) // MIB)
+    cpus = _slurm("CPUS_ON_NODE") or allotted_threads()
+    limits += [_slurm("MEM_PER_NODE"), _slurm("MEM_PER_CPU") * cpus]
+    version_2 = _cgroup_values("memory", "memory.max")
+    version_1 = _cgroup_values("memory", "memory.limit_in_bytes")
+    limits += [_whole_number(limit) // MIB for (limit,) in version_2 + version_1]
     return min(filter(None, limits))
 
 

@@ -59,9 +59,8 @@ class Threads:
                 self.check()
                 report(done, len(items))
                 value = pending.popleft().result()
-                pending.extend(
-                    self._pool.submit(function, item) for item in items[done + ahead : done + ahead + 1]
-                )
+                if done + ahead < len(items):
+                    pending.append(self._pool.submit(function, items[done + ahead]))
                 yield value
 
     def submit(self, job: Job[Any], state: State) -> Future[State]:
