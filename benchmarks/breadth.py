@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import WORK, cohort, gwasel, heading, main, row, timed
 
-SIGNALS = "--causal 10 --odds-ratio 1.4 --covariates 3 --missing 0.01"
+SIGNALS = "--covariates 3 --missing 0.01 --min-maf 0.05"
 THROUGH_PYTHON = """
 import os, sys, time, gwasel
 from gwasel.cli import main
@@ -30,9 +30,9 @@ def through_python(arguments: str, warm: bool) -> float:
 
 
 @cache
-def with_extras(samples: int, variants: int) -> str:
+def with_extras(samples: int, variants: int, effects: str) -> str:
     """A cohort, with the other files that the options need."""
-    prefix, rng = cohort(samples, variants, SIGNALS), np.random.default_rng(1)
+    prefix, rng = cohort(samples, variants, f"{SIGNALS} {effects}"), np.random.default_rng(1)
     people = [line.split() for line in (WORK / f"{prefix}.fam").read_text().splitlines()]
     sites = [line.split() for line in (WORK / f"{prefix}.bim").read_text().splitlines()]
     traits = [f"{p[1]} {p[5]} {int(p[5]) + rng.normal(0, 0.3):.3f} {rng.normal():.3f}" for p in people]
@@ -93,7 +93,8 @@ def _cell(cost) -> str:
 
 
 def _options(cases: dict[str, str], large: tuple[int, int]) -> None:
-    small, big = with_extras(1000, 300), with_extras(*large)
+    small = with_extras(1000, 300, "--causal 2 --odds-ratio 3")
+    big = with_extras(*large, "--causal 10 --odds-ratio 1.5")
     heading("CPU s", "1,000 x 300: command", "Python", f"{large[0]:,} x {large[1]:,}: command", "MiB")
     for label, case in cases.items():
         quick = _cell(gwasel(case.format(small))), f"{through_python(case.format(small), True):.2f}"
@@ -106,7 +107,7 @@ def selection_options() -> None:
 
 
 def scan_options() -> None:
-    _options(SCANS | OTHERS, (4000, 12_000))
+    _options(SCANS | OTHERS, (4000, 8000))
 
 
 def _many_annotations(prefix: str, variants: int) -> str:
@@ -128,9 +129,9 @@ def shapes() -> None:
         ("10% missing", 3000, 5000, "--missing 0.1"),
         ("100 covariates", 3000, 5000, "--covariates 100"),
         ("200 annotations", 3000, 5000, ""),
-        ("200,000 x 1,000", 200_000, 1000, ""),
+        ("200,000 x 300", 200_000, 300, ""),
     ):
-        prefix = cohort(samples, variants, f"--causal 5 --odds-ratio 1.8 {options}")
+        prefix = cohort(samples, variants, f"--causal 3 --odds-ratio 2.5 {options}")
         cells = []
         cases = (
             [IBMU.format(prefix) + _many_annotations(prefix, variants)]

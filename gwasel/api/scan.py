@@ -125,7 +125,7 @@ class Scan(Analysis[ScanOptions]):
                 " cores. Narrow it with --extract, --chr, --maf, --set-a or a lower --order, or spread it"
                 " with --parallel."
             )
-        pace = f"{duration(cpu)} of CPU" if cores == _CLUSTER_CORES else duration(cpu / cores)
+        pace = f"{duration(cpu)} of CPU" if on_cluster else duration(cpu / cores)
         log.info(
             f"Scanning {tiling.n_sets:,} sets of {options.order}: expect about {pace} and {memory:,.0f} MiB."
         )

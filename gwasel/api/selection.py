@@ -79,7 +79,7 @@ class Selection(Analysis[BmuOptions]):
         aic, learned = options.evidence == "aic", options.baseline == "learned"
         self.unit = float(y.std()) if cohort.quantitative else 1.0
         plain = Target(
-            data.predictors(cohort.variants.chromosomes[1], fill == "linked", self.workers),
+            data.predictors(cohort.variants.chromosomes.codes, fill == "linked", self.workers),
             (y - y.mean()) / self.unit if cohort.quantitative else y, cohort.quantitative, cohort.confounders,
             Prior(Annotations(), p, learned), aic, np.array((1.0,) if aic else scales), options.max_size,
         )  # fmt: skip

@@ -68,14 +68,19 @@ def no_regions(n_variants: int) -> Regions:
     return Regions([], sparse.csc_array((n_variants, 0)))
 
 
+def _coordinate_columns(table: Table) -> list[int]:
+    """Those of the chromosome, the start and the end: by name, or else the first three."""
+    found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, _START_KEYS, _END_KEYS)]
+    return [default if index is None else index for default, index in enumerate(found)]
+
+
 def _spans(table: Table, variants: Variants, window: int) -> tuple[Array, Array, Array]:
     """The variants in genome order, and the range of those that each interval holds."""
     if variants.table["POS"].null_count:
         raise InputError(f"{table.source}: intervals need positions, and {variants.source} has none.")
     if len(table.columns) < 3 or not len(table):
         raise InputError(f"{table.source}: BED intervals need a chromosome, a start and an end on each line.")
-    found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, _START_KEYS, _END_KEYS)]
-    chromosome, start, end = (default if index is None else index for default, index in enumerate(found))
+    chromosome, start, end = _coordinate_columns(table)
     if not table.has_header and not table.columns[start][0].as_py()[:1].isdigit():
         raise InputError(
             f"{table.source}: line 1 is no BED interval. A table's header must name its column ID, or START"
@@ -132,7 +137,8 @@ def _interval_names(table: Table) -> pa.Array:
                 " or GENE."
             )
         name = 3
-    spelled = joined(table.columns[0], joined(*table.columns[1:3], separator="-"), separator=":")
+    chromosome, *ends = (table.columns[index] for index in _coordinate_columns(table))
+    spelled = joined(chromosome, joined(*ends, separator="-"), separator=":")
     if name is None:
         return spelled
     given = table.columns[name]

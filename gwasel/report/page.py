@@ -96,7 +96,11 @@ def _section(kind: str, run: Run, figures: list[dict[str, str]]) -> dict[str, An
         "problems": run.manifest["diagnostics"].get("problems", []),
         "columns": rows.column_names,
         "rows": [[shown(value) for value in row.values()] for row in rows.to_pylist()],
-        "parameters": {name: value for name, value in parameters.items() if value not in (None, False, [])},
+        "parameters": {
+            name: value
+            for name, value in parameters.items()
+            if value is not False and value not in (None, [])
+        },
     }
 
 
