@@ -14,7 +14,7 @@ from gwasel.report.style import COLOURS, GREY, panels
 COHORTS = {
     "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 160),
     "null": ({"causal": 0, "alpha": 0}, 100),
-    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 20),
+    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 40),
 }
 BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])
 
@@ -33,7 +33,9 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
             threads=1,
             **COHORTS[name][0],
         )
-        run = gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", seed=seed, threads=1)
+        # Only α is read from the polygenic runs, and their PIPs take minutes to settle.
+        length = {"iterations": 600} if name == "polygenic" else {}
+        run = gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", seed=seed, threads=1, **length)
         records.append(
             {
                 "converged": run.converged,
