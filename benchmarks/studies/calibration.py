@@ -14,7 +14,7 @@ from gwasel.report.style import COLOURS, GREY, panels
 COHORTS = {
     "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 160),
     "null": ({"causal": 0, "alpha": 0}, 100),
-    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 40),
+    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 20),
 }
 BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])
 

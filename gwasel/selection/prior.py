@@ -140,6 +140,14 @@ class Prior:
         values = self.predictors(coefficients, groups)
         return (log_ndtr(values) - log_ndtr(-values))[:, places]
 
+    def typical_log_odds(self, coefficients: Array) -> Array:
+        """[variant] -> its log prior odds near these coefficients, with the sparse ones left free.
+
+        Most of those are barely known, and a prior chance is far larger on average than at their mean.
+        """
+        values = self.predictors(coefficients[None])[0] / np.sqrt(1 + self._indicators.sum(axis=1))
+        return (log_ndtr(values) - log_ndtr(-values))[self.groups]
+
     def probit(self, coefficients: Array) -> Probit:
         """The kernels' view of the prior, at these coefficients."""
         coordinates = coefficients.copy()

@@ -123,8 +123,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     outliers = np.repeat(prior.extremes(), n_codings) / n_codings
 
     def prior_odds(coefficients: Array) -> Array:
-        by_variant = prior.log_odds(coefficients[None], np.arange(target.n_variants))[0]
-        return np.repeat(by_variant, n_codings) - np.log(n_codings)
+        return np.repeat(prior.typical_log_odds(coefficients), n_codings) - np.log(n_codings)
 
     def refocused() -> Runner:
         turned = prior.oriented(importance.reshape(-1, n_codings).sum(axis=1))
