@@ -81,6 +81,8 @@ class Inputs:
             if codec := _CODECS.get(Path(path).suffix.lower()):
                 data = pa.input_stream(pa.py_buffer(data), compression=codec).read()
             text = data.decode().replace("\ufeff", "")  # joined files have a byte-order mark each
+        if "\0" in text:
+            raise InputError(f"{path}: this is not UTF-8 text. Save the file as UTF-8 text or CSV.")
         return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def records(self) -> list[dict[str, Any]]:

@@ -256,8 +256,6 @@ def _named_table(source: str, shape: _Shape, columns: list[pa.Array]) -> Table:
 
 
 def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
-    if "\0" in text:
-        raise InputError(f"{source}: this is not UTF-8 text. Save the file as UTF-8 text or CSV.")
     lines = _leading_lines(text)
     if not lines:
         return Table(source, [], [], False)

@@ -17,6 +17,7 @@ from gwasel.selection.probit import COUPLED, Probit
 BASELINE_NAME = "(baseline)"
 
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
+_MOST_FAVOURITES = 100
 
 
 def baseline(n_variants: int) -> float:
@@ -73,7 +74,7 @@ class Prior:
         self._effects = np.ones((self.n_dense, len(examples)), np.float32)
         for row, index in enumerate(dense, learn_baseline):
             self._effects[row] = annotations.values(index, n_variants)[examples]
-        self._axes = np.eye(self.n_dense)
+        self._axes, self._favourites = np.eye(self.n_dense), np.empty(0, np.int64)
         members = [np.unique(self.groups[columns[index]]) for index in sparse_ones]
         starts = np.cumsum([0, *map(len, members)])
         flat = np.concatenate([np.empty(0, np.int64), *members])
@@ -116,6 +117,10 @@ class Prior:
         turned._axes, turned._effects = self._axes @ turn, np.empty_like(self._effects)
         for piece in pieces:
             turned._effects[:, piece] = turn.T @ self._effects[:, piece]
+        marked = self._indicators.T @ np.bincount(self.groups, importance)
+        turned._favourites = np.argsort(-marked, kind="stable")[
+            : min((marked > 0.03).sum(), _MOST_FAVOURITES)
+        ]
         return turned
 
     def predictors(self, coefficients: Array, groups: Array | slice = slice(None)) -> Array:
@@ -160,6 +165,8 @@ class Prior:
             self._effects,
             self._starts,
             self._members,
+            np.arange(len(self._starts) - 1),
+            self._favourites,
             coordinates,
             predictor,
             included,

@@ -40,6 +40,8 @@ class Probit(NamedTuple):
     effects: Array  # [dense coordinate, group]
     starts: Array  # [sparse coordinate] -> its part of `members`
     members: Array  # the groups in which a sparse indicator is 1
+    indicators: Array  # all the sparse coordinates, counted from 0
+    favourites: Array  # those that mark likely variants, and so are updated at every iteration
     coordinates: Array  # dense, then sparse
     predictor: Array  # [group]
     included: Array  # [group] -> scratch, all zeros between calls
@@ -132,10 +134,11 @@ def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -
 
 
 @kernel
-def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
+def update_sparse(probit: Probit, columns: Array, groups: Array, empty: float, rng: Generator) -> float:
+    """A Metropolis step for each of these indicators. Returns the new `log_empty`."""
     for group in groups:
         probit.included[group] += 1
-    for column in range(len(probit.starts) - 1):
+    for column in columns:
         axis = len(probit.effects) + column
         members = probit.members[probit.starts[column] : probit.starts[column + 1]]
         old = probit.coordinates[axis]
@@ -144,28 +147,26 @@ def _update_sparse(probit: Probit, groups: Array, rng: Generator) -> None:
             hits += probit.included[group]
         # With no variant included the conditional is nearly the prior, so propose from that.
         step = rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
-        change = 0.0
+        change = emptier = 0.0
         for group in members:
             x = probit.predictor[group]
-            change += probit.sizes[group] * (log_excluded(x + step) - log_excluded(x))
+            emptier += probit.sizes[group] * (log_excluded(x + step) - log_excluded(x))
             if probit.included[group]:
                 change += probit.included[group] * (log_prior_odds(x + step) - log_prior_odds(x))
-        if math.log(rng.random()) < change - (step * (old + step / 2) if hits else 0.0):
+        if math.log(rng.random()) < change + emptier - (step * (old + step / 2) if hits else 0.0):
             probit.coordinates[axis] += step
+            empty += emptier
             for group in members:
                 probit.predictor[group] += step
     for group in groups:
         probit.included[group] = 0
+    return empty
 
 
 @kernel
 def update(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
     """One Metropolis sweep, given the included variants' groups. Returns the new `log_empty`."""
-    empty = _update_dense(probit, groups, empty, rng)
-    if len(probit.starts) > 1:
-        _update_sparse(probit, groups, rng)
-        return log_empty(probit)
-    return empty
+    return update_sparse(probit, probit.indicators, groups, _update_dense(probit, groups, empty, rng), rng)
 
 
 @inline

@@ -169,7 +169,7 @@ def run_informed(
     head, filled = at.head[0], (as_int(0), as_int(0))
     head["empty"] = coefficients.log_empty(probit)
     for iteration in range(len(lengths)):
-        if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0:
+        if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0 or len(probit.favourites):
             follow(probit, proposals)
         (model, scale), empty = _current(at), head["empty"]
         if lengths[iteration] < 0:
@@ -192,6 +192,9 @@ def run_informed(
             copy(walker.predictor, probit.predictor)
         for _ in range(sweeps[iteration]):
             head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
+        for _ in range(2 if len(probit.favourites) else 0):
+            groups = _groups(at, proposals.groups)
+            head["empty"] = coefficients.update_sparse(probit, probit.favourites, groups, head["empty"], rng)
         filled = _record(iteration, filled, proposals.groups, probit, at, trace)
 
 

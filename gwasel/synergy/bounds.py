@@ -26,11 +26,14 @@ class BoundRoom(NamedTuple):
     fit: Array  # [cell, set]: the odds, or the residuals left
     needed: Array  # the statistic that each set must reach
     live: Array
+    excess: Array  # [cell size] -> its part in the correction for sparse cells
 
 
-def bound_room(shape: Layout) -> BoundRoom:
+def bound_room(shape: Layout, excess: Array) -> BoundRoom:
     needed = aligned_zeros((BLOCK,), np.float32)
-    return BoundRoom(aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64))
+    return BoundRoom(
+        aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64), excess
+    )
 
 
 @inline
@@ -121,6 +124,17 @@ def _set_needed(
         store(room.needed, at, greater(critical[0] - lost * critical[1], floats(critical[2])))
 
 
+@inline
+def _allow_for_sparse_cells(table: Array, shape: Layout, room: BoundRoom, wanted: Array) -> None:
+    """The statistic will be divided by 1 + excess / DF, which is least on all degrees of freedom."""
+    for lane in range(BLOCK):
+        if (wanted[lane // WIDTH] >> (lane % WIDTH)) & 1:
+            excess = 0.0
+            for cell in range(len(table)):
+                excess += room.excess[int(table[cell, 0, lane] + table[cell, 1, lane])]
+            room.needed[lane] *= 1 + max(excess, 0.0) / len(shape.corners)
+
+
 @kernel
 def mark_possible(
     table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, wanted: Array
@@ -145,6 +159,8 @@ def mark_possible(
                 counts, fit = table[cell], room.fit[cell]
                 for at in live:
                     store(fit, at, load(counts, at) if scores else floats(1))
+        elif number == 1 and shape.order > 2 and not scores:
+            _allow_for_sparse_cells(table, shape, room, wanted)
         _adjust_lines(table, shape.lines, scores, room.fit, live)
         for at in live:
             bound = floats(0)

@@ -71,7 +71,7 @@ def _rosters(slots: int, n_cells: int, layers: Layers) -> Roster:
     )
 
 
-def make_room(shape: Layout, layers: Layers, stripe_size: int) -> Room:
+def make_room(shape: Layout, layers: Layers, stripe_size: int, excess: Array) -> Room:
     (n_layers, n), (_, n_kinds, channels) = layers.kinds.shape, layers.weights.shape
     n_cells = len(shape.levels)
     prefix_cells = n_cells // shape.n_levels + 1
@@ -87,7 +87,7 @@ def make_room(shape: Layout, layers: Layers, stripe_size: int) -> Room:
         sums=aligned_zeros((prefix_cells, PLANES, channels, BLOCK), np.float32),
         observed=observed,
         permuted=permuted,
-        bounds=bound_room(shape),
+        bounds=bound_room(shape, excess),
         eligible=np.empty(32, np.int64),
         wanted=np.empty(32, np.int64),
         measures=measure_room(shape, n, BLOCK),

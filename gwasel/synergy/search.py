@@ -129,7 +129,7 @@ class Search:
     def _room(self, layers: Layers) -> Room:
         rooms = vars(self._thread)
         if (key := str(len(layers.kinds))) not in rooms:
-            rooms[key] = make_room(self._shape, layers, self._tiling.stripe_size)
+            rooms[key] = make_room(self._shape, layers, self._tiling.stripe_size, self._excess)
         return rooms[key]
 
     def _candidates(

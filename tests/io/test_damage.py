@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gwasel import InputError
 from tests.helpers import cli, tables, write_fileset, write_table
 from tests.io.damage import make_files, try_one
 
@@ -12,6 +13,15 @@ from tests.io.damage import make_files, try_one
 def test_random_damage_is_read_or_refused():
     runs = make_files()
     assert 0.1 < np.mean([try_one(runs, seed) for seed in range(600)]) < 0.9
+
+
+def test_a_nul_in_any_text_file_is_refused():
+    for name, run in make_files().items():
+        original = Path(name).read_bytes()
+        Path(name).write_bytes(b"\0" + original)
+        with pytest.raises(InputError):
+            run()
+        Path(name).write_bytes(original)
 
 
 def edit(name, change):
