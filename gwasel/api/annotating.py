@@ -18,9 +18,12 @@ from gwasel.selection.prior import Annotations
 from gwasel.selection.target import Target
 
 
-def _named_by_file(paths: tuple[str, ...]) -> list[tuple[str, str]]:
-    names = [Path(path.removesuffix(".gz")).stem for path in paths]
-    return [(name if names.count(name) == 1 else path, path) for name, path in zip(names, paths, strict=True)]
+def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
+    """The shortest form of a file's name that tells it from the others."""
+    for shorten in (lambda name: Path(name.removesuffix(".gz")).stem, lambda name: Path(name).name):
+        if list(map(shorten, everyone)).count(shorten(path)) == 1:
+            return shorten(path)
+    return path
 
 
 def build_annotations(
@@ -29,11 +32,14 @@ def build_annotations(
     """`plain` is the additive model with no annotations."""
     inputs, builder = session.inputs, Builder(len(cohort.variants), bool(options.annot_raw))
     add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
-    for name, path in _named_by_file(options.annot_bed):
+    files = options.annot_bed + options.annot_sumstats
+    for path in options.annot_bed:
+        name = _name_by_file(path, files)
         builder.indicator(name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows]))
     for index, name in enumerate(regions.names if options.annot_regions else ()):
         builder.indicator(name, np.sort(regions.variants_of(index)))
-    for name, path in _named_by_file(options.annot_sumstats):
+    for path in options.annot_sumstats:
+        name = _name_by_file(path, files)
         builder.numbers(name, read_sumstats(inputs, path, cohort.all_variants)[cohort.rows])
     names = cohort.phenotypes.table.names
     for index in choose(names, options.annot_biomarker, "--annot-biomarker"):

@@ -217,3 +217,9 @@ def test_random_annotations_raise_no_alarm():
             x, pheno=rng.integers(2, size=400), annot=rng.standard_normal((700, 150)), dry_run=True
         )
         assert result.manifest["status"] == "complete"
+
+
+def test_files_with_one_stem_get_distinct_names(small):
+    Path("study.bed").write_text("1 0 2500\n")
+    write_table("study.tsv", {"ID": IDS, "Z": Z})
+    assert list(built(annot_bed="study.bed", annot_sumstats="study.tsv")) == ["study.bed", "study.tsv"]

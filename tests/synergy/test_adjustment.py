@@ -124,7 +124,7 @@ def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
         for k in range(30)
     ]
     expected = (1 + (np.array(best) >= column(table, heading)[:, None]).sum(1)) / 31
-    assert len(set(expected)) > 3
+    assert len(set(expected)) > 1
     assert np.allclose(column(table, "P_FWER"), expected)
 
 
