@@ -63,14 +63,19 @@ def scan() -> None:
 
 
 def threads() -> None:
-    heading("3,500 x 100,000, 1% missing, plain", "Wall s", "CPU s", "Ratio", "Target")
-    command = f"synergy-scan --bfile {cohort(3500, 100_000, MISSING)} --background none"
-    one, two = gwasel(command), gwasel(command, threads=2)
-    row("One thread", f"{one.wall:.1f}", f"{one.cpu:.1f}", "", "")
-    row("Two threads", f"{two.wall:.1f}", f"{two.cpu:.1f}", f"{one.wall / two.wall:.2f} times as fast", 1.8)
-    cpu = sum(gwasel(f"{command} --parallel {part} 8 --out split").cpu for part in range(1, 9))
-    cpu += gwasel("merge --out split").cpu
-    row("Eight parts and their merge", "", f"{cpu:.1f}", f"{cpu / one.cpu - 1:+.0%} CPU", "+15%")
+    heading("3,500 x 50,000, 1% missing, plain", "One thread, s", "Two threads, s", "Ratio", "Target")
+    command = f"synergy-scan --bfile {cohort(3500, 50_000, MISSING)} --background none"
+    one, two = gwasel(command).wall, gwasel(command, threads=2).wall
+    row("Wall time", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", 1.8)
+
+
+def parts() -> None:
+    heading("3,500 x 100,000, plain", "Whole", "Eight parts and their merge", "Added", "Target")
+    command = f"synergy-scan --bfile {cohort(3500, 100_000, COMMON)} --background none"
+    whole = gwasel(command).cpu
+    split = sum(gwasel(f"{command} --parallel {part} 8 --out split").cpu for part in range(1, 9))
+    split += gwasel("merge --out split").cpu
+    row("CPU s", f"{whole:.1f}", f"{split:.1f}", f"{split / whole - 1:.0%}", "15%")
 
 
 def _rows(name: str) -> list[dict[str, str]]:
@@ -201,7 +206,7 @@ def plumbing() -> None:
 
 
 def full_scan() -> None:
-    heading("3,500 x 500,000, two threads", "Pairs", "Minutes", "MiB")
+    heading("3,500 x 500,000, two threads", "Pairs", "CPU minutes", "Wall minutes", "MiB")
     cost = gwasel(
         f"synergy-scan --bfile {cohort(3500, 500_000, COMMON + ' --interactions 3')} --background none",
         threads=2,
@@ -209,10 +214,15 @@ def full_scan() -> None:
     row(
         "Plain table",
         f"{manifest('synergy')['results']['tests']:.3g}",
+        f"{cost.cpu / 60:.1f}",
         f"{cost.wall / 60:.1f}",
         f"{cost.mib:.0f}",
     )
 
 
 if __name__ == "__main__":
-    main(__doc__, (scan, selection, threads, genome, scaling, plumbing, full_scan), ("scan", "selection"))
+    main(
+        __doc__,
+        (scan, selection, threads, parts, genome, scaling, plumbing, full_scan),
+        ("scan", "selection"),
+    )
