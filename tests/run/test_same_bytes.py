@@ -72,9 +72,10 @@ def test_stopped_and_resumed_at_random_moments(job, cohort, short_steps, monkeyp
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (value := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
+    return value
 
 
 def test_real_signals_with_a_drawn_seed(cohort):
@@ -103,10 +104,8 @@ def test_dask_with_a_worker_killed_mid_run(job, cohort):
     ):
         pids = client.run(os.getpid)
         with process(*command(job, cohort, "there"), "--scheduler", cluster.scheduler_address) as child:
-            wait_for(lambda: any(client.processing().values()))
-            os.kill(
-                pids[next(worker for worker, tasks in client.processing().items() if tasks)], signal.SIGKILL
-            )
+            busy = wait_for(lambda: [worker for worker, tasks in client.processing().items() if tasks])
+            os.kill(pids[busy[0]], signal.SIGKILL)
             assert child.wait(240) == 0, child.stderr.read()
     assert tables("there") == tables("here")
 
