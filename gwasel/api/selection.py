@@ -24,7 +24,7 @@ from gwasel.selection.estimators import estimate
 from gwasel.selection.focus import hot_capacity
 from gwasel.selection.prior import Annotations, Prior
 from gwasel.selection.target import Target
-from gwasel.selection.warmup import warm_up
+from gwasel.selection.warmup import untuned, warm_up
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +137,11 @@ class Selection(Analysis[BmuOptions]):
         options: Any = self.options
         if options.sampler == "enumerate":
             return None
-        tuning = warm_up(self.target, options.chains, options.seed, self.workers)
+        plain = options.sampler == "single-flip" and options.estimator != "rao-blackwell"
+        if plain and self.target.n_variants > hot_capacity(self.target):  # below that, tuning is cheap
+            tuning = untuned(self.target, options.chains)
+        else:
+            tuning = warm_up(self.target, options.chains, options.seed, self.workers)
         self.outline = tuning.outline()
         most_draws = max(
             int(8 / options.tolerance**2 / options.chains),

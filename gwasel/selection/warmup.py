@@ -114,6 +114,16 @@ def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: fl
     return bool(expected and not len(surprises) and size < 1.2 * earlier_size + 15)
 
 
+def untuned(target: Target, chains: int) -> Tuning:
+    """For single flips whose visits are merely counted or renormalised: nothing tuned would be used."""
+    prior, n_codings = target.prior, len(target.codings)
+    start = Point(np.empty(0, np.int64), len(target.scales) // 2, np.zeros(prior.n_coefficients))
+    log_odds = np.repeat(prior.typical_log_odds(start.coefficients), n_codings)
+    focus = focus_on(target, np.exp(log_odds), log_odds, start.model, np.zeros(len(log_odds)))
+    runner = Runner(target, prior.oriented(np.ones(target.n_variants)), focus)
+    return Tuning(runner, _expand(runner, [start]), pace_for(runner, 1, 1), [start] * chains)
+
+
 def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     """Alternate sweeps of all variants with pilot runs, until a sweep turns up nothing new."""
     rng = np.random.default_rng([seed, 0])

@@ -226,3 +226,12 @@ def test_conditioning_is_a_covariate(small):
     )
     assert np.allclose(column(conditioned.variants, "PIP"), column(adjusted.variants, "PIP"), atol=1e-5)
     assert conditioned.excluded.to_pylist() == [{"ID": "rs3", "REASON": "--condition"}]
+
+
+def test_single_flips_need_no_warm_up(monkeypatch):
+    x, y, z, w, truth = ten_variants("aic")
+    monkeypatch.setattr(focus, "_MOST_HOT", 3)
+    monkeypatch.setattr("gwasel.api.selection.warm_up", None)
+    options = {"sampler": "single-flip", "evidence": "aic", "estimator": "frequency"}
+    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, tolerance=0.007, seed=1, **options)
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.025
