@@ -44,6 +44,10 @@ class Tuning:
         )
 
 
+def _empty(target: Target, scale: int) -> Point:
+    return Point(np.empty(0, np.int64), scale, np.zeros(target.prior.n_coefficients))
+
+
 def _expand(runner: Runner, points: list[Point]) -> Expansion:
     """About the mean of these states' fits."""
     fits = [runner.target.fit(point.model, point.scale) for point in points]
@@ -117,7 +121,7 @@ def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: fl
 def untuned(target: Target, chains: int) -> Tuning:
     """For single flips whose visits are merely counted or renormalised: nothing tuned would be used."""
     prior, n_codings = target.prior, len(target.codings)
-    start = Point(np.empty(0, np.int64), len(target.scales) // 2, np.zeros(prior.n_coefficients))
+    start = _empty(target, len(target.scales) // 2)
     log_odds = np.repeat(prior.typical_log_odds(start.coefficients), n_codings)
     focus = focus_on(target, np.exp(log_odds), log_odds, start.model, np.zeros(len(log_odds)))
     runner = Runner(target, prior.oriented(np.ones(target.n_variants)), focus)
@@ -139,9 +143,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         turned = prior.oriented(importance.reshape(-1, n_codings).sum(axis=1))
         return Runner(target, turned, focus_on(target, importance, log_odds, favoured, outliers))
 
-    empties = [
-        Point(np.empty(0, np.int64), s, np.zeros(prior.n_coefficients)) for s in range(len(target.scales))
-    ]
+    empties = [_empty(target, scale) for scale in range(len(target.scales))]
     point, log_odds = empties[len(empties) // 2], prior_odds(empties[0].coefficients)
     importance = importance_of_terms(target, empties, log_odds, workers)
     # Marginal signals stay hot: those that the pilot explains away may form another mode.
