@@ -83,12 +83,13 @@ class Selection(Analysis[BmuOptions]):
             (y - y.mean()) / self.unit if cohort.quantitative else y, cohort.quantitative, cohort.confounders,
             Prior(Annotations(), p, learned), aic, np.array((1.0,) if aic else scales), options.max_size,
         )  # fmt: skip
-        self.annotations = Annotations()
+        self.annotations, spread = Annotations(), 1.0
         if isinstance(options, IbmuOptions):
             self.annotations = build_annotations(options, session, cohort, self.regions, plain)
+            spread = options.annot_sd
         self.target = replace(
             plain,
-            prior=Prior(self.annotations, p, learned),
+            prior=Prior(self.annotations, p, learned, spread),
             codings=CODINGS if options.coding == "any" else (options.coding,),
             a1_is_major=data.frequency > 0.5 if by_minor else None,
             indices=_risk_indices(self.regions) if options.risk_index else None,

@@ -90,6 +90,7 @@ class IbmuOptions(BmuOptions):
     annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
     annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
     annot_raw: bool | None = annotation(FLAG, "Do not scale continuous annotations.", None)
+    annot_sd: float = annotation(number(1e-3, 10), "Prior SD of each annotation's coefficient.", 1.0)
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:

@@ -1,7 +1,6 @@
 """Averages conditional odds over a few well-chosen draws, for every variant."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -9,32 +8,14 @@ from scipy.special import expit
 from gwasel.core.arrays import Array, log_sum
 from gwasel.core.job import Workers
 from gwasel.selection.conditionals import EXACT_ABOVE, Conditionals, Neighbourhood
-from gwasel.selection.draws import Draws
 from gwasel.selection.focus import hot_capacity
-from gwasel.selection.rounds import Point
+from gwasel.selection.sample import Sample
 from gwasel.selection.sweep import Additions, Sweep
 from gwasel.selection.target import Fit, Target
 from gwasel.selection.twins import Twins
 from gwasel.selection.warmup import Outline
 
 _NO_ROOM = 30.0  # log odds lost where a draw is at --max-size: nearly all, but they stay finite
-_FEWEST, _MOST = 12, 128
-
-
-def pick(draws: Draws, count: int) -> tuple[Array, Array]:
-    """Places in `draws.complete`, and weights that make them stand for all draws.
-
-    They are spread evenly over scale and expected model size, and favour the large sizes, which
-    are rare but hold much of a small PIP.
-    """
-    heads = draws.heads[draws.complete]
-    expected = -heads["empty"]
-    order = np.lexsort((expected, heads["scale"]))
-    rates = (expected + expected.mean())[order]
-    points = (np.arange(count) + 0.5) * rates.sum() / count
-    chosen, repeats = np.unique(np.searchsorted(rates.cumsum(), points), return_counts=True)
-    weights = repeats / rates[chosen]
-    return order[chosen], weights / weights.sum()
 
 
 @dataclass
@@ -56,12 +37,6 @@ class Averages:
         return Averages(log_odds, error, shares, beta, variance, clusters, alone, vacant, clusters.copy())
 
 
-class _Sample(NamedTuple):
-    points: list[Point]
-    fits: list[Fit]
-    weights: Array
-
-
 def _reduce(
     out: Averages, variants: Array, weights: Array, inside: Array, beta: Array, variance: Array
 ) -> Array:
@@ -77,9 +52,9 @@ def _reduce(
     return mean
 
 
-def _approximate(target: Target, sample: _Sample, out: Averages, workers: Workers) -> Array:
+def _approximate(target: Target, sample: Sample, fits: list[Fit], out: Averages, workers: Workers) -> Array:
     """One sweep for all variants. Returns those likely enough to need the exact evidence."""
-    points, fits, weights = sample
+    points, weights, carried = sample
     residuals = np.array([fit.residual for fit in fits])
     units = np.array([fit.unit for fit in fits])
     typical = points[int(np.argsort([len(point.model) for point in points])[len(points) // 2])]
@@ -95,7 +70,12 @@ def _approximate(target: Target, sample: _Sample, out: Averages, workers: Worker
         twins.see(block, counts)
         by_coding = np.array([additions(swept) for swept in sweep.block(block, counts)])
         factors, beta, variance = by_coding.transpose(1, 3, 2, 0)  # each [draw, variant, coding]
-        odds = factors + target.prior.log_odds(coefficients, block)[:, :, None] - np.log(len(target.codings))
+        prior = (
+            carried.log_odds[:, target.prior.groups[block]]
+            if carried
+            else target.prior.log_odds(coefficients, block)
+        )
+        odds = factors + prior[:, :, None] - np.log(len(target.codings))
         odds[full] -= _NO_ROOM
         inside = expit(odds.clip(-600, 0) - np.log(len(target.codings)) * (odds > 0))
         beta, variance = beta * units[:, None, None], variance * units[:, None, None] ** 2
@@ -108,10 +88,12 @@ def _approximate(target: Target, sample: _Sample, out: Averages, workers: Worker
     return likely
 
 
-def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, workers: Workers) -> None:
+def _refine(
+    target: Target, variants: Array, sample: Sample, fits: list[Fit], out: Averages, workers: Workers
+) -> None:
     clusters = np.unique(out.clusters[variants], return_inverse=True)[1]
     near, weights = Neighbourhood(target, variants, clusters), sample.weights
-    pairs = list(zip(sample.points, sample.fits, strict=True))
+    pairs = list(zip(sample.points, fits, strict=True))
     each = workers.map(lambda pair: near.given(*pair), pairs, "Refining odds")
     given = Conditionals(*map(np.array, zip(*each, strict=True)))
 
@@ -130,30 +112,13 @@ def _refine(target: Target, variants: Array, sample: _Sample, out: Averages, wor
     out.alone[variants], out.vacant[variants] = mean(given.alone), mean(given.vacant)[clusters]
 
 
-def _draws_to_use(outline: Outline, draws: Draws) -> int:
-    """As many as cost a sixth of the sampling."""
-    target, size = outline.target, draws.heads["size"].mean()
-    importance = outline.importance
-    exact = (importance > 5e-3).sum() * target.fit_cost(size) * (not target.quantitative)
-    exact += (importance > 5e-4).sum() * (size + 10) * (20 + 0.1 * target.n_samples)
-    each = 2e6 + exact + target.n_variants * len(target.codings) * (150 + 0.02 * target.n_samples)
-    budget = max(min(draws.iterations, 20_000) * draws.n_chains * outline.iteration_cost / 6, 2e8)
-    return int(np.clip(budget / each, _FEWEST, _MOST))
-
-
-def average_odds(outline: Outline, draws: Draws, workers: Workers) -> Averages:
-    target, n_codings = outline.target, len(outline.target.codings)
-    places, weights = pick(draws, _draws_to_use(outline, draws))
-    points = [
-        Point(draws.models.terms(draw), int(draws.heads["scale"][draw]), coefficients)
-        for draw, coefficients in zip(draws.complete[places], draws.coefficients(places), strict=True)
-    ]
+def average_odds(outline: Outline, sample: Sample, workers: Workers) -> Averages:
+    target, n_codings, points = outline.target, len(outline.target.codings), sample.points
     fits = list(
         workers.map(lambda point: target.fit(point.model, point.scale).brief(), points, "Fitting draws")
     )
-    sample = _Sample(points, fits, weights)
     out = Averages.blank(target.n_variants, n_codings)
-    likely = _approximate(target, sample, out, workers)
+    likely = _approximate(target, sample, fits, out, workers)
 
     out.clusters[outline.hot] = outline.leads
     included = [point.model // n_codings for point in points]
@@ -162,5 +127,5 @@ def average_odds(outline: Outline, draws: Draws, workers: Workers) -> Averages:
     first_of_cluster = np.searchsorted(out.clusters[chosen], out.clusters[chosen])
     batch = first_of_cluster // min(hot_capacity(target), 768)
     for number in np.unique(batch):
-        _refine(target, chosen[batch == number], sample, out, workers)
+        _refine(target, chosen[batch == number], sample, fits, out, workers)
     return out

@@ -121,10 +121,10 @@ class Neighbourhood:
         target, n_codings = self.target, len(self.target.codings)
         terms = np.concatenate([self.terms, np.setdiff1d(point.model, self.terms)])
         loaded, model = target.load(terms, self.columns), slots_of(point.model, terms)
-        odds = target.prior.log_odds(point.coefficients[None], loaded.variants)[0] - np.log(n_codings)
         moves = np.zeros(len(slots), _Moves)
         moves["position"], moves["slot"], moves["reach"] = positions, slots, self.reach[slots]
-        moves["log_ratio"] = np.append(odds, 0)[slots] - np.append(odds[model], 0)[positions]
+        ratios = target.prior.log_ratios(point.coefficients, loaded.variants, model, positions, slots)
+        moves["log_ratio"] = ratios - np.log(n_codings) * (1.0 * (slots >= 0) - (positions >= 0))
         quadratic = Expansion(target, self.columns, fit.predictor, fit.unit).over(loaded)
         size = len(model) + 1
         linears = (linear(target.room_for(size)), linear(target.room_for(size)))

@@ -66,6 +66,6 @@ class Draws:
         """[draw, ...] as [chain, draw, ...]."""
         return values.reshape(self.n_chains, len(values) // self.n_chains, *values.shape[1:])
 
-    def coefficients(self, which: Array) -> Array:
+    def coefficients(self, which: Array | list[int]) -> Array:
         """Whole coefficient vectors, for places in `complete`."""
         return np.hstack([self.dense[self.complete[which]], self.sparse[which]]).astype(np.float64)

@@ -106,6 +106,6 @@ def enumerate_models(target: Target, regions: sparse.csc_array, workers: Workers
         error=np.std(pips, axis=0, ddof=1) / np.sqrt(_REPLICATES),
         prior_log_odds=prior_odds,
         region_prior_log_odds=region_prior_odds,
-        coefficients=Coefficients(*summaries[:, prior.places]),
+        coefficients=Coefficients.of(prior, summaries),
         log_global_bf=float(log_sum(log_weights[1:]) - evidences[0] - np.log(allowed)),
     )

@@ -9,11 +9,12 @@ from scipy.special import expit, log_expit, logit
 
 from gwasel.core.arrays import Array, log_sum_by
 from gwasel.core.job import Workers
-from gwasel.selection.averaging import Averages, average_odds, pick
+from gwasel.selection.averaging import Averages, average_odds
 from gwasel.selection.diagnostics import frequencies, mixing
 from gwasel.selection.draws import Draws
 from gwasel.selection.globalbf import log_marginal_likelihood
 from gwasel.selection.posterior import Coefficients, Posterior, mean_prior, prior_of_empty, summarise
+from gwasel.selection.sample import Sample, pick, sample_of
 from gwasel.selection.target import Target
 from gwasel.selection.warmup import Outline
 from gwasel.selection.weighing import effects_of, renormalise
@@ -98,7 +99,7 @@ def _among_twins(twins: Array, posterior: Posterior) -> Posterior:
 
 def _coefficients(target: Target, draws: Draws) -> Coefficients:
     parts = [np.vstack([summarise(v), *mixing(draws.by_chain(v))]) for v in (draws.dense, draws.sparse)]
-    return Coefficients(*np.hstack(parts)[:, target.prior.places])
+    return Coefficients.of(target.prior, np.hstack(parts))
 
 
 class _Visits(NamedTuple):
@@ -110,12 +111,18 @@ class _Visits(NamedTuple):
 
 
 def _by_counting(
-    target: Target, draws: Draws, regions: sparse.csc_array, visits: _Visits, empty_prior: float
+    target: Target,
+    draws: Draws,
+    sample: Sample,
+    regions: sparse.csc_array,
+    visits: _Visits,
+    empty_prior: float,
 ) -> Posterior:
     prior, n = target.prior, len(draws.heads)
     affordable = _PRIOR_VALUES // (len(prior.sizes) + prior.n_coefficients)
     places, weights = pick(draws, int(np.clip(affordable, 32, 2000)))
-    prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions)
+    chances = sample.carried.chances if sample.carried else None
+    prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions, chances)
     beta, variance, shares = effects_of(target, draws.models, np.zeros(n))
     firsts, kinds = draws.models.distinct()
     return Posterior(
@@ -157,13 +164,14 @@ def estimate(
     visits = _Visits(
         *(_count(events, draws) for events in (incidence, (incidence @ regions).sign(), anything))
     )
-    counted = _by_counting(target, draws, regions, visits, empty_prior)
+    sample = sample_of(outline, draws, workers)
+    counted = _by_counting(target, draws, sample, regions, visits, empty_prior)
     if estimator == "frequency":
         return counted
     if estimator == "renormalised":
         return renormalise(target, counted, regions, workers)
 
-    averages = average_odds(outline, draws, workers)
+    averages = average_odds(outline, sample, workers)
     log_odds, error = _blend(averages.log_odds, averages.error, visits.variants)
     seen = visits.variants.share * len(draws.heads) >= _ENOUGH_VISITS
     smoothed = replace(

@@ -3,20 +3,36 @@
 A pool holds the current model, and each other cold term with its own chance q. Given the pool,
 the posterior is the original one with each term's prior odds divided by q. Drawing a pool and
 then sampling within it is therefore a Gibbs step, exact for any q.
+
+The variants of a gene raise each other's prior, so several cold ones in a model would hold each
+other there for ever. A family of such terms may therefore join the pool whole, and is far likelier
+to when it has a member. The ratio of those two chances weighs on the family's first member.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, offsets
 from gwasel.selection.target import Target
 
 _SMALLEST_POOL, _LARGEST_POOL = 64, 1024
 _HOT_VALUES, _FEWEST_HOT, _MOST_HOT = 1 << 24, 384, 2048
 _LEAST_HOT, _ALWAYS_HOT = 2e-3, 0.02
 _SWAP_R2, _CLUSTER_R2 = 0.08, 0.25
+_WHOLE_IF_VACANT, _WHOLE_IF_HELD = 1e-6, 0.4
+
+
+class Pool(NamedTuple):
+    """The terms that a round may use, by slot."""
+
+    terms: Array
+    offsets: Array  # added to the log prior odds
+    families: Array  # -1 for none
+    entries: Array  # added too, if it is the only member of its family
 
 
 def hot_capacity(target: Target) -> int:
@@ -34,6 +50,7 @@ class Focus:
     neighbours: Array
     rates: Array  # cumulative over terms; one joins the pool with chance 1 - exp(-rate)
     cold_share: float  # of a typical model
+    families: Array  # [term] -> a number for the cold terms of each gene, or -1
 
     @property
     def has_pool(self) -> bool:
@@ -43,15 +60,30 @@ class Focus:
         """The hot terms, then those of `terms` that are not hot."""
         return np.concatenate([self.hot, np.setdiff1d(terms, self.hot)])
 
-    def pool(self, model: Array, rng: Generator) -> tuple[Array, Array]:
-        """The terms of a new pool, and minus the log of each one's chance of being in it."""
+    @cached_property
+    def _relatives(self) -> tuple[Array, Array]:
+        """The terms of all families, back to back, and where each family starts."""
+        related = np.flatnonzero(self.families >= 0)
+        families = self.families[related]
+        return related[np.argsort(families, kind="stable")], offsets(np.bincount(families))
+
+    def pool(self, model: Array, rng: Generator) -> Pool:
         if not self.has_pool:
-            return self.hot, np.zeros(len(self.hot))
+            return Pool(self.hot, np.zeros(len(self.hot)), self.families, np.zeros(len(self.hot)))
+        relatives, starts = self._relatives
+        chances = np.full(len(starts), _WHOLE_IF_VACANT)  # with a last one for family -1
+        chances[self.families[model]] = _WHOLE_IF_HELD
+        whole = np.append(rng.random(len(starts) - 1) < chances[:-1], False)
         points = rng.uniform(0, self.rates[-1], rng.poisson(self.rates[-1]))
-        terms = self.with_others(np.concatenate([model, np.searchsorted(self.rates, points, "right")]))
-        cold = terms[len(self.hot) :]
+        joining = [relatives[starts[family] : starts[family + 1]] for family in np.flatnonzero(whole)]
+        terms = self.with_others(
+            np.concatenate([model, np.searchsorted(self.rates, points, "right"), *joining])
+        )
+        families, cold = self.families[terms], terms[len(self.hot) :]
         rates = self.rates[cold] - np.where(cold > 0, self.rates[cold - 1], 0)
-        return terms, np.concatenate([np.zeros(len(self.hot)), -np.log(-np.expm1(-rates))])
+        singly = np.concatenate([np.zeros(len(self.hot)), -np.log(-np.expm1(-rates))])
+        entries = np.log([(1 - _WHOLE_IF_HELD) / (1 - _WHOLE_IF_VACANT), _WHOLE_IF_HELD / _WHOLE_IF_VACANT])
+        return Pool(terms, np.where(whole[families], 0, singly), families, entries[whole[families] * 1])
 
     def clusters(self, n_codings: int) -> tuple[Array, Array]:
         """The hot variants, and for each the first of them that stands for its linked cluster."""
@@ -118,4 +150,8 @@ def focus_on(
     largest = min(_LARGEST_POOL, max(hot_capacity(target) // 2, _SMALLEST_POOL))
     pool_size = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
     rates = _pool_rates(pool_size, hot, importance, log_prior_odds)
-    return Focus(importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share)
+    families = np.repeat(target.prior.families(), len(target.codings))
+    families[hot] = -1
+    return Focus(
+        importance, hints, hot, columns, r2, neighbours.cumsum(axis=1), rates.cumsum(), cold_share, families
+    )

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import exp_negative
 from gwasel.core.jit import as_float, inline, kernel
+from gwasel.selection.carrying import Carrier, marginal_log_odds
 from gwasel.selection.probit import Probit, log_prior_odds
 
 FLIP, SWAP, SPLIT, SCALE = range(4)
@@ -19,12 +20,14 @@ class Proposals(NamedTuple):
 
     groups: Array  # [slot] -> its row of annotations
     offsets: Array  # [slot] -> added to its log prior odds
+    families: Array  # these two are a Pool's
+    entries: Array
     hints: Array  # [slot] -> a guess at its log Bayes factor
     neighbours: Array  # [shared slot] -> cumulative chances of each shared slot as a swap
     mix: Array  # cumulative chances of the kinds of move
     max_size: int
     n_scales: int
-    log_odds: Array  # these two follow the probit coefficients
+    log_odds: Array  # these two follow the probit coefficients; these leave out what a Carrier finds
     additions: Array  # cumulative weights of each slot as an addition
 
 
@@ -39,14 +42,19 @@ class Move(NamedTuple):
 
 
 @kernel
-def follow(probit: Probit, proposals: Proposals) -> None:
-    """Bring the prior odds and the weights of additions up to date."""
-    total = 0.0
+def follow(probit: Probit, carrier: Carrier | None, proposals: Proposals) -> float:
+    """Bring the prior odds and the weights of additions up to date. Returns the prior's mean size."""
+    total = expected = 0.0
     for slot in range(len(proposals.groups)):
-        odds = log_prior_odds(probit.predictor[proposals.groups[slot]]) + proposals.offsets[slot]
-        proposals.log_odds[slot] = odds
+        group, offset = proposals.groups[slot], proposals.offsets[slot]
+        if carrier is None:
+            odds = proposals.log_odds[slot] = log_prior_odds(probit.predictor[group]) + offset
+        else:
+            odds, proposals.log_odds[slot] = marginal_log_odds(group, carrier, probit) + offset, offset
+        expected += exp_negative(min(max(-odds, 0.0), 30.0))
         total += exp_negative(min(max(-odds - proposals.hints[slot], 0.0), 14.0))
         proposals.additions[slot] = total
+    return expected
 
 
 @inline
@@ -101,6 +109,16 @@ def copy(source: Array, target: Array) -> None:
         target[i] = source[i]
 
 
+@inline
+def _odds(slot: int, others: Array, proposals: Proposals) -> float:
+    """The log prior odds of a slot beside these others, given the pool."""
+    family = proposals.families[slot]
+    first = family >= 0
+    for other in others[: len(others) if first else 0]:
+        first &= proposals.families[other] != family
+    return proposals.log_odds[slot] + (proposals.entries[slot] if first else 0.0)
+
+
 @kernel
 def _split_or_merge(
     model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
@@ -133,7 +151,7 @@ def _split_or_merge(
 def propose(
     model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
 ) -> Move:
-    k, odds, choice = len(model), proposals.log_odds, rng.random()
+    k, choice = len(model), rng.random()
     nothing = Move(-1, scale, 0.0, -1, -1)
     copy(model, trial)
     if choice < proposals.mix[FLIP] / 2:
@@ -141,16 +159,16 @@ def propose(
         size = add(trial, k, slot, variants, proposals.max_size)
         if size < 0:
             return nothing
-        return Move(size, scale, odds[slot] - math.log(size * _chance(proposals.additions, slot)), -1, slot)
+        odds = _odds(slot, model, proposals)
+        return Move(size, scale, odds - math.log(size * _chance(proposals.additions, slot)), -1, slot)
     if choice < proposals.mix[SWAP]:
         if k == 0:
             return nothing
         position = int(rng.random() * k)
         size, old = drop(trial, k, position), model[position]
+        lost = _odds(old, trial[:size], proposals)
         if choice < proposals.mix[FLIP]:
-            return Move(
-                size, scale, math.log(k * _chance(proposals.additions, old)) - odds[old], position, -1
-            )
+            return Move(size, scale, math.log(k * _chance(proposals.additions, old)) - lost, position, -1)
         # Most swaps are between linked terms; the rest let unlinked rivals take turns.
         linked = rng.random() < 0.85
         slot = _neighbour(old, proposals, rng) if linked else _draw(proposals.additions, rng.random())
@@ -160,7 +178,7 @@ def propose(
             reverse = _link(slot, old, proposals) / _link(old, slot, proposals)
         else:
             reverse = _chance(proposals.additions, old) / _chance(proposals.additions, slot)
-        return Move(k, scale, odds[slot] - odds[old] + math.log(reverse), position, slot)
+        return Move(k, scale, _odds(slot, trial[:size], proposals) - lost + math.log(reverse), position, slot)
     if choice < proposals.mix[SPLIT]:
         return _split_or_merge(model, scale, variants, proposals, trial, rng)
     other = scale + (-2, -1, -1, -1, 1, 1, 1, 2)[int(rng.random() * 8)]

@@ -64,9 +64,7 @@ def _round_length(target: Target, focus: Focus, size: float, iteration_cost: flo
     if not focus.has_pool:
         return int(np.clip(3e7 / iteration_cost, 16, 512))
     pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    # A cold member raises its own gene's coefficient, and then lingers for several pools.
-    patience = 1.5 if target.prior.n_coefficients > target.prior.n_dense else 5
-    return int(np.clip(patience * pool_cost / iteration_cost, 12, 96))
+    return int(np.clip(5 * pool_cost / iteration_cost, 12, 96))
 
 
 def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
@@ -74,6 +72,7 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
     target, focus = runner.target, runner.focus
     step_cost = 100 + 10 * size + size**2 / (0.3 if target.indices is not None else 16)
     step_cost += 0.05 * target.n_samples * focus.cold_share * size  # products with cold members
+    step_cost += 400 * target.prior.carries
     fit_cost = target.fit_cost(size)
     steps = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
     walk_cost = fit_cost + steps * step_cost

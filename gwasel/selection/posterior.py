@@ -24,6 +24,13 @@ class Coefficients(NamedTuple):
     rhat: Array
     ess: Array
 
+    @staticmethod
+    def of(prior: Prior, summaries: Array) -> "Coefficients":
+        """From [summary, coefficient], in the order and the units of a vector of coefficients."""
+        ordered = summaries[:, prior.places]
+        ordered[:4] *= prior.units
+        return Coefficients(*ordered)
+
 
 @dataclass(frozen=True)
 class Posterior:
@@ -63,9 +70,12 @@ def _predictors(prior: Prior, coefficients: Array) -> Iterator[tuple[Array, Arra
 
 
 def mean_prior(
-    prior: Prior, coefficients: Array, weights: Array, regions: sparse.csc_array
+    prior: Prior, coefficients: Array, weights: Array, regions: sparse.csc_array, better: Array | None = None
 ) -> tuple[Array, Array]:
-    """The log odds of the mean prior chance of each variant, and of each region."""
+    """The log odds of the mean prior chance of each variant, and of each region.
+
+    `better` replaces each group's mean, and scales the odds of regions to match.
+    """
     p, n_groups = len(prior.groups), len(prior.sizes)
     by_group = sparse.csr_array((np.ones(p), (prior.groups, np.arange(p))), (n_groups, p)) @ regions
     inside, (occupied, vacant) = np.zeros(n_groups), np.zeros((2, regions.shape[1]))
@@ -75,7 +85,10 @@ def mean_prior(
             empty = np.maximum(log_ndtr(-predictors) @ by_group, -700)
             occupied -= weights[draws] @ np.expm1(empty)
             vacant += weights[draws] @ np.exp(empty)
-    return logit(np.minimum(inside, 1 - 1e-15))[prior.groups], np.log(occupied) - np.log(vacant)
+    region_odds = np.log(occupied) - np.log(vacant)
+    if better is not None:
+        inside, region_odds = better, region_odds + np.log((better @ by_group) / (inside @ by_group))
+    return logit(np.minimum(inside, 1 - 1e-15))[prior.groups], region_odds
 
 
 def prior_of_empty(prior: Prior) -> float:

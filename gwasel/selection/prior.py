@@ -1,6 +1,7 @@
 """The prior on models: each variant enters with chance Φ(α0 + a + W α).
 
-A vector of coefficients holds a (if learned), then α for the dense columns, then for the sparse.
+A vector of coefficients holds a (if learned), then α for the dense columns, then for the sparse. Each
+is in units of its prior SD.
 """
 
 import copy
@@ -12,12 +13,14 @@ from scipy import sparse
 from scipy.special import log_ndtr, ndtri
 
 from gwasel.core.arrays import Array
+from gwasel.selection.carrying import Carrier, weigh_changes
 from gwasel.selection.probit import COUPLED, Probit
 
 BASELINE_NAME = "(baseline)"
 
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
-_MOST_FAVOURITES = 100
+_LARGEST_FAMILY = 256
+_WIDEST_CARRIED = 512  # groups; carrying an indicator costs a term for each
 
 
 def baseline(n_variants: int) -> float:
@@ -44,8 +47,11 @@ class Annotations:
 class Prior:
     """Annotations grouped by row, with axes along which the coefficients are nearly independent."""
 
-    def __init__(self, annotations: Annotations, n_variants: int, learn_baseline: bool) -> None:
-        self.baseline = baseline(n_variants)
+    def __init__(
+        self, annotations: Annotations, n_variants: int, learn_baseline: bool, spread: float = 1.0
+    ) -> None:
+        """`spread` is the prior SD of each α."""
+        self.baseline, self._spread = baseline(n_variants), spread
         columns = annotations.columns
         rare = [c.dtype.kind != "f" and len(c) < _SPARSE_SHARE * n_variants for c in columns]
         is_sparse = np.array(rare, bool) & (len(columns) > _SPARSE_FROM)
@@ -55,6 +61,7 @@ class Prior:
         # Where each name's coefficient lies in a vector:
         self.places = np.concatenate([np.zeros(int(learn_baseline), int), np.argsort(order) + learn_baseline])
         self.n_dense, self.n_coefficients = learn_baseline + len(dense), len(self.names)
+        self.units = np.where(np.arange(self.n_coefficients) < learn_baseline, 1, spread)
 
         fingerprint = np.zeros(n_variants, np.uint64)
         keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) * np.uint64(
@@ -73,14 +80,21 @@ class Prior:
 
         self._effects = np.ones((self.n_dense, len(examples)), np.float32)
         for row, index in enumerate(dense, learn_baseline):
-            self._effects[row] = annotations.values(index, n_variants)[examples]
-        self._axes, self._favourites = np.eye(self.n_dense), np.empty(0, np.int64)
+            self._effects[row] = annotations.values(index, n_variants)[examples] * spread
+        self._axes = np.eye(self.n_dense)
         members = [np.unique(self.groups[columns[index]]) for index in sparse_ones]
         starts = np.cumsum([0, *map(len, members)])
         flat = np.concatenate([np.empty(0, np.int64), *members])
         shape = (len(examples), len(members))
         self._indicators = sparse.csc_array((np.ones(len(flat), np.float32), flat, starts), shape)
         self._starts, self._members = starts, flat
+        self._narrow = np.flatnonzero(np.diff(starts) <= _WIDEST_CARRIED)
+        self._carried = self._indicators[:, self._narrow].tocsr()
+
+    @property
+    def carries(self) -> bool:
+        """Whether changes of the model take some coefficients along."""
+        return len(self._narrow) > 0
 
     @property
     def sweep_cost(self) -> float:
@@ -117,10 +131,6 @@ class Prior:
         turned._axes, turned._effects = self._axes @ turn, np.empty_like(self._effects)
         for piece in pieces:
             turned._effects[:, piece] = turn.T @ self._effects[:, piece]
-        marked = self._indicators.T @ np.bincount(self.groups, importance)
-        turned._favourites = np.argsort(-marked, kind="stable")[
-            : min((marked > 0.03).sum(), _MOST_FAVOURITES)
-        ]
         return turned
 
     def predictors(self, coefficients: Array, groups: Array | slice = slice(None)) -> Array:
@@ -132,7 +142,7 @@ class Prior:
             if not isinstance(groups, slice):  # a block of variants lies in few of the genes
                 used = np.unique((rows := rows[groups]).indices)
                 rows, lifts = rows[:, used], lifts[:, used]
-            values += (rows @ lifts.T).T
+            values += (rows @ lifts.T).T * self._spread
         return values
 
     @cached_property
@@ -145,13 +155,78 @@ class Prior:
         values = self.predictors(coefficients, groups)
         return (log_ndtr(values) - log_ndtr(-values))[:, places]
 
-    def typical_log_odds(self, coefficients: Array) -> Array:
-        """[variant] -> its log prior odds near these coefficients, with the sparse ones left free.
+    def typical_log_odds(self, coefficients: Array, lifted: bool = True) -> Array:
+        """[variant] -> its log prior odds near these coefficients, with the carried ones left free.
 
         Most of those are barely known, and a prior chance is far larger on average than at their mean.
+        Unless `lifted`, they are taken to be centred on 0.
         """
-        values = self.predictors(coefficients[None])[0] / np.sqrt(1 + self._indicators.sum(axis=1))
+        if not lifted:
+            coefficients = coefficients.copy()
+            coefficients[self.n_dense + self._narrow] = 0
+        variances = 1 + np.diff(self._carried.indptr) * self._spread**2
+        values = self.predictors(coefficients[None])[0] / np.sqrt(variances)
         return (log_ndtr(values) - log_ndtr(-values))[self.groups]
+
+    def log_ratios(
+        self, coefficients: Array, variants: Array, model: Array, positions: Array, added: Array
+    ) -> Array:
+        """The log prior ratios of dropping these positions of a model and adding these slots.
+
+        Either may be -1. `variants` are those of the slots.
+        """
+        if self.carries:
+            return self._carry(coefficients, self.groups[variants], model, positions, added)[0]
+        odds = self.log_odds(coefficients[None], variants)[0]
+        return np.append(odds, 0)[added] - np.append(odds[model], 0)[positions]
+
+    def families(self) -> Array:
+        """[variant] -> a number shared with others whose first carried indicator is the same, or -1."""
+        rows, families = self._carried, np.full(len(self.groups), -1, np.int32)
+        variants = np.flatnonzero(np.diff(rows.indptr)[self.groups])
+        firsts = rows.indices[rows.indptr[self.groups[variants]]]
+        order = np.argsort(firsts, kind="stable")
+        ranks = np.arange(len(order)) - np.searchsorted(firsts[order], firsts[order])
+        families[variants[order]] = np.cumsum(ranks % _LARGEST_FAMILY == 0) - 1
+        return families
+
+    def lifted_by(self, members: Array) -> Array:
+        """The groups that share a carried indicator with any of these variants."""
+        columns = self._narrow[self._carried[self.groups[members]].indices]
+        return np.unique(self._indicators[:, columns].indices)
+
+    def given_model(self, coefficients: Array, members: Array, groups: Array) -> tuple[Array, Array]:
+        """Unbiased estimates from one draw, for each of these groups, with coefficients carried.
+
+        They are the prior odds of adding a variant, as a log, and its mean prior chance.
+        """
+        slots = np.concatenate([groups, self.groups[members]])
+        added, model = np.split(np.arange(len(slots)), [len(groups)])
+        odds, values = self._carry(coefficients, slots, model, np.full(len(groups), -1), added)
+        return odds, np.exp(odds + log_ndtr(-values)).clip(1e-300)
+
+    def _carry(
+        self, coefficients: Array, groups: Array, model: Array, positions: Array, added: Array
+    ) -> Array:
+        room, out = len(model) + 1, np.empty((2, len(added)))
+        carrier, trial = self.carrier(room), np.empty(room, np.int64)
+        assert carrier
+        weigh_changes(model, positions, added, groups, carrier, self.probit(coefficients), trial, out)
+        return out
+
+    @cached_property
+    def _carried_layout(self) -> tuple[Array, Array, Array]:
+        rows = self._carried
+        widths = rows @ (self.sizes @ rows) / np.maximum(np.diff(rows.indptr), 1)
+        return rows.indptr.astype(np.int64), self._narrow[rows.indices], widths.astype(np.float32)
+
+    def carrier(self, room: int) -> Carrier | None:
+        """For models of up to this size. Kernels given None are compiled without any carrying."""
+        if not self.carries:
+            return None
+        before, after = np.zeros((2, room), np.int64)
+        ends, saved = np.zeros(3, np.int64), np.zeros(self.n_coefficients)
+        return Carrier(*self._carried_layout, before, after, np.zeros((2, room)), ends, saved)
 
     def probit(self, coefficients: Array) -> Probit:
         """The kernels' view of the prior, at these coefficients."""
@@ -165,8 +240,7 @@ class Prior:
             self._effects,
             self._starts,
             self._members,
-            np.arange(len(self._starts) - 1),
-            self._favourites,
+            float(self._spread),
             coordinates,
             predictor,
             included,

@@ -40,8 +40,7 @@ class Probit(NamedTuple):
     effects: Array  # [dense coordinate, group]
     starts: Array  # [sparse coordinate] -> its part of `members`
     members: Array  # the groups in which a sparse indicator is 1
-    indicators: Array  # all the sparse coordinates, counted from 0
-    favourites: Array  # those that mark likely variants, and so are updated at every iteration
+    spread: float  # what a sparse coordinate adds to the predictor, for each unit
     coordinates: Array  # dense, then sparse
     predictor: Array  # [group]
     included: Array  # [group] -> scratch, all zeros between calls
@@ -58,6 +57,15 @@ def log_excluded(x: float) -> float:
     t = place - knot
     value = _PIECES[knot, 0] + t * (_PIECES[knot, 1] + t * (_PIECES[knot, 2] + t * _PIECES[knot, 3]))
     return value - (x - inside) * ((x + inside) / 2 + 0.1) if x > _REACH else value
+
+
+@inline
+def hazard(x: float) -> float:
+    """φ(x) / Φ(-x), which is minus the slope of `log_excluded`."""
+    place = (min(max(x, -_REACH), _REACH) + _REACH) * _KNOTS_PER_UNIT
+    knot = np.uint32(place)
+    t = place - knot
+    return -(_PIECES[knot, 1] + t * (2 * _PIECES[knot, 2] + t * 3 * _PIECES[knot, 3])) * _KNOTS_PER_UNIT
 
 
 @inline
@@ -133,12 +141,18 @@ def _update_dense(probit: Probit, groups: Array, empty: float, rng: Generator) -
     return empty
 
 
+@inline
+def shift_sparse(probit: Probit, column: int, step: float) -> None:
+    probit.coordinates[len(probit.effects) + column] += step
+    for group in probit.members[probit.starts[column] : probit.starts[column + 1]]:
+        probit.predictor[group] += step * probit.spread
+
+
 @kernel
-def update_sparse(probit: Probit, columns: Array, groups: Array, empty: float, rng: Generator) -> float:
-    """A Metropolis step for each of these indicators. Returns the new `log_empty`."""
+def _update_sparse(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
     for group in groups:
         probit.included[group] += 1
-    for column in columns:
+    for column in range(len(probit.starts) - 1):
         axis = len(probit.effects) + column
         members = probit.members[probit.starts[column] : probit.starts[column + 1]]
         old = probit.coordinates[axis]
@@ -146,18 +160,17 @@ def update_sparse(probit: Probit, columns: Array, groups: Array, empty: float, r
         for group in members:
             hits += probit.included[group]
         # With no variant included the conditional is nearly the prior, so propose from that.
-        step = rng.standard_normal() * 0.8 / math.sqrt(hits) if hits else rng.standard_normal() - old
-        change = emptier = 0.0
+        step = rng.standard_normal()
+        step = step * 1.6 / math.sqrt(1 + 2 * hits * probit.spread**2) if hits else step - old
+        rise, change, emptier = step * probit.spread, 0.0, 0.0
         for group in members:
             x = probit.predictor[group]
-            emptier += probit.sizes[group] * (log_excluded(x + step) - log_excluded(x))
+            emptier += probit.sizes[group] * (log_excluded(x + rise) - log_excluded(x))
             if probit.included[group]:
-                change += probit.included[group] * (log_prior_odds(x + step) - log_prior_odds(x))
+                change += probit.included[group] * (log_prior_odds(x + rise) - log_prior_odds(x))
         if math.log(rng.random()) < change + emptier - (step * (old + step / 2) if hits else 0.0):
-            probit.coordinates[axis] += step
+            shift_sparse(probit, column, step)
             empty += emptier
-            for group in members:
-                probit.predictor[group] += step
     for group in groups:
         probit.included[group] = 0
     return empty
@@ -166,7 +179,7 @@ def update_sparse(probit: Probit, columns: Array, groups: Array, empty: float, r
 @kernel
 def update(probit: Probit, groups: Array, empty: float, rng: Generator) -> float:
     """One Metropolis sweep, given the included variants' groups. Returns the new `log_empty`."""
-    return update_sparse(probit, probit.indicators, groups, _update_dense(probit, groups, empty, rng), rng)
+    return _update_sparse(probit, groups, _update_dense(probit, groups, empty, rng), rng)
 
 
 @inline
@@ -197,20 +210,20 @@ def update_by_latents(probit: Probit, groups: Array, sums: Array, rng: Generator
             inside = variant < probit.included[group]
             sums[group] += _normal_above(-x, rng) if inside else -_normal_above(x, rng)
         probit.included[group] = 0
-    n_dense = len(probit.effects)
+    n_dense, spread = len(probit.effects), np.float32(probit.spread)
     for axis in range(len(probit.coordinates)):
         dense = axis < n_dense
         first = 0 if dense else probit.starts[axis - n_dense]
         stop = len(sums) if dense else probit.starts[axis - n_dense + 1]
         precision, pull = 1.0, -probit.coordinates[axis]
         for at in range(first, stop):
-            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], spread)
             precision += probit.sizes[group] * weight * weight
             pull += weight * sums[group]
         step = pull / precision + rng.standard_normal() / math.sqrt(precision)
         probit.coordinates[axis] += step
         for at in range(first, stop):
-            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], np.float32(1))
+            group, weight = (at, probit.effects[axis, at]) if dense else (probit.members[at], spread)
             probit.predictor[group] += step * weight
             sums[group] -= step * weight * probit.sizes[group]
     return log_empty(probit)

@@ -74,15 +74,24 @@ class Runner:
     ) -> Round:  # fmt: skip
         """`banned` terms are kept out, which only a search for starting points does."""
         target, focus, rooms = self.target, self.focus, vars(self._thread)
-        terms, offsets = focus.pool(point.model, rng)
+        terms, offsets, families, entries = focus.pool(point.model, rng)
         offsets -= np.log(len(target.codings))
         if banned is not None:
             offsets[np.isin(terms, banned)] = -np.inf
         loaded = target.load(terms, focus.columns)
         proposals = Proposals(
-            self.prior.groups[loaded.variants], offsets, focus.hints[terms], focus.neighbours, mix,
-            target.largest_size, len(target.scales), np.empty(len(terms)), np.empty(len(terms)),
-        )  # fmt: skip
+            self.prior.groups[loaded.variants],
+            offsets,
+            families,
+            entries,
+            focus.hints[terms],
+            focus.neighbours,
+            mix,
+            target.largest_size,
+            len(target.scales),
+            np.empty(len(terms)),
+            np.empty(len(terms)),
+        )
         fitter, at, trace = self._begin(point, terms, wanted)
         if "linears" not in rooms:
             rooms["linears"] = [linear(target.room_for(len(at.model))) for _ in range(2)]
@@ -99,7 +108,8 @@ class Runner:
             np.empty_like(probit.coordinates),
             np.empty_like(probit.predictor),
         )
-        run_informed(lengths, sweeps, loaded, proposals, walker, probit, fitter, at, trace, rng)
+        carrier = self.prior.carrier(len(at.model))
+        run_informed(lengths, sweeps, loaded, proposals, walker, probit, carrier, fitter, at, trace, rng)
         return self._end(terms, probit.coordinates, at, trace)
 
     def single_flip(self, point: Point, wanted: Array, rng: Generator) -> Round:
@@ -111,6 +121,7 @@ class Runner:
         fitter, at, trace = self._begin(point, terms, wanted)
         run_single_flip(
             slots_of(flips, terms), loaded, self.prior.groups[loaded.variants], -np.log(n_codings),
-            target.largest_size, probit, np.empty(len(probit.sizes)), fitter, at, trace, rng,
+            target.largest_size, probit, self.prior.carrier(len(at.model)), np.empty(len(probit.sizes)),
+            fitter, at, trace, rng,
         )  # fmt: skip
         return self._end(terms, probit.coordinates, at, trace)

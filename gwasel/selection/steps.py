@@ -12,8 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import as_int, inline, kernel, view
+from gwasel.core.jit import as_float, as_int, inline, kernel, view
 from gwasel.selection import probit as coefficients
+from gwasel.selection.carrying import Carrier, carry, restore, undo
 from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
 from gwasel.selection.joint import walk_jointly
 from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
@@ -93,7 +94,13 @@ def _groups(at: Position, groups: Array) -> Array:
 
 @kernel
 def _record(
-    iteration: int, filled: tuple[int, int], groups: Array, probit: Probit, at: Position, trace: Trace
+    iteration: int,
+    filled: tuple[int, int],
+    groups: Array,
+    probit: Probit,
+    carrier: Carrier | None,
+    at: Position,
+    trace: Trace,
 ) -> tuple[int, int]:
     draws, members = filled
     model, _ = _current(at)
@@ -104,8 +111,14 @@ def _record(
         return filled
     head = at.head[0]
     head["prior"] = head["empty"]
+    if carrier is None:
+        for slot in model:
+            head["prior"] += log_prior_odds(probit.predictor[groups[slot]])
+    else:  # over the density of the carried coefficients, which is the prior's once the model is emptied
+        log_ratio, emptier = carry(model, model[:0], groups, carrier, probit)
+        head["prior"] += emptier - log_ratio
+        undo(carrier, probit)
     for position in range(len(model)):
-        head["prior"] += log_prior_odds(probit.predictor[groups[model[position]]])
         member = trace.members[members + position]
         member["term"] = model[position]
         member["beta"], member["variance"] = at.effects[position, 0], at.effects[position, 1]
@@ -116,16 +129,17 @@ def _record(
 
 @kernel
 def _walk(
-    length: int, terms: Terms, proposals: Proposals, walker: Walker, fitter: Fitter, at: Position,
-    rng: Generator,
-) -> Move:  # fmt: skip
-    """Take `length` steps on the approximation, and propose the model at their end."""
+    length: int, terms: Terms, proposals: Proposals, walker: Walker, probit: Probit,
+    carrier: Carrier | None, fitter: Fitter, at: Position, rng: Generator,
+) -> tuple[Move, float]:  # fmt: skip
+    """Take `length` steps on the approximation, and propose the model at their end with its `log_empty`."""
     start, scale = _current(at)
     quadratic = walker.quadratic
     linear = walker.linear
     spare = walker.spare
     model = walker.model
     size, moved, summed = len(start), False, terms.indices.shape[1] > 0
+    empty = as_float(at.head[0]["empty"])
     copy(start, model)
     first = value = rebuild(start, scale, terms, quadratic, linear)
     for _ in range(length):
@@ -133,30 +147,37 @@ def _walk(
         if move.size < 0:
             continue
         trial, needed = at.trial[: move.size], -rng.standard_exponential() - move.log_ratio
-        if summed or max(move.position, move.slot) < 0:
+        afresh, score, information, emptier = summed or max(move.position, move.slot) < 0, 0.0, 0.0, 0.0
+        if afresh:
             gain = rebuild(trial, move.scale, terms, quadratic, spare) - value
-            if not gain > needed:
-                continue
-            linear, spare = spare, linear
         else:
             gain, score, information = change(
                 model[:size], move.position, move.slot, scale, terms, quadratic, linear
             )
+        if carrier is not None:
+            log_ratio, emptier = carry(model[:size], trial, proposals.groups, carrier, probit)
+            needed -= log_ratio
             if not gain > needed:
-                continue
+                undo(carrier, probit)
+        if not gain > needed:
+            continue
+        if afresh:
+            linear, spare = spare, linear
+        else:
             commit(trial, move.position, move.slot, score, information, scale, terms, quadratic, linear)
+        empty += emptier
         copy(trial, model)
         size, scale, value, moved = move.size, move.scale, value + gain, True
     copy(model[:size], at.trial)
     for position in range(0 if summed else size):
         fitter.guesses[model[position]] = linear.coefficients[position] * walker.unit
-    return Move(size if moved else -1, scale, first - value, -1, -1)
+    return Move(size if moved else -1, scale, first - value, -1, -1), empty
 
 
 @kernel
 def run_informed(
     lengths: Array, sweeps: Array, terms: Terms, proposals: Proposals, walker: Walker,
-    probit: Probit, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
+    probit: Probit, carrier: Carrier | None, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
 ) -> None:  # fmt: skip
     """Each iteration walks, then sweeps the coefficients so many times.
 
@@ -168,10 +189,13 @@ def run_informed(
     _begin(terms, fitter, at)
     head, filled = at.head[0], (as_int(0), as_int(0))
     head["empty"] = coefficients.log_empty(probit)
+    expected = 0.0
     for iteration in range(len(lengths)):
-        if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0 or len(probit.favourites):
-            follow(probit, proposals)
+        if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0:
+            expected = follow(probit, carrier, proposals)
         (model, scale), empty = _current(at), head["empty"]
+        if carrier is not None:
+            copy(probit.coordinates, carrier.saved)
         if lengths[iteration] < 0:
             copy(probit.coordinates, walker.coordinates)
             copy(probit.predictor, walker.predictor)
@@ -179,29 +203,31 @@ def run_informed(
                 int(-lengths[iteration]), model, scale, empty, terms, proposals, probit, walker, at.trial, rng
             )
         elif lengths[iteration]:
-            # It may follow the coefficients, which a walk holds fixed, though not the model.
-            length = int(lengths[iteration] * (SIZE_MARGIN + min(-head["empty"], proposals.max_size))) + 1
-            move = _walk(length, terms, proposals, walker, fitter, at, rng)
+            # It may follow the coefficients that a walk holds fixed, though not the model.
+            length = int(lengths[iteration] * (SIZE_MARGIN + min(expected, proposals.max_size))) + 1
+            move, empty = _walk(length, terms, proposals, walker, probit, carrier, fitter, at, rng)
         else:
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)
+            if carrier is not None and move.size >= 0:
+                log_ratio, emptier = carry(model, at.trial[: move.size], proposals.groups, carrier, probit)
+                move, empty = Move(move.size, move.scale, move.log_ratio + log_ratio, -1, -1), empty + emptier
         trace.accepted[iteration] = _try(move, terms, fitter, at, rng)
         if trace.accepted[iteration]:
             head["empty"] = empty
         elif lengths[iteration] < 0:
             copy(walker.coordinates, probit.coordinates)
             copy(walker.predictor, probit.predictor)
+        elif carrier is not None:
+            restore(carrier, probit)
         for _ in range(sweeps[iteration]):
             head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
-        for _ in range(2 if len(probit.favourites) else 0):
-            groups = _groups(at, proposals.groups)
-            head["empty"] = coefficients.update_sparse(probit, probit.favourites, groups, head["empty"], rng)
-        filled = _record(iteration, filled, proposals.groups, probit, at, trace)
+        filled = _record(iteration, filled, proposals.groups, probit, carrier, at, trace)
 
 
 @kernel
 def run_single_flip(
     flips: Array, terms: Terms, groups: Array, offset: float, max_size: int, probit: Probit,
-    latents: Array, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
+    carrier: Carrier | None, latents: Array, fitter: Fitter, at: Position, trace: Trace, rng: Generator,
 ) -> None:  # fmt: skip
     """The paper's iteration: flip the given slot, then draw the coefficients through latent values."""
     _begin(terms, fitter, at)
@@ -224,4 +250,4 @@ def run_single_flip(
                 Move(len(model) if 0 <= other < n_scales else -1, other, 0.0, -1, -1), terms, fitter, at, rng
             )
         at.head[0]["empty"] = coefficients.update_by_latents(probit, _groups(at, groups), latents, rng)
-        filled = _record(iteration, filled, groups, probit, at, trace)
+        filled = _record(iteration, filled, groups, probit, carrier, at, trace)

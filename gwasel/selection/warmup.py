@@ -48,6 +48,11 @@ def _empty(target: Target, scale: int) -> Point:
     return Point(np.empty(0, np.int64), scale, np.zeros(target.prior.n_coefficients))
 
 
+def _prior_odds(target: Target, coefficients: Array, lifted: bool = True) -> Array:
+    n_codings = len(target.codings)
+    return np.repeat(target.prior.typical_log_odds(coefficients, lifted), n_codings) - np.log(n_codings)
+
+
 def _expand(runner: Runner, points: list[Point]) -> Expansion:
     """About the mean of these states' fits."""
     fits = [runner.target.fit(point.model, point.scale) for point in points]
@@ -120,9 +125,9 @@ def _is_settled(focus: Focus, pilot: list[Round], fresh: Array, earlier_size: fl
 
 def untuned(target: Target, chains: int) -> Tuning:
     """For single flips whose visits are merely counted or renormalised: nothing tuned would be used."""
-    prior, n_codings = target.prior, len(target.codings)
+    prior = target.prior
     start = _empty(target, len(target.scales) // 2)
-    log_odds = np.repeat(prior.typical_log_odds(start.coefficients), n_codings)
+    log_odds = _prior_odds(target, start.coefficients)
     focus = focus_on(target, np.exp(log_odds), log_odds, start.model, np.zeros(len(log_odds)))
     runner = Runner(target, prior.oriented(np.ones(target.n_variants)), focus)
     return Tuning(runner, _expand(runner, [start]), pace_for(runner, 1, 1), [start] * chains)
@@ -136,25 +141,25 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
 
     outliers = np.repeat(prior.extremes(), n_codings) / n_codings
 
-    def prior_odds(coefficients: Array) -> Array:
-        return np.repeat(prior.typical_log_odds(coefficients), n_codings) - np.log(n_codings)
-
     def refocused() -> Runner:
         turned = prior.oriented(importance.reshape(-1, n_codings).sum(axis=1))
+        log_odds = _prior_odds(target, typical, lifted=False)
         return Runner(target, turned, focus_on(target, importance, log_odds, favoured, outliers))
 
     empties = [_empty(target, scale) for scale in range(len(target.scales))]
-    point, log_odds = empties[len(empties) // 2], prior_odds(empties[0].coefficients)
-    importance = importance_of_terms(target, empties, log_odds, workers)
+    point, typical = empties[len(empties) // 2], empties[0].coefficients
+    importance = importance_of_terms(target, empties, _prior_odds(target, typical), workers)
     # Marginal signals stay hot: those that the pilot explains away may form another mode.
     marginal = importance.reshape(-1, n_codings).max(axis=1)
     favoured = np.argsort(-marginal, kind="stable")[: min((marginal > 0.1).sum(), hot_capacity(target) // 6)]
     pilot = _explore(runner := refocused(), point, 10, rng)[3:]
     earlier_size = float(pilot[0].heads["size"].mean())
     for number in range(1, _MOST_PASSES):
-        log_odds = prior_odds(np.concatenate([done.coefficients for done in pilot]).mean(axis=0))
+        typical = np.concatenate([done.coefficients for done in pilot]).mean(axis=0)
         spread = pilot[:: -max(len(pilot) // 7, 1)][::-1]
-        fresh = importance_of_terms(target, [done.end for done in spread], log_odds, workers)
+        fresh = importance_of_terms(
+            target, [done.end for done in spread], _prior_odds(target, typical), workers
+        )
         settled = _is_settled(runner.focus, pilot, fresh, earlier_size)
         earlier_size = mean_size(pilot)
         fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
