@@ -29,18 +29,20 @@ class Predictors(ABC):
         size = min(max(_BLOCK_VALUES // self.n_samples, 32), 4096)
         return list(batches(np.arange(self.n_variants), size))
 
-    def correlations(self, indices: Array) -> Array:
-        """Among some variants, holding only a bounded number of columns at a time."""
-        out = np.empty((len(indices), len(indices)), np.float32)
+    def correlations(self, indices: Array, others: Array | None = None) -> Array:
+        """Of some variants with others, or among themselves, holding few columns at a time."""
+        among, others = others is None, indices if others is None else others
+        out = np.empty((len(indices), len(others)), np.float32)
         size = max(4 * _BLOCK_VALUES // self.n_samples, 64)
         for start in range(0, len(indices), size):
             rows = slice(start, start + size)
             left = unit_rows(self.columns(indices[rows]))
-            out[rows, rows] = left @ left.T
-            for columns in (slice(at, at + size) for at in range(0, start, size)):
-                out[rows, columns] = left @ unit_rows(self.columns(indices[columns])).T
-                out[columns, rows] = out[rows, columns].T
-        np.fill_diagonal(out, 1)
+            for columns in (slice(at, at + size) for at in range(0, start if among else len(others), size)):
+                out[rows, columns] = left @ unit_rows(self.columns(others[columns])).T
+            if among:
+                out[rows, rows], out[:start, rows] = left @ left.T, out[rows, :start].T
+        if among:
+            np.fill_diagonal(out, 1)
         return out.clip(-1, 1, out=out)
 
 

@@ -53,11 +53,11 @@ def _lift(columns: Array, probit: Probit) -> float:
 
 
 @inline
-def marginal_log_odds(group: int, carrier: Carrier, probit: Probit) -> float:
-    """A group's prior odds with what it carries integrated out, and so unchanged by carrying."""
+def marginal_predictor(group: int, carrier: Carrier, probit: Probit) -> tuple[float, float]:
+    """A group's predictor with what it carries integrated out, and the factor by which that shrinks it."""
     columns = _columns(group, carrier)
-    rest = probit.predictor[group] - _lift(columns, probit)
-    return log_prior_odds(rest / math.sqrt(1 + len(columns) * probit.spread**2))
+    shrink = 1 / math.sqrt(1 + len(columns) * probit.spread**2)
+    return (probit.predictor[group] - _lift(columns, probit)) * shrink, shrink
 
 
 @inline
@@ -148,6 +148,21 @@ def carry(model: Array, trial: Array, groups: Array, carrier: Carrier, probit: P
         ratio, empty, step = _transport(members[position], adding, members[:position], carrier, probit)
         log_ratio, emptier, carrier.steps[as_int(adding), position] = log_ratio + ratio, emptier + empty, step
     return log_ratio, emptier
+
+
+@kernel
+def prior_change(
+    model: Array, trial: Array, groups: Array, carrier: Carrier | None, probit: Probit
+) -> tuple[float, float]:
+    """`carry`, for any prior."""
+    if carrier is not None:
+        return carry(model, trial, groups, carrier, probit)
+    total = 0.0
+    for slot in trial:
+        total += log_prior_odds(probit.predictor[groups[slot]])
+    for slot in model:
+        total -= log_prior_odds(probit.predictor[groups[slot]])
+    return total, 0.0
 
 
 @kernel

@@ -13,9 +13,10 @@ from scipy.special import log_expit
 from gwasel.core.arrays import Array, log_sum, log_sum_by
 from gwasel.core.jit import kernel
 from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_evidence_near, remember
+from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import slots_of
 from gwasel.selection.moves import add, copy, drop
-from gwasel.selection.quadratic import Expansion, Linear, Quadratic, change, linear, rebuild
+from gwasel.selection.quadratic import Linear, Quadratic, change, linear, rebuild
 from gwasel.selection.rounds import Point
 from gwasel.selection.target import Fit, Target
 
@@ -47,7 +48,7 @@ def _weigh(
     """Add the change in log evidence to each move's prior ratio, and note its effect."""
     exact = log_evidence(model, scale, terms, fitter)
     remember(model, fitter)
-    approximate = rebuild(model, scale, terms, quadratic, linears[0])
+    approximate = rebuild(model, scale, quadratic, linears[0])
     # A linear model is its own expansion, but for the change in the residual variance.
     closed_form = fitter.work.gaussian and not fitter.aic and not terms.indices.shape[1]
     last_dropped = -1
@@ -61,14 +62,14 @@ def _weigh(
             move["log_ratio"] = -math.inf
             continue
         if terms.indices.shape[1]:
-            gain = rebuild(trial[:size], scale, terms, quadratic, linears[1]) - approximate
+            gain = rebuild(trial[:size], scale, quadratic, linears[1]) - approximate
             column = 0
             while slot >= 0 and linears[1].keys[column] != terms.indices[slot, 0]:
                 column += 1
             beta = linears[1].coefficients[column]
             variance = linears[1].inverse[column, column]
         else:
-            gain, score, information = change(model, position, slot, scale, terms, quadratic, linears[0])
+            gain, score, information = change(model, position, slot, scale, quadratic, linears[0])
             beta, variance = score / information, 1 / information
         move["beta"], move["variance"] = beta * unit, variance * unit * unit
         odds = gain + move["log_ratio"]
@@ -125,7 +126,7 @@ class Neighbourhood:
         moves["position"], moves["slot"], moves["reach"] = positions, slots, self.reach[slots]
         ratios = target.prior.log_ratios(point.coefficients, loaded.variants, model, positions, slots)
         moves["log_ratio"] = ratios - np.log(n_codings) * (1.0 * (slots >= 0) - (positions >= 0))
-        quadratic = Expansion(target, self.columns, fit.predictor, fit.unit).over(loaded)
+        quadratic = Expansion(target, self.columns, fit.predictor, fit.unit).around(loaded, model)
         size = len(model) + 1
         linears = (linear(target.room_for(size)), linear(target.room_for(size)))
         fitter, trial = target.fitter(len(terms), size), np.zeros(size, np.int64)

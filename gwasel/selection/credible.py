@@ -15,6 +15,7 @@ COVERAGE = 0.95
 MIN_ABS_R = 0.5
 
 _LEAST_PIP, _MOST_CANDIDATES = 1e-3, 4000
+_PROBE_SPACING = 0.1  # in PIP summed along the genome
 
 
 class CredibleSet(NamedTuple):
@@ -52,12 +53,20 @@ def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chan
     return chosen
 
 
+def _in_rich_loci(target: Target, candidates: Array, pips: Array) -> Array:
+    """Those linked to a probe whose locus could make a set. Probes are dense enough to fall in every set."""
+    in_order = np.sort(candidates)
+    probes = in_order[np.diff(pips[in_order].cumsum() // _PROBE_SPACING, prepend=0) > 0]
+    linked = np.abs(target.predictors.correlations(probes, candidates)) >= MIN_ABS_R - 1e-4
+    return candidates[linked[linked @ pips[candidates] > COVERAGE - 0.15].any(axis=0)]
+
+
 def credible_sets(target: Target, posterior: Posterior) -> list[CredibleSet]:
     pips, chances = expit(posterior.log_odds), posterior.model_chances
     candidates = np.argsort(-posterior.log_odds, kind="stable")[
         : min((pips > _LEAST_PIP).sum(), _MOST_CANDIDATES)
     ]
-    if pips.sum() < 0.9 or not len(candidates):
+    if pips.sum() < 0.9 or not len(candidates := _in_rich_loci(target, candidates, pips)):
         return []
     incidence = sparse.csc_array(
         posterior.models.incidence(target.n_variants, len(target.codings))[:, candidates]

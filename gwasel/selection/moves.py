@@ -9,25 +9,38 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import exp_negative
 from gwasel.core.jit import as_float, inline, kernel
-from gwasel.selection.carrying import Carrier, marginal_log_odds
+from gwasel.selection.carrying import Carrier, marginal_predictor
 from gwasel.selection.probit import Probit, log_prior_odds
 
 FLIP, SWAP, SPLIT, SCALE = range(4)
+
+
+class Neighbours(NamedTuple):
+    """The shared slots that each may be swapped for, with chances in proportion to r² times a weight."""
+
+    starts: Array
+    slots: Array
+    cumulative: Array
+    r2: Array  # [slot, slot], 0 where they are no neighbours
+    weights: Array
 
 
 class Proposals(NamedTuple):
     """What proposals are drawn from. None of it depends on the current model."""
 
     groups: Array  # [slot] -> its row of annotations
-    offsets: Array  # [slot] -> added to its log prior odds
-    families: Array  # these two are a Pool's
+    offsets: Array  # these three are a Pool's
+    families: Array
     entries: Array
     hints: Array  # [slot] -> a guess at its log Bayes factor
-    neighbours: Array  # [shared slot] -> cumulative chances of each shared slot as a swap
+    factors: Array  # [scale, slot] -> a closer one for weak slots, and -inf for the rest
+    neighbours: Neighbours
     mix: Array  # cumulative chances of the kinds of move
     max_size: int
     n_scales: int
-    log_odds: Array  # these two follow the probit coefficients; these leave out what a Carrier finds
+    predictors: Array  # these four follow the probit coefficients; see `marginal_predictor`
+    shrinks: Array
+    log_odds: Array  # with the offsets, but without what a Carrier finds
     additions: Array  # cumulative weights of each slot as an addition
 
 
@@ -47,10 +60,11 @@ def follow(probit: Probit, carrier: Carrier | None, proposals: Proposals) -> flo
     total = expected = 0.0
     for slot in range(len(proposals.groups)):
         group, offset = proposals.groups[slot], proposals.offsets[slot]
-        if carrier is None:
-            odds = proposals.log_odds[slot] = log_prior_odds(probit.predictor[group]) + offset
-        else:
-            odds, proposals.log_odds[slot] = marginal_log_odds(group, carrier, probit) + offset, offset
+        x, shrink = probit.predictor[group], 1.0
+        if carrier is not None:
+            x, shrink = marginal_predictor(group, carrier, probit)
+        odds, proposals.predictors[slot], proposals.shrinks[slot] = log_prior_odds(x) + offset, x, shrink
+        proposals.log_odds[slot] = odds if carrier is None else offset
         expected += exp_negative(min(max(-odds, 0.0), 30.0))
         total += exp_negative(min(max(-odds - proposals.hints[slot], 0.0), 14.0))
         proposals.additions[slot] = total
@@ -74,15 +88,24 @@ def _chance(cumulative: Array, slot: int) -> float:
 
 
 @inline
-def _neighbour(slot: int, proposals: Proposals, rng: Generator) -> int:
-    if slot >= len(proposals.neighbours) or proposals.neighbours[slot, -1] == 0:
-        return -1
-    return _draw(proposals.neighbours[slot], rng.random())
+def _reach(slot: int, near: Neighbours) -> float:
+    """The total weight of a slot's neighbours."""
+    if slot >= len(near.weights) or near.starts[slot] == near.starts[slot + 1]:
+        return 0.0
+    return as_float(near.cumulative[near.starts[slot + 1] - 1])
 
 
 @inline
-def _link(start: int, end: int, proposals: Proposals) -> float:
-    return _chance(proposals.neighbours[start], end) if start < len(proposals.neighbours) else 0.0
+def _neighbour(slot: int, near: Neighbours, rng: Generator) -> int:
+    if not _reach(slot, near):
+        return -1
+    start = near.starts[slot]
+    return near.slots[start + _draw(near.cumulative[start : near.starts[slot + 1]], rng.random())]
+
+
+@inline
+def _link(start: int, end: int, near: Neighbours) -> float:
+    return near.r2[start, end] * near.weights[end] / max(_reach(start, near), 1e-30)
 
 
 @inline
@@ -110,13 +133,17 @@ def copy(source: Array, target: Array) -> None:
 
 
 @inline
+def entry(slot: int, others: Array, proposals: Proposals) -> float:
+    """What a slot adds to the log prior, given the pool, as the first or second member of its family."""
+    family, count = proposals.families[slot], 0
+    for other in others[: len(others) if family >= 0 else 0]:
+        count += proposals.families[other] == family
+    return proposals.entries[slot, count] if family >= 0 and count < 2 else 0.0
+
+
+@inline
 def _odds(slot: int, others: Array, proposals: Proposals) -> float:
-    """The log prior odds of a slot beside these others, given the pool."""
-    family = proposals.families[slot]
-    first = family >= 0
-    for other in others[: len(others) if first else 0]:
-        first &= proposals.families[other] != family
-    return proposals.log_odds[slot] + (proposals.entries[slot] if first else 0.0)
+    return proposals.log_odds[slot] + entry(slot, others, proposals)
 
 
 @kernel
@@ -124,24 +151,24 @@ def _split_or_merge(
     model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
 ) -> Move:
     """One term for two of its neighbours, or back: the way between modes that mimic each other."""
-    k, split = len(model), rng.random() < 0.5
+    k, split, near = len(model), rng.random() < 0.5, proposals.neighbours
     if k < 2 - split:
         return Move(-1, scale, 0.0, -1, -1)
     position = int(rng.random() * k)
     size, start = drop(trial, k, position), model[position]
-    end = _neighbour(start, proposals, rng)
+    end = _neighbour(start, near, rng)
     if split:
-        one, first, second = start, end, _neighbour(start, proposals, rng)
+        one, first, second = start, end, _neighbour(start, near, rng)
         size = add(trial, size, second, variants, proposals.max_size)
     else:
         position = int(rng.random() * size)
         one, first, second = end, start, trial[position]
         size = drop(trial, size, position)
     size = add(trial, size, end, variants, proposals.max_size)
-    if size < 0 or second >= len(proposals.neighbours):
+    if size < 0 or second >= len(near.weights):
         return Move(-1, scale, 0.0, -1, -1)
-    splitting = 2 * _link(one, first, proposals) * _link(one, second, proposals)
-    merging = (_link(first, one, proposals) + _link(second, one, proposals)) / max(size, k)
+    splitting = 2 * _link(one, first, near) * _link(one, second, near)
+    merging = (_link(first, one, near) + _link(second, one, near)) / max(size, k)
     odds = proposals.log_odds
     log_ratio = odds[first] + odds[second] - odds[one] + math.log(merging / splitting)
     return Move(size, scale, log_ratio if split else -log_ratio, -1, -1)
@@ -151,7 +178,7 @@ def _split_or_merge(
 def propose(
     model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
 ) -> Move:
-    k, choice = len(model), rng.random()
+    k, choice, near = len(model), rng.random(), proposals.neighbours
     nothing = Move(-1, scale, 0.0, -1, -1)
     copy(model, trial)
     if choice < proposals.mix[FLIP] / 2:
@@ -171,11 +198,11 @@ def propose(
             return Move(size, scale, math.log(k * _chance(proposals.additions, old)) - lost, position, -1)
         # Most swaps are between linked terms; the rest let unlinked rivals take turns.
         linked = rng.random() < 0.85
-        slot = _neighbour(old, proposals, rng) if linked else _draw(proposals.additions, rng.random())
+        slot = _neighbour(old, near, rng) if linked else _draw(proposals.additions, rng.random())
         if slot == old or add(trial, size, slot, variants, proposals.max_size) < 0:
             return nothing
         if linked:
-            reverse = _link(slot, old, proposals) / _link(old, slot, proposals)
+            reverse = near.weights[old] * _reach(old, near) / (near.weights[slot] * _reach(slot, near))
         else:
             reverse = _chance(proposals.additions, old) / _chance(proposals.additions, slot)
         return Move(k, scale, _odds(slot, trial[:size], proposals) - lost + math.log(reverse), position, slot)

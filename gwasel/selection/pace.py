@@ -1,19 +1,19 @@
 """How the informed sampler divides its effort."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
+from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import Focus
 from gwasel.selection.prior import Prior
-from gwasel.selection.quadratic import Expansion
 from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.steps import SIZE_MARGIN
 from gwasel.selection.target import Target
 
-_JOINT_SHARE = 0.4
+_LEAP_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Pace:
     mix: Array
     iteration_cost: float
     round_length: int
-    joint_moves: int  # in an iteration that takes them
+    leaps: int  # in an iteration that takes them
 
     def sweeps_at(self, iterations: Array) -> Array:
         return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
@@ -34,7 +34,7 @@ class Pace:
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = self.length * np.array([1, 1 / 6, 0])
         lengths = choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
-        return np.where(rng.random(count) < _JOINT_SHARE * (self.joint_moves > 0), -self.joint_moves, lengths)
+        return np.where(rng.random(count) < _LEAP_SHARE * (self.leaps > 0), -self.leaps, lengths)
 
 
 def _move_mix(target: Target, size: float) -> Array:
@@ -51,12 +51,13 @@ def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:
     return min(eagerness * (walk_cost / prior.sweep_cost) ** 0.5, 3.0)
 
 
-def _joint_moves(target: Target, focus: Focus, step_cost: float, walk_cost: float) -> int:
-    if not target.prior.n_dense or len(target.codings) > 1 or target.indices is not None:
+def _leaps(target: Target, focus: Focus, size: float, step_cost: float, walk_cost: float) -> int:
+    if not target.prior.n_dense or target.indices is not None:
         return 0
-    move_cost = 8 * len(focus.hot) + 1.5 * len(target.prior.sizes) + 6 * step_cost
-    affordable = int(min(1.5 * walk_cost / move_cost, 100))
-    return affordable if affordable >= 6 else 0
+    cost = (
+        12 * (len(focus.hot) + focus.rates[-1]) + 2.5 * len(target.prior.sizes) + (6 + size / 3) * step_cost
+    )
+    return int(np.clip(1.5 * walk_cost / cost, 2, 24))
 
 
 def _round_length(target: Target, focus: Focus, size: float, iteration_cost: float) -> int:
@@ -85,7 +86,7 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
         mix=_move_mix(target, size),
         iteration_cost=iteration_cost,
         round_length=_round_length(target, focus, size, iteration_cost),
-        joint_moves=_joint_moves(target, focus, step_cost, walk_cost),
+        leaps=_leaps(target, focus, size, step_cost, walk_cost),
     )
 
 
@@ -104,15 +105,11 @@ def best_pace(
     paces = [
         pace_for(runner, mean_size(recent), expected_size(recent), shortening) for shortening in (1, 3, 12)
     ]
-    choices = np.array([*(pace.length for pace in paces), -paces[0].joint_moves])
-    lengths, (accepted, travelled) = np.tile(choices, 16), np.zeros((2, len(choices)))
+    choices = np.array([pace.length for pace in paces])
+    lengths, accepted = np.tile(choices, 12), np.zeros(len(choices))
     sweeps = paces[0].sweeps_at(np.arange(len(lengths)))
-    wanted = np.ones(len(lengths), bool)
+    wanted = np.zeros(len(lengths), bool)
     for start in starts[:4]:
         done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-        changes = np.abs(np.diff(done.heads["size"], prepend=len(start.model)))
-        travelled += changes.reshape(-1, len(choices)).sum(axis=0)
-    best = int(np.argmax((accepted[:-1] + 0.1) * choices[:-1] ** 0.3))
-    # Joint moves are for changing the size; where the data fix it, they only cost.
-    return paces[best] if travelled[-1] > 0.6 * travelled[best] else replace(paces[best], joint_moves=0)
+    return paces[int(np.argmax((accepted + 0.1) * choices**0.3))]

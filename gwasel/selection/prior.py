@@ -14,7 +14,7 @@ from scipy.special import log_ndtr, ndtri
 
 from gwasel.core.arrays import Array
 from gwasel.selection.carrying import Carrier, weigh_changes
-from gwasel.selection.probit import COUPLED, Probit
+from gwasel.selection.probit import CHUNK, COUPLED, Probit
 
 BASELINE_NAME = "(baseline)"
 
@@ -238,6 +238,7 @@ class Prior:
             self.baseline,
             self.sizes,
             self._effects,
+            self._axes[:1].ravel() if self.names[:1] == (BASELINE_NAME,) else np.empty(0),
             self._starts,
             self._members,
             float(self._spread),
@@ -245,7 +246,8 @@ class Prior:
             predictor,
             included,
             np.empty(len(self.sizes), np.float32),
-            np.empty((COUPLED + 1, COUPLED)),
+            np.empty((3, COUPLED + 1, COUPLED)),
+            np.empty((3, CHUNK)),
         )
 
     def coefficients(self, coordinates: Array) -> Array:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
-from gwasel.core.jit import as_float, inline, kernel, summing_kernel
+from gwasel.core.jit import as_float, inline, kernel
 from gwasel.core.lanes import WIDTH, doubles, load, store
-from gwasel.selection.evidence import Terms, column_of, find
+from gwasel.selection.evidence import find
 from gwasel.selection.target import Target
 
 _AIC_RIDGE = 0.02  # keeps collinear columns apart in single precision
@@ -21,13 +21,17 @@ _AIC_RIDGE = 0.02  # keeps collinear columns apart in single precision
 class Quadratic(NamedTuple):
     """The expansion for some slots, with the fixed columns integrated out."""
 
-    weights: Array
+    shared: Array  # [slot, sample] -> √V x, in whole numbers of its unit
+    own: Array
+    units: Array
     scores: Array  # [slot] -> x'Vz, for the working response z
     projections: Array  # [slot] -> x on the whitened fixed columns
     shared_gram: Array  # x'Vx among shared slots; NaN until first needed
     own_gram: Array  # [own slot, any slot]
+    indices: Array  # as in Terms
     ridges: Array  # [scale] -> the prior precision
     aic: bool
+    stiffness: float  # multiplies the ridge in a fit, though not in the Occam factor
 
 
 class Linear(NamedTuple):
@@ -50,7 +54,7 @@ class Walker(NamedTuple):
     spare: Linear
     model: Array
     inside: Array  # [slot] -> all false between uses
-    flips: Array
+    by_slot: Array  # three rows of scratch
     coordinates: Array  # these two keep the probit as it was before a walk
     predictor: Array
 
@@ -67,60 +71,15 @@ def ridges(target: Target) -> Array:
     return np.full(len(target.scales), _AIC_RIDGE) if target.aic else target.scales**-2.0
 
 
-class Expansion:
-    """Expands about a linear predictor, for shared columns and any others that join them."""
-
-    def __init__(self, target: Target, shared: Array, predictor: Array, unit: float) -> None:
-        if target.quantitative:
-            weights, working = np.ones(len(predictor)), target.outcome / unit
-        else:
-            risks = 1 / (1 + np.exp(-predictor.clip(-30, 30)))
-            weights = risks * (1 - risks)
-            working = target.outcome - risks + weights * predictor
-        weighted = target.fixed * weights
-        curvature = weighted @ target.fixed.T + np.diag(target.fixed_precision + 1e-6)
-        whitener = np.linalg.inv(np.linalg.cholesky(curvature))
-        basis = whitener @ weighted
-        left = working - (whitener @ (target.fixed @ working)) @ basis
-        self.unit, self._target, self._weights = unit, target, weights.astype(np.float32)
-        self._probes = np.vstack([left, basis]).astype(np.float32).T
-        self._shared = shared @ self._probes
-        self._gram = np.full((len(shared),) * 2, np.nan, np.float32)
-
-    def over(self, terms: Terms) -> Quadratic:
-        products = np.vstack([self._shared, terms.own @ self._probes]).astype(np.float64)
-        own_gram = np.full((len(terms.own), len(products)), np.nan, np.float32)
-        scores, projections = products[:, 0].copy(), products[:, 1:].copy()
-        return Quadratic(
-            self._weights, scores, projections, self._gram, own_gram, ridges(self._target), self._target.aic
-        )
-
-
-@summing_kernel
-def _weighted_dot(x: Array, y: Array, weights: Array) -> float:
-    total = 0.0
-    for start in range(0, len(x), 4096):
-        a = x[start : start + 4096]
-        b = y[start : start + 4096]
-        w = weights[start : start + 4096]
-        part = np.float32(0)
-        for i in range(len(a)):
-            part += a[i] * b[i] * w[i]
-        total += as_float(part)
-    return total
-
-
-@inline
-def _product(member: int, other: int, terms: Terms, quadratic: Quadratic) -> float:
+@kernel
+def _find_product(low: int, high: int, quadratic: Quadratic) -> float:
     """Chains may fill a shared entry at once: they write the same value."""
-    n_shared, low, high = len(terms.shared), min(member, other), max(member, other)
-    if high < n_shared:
-        value = quadratic.shared_gram[np.uint64(member), np.uint64(other)]
-    else:
-        value = quadratic.own_gram[np.uint64(high - n_shared), np.uint64(low)]
-    if value == value:
-        return as_float(value)
-    total = _weighted_dot(column_of(terms, low), column_of(terms, high), quadratic.weights)
+    n_shared, dot = len(quadratic.shared), np.int32(0)
+    x = quadratic.shared[low] if low < n_shared else quadratic.own[low - n_shared]
+    y = quadratic.shared[high] if high < n_shared else quadratic.own[high - n_shared]
+    for i in range(len(x)):
+        dot = np.int32(dot + np.int32(x[i]) * np.int32(y[i]))
+    total = dot * quadratic.units[low] * quadratic.units[high]
     for k in range(quadratic.projections.shape[1]):
         total -= quadratic.projections[low, k] * quadratic.projections[high, k]
     if high < n_shared:
@@ -128,6 +87,20 @@ def _product(member: int, other: int, terms: Terms, quadratic: Quadratic) -> flo
     else:
         quadratic.own_gram[high - n_shared, low] = total
     return as_float(np.float32(total))
+
+
+@inline
+def _stored(member: int, other: int, quadratic: Quadratic) -> float:
+    n_shared, low, high = len(quadratic.shared_gram), min(member, other), max(member, other)
+    if high < n_shared:
+        return as_float(quadratic.shared_gram[np.uint64(member), np.uint64(other)])
+    return as_float(quadratic.own_gram[np.uint64(high - n_shared), np.uint64(low)])
+
+
+@inline
+def _product(member: int, other: int, quadratic: Quadratic) -> float:
+    value = _stored(member, other, quadratic)
+    return value if value == value else _find_product(min(member, other), max(member, other), quadratic)
 
 
 @inline
@@ -191,19 +164,23 @@ def _remove(k: int, position: int, model: Linear) -> None:
 
 @inline
 def _candidate(
-    members: Array, slot: int, ridge: float, terms: Terms, quadratic: Quadratic, model: Linear
+    members: Array, slot: int, ridge: float, quadratic: Quadratic, model: Linear
 ) -> tuple[float, float]:
-    for i in range(len(members)):
-        model.cross[i] = _product(members[i], slot, terms, quadratic)
-    square = _product(slot, slot, terms, quadratic)
-    return _project(len(members), quadratic.scores[slot], square, ridge, model)
+    total = 0.0
+    for i in range(len(members)):  # in a loop of their own, so that the cache misses overlap
+        model.cross[i] = _stored(members[i], slot, quadratic)
+        total += model.cross[i]
+    for i in range(0 if total == total else len(members)):
+        model.cross[i] = _product(members[i], slot, quadratic)
+    square = _product(slot, slot, quadratic)
+    return _project(len(members), quadratic.scores[slot], square, ridge * quadratic.stiffness, model)
 
 
 @kernel
-def _sum_indices(members: Array, terms: Terms, quadratic: Quadratic, model: Linear) -> int:
+def _sum_indices(members: Array, quadratic: Quadratic, model: Linear) -> int:
     count, sums, scores = 0, model.sums, model.sums[len(model.sums) - 1]
     for slot in members:
-        for key in terms.indices[slot]:
+        for key in quadratic.indices[slot]:
             if key >= 0 and find(model.keys, count, key) == count:
                 model.keys[count], scores[count] = key, 0.0
                 count += 1
@@ -211,29 +188,31 @@ def _sum_indices(members: Array, terms: Terms, quadratic: Quadratic, model: Line
         for i in range(count):
             sums[j, i] = 0.0
     for slot in members:
-        for key in terms.indices[slot]:
+        for key in quadratic.indices[slot]:
             if key >= 0:
                 column = find(model.keys, count, key)
                 scores[column] += quadratic.scores[slot]
                 for other in members:
-                    product = _product(slot, other, terms, quadratic)
-                    for other_key in terms.indices[other]:
+                    product = _product(slot, other, quadratic)
+                    for other_key in quadratic.indices[other]:
                         if other_key >= 0:
                             sums[column, find(model.keys, count, other_key)] += product
     return count
 
 
 @kernel
-def rebuild(members: Array, scale: int, terms: Terms, quadratic: Quadratic, model: Linear) -> float:
+def rebuild(members: Array, scale: int, quadratic: Quadratic, model: Linear) -> float:
     """Set `model` up for these slots, and return their approximate log evidence."""
-    ridge, total, summed = quadratic.ridges[scale], 0.0, terms.indices.shape[1] > 0
-    for k in range(_sum_indices(members, terms, quadratic, model) if summed else len(members)):
+    ridge, total, summed = quadratic.ridges[scale], 0.0, quadratic.indices.shape[1] > 0
+    for k in range(_sum_indices(members, quadratic, model) if summed else len(members)):
         if summed:
             for i in range(k):
                 model.cross[i] = model.sums[k, i]
-            score, information = _project(k, model.sums[-1, k], model.sums[k, k], ridge, model)
+            score, information = _project(
+                k, model.sums[-1, k], model.sums[k, k], ridge * quadratic.stiffness, model
+            )
         else:
-            score, information = _candidate(members[:k], members[k], ridge, terms, quadratic, model)
+            score, information = _candidate(members[:k], members[k], ridge, quadratic, model)
         total += gain(score, information, ridge, quadratic.aic)
         _append(k, score, information, model)
     return total
@@ -241,7 +220,7 @@ def rebuild(members: Array, scale: int, terms: Terms, quadratic: Quadratic, mode
 
 @inline
 def change(
-    members: Array, position: int, slot: int, scale: int, terms: Terms, quadratic: Quadratic,
+    members: Array, position: int, slot: int, scale: int, quadratic: Quadratic,
     model: Linear,
 ) -> tuple[float, float, float]:  # fmt: skip
     """The change in log evidence on dropping a position and adding a slot; either may be -1.
@@ -250,7 +229,7 @@ def change(
     """
     ridge, total, score, information = quadratic.ridges[scale], 0.0, 0.0, 1.0
     if slot >= 0:
-        score, information = _candidate(members, slot, ridge, terms, quadratic, model)
+        score, information = _candidate(members, slot, ridge, quadratic, model)
     if position >= 0:
         precision = 1 / model.inverse[position, position]
         lost = model.coefficients[position] * precision
@@ -265,7 +244,7 @@ def change(
 @inline
 def commit(
     changed: Array, position: int, slot: int, score: float, information: float, scale: int,
-    terms: Terms, quadratic: Quadratic, model: Linear,
+    quadratic: Quadratic, model: Linear,
 ) -> None:  # fmt: skip
     """Make the change last evaluated; `changed` is the model that results."""
     k = len(changed) - (slot >= 0)
@@ -273,6 +252,6 @@ def commit(
         _remove(k + 1, position, model)
         if slot >= 0:
             ridge = quadratic.ridges[scale]
-            score, information = _candidate(changed[:k], slot, ridge, terms, quadratic, model)
+            score, information = _candidate(changed[:k], slot, ridge, quadratic, model)
     if slot >= 0:
         _append(k, score, information, model)

@@ -9,13 +9,16 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.selection.evidence import Fitter
+from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import Focus, slots_of
-from gwasel.selection.joint import MOST_FLIPS
 from gwasel.selection.moves import Proposals
 from gwasel.selection.prior import Prior
-from gwasel.selection.quadratic import Expansion, Walker, linear
+from gwasel.selection.quadratic import Walker, linear
 from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, run_informed, run_single_flip
 from gwasel.selection.target import Target
+
+_WEAK_WITHIN = 1.0
+_FAMILY_LIFT = 5.0  # roughly what a member adds to the log prior odds of its gene's other variants
 
 
 class Point(NamedTuple):
@@ -46,7 +49,7 @@ class Runner:
     _thread: local = field(default_factory=local)
 
     def _begin(self, point: Point, terms: Array, wanted: Array) -> tuple[Fitter, Position, Trace]:
-        size, count = self.target.largest_size + MOST_FLIPS, int(wanted.sum())
+        size, count = self.target.largest_size + 2, int(wanted.sum())
         rooms = vars(self._thread)
         rooms["fitter"] = fitter = self.target.fitter(len(terms), size, rooms.get("fitter"))
         model, trial, groups = np.zeros((3, size), np.int64)
@@ -74,37 +77,32 @@ class Runner:
     ) -> Round:  # fmt: skip
         """`banned` terms are kept out, which only a search for starting points does."""
         target, focus, rooms = self.target, self.focus, vars(self._thread)
-        terms, offsets, families, entries = focus.pool(point.model, rng)
+        terms, offsets, families, entries, whole = focus.pool(point.model, rng)
         offsets -= np.log(len(target.codings))
         if banned is not None:
             offsets[np.isin(terms, banned)] = -np.inf
         loaded = target.load(terms, focus.columns)
+        quadratic, factors = expansion.over(loaded)
+        # The importance of a strong slot comes from models unlike the one expanded about.
+        hints = focus.hints[terms] + _FAMILY_LIFT * whole
+        factors[:, whole | (hints > factors.max(axis=0) + _WEAK_WITHIN)] = -np.inf
         proposals = Proposals(
-            self.prior.groups[loaded.variants],
-            offsets,
-            families,
-            entries,
-            focus.hints[terms],
-            focus.neighbours,
-            mix,
-            target.largest_size,
-            len(target.scales),
-            np.empty(len(terms)),
-            np.empty(len(terms)),
-        )
+            self.prior.groups[loaded.variants], offsets, families, entries, hints, factors, focus.neighbours,
+            mix, target.largest_size, len(target.scales), *np.empty((4, len(terms))),
+        )  # fmt: skip
         fitter, at, trace = self._begin(point, terms, wanted)
         if "linears" not in rooms:
             rooms["linears"] = [linear(target.room_for(len(at.model))) for _ in range(2)]
         first, second = rooms["linears"]
         probit = self.prior.probit(point.coefficients)
         walker = Walker(
-            expansion.over(loaded),
-            expansion.unit,
+            quadratic,
+            expansion.unit * expansion.stiffness**0.5,
             first,
             second,
             at.model.copy(),
             np.zeros(len(terms), bool),
-            np.empty(MOST_FLIPS + 1, np.int64),
+            np.zeros((3, len(terms))),
             np.empty_like(probit.coordinates),
             np.empty_like(probit.predictor),
         )

@@ -13,12 +13,13 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.jit import as_float, as_int, inline, kernel, view
-from gwasel.selection import probit as coefficients
-from gwasel.selection.carrying import Carrier, carry, restore, undo
+from gwasel.selection.carrying import Carrier, carry, prior_change, restore, undo
 from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
-from gwasel.selection.joint import walk_jointly
+from gwasel.selection.latents import update_by_latents
+from gwasel.selection.leaps import leap
+from gwasel.selection.metropolis import update
 from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
-from gwasel.selection.probit import Probit, log_prior_odds
+from gwasel.selection.probit import Probit, log_empty, log_prior_odds
 from gwasel.selection.quadratic import Walker, change, commit, rebuild
 
 HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
@@ -110,13 +111,10 @@ def _record(
     if not trace.wanted[iteration]:
         return filled
     head = at.head[0]
-    head["prior"] = head["empty"]
-    if carrier is None:
-        for slot in model:
-            head["prior"] += log_prior_odds(probit.predictor[groups[slot]])
-    else:  # over the density of the carried coefficients, which is the prior's once the model is emptied
-        log_ratio, emptier = carry(model, model[:0], groups, carrier, probit)
-        head["prior"] += emptier - log_ratio
+    # Over the density of any carried coefficients, which is the prior's once the model is emptied.
+    log_ratio, emptier = prior_change(model, model[:0], groups, carrier, probit)
+    head["prior"] = head["empty"] + emptier - log_ratio
+    if carrier is not None:
         undo(carrier, probit)
     for position in range(len(model)):
         member = trace.members[members + position]
@@ -141,7 +139,7 @@ def _walk(
     size, moved, summed = len(start), False, terms.indices.shape[1] > 0
     empty = as_float(at.head[0]["empty"])
     copy(start, model)
-    first = value = rebuild(start, scale, terms, quadratic, linear)
+    first = value = rebuild(start, scale, quadratic, linear)
     for _ in range(length):
         move = propose(model[:size], scale, terms.variants, proposals, at.trial, rng)
         if move.size < 0:
@@ -149,22 +147,23 @@ def _walk(
         trial, needed = at.trial[: move.size], -rng.standard_exponential() - move.log_ratio
         afresh, score, information, emptier = summed or max(move.position, move.slot) < 0, 0.0, 0.0, 0.0
         if afresh:
-            gain = rebuild(trial, move.scale, terms, quadratic, spare) - value
+            gain = rebuild(trial, move.scale, quadratic, spare) - value
         else:
             gain, score, information = change(
-                model[:size], move.position, move.slot, scale, terms, quadratic, linear
+                model[:size], move.position, move.slot, scale, quadratic, linear
             )
+        needed -= gain
         if carrier is not None:
             log_ratio, emptier = carry(model[:size], trial, proposals.groups, carrier, probit)
             needed -= log_ratio
-            if not gain > needed:
+        if not needed < 0:
+            if carrier is not None:
                 undo(carrier, probit)
-        if not gain > needed:
             continue
         if afresh:
             linear, spare = spare, linear
         else:
-            commit(trial, move.position, move.slot, score, information, scale, terms, quadratic, linear)
+            commit(trial, move.position, move.slot, score, information, scale, quadratic, linear)
         empty += emptier
         copy(trial, model)
         size, scale, value, moved = move.size, move.scale, value + gain, True
@@ -183,12 +182,12 @@ def run_informed(
 
     `lengths` are steps for each variant that the prior expects, plus SIZE_MARGIN.
 
-    A negative length is that many joint moves. A length of 0 is one move judged by the exact evidence
+    A negative length is that many leaps. A length of 0 is one move judged by the exact evidence
     alone, which frees a chain from any model that the approximation badly underrates.
     """
     _begin(terms, fitter, at)
     head, filled = at.head[0], (as_int(0), as_int(0))
-    head["empty"] = coefficients.log_empty(probit)
+    head["empty"] = log_empty(probit)
     expected = 0.0
     for iteration in range(len(lengths)):
         if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0:
@@ -199,8 +198,18 @@ def run_informed(
         if lengths[iteration] < 0:
             copy(probit.coordinates, walker.coordinates)
             copy(probit.predictor, walker.predictor)
-            move, empty = walk_jointly(
-                int(-lengths[iteration]), model, scale, empty, terms, proposals, probit, walker, at.trial, rng
+            move, empty = leap(
+                int(-lengths[iteration]),
+                model,
+                scale,
+                empty,
+                terms.variants,
+                proposals,
+                probit,
+                carrier,
+                walker,
+                at.trial,
+                rng,
             )
         elif lengths[iteration]:
             # It may follow the coefficients that a walk holds fixed, though not the model.
@@ -220,7 +229,7 @@ def run_informed(
         elif carrier is not None:
             restore(carrier, probit)
         for _ in range(sweeps[iteration]):
-            head["empty"] = coefficients.update(probit, _groups(at, proposals.groups), head["empty"], rng)
+            head["empty"] = update(probit, _groups(at, proposals.groups), head["empty"], rng)
         filled = _record(iteration, filled, proposals.groups, probit, carrier, at, trace)
 
 
@@ -249,5 +258,5 @@ def run_single_flip(
             _try(
                 Move(len(model) if 0 <= other < n_scales else -1, other, 0.0, -1, -1), terms, fitter, at, rng
             )
-        at.head[0]["empty"] = coefficients.update_by_latents(probit, _groups(at, groups), latents, rng)
+        at.head[0]["empty"] = update_by_latents(probit, _groups(at, groups), latents, rng)
         filled = _record(iteration, filled, groups, probit, carrier, at, trace)

@@ -20,6 +20,12 @@ def _weighted_squares(columns: Array, weights: Array, out: Array) -> None:
         out[row] = total
 
 
+def weighted_squares(columns: Array, weights: Array) -> Array:
+    out = np.empty(len(columns))
+    _weighted_squares(columns, weights, out)
+    return out
+
+
 class Swept(NamedTuple):
     """One coding of one block of variants, against a reference fit."""
 
@@ -48,8 +54,7 @@ class Sweep:
             terms = variants * n_codings + coding
             columns = self._target.recode(counts if coding == n_codings - 1 else counts.copy(), terms)
             products = (columns @ self._probes).astype(np.float64)
-            squares = np.empty(len(terms))
-            _weighted_squares(columns, self._weights, squares)
+            squares = weighted_squares(columns, self._weights)
             scores = products[:, : self._n_residuals]
             cross = products[:, self._n_residuals :]
             solved = cross @ self.inverse

@@ -8,16 +8,18 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
-from gwasel.selection.focus import Focus, focus_on, hot_capacity
+from gwasel.selection.draws import ModelList
+from gwasel.selection.expansion import Expansion
+from gwasel.selection.focus import Focus, focus_on, hot_capacity, slots_of
 from gwasel.selection.importance import importance_of_terms
 from gwasel.selection.pace import Pace, best_pace, expected_size, mean_size, pace_for
-from gwasel.selection.quadratic import Expansion
 from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.target import Target
 
 _MOST_PASSES = 7
 _PILOT_ROUND = 16
 _STRONG_Z = 4.0
+_CALIBRATING_DRAWS = 48
 
 
 class Outline(NamedTuple):
@@ -60,19 +62,28 @@ def _expand(runner: Runner, points: list[Point]) -> Expansion:
     return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
 
 
+def _calibrate(runner: Runner, expansion: Expansion, rounds: list[Round]) -> None:
+    heads = np.concatenate([done.heads for done in rounds])
+    places = np.arange(0, len(heads), -(-len(heads) // _CALIBRATING_DRAWS))
+    drawn = ModelList(heads["size"], np.concatenate([done.members for done in rounds])).take(places)
+    terms = runner.focus.with_others(drawn.members["term"])
+    models = np.split(slots_of(drawn.members["term"], terms), drawn.starts[1:-1])
+    expansion.calibrate(runner.target.load(terms, runner.focus.columns), models, heads[places])
+
+
 def _explore(
     runner: Runner, point: Point, rounds: int, rng: Generator, banned: Array | None = None
 ) -> list[Round]:
-    """Rounds that each expand afresh about where they start, and so can travel far."""
+    """Rounds that expand afresh wherever the last expansion has become poor, and so can travel far."""
     done: list[Round] = []
-    for _ in range(rounds):
+    for number in range(rounds):
+        if number < 2 or done[-1].accepted[::2].mean() < 0.6:
+            expansion = _expand(runner, [point])
         pace = pace_for(runner, len(point.model), expected_size(done) if done else len(point.model))
         lengths = np.resize(pace.length * np.array([1, 1 / 64, 1, 1 / 16, 1, 1 / 4, 1, 0]), _PILOT_ROUND)
         sweeps = pace.sweeps_at(np.arange(_PILOT_ROUND)) + (np.arange(_PILOT_ROUND) % 8 == 0)
         wanted = np.ones(_PILOT_ROUND, bool)
-        done.append(
-            runner.informed(point, _expand(runner, [point]), lengths, sweeps, wanted, pace.mix, rng, banned)
-        )
+        done.append(runner.informed(point, expansion, lengths, sweeps, wanted, pace.mix, rng, banned))
         point = done[-1].end
     return done
 
@@ -87,7 +98,7 @@ def _strong_and_proxies(target: Target, focus: Focus, rounds: list[Round]) -> Ar
     last = rounds[-1]
     members = last.members[len(last.members) - len(last.end.model) :]
     strong = members["term"][members["beta"] ** 2 > _STRONG_Z**2 * members["variance"]]
-    proxies = (focus.r2[np.isin(focus.hot, strong)] > 0.8).any(axis=0)
+    proxies = (focus.neighbours.r2[np.isin(focus.hot, strong)] > 0.8).any(axis=0)
     return target.terms_of(np.union1d(strong, focus.hot[proxies]) // len(target.codings))
 
 
@@ -176,4 +187,5 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
     runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
+    _calibrate(runner, expansion, recent)
     return Tuning(runner, expansion, best_pace(runner, expansion, recent, starts, rng), starts)

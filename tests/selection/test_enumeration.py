@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, logit, logsumexp
 
 import gwasel
-from gwasel.selection import focus
+from gwasel.selection import focus, pace
 from tests.helpers import binary, column, linked_genotypes, write_table
 from tests.reference.posterior import SCALES, enumerate_posterior
 
@@ -119,7 +119,9 @@ def test_each_model(sampler, name):
         assert np.allclose(column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04)
 
 
-def test_a_random_pool_of_cold_variants_leaves_the_target_exact(monkeypatch):
+@pytest.mark.parametrize("leaps", [0, 0.9])
+def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypatch):
+    monkeypatch.setattr(pace, "_LEAP_SHARE", leaps)
     x, y, z, w, truth = ten_variants("laplace")
     for name, value in {
         "_FEWEST_HOT": 3,
@@ -134,7 +136,7 @@ def test_a_random_pool_of_cold_variants_leaves_the_target_exact(monkeypatch):
     result = gwasel.ibmu(
         x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )
-    assert np.mean([len(terms) for terms, _ in pools]) < 9
+    assert np.mean([len(pool.terms) for pool in pools]) < 9
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
 
 

@@ -1,0 +1,125 @@
+"""Many narrow indicators, whose coefficients travel with the model."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.special import logit, logsumexp
+from scipy.stats import norm
+
+import gwasel
+from gwasel.selection import focus, pace, prior
+from gwasel.selection.carrying import carry
+from tests.helpers import binary, column, linked_genotypes, write_table
+from tests.reference.posterior import enumerate_posterior
+from tests.selection.test_enumeration import LN10, study
+
+GENES = [[0, 1, 2, 3], [2, 3, 4, 5, 6]]
+
+
+@cache
+def overlapping(spread):
+    x, y, z, _ = study(4, 400, 8)
+    w = np.array([np.isin(np.arange(8), gene) for gene in GENES], float).T
+    return x, y, z, w, enumerate_posterior(x, y, z, w * spread, regions=GENES)
+
+
+@pytest.fixture
+def all_sparse(monkeypatch):
+    monkeypatch.setattr(prior, "_SPARSE_FROM", 0)
+    monkeypatch.setattr(prior, "_SPARSE_SHARE", 1)
+
+
+def gene_table(genes):
+    pairs = [(f"V{j + 1}", f"G{number}") for number, gene in enumerate(genes) for j in gene]
+    return write_table("genes", {"ID": [pair[0] for pair in pairs], "GENE": [pair[1] for pair in pairs]})
+
+
+@pytest.mark.parametrize(
+    ("sampler", "spread", "cold"),
+    [("informed", 1, False), ("informed", 0.4, False), ("informed", 2, True), ("single-flip", 0.4, False)],
+)
+def test_overlapping_genes_against_enumeration(sampler, spread, cold, all_sparse, monkeypatch):
+    x, y, z, _, truth = overlapping(spread)
+    pools, pool = [], focus.Focus.pool
+    monkeypatch.setattr(pace, "_LEAP_SHARE", 0.6)
+    if cold:
+        limits = {"_FEWEST_HOT": 2, "_MOST_HOT": 2, "_ALWAYS_HOT": 9, "_SMALLEST_POOL": 2, "_LARGEST_POOL": 2}
+        for name, value in limits.items():
+            monkeypatch.setattr(focus, name, value)
+        monkeypatch.setattr(focus.Focus, "pool", lambda *args: pools.append(pool(*args)) or pools[-1])
+    result = gwasel.ibmu(
+        x, pheno=y, covar=z, regions=gene_table(GENES), annot_regions=True, annot_sd=spread,
+        sampler=sampler, tolerance=0.004, seed=3,
+    )  # fmt: skip
+    assert not cold or 0.1 < np.mean([pool.whole.any() for pool in pools]) < 0.99
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
+    assert np.allclose(column(result.variants, "PRIOR"), truth.prior, rtol=0.15)
+    assert np.allclose(column(result.regions, "PRIOR"), truth.region_prior, atol=0.05)
+    assert np.allclose(column(result.alpha, "MEAN"), truth.alpha * [1, spread, spread], atol=0.06 * spread)
+    assert result.manifest["results"]["log10_global_bf"] == pytest.approx(truth.log10_global_bf, abs=0.12)
+
+
+@pytest.mark.parametrize("sampler", ["enumerate", "informed", "single-flip"])
+def test_the_prior_sd_of_dense_annotations(sampler):
+    x, y, z, w, truth = overlapping(0.4)
+    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, annot_sd=0.4, sampler=sampler, tolerance=0.004, seed=1)
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
+    assert np.allclose(column(result.alpha, "MEAN"), truth.alpha * [1, 0.4, 0.4], atol=0.04)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_change_has_the_ratio_of_its_densities_and_is_undone_by_its_reverse(seed, all_sparse):
+    rng, p = np.random.default_rng(seed), 60
+    genes = [np.arange(start, start + rng.integers(1, 15)) for start in rng.integers(0, 40, 10)]
+    columns = (rng.standard_normal(p), *genes)
+    law = prior.Prior(prior.Annotations(tuple(map(str, range(11))), columns), p, True, rng.uniform(0.3, 2))
+    model, trial = (rng.permutation(p)[: rng.integers(1, 8)] for _ in range(2))
+    trial = np.union1d(trial, model[:2])
+    start, carrier = rng.standard_normal(law.n_coefficients), law.carrier(20)
+
+    def carried(coefficients, old, new):
+        probit = law.probit(coefficients)
+        return carry(old, new, law.groups, carrier, probit)[0], probit.coordinates
+
+    def log_density(coefficients, members):
+        x = law.predictors(coefficients[None])[0, law.groups]
+        return (
+            norm.logcdf(np.where(np.isin(np.arange(p), members), x, -x)).sum()
+            + norm.logpdf(coefficients).sum()
+        )
+
+    (ratio, end), moved = carried(start, model, trial), np.eye(len(start))[2:] * 1e-5
+    slopes = [
+        (carried(start + step, model, trial)[1] - carried(start - step, model, trial)[1])[2:]
+        for step in moved
+    ]
+    jacobian = np.linalg.slogdet(np.array(slopes) / 2e-5)[1]
+    assert ratio == pytest.approx(log_density(end, trial) - log_density(start, model) + jacobian, abs=2e-3)
+    back, again = carried(end, trial[::-1].copy(), model)
+    assert back == pytest.approx(-ratio, abs=1e-4)
+    assert np.allclose(again, start, atol=1e-5)
+
+
+def test_small_priors_and_odds_hold_the_rare_large_coefficients():
+    """Nearly all of a gene's mean prior comes from coefficients that few draws ever show."""
+    rng, p, width = np.random.default_rng(1), 4000, 20
+    x = linked_genotypes(rng, 300, p, linkage=0)
+    y = binary(rng, 2.5 * (x[:, 0] - x[:, 0].mean()))
+    genes = np.arange(p).reshape(-1, width)
+    options = {"pheno": y, "baseline": "fixed", "prior_sd": 3.2, "seed": 1}
+    result = gwasel.ibmu(x, regions=gene_table(genes), annot_regions=True, **options)
+    plain = gwasel.bmu(x, **options)
+
+    alpha = np.linspace(-8, 8, 2001)
+    inside, outside = (f(norm.ppf(1 - 2 ** (-1 / p)) + alpha) for f in (norm.logcdf, norm.logsf))
+
+    def log_prior(members):
+        return logsumexp(norm.logpdf(alpha) + members * inside + (width - members) * outside)
+
+    quiet = genes[column(result.regions, "PIP") < 0.01].ravel()
+    assert len(quiet) > p / 2
+    odds = logit(column(result.variants, "PIP"))[quiet] - column(plain.variants, "LOG10_BF")[quiet] * LN10
+    assert np.median(np.abs(odds - log_prior(1) + log_prior(0))) < 0.25
+    mean = logsumexp(norm.logpdf(alpha) + inside + width * outside) - log_prior(0)
+    assert np.median(np.abs(np.log(column(result.variants, "PRIOR")[quiet]) - mean)) < 0.25
