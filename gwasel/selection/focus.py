@@ -155,12 +155,12 @@ def _pool_rates(size: float, hot: Array, importance: Array, log_prior_odds: Arra
 
 def _families(target: Target, hot: Array, importance: Array, size: float) -> Families:
     """Vacant families add about `size` terms to a pool."""
-    of_term = np.repeat(target.prior.families(), len(target.codings))
+    of_term = np.repeat(target.prior.families, len(target.codings))
     of_term[hot] = -1
     terms = np.flatnonzero(of_term >= 0)
     counts, mass = np.bincount(of_term[terms]), np.bincount(of_term[terms], importance[terms])
     vacant = (mass * size / (mass @ counts + 1e-300)).clip(1e-6, 0.9)
-    chances = np.column_stack([vacant, np.sqrt(vacant * np.minimum(100 * vacant, 0.9)), 0 * vacant + 0.9])
+    chances = np.column_stack([vacant, np.maximum(vacant, 0.3), 0 * vacant + 0.9])
     terms = terms[np.argsort(of_term[terms], kind="stable")]
     return Families(of_term, terms, offsets(counts), np.vstack([chances, np.full(3, 1e-300)]))
 
@@ -181,5 +181,5 @@ def focus_on(
     largest = min(_LARGEST_POOL, max(hot_capacity(target) // 2, _SMALLEST_POOL))
     pool_size = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
     rates = _pool_rates(pool_size, hot, importance, log_prior_odds)
-    families = _families(target, hot, importance, pool_size)
+    families = _families(target, hot, importance, pool_size / 2)
     return Focus(importance, hints, hot, columns, neighbours, rates.cumsum(), cold_share, families)

@@ -7,10 +7,34 @@ from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
 from gwasel.selection.quadratic import ridges
 from gwasel.selection.rounds import Point
-from gwasel.selection.sweep import Additions, Sweep, log_bayes_factor
+from gwasel.selection.sweep import Additions, Sweep, Swept, log_bayes_factor
 from gwasel.selection.target import Target
 
 _LEAST_IMPORTANCE = 1e-30
+_LEAD_SHARE = 1 / 24  # of a block
+
+
+def _in_pairs(
+    target: Target, sweep: Sweep, swept: Swept, ridge: float, odds: Array, families: Array, chance: Array
+) -> Array:
+    """Raise the chances of terms that are far likelier together than apart.
+
+    Linked variants may mask each other, and those of a gene share their prior. Chains would enter such
+    a pair seldom and then stay for long.
+    """
+    leads = np.argsort(-chance, kind="stable")[: int(np.ceil(_LEAD_SHARE * len(chance)))]
+    score, information, cross = swept.scores.mean(axis=1), swept.information, sweep.products(swept, leads)
+    slope = cross / (information[leads, None] + ridge)
+    left = np.maximum(information - slope * cross, 0)
+    beside = log_bayes_factor(score - slope * score[leads, None], left, ridge, target.aic)
+    related = (families[leads, None] == families) & (families >= 0)
+    beside += np.where(related, target.prior.beside_a_relative(odds), odds)
+    alone = log_bayes_factor(score, information, ridge, target.aic) + odds
+    pairs = np.log(chance[leads, None] + _LEAST_IMPORTANCE) + beside - np.logaddexp(alone, 0)
+    pairs[np.arange(len(leads)), leads] = -np.inf
+    raised = np.maximum(chance, expit(pairs.max(axis=0)).clip(0, 0.5))
+    raised[leads] = np.maximum(raised[leads], expit(pairs.max(axis=1)).clip(0, 0.5))
+    return raised
 
 
 def importance_of_terms(target: Target, points: list[Point], log_odds: Array, workers: Workers) -> Array:
@@ -26,12 +50,14 @@ def importance_of_terms(target: Target, points: list[Point], log_odds: Array, wo
     loss = log_bayes_factor(lost, np.maximum(precision - ridge, 0), ridge, target.aic)
     # A member that holds its place by a narrow margin lends no weight to unlinked terms.
     held = np.logaddexp(loss + log_odds[point.model], 0) if target.indices is None else None
-    importance = np.empty(len(log_odds))
+    importance, families = np.empty(len(log_odds)), target.prior.families
 
     def weigh(block: Array) -> None:
         for swept in sweep.block(block, target.predictors.columns(block)):
             odds = log_odds[swept.terms, None]
             chance = expit(additions(swept)[0] + odds).mean(axis=1)
+            if held is not None:
+                chance = _in_pairs(target, sweep, swept, ridge, odds[:, 0], families[block], chance)
             if held is not None and len(held):
                 solved = swept.solved[:, fixed:]
                 score = swept.scores[:, -1:] + solved * lost

@@ -65,7 +65,10 @@ def _round_length(target: Target, focus: Focus, size: float, iteration_cost: flo
     if not focus.has_pool:
         return int(np.clip(3e7 / iteration_cost, 16, 512))
     pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    return int(np.clip(5 * pool_cost / iteration_cost, 12, 96))
+    patience = np.interp(
+        focus.cold_share, [0.1, 0.3], [5, 2]
+    )  # cold members pin the size until the next pool
+    return int(np.clip(patience * pool_cost / iteration_cost, 12, 96))
 
 
 def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:

@@ -180,6 +180,11 @@ class Prior:
         odds = self.log_odds(coefficients[None], variants)[0]
         return np.append(odds, 0)[added] - np.append(odds[model], 0)[positions]
 
+    def beside_a_relative(self, log_odds: Array) -> Array:
+        """Roughly what small prior odds become once another variant of the same family is in."""
+        return np.maximum(log_odds, log_odds / (1 + 2 * self._spread**2) - 1.2)
+
+    @cached_property
     def families(self) -> Array:
         """[variant] -> a number shared with others whose first carried indicator is the same, or -1."""
         rows, families = self._carried, np.full(len(self.groups), -1, np.int32)

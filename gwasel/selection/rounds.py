@@ -18,6 +18,7 @@ from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, run_informed, 
 from gwasel.selection.target import Target
 
 _WEAK_WITHIN = 1.0
+_LEAST_FAMILY_HINT = 0.5
 _FAMILY_LIFT = 5.0  # roughly what a member adds to the log prior odds of its gene's other variants
 
 
@@ -84,7 +85,8 @@ class Runner:
         loaded = target.load(terms, focus.columns)
         quadratic, factors = expansion.over(loaded)
         # The importance of a strong slot comes from models unlike the one expanded about.
-        hints = focus.hints[terms] + _FAMILY_LIFT * whole
+        hints = focus.hints[terms]
+        hints = np.where(whole, np.maximum(hints, _LEAST_FAMILY_HINT) + _FAMILY_LIFT, hints)
         factors[:, whole | (hints > factors.max(axis=0) + _WEAK_WITHIN)] = -np.inf
         proposals = Proposals(
             self.prior.groups[loaded.variants], offsets, families, entries, hints, factors, focus.neighbours,

@@ -30,9 +30,11 @@ class Swept(NamedTuple):
     """One coding of one block of variants, against a reference fit."""
 
     terms: Array
+    columns: Array
     scores: Array  # [term, residual]
     information: Array  # [term], given the reference's columns and without a ridge
-    solved: Array  # [term, column]: its regression on those columns
+    cross: Array  # [term, column]: its products with those columns
+    solved: Array  # and its regression on them
 
 
 class Sweep:
@@ -58,7 +60,13 @@ class Sweep:
             scores = products[:, : self._n_residuals]
             cross = products[:, self._n_residuals :]
             solved = cross @ self.inverse
-            yield Swept(terms, scores, np.maximum(squares - (solved * cross).sum(axis=1), 0), solved)
+            yield Swept(
+                terms, columns, scores, np.maximum(squares - (solved * cross).sum(axis=1), 0), cross, solved
+            )
+
+    def products(self, swept: Swept, rows: Array) -> Array:
+        """[row, term] -> their product, given the reference's columns."""
+        return (swept.columns[rows] * self._weights) @ swept.columns.T - swept.solved[rows] @ swept.cross.T
 
 
 def log_bayes_factor(score: Array, information: Array, ridge: Array | float, aic: bool) -> Array:
