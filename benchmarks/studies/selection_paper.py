@@ -12,10 +12,12 @@ from benchmarks.studies.replicates import column, is_causal, replicate, run_peer
 from gwasel.report.style import COLOURS, DARK, GREY, panels
 
 REPLICATES = int(os.environ.get("GWASEL_REPLICATES", 1000))
-PAPER_ITERATIONS = 10_000  # the paper ran 250,000; `paper-length` shows what that changes
+PAPER_ITERATIONS = 50_000  # the paper ran 250,000; `paper-length` shows what that changes
+LENGTHS = (10_000, PAPER_ITERATIONS, 250_000)
 BRIDGE = os.environ.get("GRPREG_RSCRIPT")  # an Rscript that has grpreg
 METHODS = {
-    "ibmu": "`ibmu`", "bmu": "`bmu`", "paper ibmu": "`ibmu --paper`", "paper bmu": "`bmu --paper`",
+    "ibmu": "`ibmu`", "narrow": "`ibmu --annot-sd 0.25`", "bmu": "`bmu`",
+    "paper ibmu": "`ibmu --paper`", "paper bmu": "`bmu --paper`",
     "susie": "susieR", "lasso": "Lasso", "enet": "Elastic net", "bridge": "Group bridge",
 }  # fmt: skip
 RATES = np.linspace(0, 1, 101)
@@ -41,26 +43,35 @@ def _factors(variants) -> np.ndarray:
     return np.where(np.isnan(factors), np.where(column(variants, "PIP") > 0.5, 99, -99), factors).round(4)
 
 
-def _study(design: str, seeds: range, folder: Path) -> list[dict]:
+def _defaults(design: str, seeds: range, folder: Path) -> list[dict]:
+    records = []
+    for seed in seeds:
+        _simulate(design, seed, prefix := folder / f"r{seed}")
+        short = {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1}
+        informed = partial(gwasel.ibmu, prefix, annot=f"{prefix}.simulate.annot.tsv", **short)
+        runs = {"ibmu": informed(), "narrow": informed(annot_sd=0.25), "bmu": gwasel.bmu(prefix, **short)}
+        records.append({name: _factors(run.variants) for name, run in runs.items()})
+    return records
+
+
+def _rivals(design: str, seeds: range, folder: Path) -> list[dict]:
+    """The truth, the paper's own method and the R packages."""
     records, prefixes = [], [folder / f"r{seed}" for seed in seeds]
     for seed, prefix in zip(seeds, prefixes, strict=True):
         made = _simulate(design, seed, prefix)
-        short = {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1}
-        runs = {
-            "ibmu": gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", **short).variants,
-            "bmu": gwasel.bmu(prefix, **short).variants,
-            "paper ibmu": _paper_run(prefix, seed, PAPER_ITERATIONS),
-            "paper bmu": _paper_run(prefix, seed, PAPER_ITERATIONS, annotated=False),
-        }
+        informed, plain = (
+            _paper_run(prefix, seed, PAPER_ITERATIONS, annotated) for annotated in (True, False)
+        )
         ((annotation, alpha),) = made.manifest["results"]["alpha"].items()
         records.append(
             {
                 "alpha": alpha,
                 "continuous": annotation == "score",
                 "annotation": column(made.annot, annotation),
-                "causal": is_causal(made, runs["bmu"]),
-                "entry": np.nan_to_num(column(runs["paper ibmu"], "FIRST_ENTRY"), nan=PAPER_ITERATIONS),
-                **{name: _factors(variants) for name, variants in runs.items()},
+                "causal": is_causal(made, plain),
+                "entry": np.nan_to_num(column(informed, "FIRST_ENTRY"), nan=PAPER_ITERATIONS),
+                "paper ibmu": _factors(informed),
+                "paper bmu": _factors(plain),
             }
         )
     peers = [run_peers("susie,lasso,enet", prefixes)]
@@ -70,6 +81,13 @@ def _study(design: str, seeds: range, folder: Path) -> list[dict]:
         for record, scores in zip(records, found, strict=True):
             record |= {name: values for name, values in scores.items() if name in METHODS}
     return records
+
+
+def _replicates(design: str) -> list[dict]:
+    parts = [
+        replicate(f"{design}{run.__name__}", partial(run, design), REPLICATES) for run in (_rivals, _defaults)
+    ]
+    return [rivals | defaults for rivals, defaults in zip(*parts, strict=True)]
 
 
 def _roc(records: list[dict], method: str) -> np.ndarray:
@@ -101,7 +119,7 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
         )
     figure, grid = panels(len(groups), len(groups), 3.2)
     for axes, title in zip(grid, groups, strict=True):
-        for method, colour in zip(methods, (*COLOURS, DARK, GREY), strict=False):
+        for method, colour in zip(methods, (*COLOURS, DARK, GREY, "#882255"), strict=False):
             axes.plot(
                 RATES, curves[title, method], color=colour, linewidth=1.2, label=METHODS[method].strip("`")
             )
@@ -177,10 +195,7 @@ def _sensitivity(independent: list[dict], study: list[dict]) -> None:
 
 
 def selection_paper() -> None:
-    study, independent = (
-        replicate(design, partial(_study, design), REPLICATES)
-        for design in ("ibmu-study", "ibmu-independent")
-    )
+    study, independent = (_replicates(design) for design in ("ibmu-study", "ibmu-independent"))
     _compare(
         "independent", {f"α = {alpha}": [r for r in independent if r["alpha"] == alpha] for alpha in range(4)}
     )
@@ -196,7 +211,7 @@ def _lengths(seeds: range, folder: Path) -> list[dict]:
     records = []
     for seed in seeds:
         made = _simulate("ibmu-study", seed, prefix := folder / f"r{seed}")
-        runs = {str(length): _paper_run(prefix, seed, length) for length in (PAPER_ITERATIONS, 250_000)}
+        runs = {str(length): _paper_run(prefix, seed, length) for length in LENGTHS}
         records.append(
             {"causal": is_causal(made, runs["250000"]), **{name: _factors(run) for name, run in runs.items()}}
         )
@@ -204,7 +219,7 @@ def _lengths(seeds: range, folder: Path) -> list[dict]:
 
 
 def paper_length() -> None:
-    records = replicate("length", _lengths, 40)
+    records = replicate("length", _lengths, 100)
     heading("Iterations of `ibmu --paper`", "True positives at 5%, 10%, 20% false")
-    for length in (PAPER_ITERATIONS, 250_000):
+    for length in LENGTHS:
         row(f"{length:,}", " ".join(f"{rate:.2f}" for rate in _roc(records, str(length))[[5, 10, 20]]))

@@ -11,14 +11,11 @@ from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun
 from gwasel.options.finishing import MergeOptions
-from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.shared import AnalysisOptions
 from gwasel.options.synergy import ScanOptions
-from gwasel.run.identity import PART_NAME, find_parts
+from gwasel.run.identity import KINDS, PART_NAME, find_parts
 
 log = logging.getLogger(__name__)
-
-_KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions)
 
 
 def _analysis_of(kind: type[AnalysisOptions]) -> type[Analysis[Any]]:
@@ -60,7 +57,7 @@ def _merge(
 
 def run(options: MergeOptions, frontend: Frontend) -> Result:
     # Every command's parts are checked before any are merged.
-    found = {kind: _current_parts(f"{options.out}.{kind.kind}") for kind in _KINDS}
+    found = {kind: _current_parts(f"{options.out}.{kind.kind}") for kind in KINDS}
     results = [_merge(kind, parts, options, frontend) for kind, parts in found.items() if parts]
     if not results:
         raise InputError(

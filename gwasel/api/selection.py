@@ -120,11 +120,13 @@ class Selection(Analysis[BmuOptions]):
         target, options = self.target, self.options
         n, terms = target.n_samples, target.n_variants * len(target.codings)
         hot = min(hot_capacity(target) * len(target.codings), terms)
-        shared = KERNEL_BYTES + 6 * n * hot + 20 * hot**2 + 120 * terms + 1500 * n
+        shared = KERNEL_BYTES + 8 * n * hot + 16 * hot**2 + 120 * terms + 1500 * n
         shared += 4 * target.prior.n_dense * len(target.prior.sizes) + options.chains * (
             8 * target.n_variants + (1 << 22)
         )
-        each = (24 << 20) + 4 * n * (len(target.fixed) + 100 + hot // 2)
+        shared += 160 * len(target.prior.sizes) * target.prior.carries
+        pool = hot // 2 * (2 if target.prior.carries else 1)
+        each = (24 << 20) + n * (4 * (len(target.fixed) + 100) + 6 * pool)
         memory = self.session.fit_memory(shared, each)
         how = (
             "Enumerating every model"

@@ -8,9 +8,13 @@ from typing import Any
 from gwasel.core.errors import InputError, listing
 from gwasel.io.states import read_header
 from gwasel.options.base import flag_of
+from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.shared import AnalysisOptions
+from gwasel.options.synergy import ScanOptions
 
 PART_NAME = "state.npz"
+
+KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions)
 
 
 def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_seed: bool) -> dict[str, Any]:
@@ -31,10 +35,10 @@ def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_see
 
 def require_same(path: Path, stored: dict[str, Any], wanted: dict[str, Any], other: str, remedy: str) -> None:
     theirs, ours = stored["fingerprint"], wanted["fingerprint"]
-    # An option that a later release adds cannot differ from a run that never had it.
-    changed = [
-        flag_of(name) for name, value in theirs["settings"].items() if ours["settings"].get(name) != value
-    ]
+    # A run from before an option existed had that option's default.
+    defaults = next((kind().record() for kind in KINDS if kind.command == wanted["command"]), {})
+    before, now = defaults | theirs["settings"], defaults | ours["settings"]
+    changed = [flag_of(name) for name, value in before.items() if now.get(name) != value]
     changed += [
         name
         for name, digest in zip(wanted["input_paths"], ours["inputs"], strict=True)

@@ -44,7 +44,7 @@ class Chains:
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
         self._round = tuning.pace.round_length
         if schedule.sampler == "single-flip":
-            at_most = 256 if tuning.runner.focus.has_pool else 4096
+            at_most = 256 if tuning.runner.focus.pools.size else 4096
             self._round = int(np.clip(5e7 / self._target.fit_cost(8), 64, at_most))
 
     def plan(self) -> list[State]:

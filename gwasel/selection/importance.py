@@ -50,7 +50,7 @@ def importance_of_terms(target: Target, points: list[Point], log_odds: Array, wo
     loss = log_bayes_factor(lost, np.maximum(precision - ridge, 0), ridge, target.aic)
     # A member that holds its place by a narrow margin lends no weight to unlinked terms.
     held = np.logaddexp(loss + log_odds[point.model], 0) if target.indices is None else None
-    importance, families = np.empty(len(log_odds)), target.prior.families
+    importance, families = np.empty(len(log_odds)), target.prior.narrow.families
 
     def weigh(block: Array) -> None:
         for swept in sweep.block(block, target.predictors.columns(block)):

@@ -10,19 +10,10 @@ from gwasel.core.arrays import Array
 from gwasel.core.elementary import exp_negative
 from gwasel.core.jit import as_float, inline, kernel
 from gwasel.selection.carrying import Carrier, marginal_predictor
+from gwasel.selection.neighbours import Neighbours
 from gwasel.selection.probit import Probit, log_prior_odds
 
 FLIP, SWAP, SPLIT, SCALE = range(4)
-
-
-class Neighbours(NamedTuple):
-    """The shared slots that each may be swapped for, with chances in proportion to r² times a weight."""
-
-    starts: Array
-    slots: Array
-    cumulative: Array
-    r2: Array  # [slot, slot], 0 where they are no neighbours
-    weights: Array
 
 
 class Proposals(NamedTuple):

@@ -54,20 +54,18 @@ def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:
 def _leaps(target: Target, focus: Focus, size: float, step_cost: float, walk_cost: float) -> int:
     if not target.prior.n_dense or target.indices is not None:
         return 0
-    cost = (
-        12 * (len(focus.hot) + focus.rates[-1]) + 2.5 * len(target.prior.sizes) + (6 + size / 3) * step_cost
-    )
+    passes = 12 * (len(focus.hot) + focus.pools.size) + 2.5 * len(target.prior.sizes)
+    cost = passes + (6 + size / 3) * step_cost
     return int(np.clip(1.5 * walk_cost / cost, 2, 24))
 
 
 def _round_length(target: Target, focus: Focus, size: float, iteration_cost: float) -> int:
     """Long enough to repay the loading of a pool, and short enough to keep the pool fresh."""
-    if not focus.has_pool:
+    if not focus.pools.size:
         return int(np.clip(3e7 / iteration_cost, 16, 512))
-    pool_cost = 4e5 + focus.rates[-1] * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    patience = np.interp(
-        focus.cold_share, [0.1, 0.3], [5, 2]
-    )  # cold members pin the size until the next pool
+    pool_cost = 4e5 + focus.pools.size * (8000 + target.n_samples * (0.6 + 0.05 * size))
+    # Cold members pin the size until the next pool.
+    patience = np.interp(focus.cold_share, [0.1, 0.3], [5, 2])
     return int(np.clip(patience * pool_cost / iteration_cost, 12, 96))
 
 

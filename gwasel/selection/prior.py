@@ -13,14 +13,13 @@ from scipy import sparse
 from scipy.special import log_ndtr, ndtri
 
 from gwasel.core.arrays import Array
-from gwasel.selection.carrying import Carrier, weigh_changes
+from gwasel.selection.carrying import Carrier
+from gwasel.selection.narrow import Narrow
 from gwasel.selection.probit import CHUNK, COUPLED, Probit
 
 BASELINE_NAME = "(baseline)"
 
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
-_LARGEST_FAMILY = 256
-_WIDEST_CARRIED = 512  # groups; carrying an indicator costs a term for each
 
 
 def baseline(n_variants: int) -> float:
@@ -44,6 +43,21 @@ class Annotations:
         return marked
 
 
+def _group_by_row(columns: tuple[Array, ...], n_variants: int) -> tuple[Array, Array]:
+    """Each variant's group, and each group's first variant. They are numbered in variant order."""
+    fingerprint = np.zeros(n_variants, np.uint64)
+    keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) << np.uint64(1) | np.uint64(1)
+    for column, key in zip(columns, keys, strict=True):
+        if column.dtype.kind == "f":
+            mixed = column.astype(np.float32).view(np.uint32) * key
+            fingerprint += mixed ^ (mixed >> np.uint64(29))
+        else:
+            fingerprint[column] += key
+    _, firsts, groups = np.unique(fingerprint, True, True)
+    order = np.argsort(firsts)
+    return np.argsort(order)[groups], firsts[order]
+
+
 class Prior:
     """Annotations grouped by row, with axes along which the coefficients are nearly independent."""
 
@@ -63,21 +77,8 @@ class Prior:
         self.n_dense, self.n_coefficients = learn_baseline + len(dense), len(self.names)
         self.units = np.where(np.arange(self.n_coefficients) < learn_baseline, 1, spread)
 
-        fingerprint = np.zeros(n_variants, np.uint64)
-        keys = np.random.default_rng(0).integers(0, 2**63, len(columns), np.uint64) * np.uint64(
-            2
-        ) + np.uint64(1)
-        for column, key in zip(columns, keys, strict=True):
-            if column.dtype.kind == "f":
-                mixed = column.astype(np.float32).view(np.uint32) * key
-                fingerprint += mixed ^ (mixed >> np.uint64(29))
-            else:
-                fingerprint[column] += key
-        _, examples, self.groups, sizes = np.unique(fingerprint, True, True, True)
-        by_first = np.argsort(examples)  # groups in variant order, whatever the columns' order
-        examples, self.groups = examples[by_first], np.argsort(by_first)[self.groups]
-        self.sizes = sizes[by_first].astype(np.float32)
-
+        self.groups, examples = _group_by_row(columns, n_variants)
+        self.sizes = np.bincount(self.groups).astype(np.float32)
         self._effects = np.ones((self.n_dense, len(examples)), np.float32)
         for row, index in enumerate(dense, learn_baseline):
             self._effects[row] = annotations.values(index, n_variants)[examples] * spread
@@ -88,13 +89,12 @@ class Prior:
         shape = (len(examples), len(members))
         self._indicators = sparse.csc_array((np.ones(len(flat), np.float32), flat, starts), shape)
         self._starts, self._members = starts, flat
-        self._narrow = np.flatnonzero(np.diff(starts) <= _WIDEST_CARRIED)
-        self._carried = self._indicators[:, self._narrow].tocsr()
+        self.narrow = Narrow(self._indicators, self.sizes, self.groups)
 
     @property
     def carries(self) -> bool:
         """Whether changes of the model take some coefficients along."""
-        return len(self._narrow) > 0
+        return len(self.narrow.columns) > 0
 
     @property
     def sweep_cost(self) -> float:
@@ -109,10 +109,9 @@ class Prior:
         With little signal α roams, and variants with outlying annotations have their turn.
         """
         rng, shares = np.random.default_rng(0), np.zeros(len(self.sizes))
+        reach = 4 * min(1, 2 / max(self.n_dense, 1) ** 0.5)
         for _ in range(16):
-            lift = (4 * rng.standard_normal(self.n_dense) * min(1, 2 / max(self.n_dense, 1) ** 0.5)).astype(
-                np.float32
-            ) @ self._effects
+            lift = (reach * rng.standard_normal(self.n_dense)).astype(np.float32) @ self._effects
             for side in (lift, -lift):
                 odds = np.exp(side - side.max())
                 shares += odds / (odds @ self.sizes) / 32
@@ -163,8 +162,8 @@ class Prior:
         """
         if not lifted:
             coefficients = coefficients.copy()
-            coefficients[self.n_dense + self._narrow] = 0
-        variances = 1 + np.diff(self._carried.indptr) * self._spread**2
+            coefficients[self.n_dense + self.narrow.columns] = 0
+        variances = 1 + self.narrow.counts * self._spread**2
         values = self.predictors(coefficients[None])[0] / np.sqrt(variances)
         return (log_ndtr(values) - log_ndtr(-values))[self.groups]
 
@@ -176,7 +175,9 @@ class Prior:
         Either may be -1. `variants` are those of the slots.
         """
         if self.carries:
-            return self._carry(coefficients, self.groups[variants], model, positions, added)[0]
+            return self.narrow.weigh(
+                self.probit(coefficients), self.groups[variants], model, positions, added
+            )[0]
         odds = self.log_odds(coefficients[None], variants)[0]
         return np.append(odds, 0)[added] - np.append(odds[model], 0)[positions]
 
@@ -184,54 +185,9 @@ class Prior:
         """Roughly what small prior odds become once another variant of the same family is in."""
         return np.maximum(log_odds, log_odds / (1 + 2 * self._spread**2) - 1.2)
 
-    @cached_property
-    def families(self) -> Array:
-        """[variant] -> a number shared with others whose first carried indicator is the same, or -1."""
-        rows, families = self._carried, np.full(len(self.groups), -1, np.int32)
-        variants = np.flatnonzero(np.diff(rows.indptr)[self.groups])
-        firsts = rows.indices[rows.indptr[self.groups[variants]]]
-        order = np.argsort(firsts, kind="stable")
-        ranks = np.arange(len(order)) - np.searchsorted(firsts[order], firsts[order])
-        families[variants[order]] = np.cumsum(ranks % _LARGEST_FAMILY == 0) - 1
-        return families
-
-    def lifted_by(self, members: Array) -> Array:
-        """The groups that share a carried indicator with any of these variants."""
-        columns = self._narrow[self._carried[self.groups[members]].indices]
-        return np.unique(self._indicators[:, columns].indices)
-
-    def given_model(self, coefficients: Array, members: Array, groups: Array) -> tuple[Array, Array]:
-        """Unbiased estimates from one draw, for each of these groups, with coefficients carried.
-
-        They are the prior odds of adding a variant, as a log, and its mean prior chance.
-        """
-        slots = np.concatenate([groups, self.groups[members]])
-        added, model = np.split(np.arange(len(slots)), [len(groups)])
-        odds, values = self._carry(coefficients, slots, model, np.full(len(groups), -1), added)
-        return odds, np.exp(odds + log_ndtr(-values)).clip(1e-300)
-
-    def _carry(
-        self, coefficients: Array, groups: Array, model: Array, positions: Array, added: Array
-    ) -> Array:
-        room, out = len(model) + 1, np.empty((2, len(added)))
-        carrier, trial = self.carrier(room), np.empty(room, np.int64)
-        assert carrier
-        weigh_changes(model, positions, added, groups, carrier, self.probit(coefficients), trial, out)
-        return out
-
-    @cached_property
-    def _carried_layout(self) -> tuple[Array, Array, Array]:
-        rows = self._carried
-        widths = rows @ (self.sizes @ rows) / np.maximum(np.diff(rows.indptr), 1)
-        return rows.indptr.astype(np.int64), self._narrow[rows.indices], widths.astype(np.float32)
-
-    def carrier(self, room: int) -> Carrier | None:
-        """For models of up to this size. Kernels given None are compiled without any carrying."""
-        if not self.carries:
-            return None
-        before, after = np.zeros((2, room), np.int64)
-        ends, saved = np.zeros(3, np.int64), np.zeros(self.n_coefficients)
-        return Carrier(*self._carried_layout, before, after, np.zeros((2, room)), ends, saved)
+    def carrier(self, room: int, probit: Probit) -> Carrier | None:
+        """Kernels that are given None are compiled without any carrying."""
+        return self.narrow.carrier(room, probit) if self.carries else None
 
     def probit(self, coefficients: Array) -> Probit:
         """The kernels' view of the prior, at these coefficients."""

@@ -12,8 +12,10 @@ from gwasel.selection.evidence import Fitter
 from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import Focus, slots_of
 from gwasel.selection.moves import Proposals
+from gwasel.selection.pools import Pool, with_others
 from gwasel.selection.prior import Prior
-from gwasel.selection.quadratic import Walker, linear
+from gwasel.selection.probit import Probit
+from gwasel.selection.quadratic import Quadratic, Walker, linear
 from gwasel.selection.steps import HEAD, MEMBER, Position, Trace, run_informed, run_single_flip
 from gwasel.selection.target import Target
 
@@ -72,56 +74,55 @@ class Runner:
         drawn, seen = self.prior.coefficients(trace.coordinates), trace.entered >= 0
         return Round(end, trace.heads, members, drawn, trace.accepted, terms[seen], trace.entered[seen])
 
+    def _proposals(self, pool: Pool, factors: Array, mix: Array) -> Proposals:
+        target, n_codings, hints = self.target, len(self.target.codings), self.focus.hints[pool.terms]
+        # The importance of a strong slot comes from models unlike the one expanded about.
+        factors[:, pool.whole | (hints > factors.max(axis=0) + _WEAK_WITHIN)] = -np.inf
+        hints = np.where(pool.whole, np.maximum(hints, _LEAST_FAMILY_HINT) + _FAMILY_LIFT, hints)
+        return Proposals(
+            self.prior.groups[pool.terms // n_codings], pool.offsets - np.log(n_codings), pool.families,
+            pool.entries, hints, factors, self.focus.neighbours, mix, target.largest_size,
+            len(target.scales), *np.empty((4, len(hints))),
+        )  # fmt: skip
+
+    def _walker(self, quadratic: Quadratic, unit: float, probit: Probit, size: int) -> Walker:
+        rooms, slots = vars(self._thread), len(quadratic.scores)
+        if "linears" not in rooms:
+            rooms["linears"] = [linear(self.target.room_for(size)) for _ in range(2)]
+        first, second = rooms["linears"]
+        return Walker(
+            quadratic, unit * quadratic.stiffness**0.5, first, second, np.zeros(size, np.int64),
+            np.zeros(slots, bool), np.zeros((3, slots)), np.empty_like(probit.coordinates),
+            np.empty_like(probit.predictor),
+        )  # fmt: skip
+
     def informed(
         self, point: Point, expansion: Expansion, lengths: Array, sweeps: Array, wanted: Array,
         mix: Array, rng: Generator, banned: Array | None = None,
     ) -> Round:  # fmt: skip
         """`banned` terms are kept out, which only a search for starting points does."""
-        target, focus, rooms = self.target, self.focus, vars(self._thread)
-        terms, offsets, families, entries, whole = focus.pool(point.model, rng)
-        offsets -= np.log(len(target.codings))
+        pool, probit = self.focus.pools.draw(point.model, rng), self.prior.probit(point.coefficients)
         if banned is not None:
-            offsets[np.isin(terms, banned)] = -np.inf
-        loaded = target.load(terms, focus.columns)
+            pool.offsets[np.isin(pool.terms, banned)] = -np.inf
+        loaded = self.target.load(pool.terms, self.focus.columns)
         quadratic, factors = expansion.over(loaded)
-        # The importance of a strong slot comes from models unlike the one expanded about.
-        hints = focus.hints[terms]
-        hints = np.where(whole, np.maximum(hints, _LEAST_FAMILY_HINT) + _FAMILY_LIFT, hints)
-        factors[:, whole | (hints > factors.max(axis=0) + _WEAK_WITHIN)] = -np.inf
-        proposals = Proposals(
-            self.prior.groups[loaded.variants], offsets, families, entries, hints, factors, focus.neighbours,
-            mix, target.largest_size, len(target.scales), *np.empty((4, len(terms))),
-        )  # fmt: skip
-        fitter, at, trace = self._begin(point, terms, wanted)
-        if "linears" not in rooms:
-            rooms["linears"] = [linear(target.room_for(len(at.model))) for _ in range(2)]
-        first, second = rooms["linears"]
-        probit = self.prior.probit(point.coefficients)
-        walker = Walker(
-            quadratic,
-            expansion.unit * expansion.stiffness**0.5,
-            first,
-            second,
-            at.model.copy(),
-            np.zeros(len(terms), bool),
-            np.zeros((3, len(terms))),
-            np.empty_like(probit.coordinates),
-            np.empty_like(probit.predictor),
-        )
-        carrier = self.prior.carrier(len(at.model))
+        proposals = self._proposals(pool, factors, mix)
+        fitter, at, trace = self._begin(point, pool.terms, wanted)
+        walker = self._walker(quadratic, expansion.unit, probit, len(at.model))
+        carrier = self.prior.carrier(len(at.model), probit)
         run_informed(lengths, sweeps, loaded, proposals, walker, probit, carrier, fitter, at, trace, rng)
-        return self._end(terms, probit.coordinates, at, trace)
+        return self._end(pool.terms, probit.coordinates, at, trace)
 
     def single_flip(self, point: Point, wanted: Array, rng: Generator) -> Round:
         target, n_codings = self.target, len(self.target.codings)
         flips = rng.integers(0, target.n_variants * n_codings, len(wanted))
-        terms = self.focus.with_others(np.concatenate([point.model, flips]))
+        terms = with_others(self.focus.hot, np.concatenate([point.model, flips]))
         loaded = target.load(terms, self.focus.columns)
         probit = self.prior.probit(point.coefficients)
         fitter, at, trace = self._begin(point, terms, wanted)
         run_single_flip(
             slots_of(flips, terms), loaded, self.prior.groups[loaded.variants], -np.log(n_codings),
-            target.largest_size, probit, self.prior.carrier(len(at.model)), np.empty(len(probit.sizes)),
-            fitter, at, trace, rng,
+            target.largest_size, probit, self.prior.carrier(len(at.model), probit),
+            np.empty(len(probit.sizes)), fitter, at, trace, rng,
         )  # fmt: skip
         return self._end(terms, probit.coordinates, at, trace)

@@ -55,9 +55,9 @@ def _carried(target: Target, draws: Draws, points: list[Point], weights: Array, 
 
     def given(point: Point, everywhere: bool = True) -> tuple[Array, ...]:
         members = point.model // len(target.codings)
-        lifted = prior.lifted_by(members)
+        lifted = prior.narrow.lifted_by(members)
         groups = np.arange(n_groups) if everywhere else lifted
-        return lifted, *prior.given_model(point.coefficients, members, groups)
+        return lifted, *prior.narrow.given_model(prior.probit(point.coefficients), members, groups)
 
     odds = np.empty((len(points), n_groups), np.float32)
     few, idle, idle_share, busy, busy_share = np.zeros((5, n_groups))

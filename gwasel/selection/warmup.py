@@ -13,6 +13,7 @@ from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import Focus, focus_on, hot_capacity, slots_of
 from gwasel.selection.importance import importance_of_terms
 from gwasel.selection.pace import Pace, best_pace, expected_size, mean_size, pace_for
+from gwasel.selection.pools import with_others
 from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.target import Target
 
@@ -66,7 +67,7 @@ def _calibrate(runner: Runner, expansion: Expansion, rounds: list[Round]) -> Non
     heads = np.concatenate([done.heads for done in rounds])
     places = np.arange(0, len(heads), -(-len(heads) // _CALIBRATING_DRAWS))
     drawn = ModelList(heads["size"], np.concatenate([done.members for done in rounds])).take(places)
-    terms = runner.focus.with_others(drawn.members["term"])
+    terms = with_others(runner.focus.hot, drawn.members["term"])
     models = np.split(slots_of(drawn.members["term"], terms), drawn.starts[1:-1])
     expansion.calibrate(runner.target.load(terms, runner.focus.columns), models, heads[places])
 

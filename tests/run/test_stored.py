@@ -3,8 +3,10 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from gwasel.io.states import read_header, read_states, write_states
 from tests.helpers import cli, manifest, read_rows
 
 
@@ -39,3 +41,13 @@ def test_a_checkpoint_resumes():
         "bmu", "--bfile", "f", "--iterations", 40, "--chains", 2, "--resume", "--out", "stopped"
     )
     assert manifest("stopped", "bmu")["parameters"]["seed"] == 1
+
+
+def test_an_option_that_a_stored_run_never_had_counts_as_its_default():
+    options = ["--bfile", "f", "--iterations", 40, "--chains", 2, "--resume", "--out", "stopped"]
+    checkpoint = Path("stopped.bmu.checkpoint.npz")
+    header, states = read_header(checkpoint), read_states(checkpoint, np.asarray)
+    del header["fingerprint"]["settings"]["max_size"]
+    write_states(checkpoint, header, states)
+    assert "--max-size" in cli("bmu", *options, "--max-size", 7, status=2)
+    assert "Resuming" in cli("bmu", *options)

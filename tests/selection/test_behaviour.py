@@ -8,7 +8,7 @@ from scipy.special import log_ndtr
 
 import gwasel
 from gwasel.core.jit import kernel
-from gwasel.selection import averaging, conditionals
+from gwasel.selection import averaging, conditionals, sample
 from gwasel.selection.diagnostics import frequencies, mixing
 from gwasel.selection.probit import log_excluded
 from tests.helpers import binary, cli, column, linked_genotypes, manifest, read_rows
@@ -46,7 +46,7 @@ def test_signals_get_credible_sets_that_keep_their_definition(cohort):
 
 def test_the_approximation_for_unlikely_variants_is_close(cohort, monkeypatch):
     options = {"covar": f"{cohort}.simulate.covar.tsv", "seed": 1, "iterations": 300}
-    monkeypatch.setattr(averaging, "_MOST", 12)
+    monkeypatch.setattr(sample, "_MOST", 12)
     usual = gwasel.bmu(cohort, **options).variants
     monkeypatch.setattr(averaging, "EXACT_ABOVE", -np.inf)
     monkeypatch.setattr(conditionals, "_weigh", exact_for_all(conditionals._weigh))

@@ -8,6 +8,7 @@ from scipy.special import expit, logit, logsumexp
 
 import gwasel
 from gwasel.selection import focus, pace
+from gwasel.selection.pools import Pools
 from tests.helpers import binary, column, linked_genotypes, write_table
 from tests.reference.posterior import SCALES, enumerate_posterior
 
@@ -131,8 +132,8 @@ def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypat
         "_LARGEST_POOL": 3,
     }.items():
         monkeypatch.setattr(focus, name, value)
-    pools, pool = [], focus.Focus.pool
-    monkeypatch.setattr(focus.Focus, "pool", lambda *args: pools.append(pool(*args)) or pools[-1])
+    pools, pool = [], Pools.draw
+    monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
     result = gwasel.ibmu(
         x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )

@@ -10,6 +10,7 @@ from scipy.stats import norm
 import gwasel
 from gwasel.selection import focus, pace, prior
 from gwasel.selection.carrying import carry
+from gwasel.selection.pools import Pools
 from tests.helpers import binary, column, linked_genotypes, write_table
 from tests.reference.posterior import enumerate_posterior
 from tests.selection.test_enumeration import LN10, study
@@ -41,13 +42,13 @@ def gene_table(genes):
 )
 def test_overlapping_genes_against_enumeration(sampler, spread, cold, all_sparse, monkeypatch):
     x, y, z, _, truth = overlapping(spread)
-    pools, pool = [], focus.Focus.pool
+    pools, pool = [], Pools.draw
     monkeypatch.setattr(pace, "_LEAP_SHARE", 0.6)
     if cold:
         limits = {"_FEWEST_HOT": 2, "_MOST_HOT": 2, "_ALWAYS_HOT": 9, "_SMALLEST_POOL": 2, "_LARGEST_POOL": 2}
         for name, value in limits.items():
             monkeypatch.setattr(focus, name, value)
-        monkeypatch.setattr(focus.Focus, "pool", lambda *args: pools.append(pool(*args)) or pools[-1])
+        monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
     result = gwasel.ibmu(
         x, pheno=y, covar=z, regions=gene_table(GENES), annot_regions=True, annot_sd=spread,
         sampler=sampler, tolerance=0.004, seed=3,
@@ -76,7 +77,10 @@ def test_a_change_has_the_ratio_of_its_densities_and_is_undone_by_its_reverse(se
     law = prior.Prior(prior.Annotations(tuple(map(str, range(11))), columns), p, True, rng.uniform(0.3, 2))
     model, trial = (rng.permutation(p)[: rng.integers(1, 8)] for _ in range(2))
     trial = np.union1d(trial, model[:2])
-    start, carrier = rng.standard_normal(law.n_coefficients), law.carrier(20)
+    start, carrier = (
+        rng.standard_normal(law.n_coefficients),
+        law.carrier(20, law.probit(np.zeros(law.n_coefficients))),
+    )
 
     def carried(coefficients, old, new):
         probit = law.probit(coefficients)
