@@ -8,11 +8,10 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import summing_kernel
 from gwasel.selection.evidence import Terms
-from gwasel.selection.quadratic import Quadratic, linear, rebuild, ridges
+from gwasel.selection.quadratic import Quadratic, ridges
 from gwasel.selection.sweep import log_bayes_factor, weighted_squares
 from gwasel.selection.target import Target
 
-_MOST_STIFFENING = 0.3
 _LENGTH = 32_000  # of a rounded column, so that no entry overflows 16 bits and no product 32
 
 
@@ -37,12 +36,12 @@ def _round(columns: Array, roots: Array, out: Array, units: Array, squares: Arra
         units[row], squares[row] = np.sqrt(square / (length + 1)), square
 
 
-def _stiffened(quadratic: Quadratic, factor: float) -> Quadratic:
+def stiffened(quadratic: Quadratic, factor: float) -> Quadratic:
     """Credit a model with more of the variance that it explains.
 
     A logistic model that explains more has smaller weights, so the plain expansion underrates it.
     """
-    return quadratic._replace(scores=quadratic.scores * factor**0.5, stiffness=factor)
+    return quadratic._replace(scores=quadratic.scores * factor**0.5, stiffness=quadratic.stiffness * factor)
 
 
 class Expansion:
@@ -60,7 +59,7 @@ class Expansion:
         basis = whitener @ weighted
         left = working - (whitener @ (target.fixed @ working)) @ basis
         self.unit, self._target, self._weights = unit, target, weights.astype(np.float32)
-        self.stiffness = 1.0
+        self.stiffness, self.corrections = 1.0, np.zeros((len(target.scales), len(shared)))
         self._columns, self._probes = shared, np.vstack([residual, left, basis]).astype(np.float32).T
 
     def _rounded(self, columns: Array) -> _Rounded:
@@ -83,32 +82,13 @@ class Expansion:
         (shared, gram), own = self._shared, self._rounded(terms.own)
         products = np.vstack([shared.products, own.products])
         own_gram = np.full((len(terms.own), len(products)), np.nan, np.float32)
+        corrections = np.pad(self.corrections, ((0, 0), (0, len(terms.own))))
         quadratic = Quadratic(
-            shared.columns,
-            own.columns,
-            np.append(shared.units, own.units),
-            products[:, 1],
-            products[:, 2:].copy(),
-            gram,
-            own_gram,
-            terms.indices,
-            ridges(self._target),
-            self._target.aic,
-            1.0,
-        )
-        return _stiffened(quadratic, self.stiffness), np.hstack([shared.factors, own.factors])
-
-    def calibrate(self, terms: Terms, models: list[Array], heads: Array) -> None:
-        """Fit `stiffness` to some models' exact evidence."""
-        quadratic, work = self.over(terms)[0], linear(self._target.room_for(self._target.largest_size))
-        drawn = list(zip(models, heads["scale"].tolist(), strict=True))
-        plain, stiffer = (
-            np.array([rebuild(model, scale, _stiffened(quadratic, factor), work) for model, scale in drawn])
-            for factor in (1.0, 1.05)
-        )
-        (spread, product), _ = np.cov((stiffer - plain) / 0.05, heads["evidence"] - plain)
-        slope = float(product / (spread + 1))
-        self.stiffness = 1 + slope if abs(slope) < _MOST_STIFFENING else 1.0
+            shared.columns, own.columns, np.append(shared.units, own.units), products[:, 1].copy(),
+            products[:, 2:].copy(), gram, own_gram, terms.indices, ridges(self._target), self._target.aic,
+            1.0, corrections,
+        )  # fmt: skip
+        return stiffened(quadratic, self.stiffness), np.hstack([shared.factors, own.factors]) + corrections
 
     def around(self, terms: Terms, model: Array) -> Quadratic:
         """With no rounding, but only for models that add at most one slot to members of this one."""
@@ -126,5 +106,5 @@ class Expansion:
         nothing = np.empty((0, 0), np.int16)
         return Quadratic(
             nothing, nothing, np.empty(0), scores.ravel(), projections.copy(), gram, gram[:0], terms.indices,
-            ridges(self._target), self._target.aic, 1.0,
+            ridges(self._target), self._target.aic, 1.0, np.zeros((len(self._target.scales), len(gram))),
         )  # fmt: skip

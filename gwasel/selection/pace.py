@@ -113,4 +113,4 @@ def best_pace(
     for start in starts[:4]:
         done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-    return paces[int(np.argmax((accepted + 0.1) * choices**0.3))]
+    return paces[int(np.argmax(accepted >= 0.6 * accepted.max()))]

@@ -32,6 +32,7 @@ class Quadratic(NamedTuple):
     ridges: Array  # [scale] -> the prior precision
     aic: bool
     stiffness: float  # multiplies the ridge in a fit, though not in the Occam factor
+    corrections: Array  # [scale, slot] -> added to the log evidence while it is a member
 
 
 class Linear(NamedTuple):
@@ -215,6 +216,8 @@ def rebuild(members: Array, scale: int, quadratic: Quadratic, model: Linear) -> 
             score, information = _candidate(members[:k], members[k], ridge, quadratic, model)
         total += gain(score, information, ridge, quadratic.aic)
         _append(k, score, information, model)
+    for slot in members:
+        total += quadratic.corrections[scale, slot]
     return total
 
 
@@ -234,10 +237,11 @@ def change(
         precision = 1 / model.inverse[position, position]
         lost = model.coefficients[position] * precision
         total -= gain(lost, max(precision, ridge), ridge, quadratic.aic)
+        total -= quadratic.corrections[scale, members[position]]
         score += model.solved[position] * lost
         information += model.solved[position] ** 2 * precision
     if slot >= 0:
-        total += gain(score, information, ridge, quadratic.aic)
+        total += gain(score, information, ridge, quadratic.aic) + quadratic.corrections[scale, slot]
     return total, score, information
 
 

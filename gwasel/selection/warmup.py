@@ -8,19 +8,17 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
-from gwasel.selection.draws import ModelList
+from gwasel.selection.calibration import calibrate
 from gwasel.selection.expansion import Expansion
-from gwasel.selection.focus import Focus, focus_on, hot_capacity, slots_of
+from gwasel.selection.focus import Focus, focus_on, hot_capacity
 from gwasel.selection.importance import importance_of_terms
 from gwasel.selection.pace import Pace, best_pace, expected_size, mean_size, pace_for
-from gwasel.selection.pools import with_others
 from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.target import Target
 
 _MOST_PASSES = 7
 _PILOT_ROUND = 16
 _STRONG_Z = 4.0
-_CALIBRATING_DRAWS = 48
 
 
 class Outline(NamedTuple):
@@ -61,15 +59,6 @@ def _expand(runner: Runner, points: list[Point]) -> Expansion:
     fits = [runner.target.fit(point.model, point.scale) for point in points]
     predictor = np.mean([fit.predictor for fit in fits], axis=0)
     return Expansion(runner.target, runner.focus.columns, predictor, float(np.mean([f.unit for f in fits])))
-
-
-def _calibrate(runner: Runner, expansion: Expansion, rounds: list[Round]) -> None:
-    heads = np.concatenate([done.heads for done in rounds])
-    places = np.arange(0, len(heads), -(-len(heads) // _CALIBRATING_DRAWS))
-    drawn = ModelList(heads["size"], np.concatenate([done.members for done in rounds])).take(places)
-    terms = with_others(runner.focus.hot, drawn.members["term"])
-    models = np.split(slots_of(drawn.members["term"], terms), drawn.starts[1:-1])
-    expansion.calibrate(runner.target.load(terms, runner.focus.columns), models, heads[places])
 
 
 def _explore(
@@ -188,5 +177,5 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
     runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
-    _calibrate(runner, expansion, recent)
+    calibrate(runner, expansion, recent)
     return Tuning(runner, expansion, best_pace(runner, expansion, recent, starts, rng), starts)
