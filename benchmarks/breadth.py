@@ -77,9 +77,9 @@ SCANS = {
     "`--max-r2 --min-distance --regions`": f"{SCAN} {REGIONS} --max-r2 0.2 --min-distance 50000",
     "`--set-a`, 50 variants": SCAN + " --set-a {0}.some",
     "`--permutations 10`": SCAN + " --permutations 10 --seed 1",
-    "`--order 1`": SCAN + " --order 1",
-    "`--order 3`, 50 variants": SCAN + " --order 3 --extract {0}.some",
-    "`--order 4`, 50 variants, plain": PLAIN + " --order 4 --extract {0}.some",
+    "`--order 1`": SCAN + " --order 1 --out single",
+    "`--order 3`, 50 variants": SCAN + " --order 3 --extract {0}.some --out triples",
+    "`--order 4`, 50 variants, plain": PLAIN + " --order 4 --extract {0}.some --out fours",
 }
 OTHERS = {
     "`enrich`": "enrich --interactions out.synergy.interactions.tsv --pairs {0}.pairs",

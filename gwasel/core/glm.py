@@ -7,7 +7,7 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.cholesky import factorise, solve
 from gwasel.core.elementary import exp_negative, log1p_unit
-from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.jit import as_int, inline, kernel, summing_kernel
 
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
 _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
@@ -165,8 +165,10 @@ def _newton_step(work: Regression, columns: int) -> float:
 
 
 @kernel
-def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
-    """Maximise the penalised log likelihood; return it and the design's rank.
+def climb(
+    work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool, steps: int
+) -> tuple[float, int]:
+    """Raise the penalised log likelihood for at most so many steps; return it and the design's rank.
 
     Under separation the value is the supremum. `factor` belongs to the mode only if
     `need_curvature`: the curvature is the costly part, and is reused while steps shrink fast.
@@ -175,7 +177,7 @@ def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed:
     value = _evaluate(work, rows, columns)
     rank = columns if primed else factorise_curvature(work, rows, columns)
     previous, stale = 1.0, primed
-    for _ in range(_MAX_STEPS):
+    for _ in range(steps):
         decrement = _newton_step(work, columns)
         if stale and (need_curvature if decrement < _TOLERANCE else decrement > 0.05 * previous):
             factorise_curvature(work, rows, columns)
@@ -198,12 +200,18 @@ def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed:
     return value, rank
 
 
+@inline
+def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
+    """`climb` to the top."""
+    return climb(work, rows, columns, need_curvature, primed, as_int(_MAX_STEPS))
+
+
 def fitted(design: Array, response: Array, precision: Array, gaussian: bool = False) -> Regression:
     """Fit one model, given as [column, sample], from a cold start."""
     columns, rows = design.shape
     work = regression(rows, columns, gaussian)
     work.design[:, :rows], work.response[:rows], work.precision[:] = design, response, precision
-    fit(work, rows, columns, True, False)
+    climb(work, rows, columns, True, False, _MAX_STEPS)
     return work._replace(
         predictor=work.predictor[:rows], residual=work.residual[:rows], weights=work.weights[:rows]
     )

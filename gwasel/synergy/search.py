@@ -157,13 +157,17 @@ class Search:
             layer, prefix, last = room.found[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
-            records["members"], records["score"] = np.sort(members, axis=1), self._score(room, count)
+            records["members"], records["score"] = (
+                np.sort(members, axis=1),
+                self._score(room, np.array(scores)[layer]),
+            )
             yield layer, records, tried
 
-    def _score(self, room: Room, count: int) -> Array:
+    def _score(self, room: Room, floors: Array) -> Array:
+        count = len(floors)
         if self._rules.ranking >= 0:
             return as_score(room.values[:count], MEASURE_DECIMALS)
         tables = room.tables[:count]
         if self._rules.ranking == DEVIANCE:
-            return as_score(deviance_test(tables, self._shape, self._excess)["score"], TEST_DECIMALS)
+            return as_score(deviance_test(tables, self._shape, self._excess, floors)["score"], TEST_DECIMALS)
         return as_score(score_test(tables, self._shape)["score"], TEST_DECIMALS)

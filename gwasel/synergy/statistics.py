@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, whiten
-from gwasel.core.glm import Regression, fit, regression
+from gwasel.core.glm import Regression, climb, fit, regression
 from gwasel.core.jit import as_bool, as_float, inline, kernel
 from gwasel.synergy.chisquare import neg_log_p
 from gwasel.synergy.layout import Layout
@@ -14,6 +14,8 @@ from gwasel.synergy.layout import Layout
 VARIANCE_CUSHION = 0.25
 """Added to each occupied cell's variance in the score. Without it, one case at a fitted risk of
 0.001 scores 1000 in any set that isolates it, where the likelihood ratio gives 14."""
+
+_STAGES = (2, 2, 3)  # Newton steps between looks at the floor
 
 TEST = np.dtype([("stat", "f8"), ("df", "i8"), ("score", "f8")])
 """A test's result. The score is -log P, and NaN where there is no test."""
@@ -30,8 +32,31 @@ def _log_share(part: float, whole: float) -> float:
     return part * math.log(part / whole) if part > 0 else 0.0
 
 
+@inline
+def _clear(work: Regression, columns: int) -> None:
+    for column in range(columns):
+        work.coefficients[column] = 0.0
+
+
+@inline
+def _falls_short(
+    floor: float, saturated: float, sparseness: float, rows: int, columns: int, work: Regression
+) -> bool:
+    """Whether part of a fit shows that a score is below the floor. Sparse tables take long to finish."""
+    _clear(work, columns)
+    df = -1
+    for steps in _STAGES:
+        lower, rank = climb(work, rows, columns, as_bool(False), as_bool(False), steps)
+        df = rows - rank if df < 0 else df
+        if not corrected_score(2 * (saturated - lower), df, sparseness) > floor - 1e-4:
+            return True
+    return False
+
+
 @kernel
-def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, out: Array) -> None:
+def _deviances(
+    tables: Array, floors: Array, shape: Layout, excess: Array, work: Regression, out: Array
+) -> None:
     for index in range(len(tables)):
         rows, saturated, sparseness = 0, 0.0, 0.0
         for cell in range(tables.shape[1]):
@@ -45,8 +70,11 @@ def _deviances(tables: Array, shape: Layout, excess: Array, work: Regression, ou
                 saturated += _log_share(controls, cases + controls)
                 sparseness += excess[int(cases + controls)]
                 rows += 1
-        for term in range(shape.n_lower):
-            work.coefficients[term] = 0.0
+        staged = shape.order > 2 and floors[index] > -math.inf
+        if staged and _falls_short(floors[index], saturated, sparseness, rows, shape.n_lower, work):
+            out[index]["score"] = math.nan
+            continue
+        _clear(work, shape.n_lower)
         lower, rank = fit(work, rows, shape.n_lower, as_bool(False), as_bool(False))
         statistic = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0
         df = rows - rank
@@ -78,10 +106,14 @@ def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Arra
         out[index]["score"] = neg_log_p(statistic, df)
 
 
-def deviance_test(tables: Array, shape: Layout, excess: Array) -> Array:
-    """The saturated model against all lower-order terms, for [set, cell, cases or controls]."""
+def deviance_test(tables: Array, shape: Layout, excess: Array, floors: Array | None = None) -> Array:
+    """The saturated model against all lower-order terms, for [set, cell, cases or controls].
+
+    A set that would score below its floor may be given no test.
+    """
+    floors = np.full(len(tables), -np.inf) if floors is None else floors
     out = np.empty(len(tables), TEST)
-    _deviances(tables, shape, excess, regression(len(shape.levels), shape.n_lower), out)
+    _deviances(tables, floors, shape, excess, regression(len(shape.levels), shape.n_lower), out)
     return out
 
 
