@@ -64,13 +64,17 @@ def manifest(kind: str, prefix: str = "out") -> dict:
     return json.loads((WORK / f"{prefix}.{kind}.manifest.json").read_text())
 
 
-def cohort(samples: int, variants: int, options: str = "") -> str:
+def cohort(samples: int, variants: int, options: str = "", seed: int = 1) -> str:
     """The prefix of a simulated cohort with linkage and main effects, which is made once."""
     name = f"n{samples}_p{variants}" + "".join(
         c for c in options.replace(" ", "_") if c.isalnum() or c == "_"
     )
+    name += f"_seed{seed}" * (seed != 1)
     if not (WORK / f"{name}.simulate.manifest.json").exists():
-        timed(f"{GWASEL} simulate --samples {samples} --variants {variants} --seed 1 {options} --out {name}")
+        timed(
+            f"{GWASEL} simulate --samples {samples} --variants {variants} --seed {seed} {options} --out"
+            f" {name}"
+        )
     return name
 
 

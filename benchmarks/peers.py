@@ -2,10 +2,11 @@
 
 import csv
 import shlex
-import shutil
 import sys
 from functools import cache
 from math import comb
+
+import numpy as np
 
 from benchmarks.harness import DATA, GWASEL, ROOT, WORK, cohort, gwasel, heading, main, manifest, row, timed
 
@@ -120,14 +121,40 @@ def selection() -> None:
         2,
     )
     row("The example, two threads", f"{cost.cpu:.1f} ({cost.wall:.1f} wall)", "", "", "3 s")
-    if shutil.which("Rscript"):
-        prefix = cohort(2000, 10_000, "--causal 10 --odds-ratio 1.7 --covariates 0 --min-maf 0.05")
+
+
+def susie() -> None:
+    heading("2,000 x 10,000, 10 signals: CPU s, loci", "susieR", "`bmu`", "Ratio", "`ibmu`", "Ratio")
+    totals = np.zeros((3, 2))
+    for seed in range(1, 9):
+        prefix = cohort(2000, 10_000, "--causal 10 --odds-ratio 1.7 --covariates 0 --min-maf 0.05", seed)
         peer = timed(f"Rscript {shlex.quote(str(ROOT))}/benchmarks/peers.R susie {prefix}")
-        theirs = f"susieR {peer.cpu:.1f}, {_loci_found(prefix, f'{prefix}.peers.tsv')} loci"
+        runs = [(peer.cpu, _loci_found(prefix, f"{prefix}.peers.tsv"))]
         for kind, command in (("bmu", f"bmu --bfile {prefix} --seed 1"), ("ibmu", _ibmu(prefix))):
-            cpu = gwasel(command).cpu
-            ours = f"{cpu:.1f}, {_loci_found(prefix, f'out.{kind}.variants.tsv')} loci"
-            row(f"2,000 x 10,000, 10 signals, `{kind}`", ours, theirs, f"{cpu / peer.cpu:.2f}", 0.5)
+            runs.append((gwasel(command).cpu, _loci_found(prefix, f"out.{kind}.variants.tsv")))
+        totals += runs
+        _susie_row(f"Cohort {seed}", runs)
+    _susie_row("All", totals)
+
+
+def _susie_row(label: str, runs) -> None:
+    theirs, first, second = (f"{cpu:.1f}, {loci:.0f}" for cpu, loci in runs)
+    row(label, theirs, first, f"{runs[1][0] / runs[0][0]:.2f}", second, f"{runs[2][0] / runs[0][0]:.2f}")
+
+
+def genes() -> None:
+    heading("`ibmu --annot-regions`", "Genes", "CPU s", "MiB", "Iterations", "Outcome")
+    for variants in (50_000, 500_000):
+        prefix = cohort(
+            3500, variants, "--causal 10 --odds-ratio 1.5 --covariates 0 --missing 0.01 --min-maf 0.05"
+        )
+        cost = gwasel(
+            f"ibmu --bfile {prefix} --regions {prefix}.simulate.regions.tsv --annot-regions --seed 1"
+        )
+        run = manifest("ibmu")
+        outcome = f"{run['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 10 loci"
+        sizes = f"{len(_rows('out.ibmu.regions.tsv')):,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}"
+        row(f"3,500 x {variants:,}", *sizes, f"{run['diagnostics']['iterations']:,}", outcome)
 
 
 def genome() -> None:
@@ -223,6 +250,6 @@ def full_scan() -> None:
 if __name__ == "__main__":
     main(
         __doc__,
-        (scan, selection, threads, parts, genome, scaling, plumbing, full_scan),
-        ("scan", "selection"),
+        (scan, selection, susie, genes, threads, parts, genome, scaling, plumbing, full_scan),
+        ("scan", "selection", "susie"),
     )

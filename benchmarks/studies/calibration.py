@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from pandas_plink import read_plink1_bin
 
 import gwasel
 from benchmarks.harness import heading, row
@@ -14,9 +15,22 @@ from gwasel.report.style import COLOURS, GREY, panels
 COHORTS = {
     "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 160),
     "null": ({"causal": 0, "alpha": 0}, 100),
-    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 20),
+    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 40),
+    "varied": ({"causal": 8, "alpha": 1}, 100),
 }
+VARIED_SD = 0.4
 BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])
+
+
+def _redraw_outcome(made: gwasel.Result, prefix: Path, seed: int) -> None:
+    """Give the same causal variants normal effects, so that some are too small to find."""
+    rng, fam = np.random.default_rng(seed), Path(f"{prefix}.fam")
+    genotypes = read_plink1_bin(f"{prefix}.bed", verbose=False)
+    x = genotypes[:, np.isin(genotypes.snp, column(made.truth, "VARIANTS"))].to_numpy()
+    liability = np.nan_to_num(x - np.nanmean(x, axis=0)) @ rng.normal(0, VARIED_SD, x.shape[1])
+    cases = liability + rng.logistic(size=len(x)) > 0
+    lines = zip(fam.read_text().splitlines(), cases, strict=True)
+    fam.write_text("".join(f"{line.rsplit(maxsplit=1)[0]} {1 + case}\n" for line, case in lines))
 
 
 def _study(name: str, seeds: range, folder: Path) -> list[dict]:
@@ -33,8 +47,10 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
             threads=1,
             **COHORTS[name][0],
         )
-        # Only α is read from the polygenic runs, and their PIPs take minutes to settle.
-        length = {"iterations": 600} if name == "polygenic" else {}
+        # Only α is read from the polygenic runs, so their PIPs need not be precise.
+        length = {"tolerance": 0.05} if name == "polygenic" else {}
+        if name == "varied":
+            _redraw_outcome(made, prefix, seed)
         run = gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", seed=seed, threads=1, **length)
         records.append(
             {
@@ -46,19 +62,18 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
                 "upper": column(run.alpha, "U95")[1:],
             }
         )
-    for record, peer in zip(records, run_peers("susie", prefixes) if name == "signals" else (), strict=False):
+    for record, peer in zip(
+        records, run_peers("susie", prefixes) if name in ("signals", "varied") else (), strict=False
+    ):
         record |= {"susie pip": peer["susie"], "susie sets": peer["CS"]}
     return records
 
 
-def _selection(axes) -> None:
-    studies = {
-        name: replicate(f"calibration-{name}", partial(_study, name), count)
-        for name, (_, count) in COHORTS.items()
-    }
-    signals = studies["signals"]
+def _inclusion(title: str, signals: list[dict], axes) -> None:
     causal = np.concatenate([record["causal"] for record in signals])
-    heading("Share causal, by PIP", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS)))
+    heading(
+        f"{title}: share causal, by PIP", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS))
+    )
     for label, key, colour in (("`ibmu`", "pip", COLOURS[0]), ("susieR", "susie pip", COLOURS[1])):
         pips = np.concatenate([record[key] for record in signals])
         bins = np.digitize(pips, BINS) - 1
@@ -75,10 +90,12 @@ def _selection(axes) -> None:
             label=label.strip("`"),
         )
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-    axes.set(xlabel="Mean PIP", ylabel="Share truly causal", title="Inclusion probabilities")
+    axes.set(xlabel="Mean PIP", ylabel="Share truly causal", title=title)
     axes.legend()
 
-    heading("Credible sets", "Sets", "Hold a causal variant", "Mean size", "Causal variants covered")
+    heading(
+        f"{title}: credible sets", "Sets", "Hold a causal variant", "Mean size", "Causal variants covered"
+    )
     for label, key in (("`ibmu`", "sets"), ("susieR", "susie sets")):
         sets = [
             np.array(r["causal"])[np.array(r[key]) == number] for r in signals for number in set(r[key]) - {0}
@@ -91,6 +108,14 @@ def _selection(axes) -> None:
             f"{sum(s.sum() for s in sets) / causal.sum():.1%}",
         )
 
+
+def _selection(grid) -> None:
+    studies = {
+        name: replicate(f"calibration-{name}", partial(_study, name), count)
+        for name, (_, count) in COHORTS.items()
+    }
+    _inclusion("Normal effects", studies["varied"], grid[0])
+    _inclusion("Equal effects", studies["signals"], grid[1])
     heading(
         "α's 95% interval holds the truth", "Runs", "Converged", "`functional`", "`conservation`", "`decoy`"
     )
@@ -160,7 +185,7 @@ def _scan(grid) -> None:
 
 
 def calibration() -> None:
-    figure, grid = panels(6, 3, 3.0)
-    _selection(grid[0])
-    _scan(grid[1:])
+    figure, grid = panels(7, 4, 2.8)
+    _selection(grid)
+    _scan(grid[2:])
     save(figure, "calibration")

@@ -55,7 +55,7 @@ def _hot_terms(target: Target, importance: Array, favoured: Array) -> Array:
     if count > min(capacity, 2 * _FEWEST_HOT):
         needed = min((by_variant > _ALWAYS_HOT).sum(), 2 * capacity)
         useful = min((by_variant > _LEAST_HOT).sum(), capacity)
-        count = max(needed, useful, min(64, capacity))
+        count = max(needed, useful, min(_FEWEST_HOT, capacity))
     return target.terms_of(np.argsort(-by_variant, kind="stable")[:count])
 
 
@@ -70,10 +70,10 @@ def focus_on(
     importance = importance + outliers * (4 / (4 + importance.sum()))
     hot = _hot_terms(target, importance, favoured)
     columns = target.columns(hot)
-    neighbours = neighbours_among(columns, importance[hot] + 0.004)
+    neighbours = neighbours_among(columns, np.sqrt(importance[hot]) + importance[hot] + 0.004)
     cold_share = 1 - importance[hot].sum() / importance.sum()
     largest = min(_LARGEST_POOL, max(hot_capacity(target) // 2, _SMALLEST_POOL))
     pool_size = np.clip(cold_share * (700 + 16 * importance.sum()), _SMALLEST_POOL, largest)
     families = np.repeat(target.prior.narrow.families, len(target.codings))
-    pools = Pools(pool_size, hot, importance, log_prior_odds, families)
+    pools = Pools(pool_size, largest, target.largest_size, hot, importance, log_prior_odds, families)
     return Focus(importance, hints, hot, columns, neighbours, pools, cold_share)

@@ -20,9 +20,10 @@ class Proposals(NamedTuple):
     """What proposals are drawn from. None of it depends on the current model."""
 
     groups: Array  # [slot] -> its row of annotations
-    offsets: Array  # these three are a Pool's
+    offsets: Array  # these four are a Pool's
     families: Array
     entries: Array
+    growth: Array
     hints: Array  # [slot] -> a guess at its log Bayes factor
     factors: Array  # [scale, slot] -> a closer one for weak slots, and -inf for the rest
     neighbours: Neighbours
@@ -125,11 +126,13 @@ def copy(source: Array, target: Array) -> None:
 
 @inline
 def entry(slot: int, others: Array, proposals: Proposals) -> float:
-    """What a slot adds to the log prior, given the pool, as the first or second member of its family."""
+    """What a slot adds to the log prior, given the pool, by its family and by the size."""
     family, count = proposals.families[slot], 0
     for other in others[: len(others) if family >= 0 else 0]:
         count += proposals.families[other] == family
-    return proposals.entries[slot, count] if family >= 0 and count < 2 else 0.0
+    return proposals.growth[len(others)] + (
+        proposals.entries[slot, count] if family >= 0 and count < 2 else 0.0
+    )
 
 
 @inline
@@ -162,6 +165,7 @@ def _split_or_merge(
     merging = (_link(first, one, near) + _link(second, one, near)) / max(size, k)
     odds = proposals.log_odds
     log_ratio = odds[first] + odds[second] - odds[one] + math.log(merging / splitting)
+    log_ratio += proposals.growth[min(size, k)]
     return Move(size, scale, log_ratio if split else -log_ratio, -1, -1)
 
 

@@ -10,23 +10,24 @@ from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import Focus
 from gwasel.selection.prior import Prior
 from gwasel.selection.rounds import Point, Round, Runner
-from gwasel.selection.steps import SIZE_MARGIN
+from gwasel.selection.steps import SIZE_MARGIN, SIZE_POWER
 from gwasel.selection.target import Target
 
-_LEAP_SHARE = 0.15
+_LEAP_SHARES = 0.15, 0.45  # with signals, and without: then only the prior bounds the size
 
 
 @dataclass(frozen=True)
 class Pace:
     """How an iteration divides its effort, from costs that depend on the data alone."""
 
-    length: float  # of a full walk, for each variant that the prior expects
+    length: float  # of a full walk, before the allowance for size
     wary: bool  # whether the approximation proved poor
     sweeps: float  # of the coefficients, for each iteration
     mix: Array
     iteration_cost: float
     round_length: int
-    leaps: int  # in an iteration that takes them
+    leap_share: float  # of iterations
+    leaps: int  # in each of those
 
     def sweeps_at(self, iterations: Array) -> Array:
         return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
@@ -34,7 +35,7 @@ class Pace:
     def lengths(self, count: int, rng: Generator) -> Array:
         choices = self.length * np.array([1, 1 / 6, 0])
         lengths = choices[np.searchsorted([0.7, 0.85] if self.wary else [0.92, 0.96], rng.random(count))]
-        return np.where(rng.random(count) < _LEAP_SHARE * (self.leaps > 0), -self.leaps, lengths)
+        return np.where(rng.random(count) < self.leap_share * (self.leaps > 0), -self.leaps, lengths)
 
 
 def _move_mix(target: Target, size: float) -> Array:
@@ -56,7 +57,7 @@ def _leaps(target: Target, focus: Focus, size: float, step_cost: float, walk_cos
         return 0
     passes = 12 * (len(focus.hot) + focus.pools.size) + 2.5 * len(target.prior.sizes)
     cost = passes + (6 + size / 3) * step_cost
-    return int(np.clip(1.5 * walk_cost / cost, 2, 24))
+    return int(np.clip(1.5 * walk_cost / cost, 3, 24))
 
 
 def _round_length(target: Target, focus: Focus, size: float, iteration_cost: float) -> int:
@@ -81,12 +82,13 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
     sweeps = _sweeps(target.prior, size, walk_cost)
     iteration_cost = walk_cost + sweeps * target.prior.sweep_cost
     return Pace(
-        length=steps / (min(expected, target.largest_size) + SIZE_MARGIN),
+        length=steps / (min(expected, target.largest_size) + SIZE_MARGIN) ** SIZE_POWER,
         wary=shortening > 1,
         sweeps=sweeps,
         mix=_move_mix(target, size),
         iteration_cost=iteration_cost,
         round_length=_round_length(target, focus, size, iteration_cost),
+        leap_share=float(np.interp(focus.importance.max(), [0.5, 0.9], _LEAP_SHARES[::-1])),
         leaps=_leaps(target, focus, size, step_cost, walk_cost),
     )
 

@@ -7,6 +7,9 @@ then sampling within it is therefore a Gibbs step, exact for any q.
 The variants of a gene raise each other's prior, so several cold ones in a model would hold each
 other there for long. A family of such terms may therefore join the pool whole, and is far likelier
 to when it has members. The ratios of those chances weigh on its first and second.
+
+A pool with few others beside a large model would keep the model large. So some pools are wide, and
+more of them as the model grows, which weighs on its size in the same way.
 """
 
 from typing import NamedTuple
@@ -17,6 +20,7 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array, offsets
 
 _WHOLE_WITH_ONE, _WHOLE_WITH_MORE = 0.3, 0.9
+_SURPLUS, _WIDE_CHANCES = (5, 35), (0.03, 0.75)  # members beyond the usual number, and the chances there
 
 
 class Pool(NamedTuple):
@@ -27,6 +31,7 @@ class Pool(NamedTuple):
     families: Array  # -1 for none
     entries: Array  # [slot, first or second] -> added too, if it is that member of its family
     whole: Array  # whether its family joined whole
+    growth: Array  # [size] -> added too, on adding a member to so many
 
 
 def with_others(hot: Array, terms: Array) -> Array:
@@ -34,25 +39,34 @@ def with_others(hot: Array, terms: Array) -> Array:
     return np.concatenate([hot, np.setdiff1d(terms, hot)])
 
 
-def _rates(size: float, hot: Array, importance: Array, log_prior_odds: Array) -> Array:
-    """Mostly by importance, partly by prior, and a little evenly, so that every term has its turn."""
+def _rates(sizes: Array, hot: Array, importance: Array, log_prior_odds: Array) -> Array:
+    """Cumulative, for so many terms by importance, by prior and evenly. A chance is 1 - exp(-rate)."""
     rates = np.zeros(len(importance))
-    guides = {0.7: importance.copy(), 0.25: np.exp(log_prior_odds.clip(-40, 0)), 0.05: rates + 1}
-    for share, weights in guides.items() if len(hot) < len(importance) else ():
+    guides = importance.copy(), np.exp(log_prior_odds.clip(-40, 0)), rates + 1
+    for size, weights in zip(sizes, guides, strict=True) if len(hot) < len(importance) else ():
         weights[hot] = 0
-        rates += share * size * weights / weights.sum()
-    return rates
+        rates += size * weights / weights.sum()
+    return rates.cumsum()
 
 
 class Pools:
-    """About `size` terms join singly, and half as many in vacant families. The arrays are by term."""
+    """About `size` terms join singly, or `widest` in a wide pool, and half `size` in vacant families."""
 
     def __init__(
-        self, size: float, hot: Array, importance: Array, log_prior_odds: Array, families: Array
+        self,
+        size: float,
+        widest: float,
+        max_size: int,
+        hot: Array,
+        importance: Array,
+        log_prior_odds: Array,
+        families: Array,
     ) -> None:
         self._hot, self._families = hot, families.copy()
-        # Cumulative; a term joins singly with chance 1 - exp(-rate).
-        self._rates = _rates(size, hot, importance, log_prior_odds).cumsum()
+        usual, extra = size * np.array([0.7, 0.25, 0.05]), (widest - size) * np.array([0.3, 0.2, 0.5])
+        self._rates = [_rates(sizes, hot, importance, log_prior_odds) for sizes in (usual, usual + extra)]
+        self._wide_chances = np.interp(np.arange(max_size + 1) - importance.sum(), _SURPLUS, _WIDE_CHANCES)
+        self._wide_chances *= widest > 1.5 * size and self.size > 0
         self._families[hot] = -1
         related = np.flatnonzero(self._families >= 0)
         counts, mass = np.bincount(families[related]), np.bincount(families[related], importance[related])
@@ -64,8 +78,8 @@ class Pools:
 
     @property
     def size(self) -> float:
-        """The terms that join singly; 0 if all are hot."""
-        return float(self._rates[-1])
+        """The terms that usually join singly; 0 if all are hot."""
+        return float(self._rates[0][-1])
 
     def draw(self, model: Array, rng: Generator) -> Pool:
         count, starts = len(self._chances), self._starts
@@ -74,11 +88,16 @@ class Pools:
         joining = [
             self._relatives[starts[family] : starts[family + 1]] for family in np.flatnonzero(whole[:-1])
         ]
-        singles = np.searchsorted(self._rates, rng.uniform(0, self.size, rng.poisson(self.size)), "right")
+        wide = bool(rng.random() < self._wide_chances[len(model)])
+        running, growth = (
+            self._rates[wide],
+            np.diff(np.log(self._wide_chances if wide else 1 - self._wide_chances)),
+        )
+        singles = np.searchsorted(running, rng.uniform(0, running[-1], rng.poisson(running[-1])), "right")
         terms = with_others(self._hot, np.concatenate([model, singles, *joining]))
         families, cold = self._families[terms], terms[len(self._hot) :]
-        rates = self._rates[cold] - np.where(cold > 0, self._rates[cold - 1], 0)
+        rates = running[cold] - np.where(cold > 0, running[cold - 1], 0)
         singly = np.concatenate([np.zeros(len(self._hot)), -np.log(-np.expm1(-rates))])
         whole, chances = whole[families], self._chances[families]
         entries = np.diff(np.log(np.where(whole[:, None], chances, 1 - chances)))
-        return Pool(terms, np.where(whole, 0, singly), families, entries, whole)
+        return Pool(terms, np.where(whole, 0, singly), families, entries, whole, growth)

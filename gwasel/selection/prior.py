@@ -20,6 +20,7 @@ from gwasel.selection.probit import CHUNK, COUPLED, Probit
 BASELINE_NAME = "(baseline)"
 
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
+_OUTLYING = 40
 
 
 def baseline(n_variants: int) -> float:
@@ -106,15 +107,18 @@ class Prior:
     def extremes(self) -> Array:
         """[variant] -> its mean share of the prior under coefficients drawn from their own prior.
 
-        With little signal α roams, and variants with outlying annotations have their turn.
+        With little signal α roams, and variants with outlying annotations have their turn: a few of them
+        in small models, and dozens in large ones.
         """
         rng, shares = np.random.default_rng(0), np.zeros(len(self.sizes))
         reach = 4 * min(1, 2 / max(self.n_dense, 1) ** 0.5)
         for _ in range(16):
             lift = (reach * rng.standard_normal(self.n_dense)).astype(np.float32) @ self._effects
             for side in (lift, -lift):
-                odds = np.exp(side - side.max())
-                shares += odds / (odds @ self.sizes) / 32
+                place = max(len(side) - _OUTLYING, 0)
+                for top in (side.max(), np.partition(side, place)[place]):
+                    odds = np.exp(np.minimum(side - top, 0))
+                    shares += odds / (odds @ self.sizes) / 64
         return shares[self.groups]
 
     def oriented(self, importance: Array) -> "Prior":

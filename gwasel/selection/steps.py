@@ -25,7 +25,8 @@ from gwasel.selection.quadratic import Walker, change, commit, rebuild
 HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
 """One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
 
-SIZE_MARGIN = 8
+SIZE_MARGIN, SIZE_POWER = 8, 0.4
+"""A walk's length grows as this power of the size that the prior expects, plus this margin."""
 
 MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4")])
 
@@ -180,8 +181,6 @@ def run_informed(
 ) -> None:  # fmt: skip
     """Each iteration walks, then sweeps the coefficients so many times.
 
-    `lengths` are steps for each variant that the prior expects, plus SIZE_MARGIN.
-
     A negative length is that many leaps. A length of 0 is one move judged by the exact evidence
     alone, which frees a chain from any model that the approximation badly underrates.
     """
@@ -213,7 +212,9 @@ def run_informed(
             )
         elif lengths[iteration]:
             # It may follow the coefficients that a walk holds fixed, though not the model.
-            length = int(lengths[iteration] * (SIZE_MARGIN + min(expected, proposals.max_size))) + 1
+            length = (
+                int(lengths[iteration] * (SIZE_MARGIN + min(expected, proposals.max_size)) ** SIZE_POWER) + 1
+            )
             move, empty = _walk(length, terms, proposals, walker, probit, carrier, fitter, at, rng)
         else:
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)

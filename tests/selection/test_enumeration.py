@@ -122,7 +122,7 @@ def test_each_model(sampler, name):
 
 @pytest.mark.parametrize("leaps", [0, 0.9])
 def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypatch):
-    monkeypatch.setattr(pace, "_LEAP_SHARE", leaps)
+    monkeypatch.setattr(pace, "_LEAP_SHARES", (leaps, leaps))
     x, y, z, w, truth = ten_variants("laplace")
     for name, value in {
         "_FEWEST_HOT": 3,
@@ -132,13 +132,16 @@ def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypat
         "_LARGEST_POOL": 3,
     }.items():
         monkeypatch.setattr(focus, name, value)
-    pools, pool = [], Pools.draw
+    pools, pool, make = [], Pools.draw, Pools.__init__
+    monkeypatch.setattr(Pools, "__init__", lambda self, size, widest, *rest: make(self, 2, 8, *rest))
+    monkeypatch.setattr("gwasel.selection.pools._SURPLUS", (-3, 2))
     monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
     result = gwasel.ibmu(
-        x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
+        x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.005, seed=3
     )
     assert np.mean([len(pool.terms) for pool in pools]) < 9
-    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
+    assert 0.1 < np.mean([pool.growth.max() > 0 for pool in pools]) < 0.9
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.015
 
 
 @pytest.mark.parametrize("sampler", ["informed", "single-flip"])

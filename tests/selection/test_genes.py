@@ -43,7 +43,7 @@ def gene_table(genes):
 def test_overlapping_genes_against_enumeration(sampler, spread, cold, all_sparse, monkeypatch):
     x, y, z, _, truth = overlapping(spread)
     pools, pool = [], Pools.draw
-    monkeypatch.setattr(pace, "_LEAP_SHARE", 0.6)
+    monkeypatch.setattr(pace, "_LEAP_SHARES", (0.6, 0.6))
     if cold:
         limits = {"_FEWEST_HOT": 2, "_MOST_HOT": 2, "_ALWAYS_HOT": 9, "_SMALLEST_POOL": 2, "_LARGEST_POOL": 2}
         for name, value in limits.items():
