@@ -227,7 +227,7 @@ def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[s
         raise InputError(
             f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows"
             f" have {shape.width}. Give every column one name, and quote names or values that hold the"
-            " separator."
+            " separator. From R, write with row.names = FALSE."
         )
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
@@ -255,11 +255,20 @@ def _named_table(source: str, shape: _Shape, columns: list[pa.Array]) -> Table:
     return Table(source, names, columns, shape.header is not None, shape.delimiter).select(kept)
 
 
+def _has_r_row_numbers(shape: _Shape, lines: list[tuple[int, str]]) -> bool:
+    """R's `write.table` begins each row with its number, in quotes, and gives that column no name."""
+    rows = [line for number, line in lines if number > shape.first_line]
+    is_short = shape.header is not None and len(shape.header) == shape.width - 1
+    return is_short and all(re.match(r'"\d+"', line) and not line.endswith(shape.delimiter) for line in rows)
+
+
 def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     lines = _leading_lines(text)
     if not lines:
         return Table(source, [], [], False)
     shape = max((_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit)
+    if _has_r_row_numbers(shape, lines):
+        shape = shape._replace(header=["", *(shape.header or ())])
     if shape.delimiter == " ":
         text = _single_spaced(text)
     elif '"' in text:

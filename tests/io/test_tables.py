@@ -51,6 +51,11 @@ FORMS = {
     "trailing separators": text(",").replace("\n", ",\n"),
     "trailing separators in rows": text(rows=ROWS[:1]) + text(rows=ROWS[1:]).replace("\n", "\t\n"),
     "row numbers": text(",", rows=[[str(n or ""), *row] for n, row in enumerate(ROWS)]),
+    **{
+        f"R's row numbers, split by {separator!r}": text(separator, lambda c: f'"{c}"', ROWS[:1])
+        + text(separator, rows=[[f'"{n}"', *row] for n, row in enumerate(ROWS[1:], 1)])
+        for separator in " \t,"
+    },
     "an empty cell": text().replace("007\tNA", "007\t"),
     "a minus sign": text().replace("-", "\u2212"),
 }
