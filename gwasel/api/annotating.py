@@ -1,5 +1,6 @@
 """Builds W from every source that `ibmu` was given."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,24 @@ from gwasel.options.selection import IbmuOptions
 from gwasel.selection.marginal import absolute_t, leaking
 from gwasel.selection.prior import Annotations
 from gwasel.selection.target import Target
+
+log = logging.getLogger(__name__)
+
+_WIDEST_SPREAD, _ADVISED_SPREAD = 2.5, 0.45  # of a variant's prior, on the probit scale
+
+
+def _warn_if_vague(annotations: Annotations, n_variants: int, sd: float) -> None:
+    shares = (
+        np.array([len(column) for column in annotations.columns if column.dtype.kind != "f"]) / n_variants
+    )
+    variance = sum(column.var(dtype=float) for column in annotations.columns if column.dtype.kind == "f")
+    spread = float(np.sqrt(variance + shares @ (1 - shares)))
+    if spread * sd > _WIDEST_SPREAD:
+        log.warning(
+            f"At --annot-sd {sd:g}, these annotations are expected to rule most variants in or out before any"
+            " data are seen, and the chains may not converge. Use fewer, or try --annot-sd"
+            f" {_ADVISED_SPREAD / spread:.1g}."
+        )
 
 
 def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
@@ -61,4 +80,5 @@ def build_annotations(
             " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"
             " it from other samples."
         )
+    _warn_if_vague(annotations, len(cohort.variants), options.annot_sd)
     return annotations

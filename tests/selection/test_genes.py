@@ -11,7 +11,7 @@ import gwasel
 from gwasel.selection import focus, pace, prior
 from gwasel.selection.carrying import carry
 from gwasel.selection.pools import Pools
-from tests.helpers import binary, column, linked_genotypes, write_table
+from tests.helpers import binary, cli, column, linked_genotypes, write_table
 from tests.reference.posterior import enumerate_posterior
 from tests.selection.test_enumeration import LN10, study
 
@@ -127,3 +127,10 @@ def test_small_priors_and_odds_hold_the_rare_large_coefficients():
     assert np.median(np.abs(odds - log_prior(1) + log_prior(0))) < 0.25
     mean = logsumexp(norm.logpdf(alpha) + inside + width * outside) - log_prior(0)
     assert np.median(np.abs(np.log(column(result.variants, "PRIOR")[quiet]) - mean)) < 0.25
+
+
+def test_annotations_that_would_overwhelm_the_data_draw_advice(small):
+    columns = {f"a{number}": small.rng.standard_normal(6) for number in range(16)}
+    options = ["--bfile", "small", "--annot", write_table("annot", {"ID": small.ids} | columns), "--dry-run"]
+    assert "--annot-sd 0.1." in " ".join(cli("ibmu", *options).split())
+    assert "--annot-sd" not in cli("ibmu", *options, "--annot-sd", 0.1)
