@@ -219,7 +219,7 @@ def _lengths(seeds: range, folder: Path) -> list[dict]:
 
 
 def paper_length() -> None:
-    records = replicate("length", _lengths, 100)
+    records = replicate("length", _lengths, 60)
     heading("Iterations of `ibmu --paper`", "True positives at 5%, 10%, 20% false")
     for length in LENGTHS:
         row(f"{length:,}", " ".join(f"{rate:.2f}" for rate in _roc(records, str(length))[[5, 10, 20]]))

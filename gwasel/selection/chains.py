@@ -111,7 +111,7 @@ class Chains:
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
-        growth = float(np.clip(0.8 * verdict.shortfall, 1.2, 2.5))
+        growth = float(np.clip(0.8 * verdict.shortfall, 1.12, 2.5))
         longer = min(int(goal * growth), schedule.max_iterations)
         return [self._prolong(state, longer) for state in states]
 

@@ -56,7 +56,7 @@ def importance_of_terms(target: Target, points: list[Point], log_odds: Array, wo
         for swept in sweep.block(block, target.predictors.columns(block)):
             odds = log_odds[swept.terms, None]
             chance = expit(additions(swept)[0] + odds).mean(axis=1)
-            if held is not None:
+            if held is not None and (len(held) or target.prior.carries):
                 chance = _in_pairs(target, sweep, swept, ridge, odds[:, 0], families[block], chance)
             if held is not None and len(held):
                 solved = swept.solved[:, fixed:]

@@ -65,8 +65,7 @@ def _round_length(target: Target, focus: Focus, size: float, iteration_cost: flo
     if not focus.pools.size:
         return int(np.clip(3e7 / iteration_cost, 16, 512))
     pool_cost = 4e5 + focus.pools.size * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    # Cold members pin the size until the next pool.
-    patience = np.interp(focus.cold_share, [0.1, 0.3], [5, 2])
+    patience = 2.5 if target.prior.carries else 6  # cold genes last for several pools
     return int(np.clip(patience * pool_cost / iteration_cost, 12, 96))
 
 

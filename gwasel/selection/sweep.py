@@ -66,7 +66,9 @@ class Sweep:
 
     def products(self, swept: Swept, rows: Array) -> Array:
         """[row, term] -> their product, given the reference's columns."""
-        return (swept.columns[rows] * self._weights) @ swept.columns.T - swept.solved[rows] @ swept.cross.T
+        return (swept.columns @ (swept.columns[rows] * self._weights).T).T - swept.solved[
+            rows
+        ] @ swept.cross.T
 
 
 def log_bayes_factor(score: Array, information: Array, ridge: Array | float, aic: bool) -> Array:
