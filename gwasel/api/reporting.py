@@ -10,18 +10,18 @@ from gwasel.api.session import Frontend, Result, open_session
 from gwasel.core.errors import InputError
 from gwasel.io.finished import FinishedRun
 from gwasel.options.finishing import ReportOptions
+from gwasel.synergy.clumps import MOST_SETS
 
 log = logging.getLogger(__name__)
 
 _SELECTION_PLOTS = ("pips", "loci", "alpha", "convergence", "genes")
 _PLOTS = {"bmu": _SELECTION_PLOTS, "ibmu": _SELECTION_PLOTS, "synergy": ("map", "risks", "qq")}
 _TABLES = ("variants", "credible_sets", "regions", "alpha", "trace", "chains", "interactions", "cells")
-_MOST_SETS = 3000
 
 
 def _read_tables(run: FinishedRun) -> dict[str, pa.Table]:
     return {
-        name: run.table(name, _MOST_SETS if name == "interactions" else None)
+        name: run.table(name, MOST_SETS if name == "interactions" else None)
         for name in _TABLES
         if run.has(name)
     }

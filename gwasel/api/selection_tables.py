@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, log_ndtr
 
-from gwasel.core.arrays import Array, batches
+from gwasel.core.arrays import Array, batches, odds_against
 from gwasel.io.cells import texts
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
@@ -26,11 +26,10 @@ _CHAIN_ROWS = 2000
 
 
 def _bayes_factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float) -> dict[str, Array]:
-    base = np.log(-np.expm1(log_base_empty)) - log_base_empty
     return {
         "PRIOR": expit(prior_log_odds),
         "LOG10_BF": (log_odds - prior_log_odds) / np.log(10),
-        "LOG10_BF_BASE": (log_odds - base) / np.log(10),
+        "LOG10_BF_BASE": (log_odds - odds_against(log_base_empty)) / np.log(10),
     }
 
 

@@ -51,6 +51,11 @@ def unit_rows(rows: Array) -> Array:
     return rows
 
 
+def odds_against(log_chance: Array | float) -> Array:
+    """The log odds that an event of this log chance does not happen."""
+    return np.log(-np.expm1(log_chance)) - log_chance
+
+
 def log_sum(logs: Array, axis: int = 0) -> Array:
     """log Σ exp along an axis; -inf where every term is."""
     top = np.nan_to_num(logs.max(axis, keepdims=True, initial=-np.inf), neginf=0.0)

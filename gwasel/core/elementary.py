@@ -1,4 +1,4 @@
-"""Scalar operations that LLVM can vectorise, which the C library's cannot be."""
+"""Small operations for kernels, written so that LLVM can vectorise them and nothing is allocated."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from gwasel.core.arrays import Array
 from gwasel.core.jit import inline
 
 
@@ -36,6 +37,18 @@ def _float_bits(context: Any, value: Any) -> Any:
 popcount: Any = intrinsic(_popcount)
 power_of_two: Any = intrinsic(_power_of_two)
 float_bits: Any = intrinsic(_float_bits)
+
+
+@inline
+def fill(values: Array, value: float) -> None:
+    for i in range(len(values)):
+        values[i] = value
+
+
+@inline
+def copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 @inline

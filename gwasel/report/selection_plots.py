@@ -109,8 +109,8 @@ def _alpha(alpha: pa.Table) -> Plot:
     axes.set(xlabel="α, with its 95% interval", ylim=(len(alpha) - 0.4, -0.6))
     reading = (
         "A positive α means that variants with the annotation are more often in the model. An interval that"
-        " spans 0 (blue) is no evidence either way, and one from about −2 to 2 is merely the prior. The"
-        " baseline sets the overall number of variants."
+        " spans 0 (blue) is no evidence either way, and one of about ±2 times --annot-sd is merely the"
+        " prior. The baseline sets the overall number of variants."
     )
     return Plot("alpha", "Annotation weights", reading, figure)
 

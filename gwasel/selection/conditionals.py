@@ -11,11 +11,12 @@ import numpy as np
 from scipy.special import log_expit
 
 from gwasel.core.arrays import Array, log_sum, log_sum_by
+from gwasel.core.elementary import copy
 from gwasel.core.jit import kernel
 from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_evidence_near, remember
 from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import slots_of
-from gwasel.selection.moves import add, copy, drop
+from gwasel.selection.moves import add, drop
 from gwasel.selection.quadratic import Linear, Quadratic, change, linear, rebuild
 from gwasel.selection.rounds import Point
 from gwasel.selection.target import Fit, Target

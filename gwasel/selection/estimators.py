@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_expit, logit
 
-from gwasel.core.arrays import Array, log_sum_by
+from gwasel.core.arrays import Array, log_sum_by, odds_against
 from gwasel.core.job import Workers
 from gwasel.selection.averaging import Averages, average_odds
 from gwasel.selection.diagnostics import frequencies, mixing
@@ -27,11 +27,6 @@ class _Counted(NamedTuple):
     share: Array
     error: Array
     n_draws: int
-
-
-def _odds_against(log_chance: Array) -> Array:
-    """The log odds that an event of this log chance does not happen."""
-    return np.log(-np.expm1(log_chance)) - log_chance
 
 
 def _count(events: sparse.sparray, draws: Draws) -> _Counted:
@@ -79,7 +74,7 @@ def _region_log_odds(regions: sparse.csc_array, log_odds: Array, averages: Avera
         )
         each = log_expit(-log_odds[inside])
         missed[index] = min(direct, each.min()) if np.isfinite(direct) else each.sum()
-    return _odds_against(np.minimum(np.bincount(pairs // p, missed, n_regions), -1e-300))
+    return odds_against(np.minimum(np.bincount(pairs // p, missed, n_regions), -1e-300))
 
 
 def _among_twins(twins: Array, posterior: Posterior) -> Posterior:
@@ -151,7 +146,7 @@ def _log_global_bf(
         log_empty = min(target.empty_evidence + np.log(empty_prior) - marginal, -0.5)
     else:
         log_empty = min(float(log_expit(-log_odds).sum()), -1e-300)
-    odds = _blend_rough(_odds_against(np.array([log_empty])), anything)[0]
+    odds = _blend_rough(odds_against(np.array([log_empty])), anything)[0]
     return float(odds + logit(empty_prior))
 
 

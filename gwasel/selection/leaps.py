@@ -12,10 +12,10 @@ import math
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import exp_negative, log1p_unit
+from gwasel.core.elementary import copy, exp_negative, fill, log1p_unit
 from gwasel.core.jit import as_float, as_int, inline, kernel, summing_kernel
 from gwasel.selection.carrying import Carrier, prior_change, restore
-from gwasel.selection.moves import Move, Proposals, add, copy, entry
+from gwasel.selection.moves import Move, Proposals, add, entry
 from gwasel.selection.probit import Probit, log_empty_after, log_prior_odds
 from gwasel.selection.quadratic import Walker, rebuild
 
@@ -78,18 +78,52 @@ def _shift(axis: int, step: float, effect: Array, probit: Probit) -> float:
     return change
 
 
+@inline
+def _thin(
+    model: Array, step: float, proposals: Proposals, slopes: Array, before: Array, after: Array,
+    trial: Array, rng: Generator,
+) -> tuple[int, float]:  # fmt: skip
+    """Put the members that stay in `trial`. Returns their number, and the strong ones' gain in prior."""
+    kept, gain = 0, 0.0
+    for slot in model:
+        if proposals.factors[0, slot] == -math.inf:
+            x = proposals.predictors[slot]
+            gain += log_prior_odds(x + step * slopes[slot]) - log_prior_odds(x)
+        elif rng.random() * math.expm1(-before[slot]) < math.expm1(-after[slot]):
+            continue
+        trial[kept], kept = slot, kept + 1
+    return kept, gain
+
+
+@inline
+def _thicken(
+    model: Array, size: int, before: Array, after: Array, inside: Array, variants: Array, max_size: int,
+    trial: Array, rng: Generator,
+) -> int:  # fmt: skip
+    """Add to `trial` slots from outside the model, by their rises in hazard. Returns its size, or -1."""
+    clock = rng.standard_exponential()
+    for slot in model:
+        inside[slot] = True
+    for slot in range(len(before)):
+        clock -= 0.0 if inside[slot] else max(after[slot] - before[slot], 0.0)
+        if clock < 0:
+            size, clock = add(trial, size, slot, variants, max_size), rng.standard_exponential()
+    for slot in model:
+        inside[slot] = False
+    return size
+
+
 @kernel
 def leap(
     count: int, start: Array, scale: int, empty: float, variants: Array, proposals: Proposals,
     probit: Probit, carrier: Carrier | None, walker: Walker, trial: Array, rng: Generator,
 ) -> tuple[Move, float]:  # fmt: skip
     """Try so many leaps on the approximation. Leaves `probit` at their end, and returns its `log_empty`."""
-    model, groups, inside = walker.model, proposals.groups, walker.inside
+    model, groups = walker.model, proposals.groups
     slopes, before, after = walker.by_slot[0], walker.by_slot[1], walker.by_slot[2]
     size, moved = len(start), False
     copy(start, model)
-    for group in range(len(probit.effect)):
-        probit.effect[group] = 1
+    fill(probit.effect, 1.0)
     first = value = rebuild(start, scale, walker.quadratic, walker.linear)
     total = _hazards(as_float(0), scale, proposals, slopes, before)
     for _ in range(count):
@@ -101,14 +135,8 @@ def leap(
             slopes[slot] = effect[groups[slot]] * proposals.shrinks[slot]
         new_total = _hazards(step, other, proposals, slopes, after)
 
-        kept, rises, guess = 0, 0.0, new_total - total
-        for slot in model[:size]:
-            if proposals.factors[scale, slot] == -math.inf:
-                x = proposals.predictors[slot]
-                guess += log_prior_odds(x + step * slopes[slot]) - log_prior_odds(x)
-            elif rng.random() * math.expm1(-before[slot]) < math.expm1(-after[slot]):
-                continue
-            trial[kept], kept = slot, kept + 1
+        kept, guess = _thin(model[:size], step, proposals, slopes, before, after, trial, rng)
+        rises, new_size = 0.0, -1
         # Members leave at the old coefficients and join at the new, so the way back is the same.
         if carrier is not None:
             copy(probit.coordinates, carrier.saved)
@@ -118,19 +146,13 @@ def leap(
             rises += log_prior_odds(x + step * effect[groups[slot]]) - log_prior_odds(x)
         new_empty = log_empty_after(probit, effect, step)
         shifted = _shift(axis, step, effect, probit) + new_empty - empty - emptier
-        guess += shifted
+        guess += new_total - total + shifted
         early = guess - min(max(guess, -_SLACK), _SLACK) if other == scale else 0.0
 
-        new_size, clock = kept if early > -rng.standard_exponential() else -1, rng.standard_exponential()
-        for slot in model[:size]:
-            inside[slot] = True
-        for slot in range(len(slopes) if new_size >= 0 else 0):
-            clock -= 0.0 if inside[slot] else max(after[slot] - before[slot], 0.0)
-            if clock < 0:
-                new_size = add(trial, new_size, slot, variants, proposals.max_size)
-                clock = rng.standard_exponential()
-        for slot in model[:size]:
-            inside[slot] = False
+        if early > -rng.standard_exponential():
+            new_size = _thicken(
+                model[:size], kept, before, after, walker.inside, variants, proposals.max_size, trial, rng
+            )
         if new_size >= 0:
             joined, emptier = prior_change(trial[:kept], trial[:new_size], groups, carrier, probit)
             reached = rebuild(trial[:new_size], other, walker.quadratic, walker.linear)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import exp_negative
+from gwasel.core.elementary import copy, exp_negative
 from gwasel.core.jit import as_float, inline, kernel
 from gwasel.selection.carrying import Carrier, marginal_predictor
 from gwasel.selection.neighbours import Neighbours
@@ -119,20 +119,13 @@ def add(trial: Array, size: int, slot: int, variants: Array, max_size: int) -> i
 
 
 @inline
-def copy(source: Array, target: Array) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]
-
-
-@inline
 def entry(slot: int, others: Array, proposals: Proposals) -> float:
     """What a slot adds to the log prior, given the pool, by its family and by the size."""
     family, count = proposals.families[slot], 0
     for other in others[: len(others) if family >= 0 else 0]:
         count += proposals.families[other] == family
-    return proposals.growth[len(others)] + (
-        proposals.entries[slot, count] if family >= 0 and count < 2 else 0.0
-    )
+    by_family = proposals.entries[slot, count] if family >= 0 and count < 2 else 0.0
+    return by_family + proposals.growth[len(others)]
 
 
 @inline

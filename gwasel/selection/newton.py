@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, half_log_determinant, solve
+from gwasel.core.elementary import fill
 from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.selection.probit import CHUNK, COUPLED, Probit, hazard, log_excluded, log_prior_odds
 
@@ -89,12 +90,10 @@ def update_by_newton(probit: Probit, groups: Array, rng: Generator) -> float:
         probit.factors[2, 0, :n],
         probit.factors[2, 1, :n],
     )
-    for i in range(n):
-        shift[i] = 0.0
+    fill(shift, 0.0)
     value, empty = _survey(probit, groups, shift, here)
     for memory in _MEMORIES:
-        for i in range(n):
-            trial[i] = 0.0
+        fill(trial, 0.0)
         for j in range(n):
             noise = rng.standard_normal() * math.sqrt(1 - memory * memory)
             for i in range(j, n):

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
+from gwasel.core.elementary import copy
 from gwasel.core.jit import as_float, as_int, inline, kernel, view
 from gwasel.selection.carrying import Carrier, carry, prior_change, restore, undo
 from gwasel.selection.evidence import Fitter, Terms, effect, find, log_evidence, remember
 from gwasel.selection.latents import update_by_latents
 from gwasel.selection.leaps import leap
 from gwasel.selection.metropolis import update
-from gwasel.selection.moves import Move, Proposals, add, copy, drop, follow, propose
+from gwasel.selection.moves import Move, Proposals, add, drop, follow, propose
 from gwasel.selection.probit import Probit, log_empty, log_prior_odds
 from gwasel.selection.quadratic import Walker, change, commit, rebuild
 
@@ -96,14 +97,9 @@ def _groups(at: Position, groups: Array) -> Array:
 
 @kernel
 def _record(
-    iteration: int,
-    filled: tuple[int, int],
-    groups: Array,
-    probit: Probit,
-    carrier: Carrier | None,
-    at: Position,
-    trace: Trace,
-) -> tuple[int, int]:
+    iteration: int, filled: tuple[int, int], groups: Array, probit: Probit, carrier: Carrier | None,
+    at: Position, trace: Trace,
+) -> tuple[int, int]:  # fmt: skip
     draws, members = filled
     model, _ = _current(at)
     for slot in model:
@@ -197,24 +193,14 @@ def run_informed(
         if lengths[iteration] < 0:
             copy(probit.coordinates, walker.coordinates)
             copy(probit.predictor, walker.predictor)
+            count, variants = int(-lengths[iteration]), terms.variants
             move, empty = leap(
-                int(-lengths[iteration]),
-                model,
-                scale,
-                empty,
-                terms.variants,
-                proposals,
-                probit,
-                carrier,
-                walker,
-                at.trial,
-                rng,
+                count, model, scale, empty, variants, proposals, probit, carrier, walker, at.trial, rng
             )
         elif lengths[iteration]:
             # It may follow the coefficients that a walk holds fixed, though not the model.
-            length = (
-                int(lengths[iteration] * (SIZE_MARGIN + min(expected, proposals.max_size)) ** SIZE_POWER) + 1
-            )
+            allowance = (SIZE_MARGIN + min(expected, proposals.max_size)) ** SIZE_POWER
+            length = int(lengths[iteration] * allowance) + 1
             move, empty = _walk(length, terms, proposals, walker, probit, carrier, fitter, at, rng)
         else:
             move = propose(model, scale, terms.variants, proposals, at.trial, rng)

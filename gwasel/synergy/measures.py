@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.core.elementary import fill
 from gwasel.core.jit import as_float, inline, kernel
 from gwasel.synergy.layout import Layout
 
@@ -37,17 +38,11 @@ def measure_room(shape: Layout, n_samples: int, sets: int) -> MeasureRoom:
     return MeasureRoom(x_log_x, entries, entropies, moments, np.zeros(sets))
 
 
-@inline
-def _fill(values: Array, value: float) -> None:
-    for i in range(len(values)):
-        values[i] = value
-
-
 @kernel
 def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
     entries, entropies, sets = room.entries, room.entropies, table.shape[2]
     for subset in range(len(entropies)):
-        _fill(entropies[subset], 0.0)
+        fill(entropies[subset], 0.0)
     for entry in range(len(entries)):
         counts, parts = entries[entry], shape.parts[entry]
         if parts[0] < 0:
@@ -77,7 +72,7 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
 def _moments(table: Array, channels: tuple[int, int], x: Array, y: Array, out: Array) -> None:
     """Rows 3 to 5 become Var x, Var y and their covariance, over the samples in `channels`."""
     for row in range(6):
-        _fill(out[row], 0.0)
+        fill(out[row], 0.0)
     n, sx, sy, xx, yy, xy = out[0], out[1], out[2], out[3], out[4], out[5]
     for cell in range(len(table)):
         u, v = x[cell], y[cell]
@@ -116,7 +111,7 @@ def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
     """Set `room.values` to one of MEASURES; NaN where its denominator is zero."""
     _entropies(table, shape, room)
     h, values, sets = room.entropies, room.values, table.shape[2]
-    _fill(values, 0.0)
+    fill(values, 0.0)
     for subset in range(1, len(h)):
         weight, entropy = _coefficient(which, subset, shape.order + 1), h[subset]
         for i in range(sets):
@@ -140,7 +135,7 @@ def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
 def largest_r2(table: Array, channels: tuple[int, int], shape: Layout, room: MeasureRoom) -> None:
     """Set `room.values` to the largest squared correlation within each set."""
     values, moments = room.values, room.moments
-    _fill(values, 0.0)
+    fill(values, 0.0)
     for first in range(shape.order):
         for second in range(first):
             _moments(table, channels, shape.levels[:, first], shape.levels[:, second], moments)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, whiten
+from gwasel.core.elementary import fill
 from gwasel.core.glm import Regression, climb, fit, regression
 from gwasel.core.jit import as_bool, as_float, inline, kernel
 from gwasel.synergy.chisquare import neg_log_p
@@ -33,17 +34,11 @@ def _log_share(part: float, whole: float) -> float:
 
 
 @inline
-def _clear(work: Regression, columns: int) -> None:
-    for column in range(columns):
-        work.coefficients[column] = 0.0
-
-
-@inline
 def _falls_short(
     floor: float, saturated: float, sparseness: float, rows: int, columns: int, work: Regression
 ) -> bool:
     """Whether part of a fit shows that a score is below the floor. Sparse tables take long to finish."""
-    _clear(work, columns)
+    fill(work.coefficients, 0.0)
     df = -1
     for steps in _STAGES:
         lower, rank = climb(work, rows, columns, as_bool(False), as_bool(False), steps)
@@ -74,7 +69,7 @@ def _deviances(
         if staged and _falls_short(floors[index], saturated, sparseness, rows, shape.n_lower, work):
             out[index]["score"] = math.nan
             continue
-        _clear(work, shape.n_lower)
+        fill(work.coefficients, 0.0)
         lower, rank = fit(work, rows, shape.n_lower, as_bool(False), as_bool(False))
         statistic = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0
         df = rows - rank
