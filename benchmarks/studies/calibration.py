@@ -13,10 +13,10 @@ from benchmarks.studies.replicates import column, is_causal, replicate, run_peer
 from gwasel.report.style import COLOURS, GREY, panels
 
 COHORTS = {
-    "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 160),
-    "null": ({"causal": 0, "alpha": 0}, 100),
+    "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 100),
+    "null": ({"causal": 0, "alpha": 0}, 60),
     "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 40),
-    "varied": ({"causal": 8, "alpha": 1}, 100),
+    "varied": ({"causal": 8, "alpha": 1}, 80),
 }
 VARIED_SD = 0.4
 BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])

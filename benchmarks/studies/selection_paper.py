@@ -117,7 +117,7 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
             METHODS[method],
             *(" ".join(f"{rate:.2f}" for rate in curves[title, method][[5, 10, 20]]) for title in groups),
         )
-    figure, grid = panels(len(groups), len(groups), 3.2)
+    figure, grid = panels(len(groups), len(groups), 3.6)
     for axes, title in zip(grid, groups, strict=True):
         for method, colour in zip(methods, (*COLOURS, DARK, GREY, "#882255"), strict=False):
             axes.plot(
@@ -125,7 +125,8 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
             )
         axes.set(title=title, xlabel="False positive rate", ylim=(0, 1))
     grid[0].set_ylabel("True positive rate")
-    grid[-1].legend(fontsize=7, loc="lower right")
+    figure.subplots_adjust(bottom=0.29)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="lower center", ncols=5, fontsize=8)
     save(figure, f"roc-{name}")
 
 
@@ -219,7 +220,7 @@ def _lengths(seeds: range, folder: Path) -> list[dict]:
 
 
 def paper_length() -> None:
-    records = replicate("length", _lengths, 60)
+    records = replicate("length", _lengths, 40)
     heading("Iterations of `ibmu --paper`", "True positives at 5%, 10%, 20% false")
     for length in LENGTHS:
         row(f"{length:,}", " ".join(f"{rate:.2f}" for rate in _roc(records, str(length))[[5, 10, 20]]))
