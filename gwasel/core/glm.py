@@ -200,7 +200,7 @@ def climb(
     return value, rank
 
 
-@inline
+@kernel
 def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
     """`climb` to the top."""
     return climb(work, rows, columns, need_curvature, primed, as_int(_MAX_STEPS))
@@ -211,7 +211,7 @@ def fitted(design: Array, response: Array, precision: Array, gaussian: bool = Fa
     columns, rows = design.shape
     work = regression(rows, columns, gaussian)
     work.design[:, :rows], work.response[:rows], work.precision[:] = design, response, precision
-    climb(work, rows, columns, True, False, _MAX_STEPS)
+    fit(work, rows, columns, True, False)
     return work._replace(
         predictor=work.predictor[:rows], residual=work.residual[:rows], weights=work.weights[:rows]
     )

@@ -165,6 +165,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
         earlier_size = mean_size(pilot)
         fresh = np.maximum(fresh, _visit_shares(pilot, len(fresh)))
         importance = fresh if number == 1 else (importance + fresh) / 2
+        del runner  # its columns go before their successors come
         runner = refocused()
         pilot = _explore(runner, pilot[-1].end, 4 + 6 * number, rng)[3:]
         if settled:
@@ -175,6 +176,7 @@ def warm_up(target: Target, chains: int, seed: int, workers: Workers) -> Tuning:
     importance = np.maximum(importance, _visit_shares(recent, len(importance)))
     starts = [search[-1].end for search in searches]
     favoured = np.union1d(favoured, np.concatenate([start.model for start in starts]) // n_codings)
+    del runner
     runner = refocused()
     expansion = _expand(runner, [done.end for done in recent[:24]])
     calibrate(runner, expansion, recent)
