@@ -98,21 +98,15 @@ def _ibmu(prefix: str) -> str:
 
 
 def selection() -> None:
-    heading("Selection", "CPU s", "Peer", "Ratio", "Target")
+    heading("Selection", "CPU s", "Target")
     if DATA.exists():
         pnat = (
             f"ibmu --bfile {shlex.quote(str(DATA))}/pnat/pnat --annot {shlex.quote(str(DATA))}/pnat/annot.tsv"
         )
         costs = sorted(gwasel(f"{pnat} --seed {seed}").cpu for seed in range(9))
-        row(
-            "pnat, converged; nine seeds",
-            f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})",
-            "",
-            "",
-            "3 s",
-        )
+        row("pnat, converged; nine seeds", f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})", "3 s")
         cost = gwasel(f"{pnat} --seed 1 --sampler single-flip --iterations 100000 --chains 1")
-        row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "", "", "4 s")
+        row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "4 s")
     example = shlex.quote(str(ROOT / "example_data" / "example"))
     cost = gwasel(
         f"ibmu --bfile {example} --annot {example}.simulate.annot.tsv --covar {example}.simulate.covar.tsv"
@@ -120,7 +114,7 @@ def selection() -> None:
         3,
         2,
     )
-    row("The example, two threads", f"{cost.cpu:.1f} ({cost.wall:.1f} wall)", "", "", "3 s")
+    row("The example, two threads", f"{cost.cpu:.1f}", "3 s")
 
 
 def susie() -> None:
