@@ -137,11 +137,11 @@ def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypat
     monkeypatch.setattr("gwasel.selection.pools._SURPLUS", (-3, 2))
     monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
     result = gwasel.ibmu(
-        x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.005, seed=3
+        x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )
     assert np.mean([len(pool.terms) for pool in pools]) < 9
     assert 0.1 < np.mean([pool.growth.max() > 0 for pool in pools]) < 0.9
-    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.015
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
 
 
 @pytest.mark.parametrize("sampler", ["informed", "single-flip"])
