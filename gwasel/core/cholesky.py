@@ -5,8 +5,11 @@ A column that the earlier ones explain gets a zero on the diagonal, and a zero i
 
 import math
 
+import numpy as np
+
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, summing_kernel
+from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.lanes import WIDTH, doubles, load_first, store_first
 
 COLLINEAR = 1e-11
 
@@ -18,18 +21,28 @@ def _reduce(value: float, left: Array, right: Array, count: int) -> float:
     return value
 
 
-@summing_kernel
+@kernel
 def factorise(matrix: Array, size: int) -> int:
-    """Replace the leading lower triangle by its factor, and return the rank."""
-    rank = 0
-    for i in range(size):
-        row = matrix[i]
-        for j in range(i):
-            pivot = matrix[j, j]
-            row[j] = _reduce(row[j], row, matrix[j], j) / pivot if pivot > 0 else 0.0
-        left = _reduce(row[i], row, row, i)
-        row[i] = math.sqrt(left) if left > COLLINEAR * row[i] else 0.0
-        rank += row[i] > 0
+    """Replace the leading lower triangle by its factor, and return the rank.
+
+    The upper triangle gets the factor's transpose, whose rows can be added up as vectors.
+    """
+    rank, stride = 0, matrix.shape[1]
+    for j in range(size):
+        row, square = matrix[j], matrix[j, j]
+        for at in range(j, size, WIDTH):
+            even, odd = doubles(0), doubles(0)  # two sums, so that neither waits for the other
+            if j & 1:
+                even = load_first(matrix, (j - 1) * stride + at, size - at) * row[j - 1]
+            for m in range(0, j - 1, 2):
+                even = even + load_first(matrix, m * stride + at, size - at) * row[np.uint64(m)]
+                odd = odd + load_first(matrix, (m + 1) * stride + at, size - at) * row[np.uint64(m + 1)]
+            store_first(row, at, even + odd, size - at)
+        left = square - row[j]
+        row[j] = math.sqrt(left) if left > COLLINEAR * square else 0.0
+        rank, scale = rank + (row[j] > 0), 1 / row[j] if row[j] > 0 else 0.0
+        for i in range(j + 1, size):
+            row[i] = matrix[i, j] = (matrix[i, j] - row[i]) * scale
     return rank
 
 

@@ -1,5 +1,6 @@
 """Small operations for kernels, written so that LLVM can vectorise them and nothing is allocated."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,26 @@ def _power_of_two(context: Any, exponent: Any) -> Any:
     return types.float64(types.int32), build
 
 
+def _single_of_bits(context: Any, bits: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], ir.FloatType())
+
+    return types.float32(types.int32), build
+
+
+def _horner(context: Any, coefficients: Any, x: Any) -> Any:
+    """A polynomial, from a tuple that begins with the highest power's coefficient."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = builder.extract_value(args[0], 0)
+        for place in range(1, len(coefficients)):
+            product = builder.fmul(total, args[1], flags=["contract"])
+            total = builder.fadd(product, builder.extract_value(args[0], place), flags=["contract"])
+        return total
+
+    return coefficients.dtype(coefficients, coefficients.dtype), build
+
+
 def _float_bits(context: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], ir.IntType(32))
@@ -37,6 +58,12 @@ def _float_bits(context: Any, value: Any) -> Any:
 popcount: Any = intrinsic(_popcount)
 power_of_two: Any = intrinsic(_power_of_two)
 float_bits: Any = intrinsic(_float_bits)
+single_of_bits: Any = intrinsic(_single_of_bits)
+horner: Any = intrinsic(_horner)
+
+_EXP = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_ATANH = tuple(1 / power for power in range(21, 0, -2))
+_EXP_SINGLE, _ATANH_SINGLE = tuple(map(np.float32, _EXP[-7:])), tuple(map(np.float32, _ATANH[-7:]))
 
 
 @inline
@@ -56,16 +83,28 @@ def exp_negative(x: float) -> float:
     """exp(-x) for x >= 0, to a relative error of 1e-12."""
     x = x if x < 700.0 else 700.0
     halvings = np.int32(x * 1.4426950408889634 + 0.5)
-    r = halvings * 0.6931471805599453 - x
-    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
-    return series * power_of_two(np.int32(-halvings))
+    return horner(_EXP, halvings * 0.6931471805599453 - x) * power_of_two(np.int32(-halvings))
+
+
+@inline
+def exp_negative_single(x: Any) -> Any:
+    """The same in single precision, to a relative 1e-7 times 2 + x."""
+    x = min(x, np.float32(60))
+    halvings = np.int32(x * np.float32(1.4426950408889634) + np.float32(0.5))
+    series = horner(_EXP_SINGLE, np.float32(halvings) * np.float32(0.6931471805599453) - x)
+    return series * single_of_bits(np.int32((127 - halvings) << 23))
 
 
 @inline
 def log1p_unit(x: float) -> float:
     """log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)), to a relative error of 2e-12."""
     s = x / (2.0 + x)
-    q = s * s
-    tail = 1 / 11 + q * (1 / 13 + q * (1 / 15 + q * (1 / 17 + q * (1 / 19 + q * (1 / 21)))))
-    return 2 * s * (1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * tail)))))
+    return 2 * s * horner(_ATANH, s * s)
+
+
+@inline
+def log1p_unit_single(x: Any) -> Any:
+    """The same in single precision."""
+    s = x / (np.float32(2) + x)
+    normal = max(s, np.float32(1e-10))  # subnormal squares are slow
+    return np.float32(2) * s * horner(_ATANH_SINGLE, normal * normal)

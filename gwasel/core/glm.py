@@ -12,6 +12,8 @@ from gwasel.core.jit import as_int, inline, kernel, summing_kernel
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
 _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
 _MAX_STEPS = 200
+_ROWS_FOR_SINGLE = 256
+_LEAST_PIVOT = 0.01  # of a column's square. Above it, single precision costs a log determinant under 1e-4
 
 
 class Regression(NamedTuple):
@@ -26,6 +28,7 @@ class Regression(NamedTuple):
     predictor: Array
     residual: Array
     weights: Array
+    rounded: Array  # the weights in single precision
     gradient: Array
     step: Array
     gaussian: bool
@@ -41,7 +44,7 @@ def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
     factor = np.zeros((columns, columns))
     return Regression(
         design, response, trials, precision, coefficients, factor,
-        predictor, residual, weights, gradient, step, gaussian,
+        predictor, residual, weights, aligned_zeros((padded,), np.float32), gradient, step, gaussian,
     )  # fmt: skip
 
 
@@ -113,7 +116,8 @@ def _four(design: Array, first: int, columns: int, start: int, stop: int) -> tup
 
 @summing_kernel
 def _add_products(design: Array, weights: Array, rows: int, columns: int, out: Array) -> None:
-    """Add X'WX to the lower triangle, in 4 x 4 tiles that live in registers."""
+    """Add X'WX to the lower triangle, in the weights' precision and in 4 x 4 tiles that live in registers."""
+    zero = weights.dtype.type(0)
     for start in range(0, rows, _CHUNK):
         stop = min(start + _CHUNK, rows)
         w = weights[start:stop]
@@ -121,7 +125,7 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
             a, b, c, d = _four(design, j, columns, start, stop)
             for k in range(0, j + 1, 4):
                 e, f, g, h = _four(design, k, columns, start, stop)
-                ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
+                ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = zero
                 for i in range(len(w)):
                     wa, wb, wc, wd = w[i] * a[i], w[i] * b[i], w[i] * c[i], w[i] * d[i]
                     ae = ae + wa * e[i]
@@ -146,15 +150,34 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
                         out[j + row, k + column] += tile[4 * row + column]
 
 
-@kernel
-def factorise_curvature(work: Regression, rows: int, columns: int) -> int:
-    """Factorise X'WX + the prior precision at the current weights, and return its rank."""
+@inline
+def _set_curvature(work: Regression, weights: Array, rows: int, columns: int) -> None:
     for j in range(columns):
         for k in range(j):
             work.factor[j, k] = 0.0
         work.factor[j, j] = work.precision[j]
-    _add_products(work.design, work.weights, rows, columns, work.factor)
-    return factorise(work.factor, columns)
+    _add_products(work.design, weights, rows, columns, work.factor)
+
+
+@kernel
+def _factorise_curvature(work: Regression, rows: int, columns: int, single: bool) -> tuple[int, bool]:
+    """Factorise X'WX + the prior precision at the current weights.
+
+    Returns its rank, and whether `single` precision served, as it does unless columns are nearly collinear.
+    """
+    if single:
+        for i in range(rows):
+            work.rounded[i] = max(work.weights[i], 1e-25)  # subnormal numbers are slow
+        _set_curvature(work, work.rounded, rows, columns)
+        for j in range(columns):
+            work.step[j] = work.factor[j, j]
+        rank = factorise(work.factor, columns)
+        for j in range(columns):
+            single &= _LEAST_PIVOT * work.step[j] <= work.factor[j, j] ** 2 < np.inf
+        if single:
+            return rank, True
+    _set_curvature(work, work.weights, rows, columns)
+    return factorise(work.factor, columns), False
 
 
 @inline
@@ -175,12 +198,14 @@ def climb(
     If `primed`, it holds a guess at the curvature already, and the rank is taken to be full.
     """
     value = _evaluate(work, rows, columns)
-    rank = columns if primed else factorise_curvature(work, rows, columns)
+    rank, single = columns, rows >= _ROWS_FOR_SINGLE
+    if not primed:
+        rank, single = _factorise_curvature(work, rows, columns, single)
     previous, stale = 1.0, primed
     for _ in range(steps):
         decrement = _newton_step(work, columns)
         if stale and (need_curvature if decrement < _TOLERANCE else decrement > 0.05 * previous):
-            factorise_curvature(work, rows, columns)
+            _, single = _factorise_curvature(work, rows, columns, single)
             decrement = _newton_step(work, columns) / 4  # so a mode found is not lost to rounding
         if not decrement > _TOLERANCE:
             break

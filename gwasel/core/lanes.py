@@ -78,6 +78,7 @@ _define(operator.or_, _WORDS, ir.IRBuilder.or_)
 _define(operator.xor, _WORDS, ir.IRBuilder.xor)
 _define(operator.lshift, _WORDS, ir.IRBuilder.shl)
 _define(operator.rshift, _WORDS, ir.IRBuilder.lshr)
+_define(operator.add, _WORDS, ir.IRBuilder.add)
 _define(operator.add, _FLOATS, _float_operation("fadd"))
 _define(operator.add, _DOUBLES, _float_operation("fadd"))
 _define(operator.mul, _DOUBLES, _float_operation("fmul"))
@@ -110,6 +111,32 @@ def _store(context: Any, array: Any, offset: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), build
 
 
+def _masked(context: Any, builder: Any, signature: Any, args: Any, action: str) -> tuple[str, Any, Any]:
+    """The name, address and mask with which to load or store the first `args[-1]` lanes."""
+    places = ir.VectorType(_INT, WIDTH)(list(range(WIDTH)))
+    mask = builder.icmp_signed("<", places, _broadcast(context, builder, args[-1], types.intp, _WORDS))
+    return f"llvm.masked.{action}.v{WIDTH}f64.p0", _address(context, builder, signature, args), mask
+
+
+def _load_first(context: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Up to `count` doubles, and then zeros."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name, address, mask = _masked(context, builder, signature, args, "load")
+        zeros = context.get_value_type(_DOUBLES)(None)
+        return _call(builder, name, address, _INT(8), mask, zeros, returns=zeros.type)
+
+    return _DOUBLES(array, types.intp, types.intp), build
+
+
+def _store_first(context: Any, array: Any, offset: Any, value: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        name, address, mask = _masked(context, builder, signature, args, "store")
+        _call(builder, name, args[2], address, _INT(8), mask, returns=ir.VoidType())
+
+    return types.void(array, types.intp, _DOUBLES, types.intp), build
+
+
 def _filled(kind: _LanesType) -> Any:
     def filled(context: Any, value: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -120,8 +147,8 @@ def _filled(kind: _LanesType) -> Any:
     return intrinsic(filled)
 
 
-def _call(builder: Any, name: str, *args: Any) -> Any:
-    kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+def _call(builder: Any, name: str, *args: Any, returns: Any = None) -> Any:
+    kind = ir.FunctionType(args[0].type if returns is None else returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
@@ -130,6 +157,29 @@ def _to_floats(context: Any, value: Any) -> Any:
         return builder.sitofp(args[0], context.get_value_type(_FLOATS))
 
     return _FLOATS(_WORDS), build
+
+
+def _multiply_halves(context: Any, left: Any, right: Any) -> Any:
+    """Read each word as two signed halves, and add up the two products."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves, wide = ir.VectorType(ir.IntType(16), 2 * WIDTH), ir.VectorType(_INT, 2 * WIDTH)
+        products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in args))
+        parts = (ir.VectorType(_INT, WIDTH)(list(range(at, 2 * WIDTH, 2))) for at in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, part) for part in parts))
+
+    return _WORDS(_WORDS, _WORDS), build
+
+
+def _lane_sum(context: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (x,), add = args, builder.add if value == _WORDS else builder.fadd
+        while (half := x.type.count // 2) > 0:
+            parts = (ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half))
+            x = add(*(builder.shuffle_vector(x, x, part) for part in parts))
+        return builder.extract_element(x, _INT(0))
+
+    return value.element(value), build
 
 
 def _reciprocal(context: Any, value: Any) -> Any:
@@ -175,7 +225,11 @@ def _full_adder(context: Any, first: Any, second: Any, third: Any) -> Any:
 
 load: Any = intrinsic(_load)
 store: Any = intrinsic(_store)
+load_first: Any = intrinsic(_load_first)
+store_first: Any = intrinsic(_store_first)
 to_floats: Any = intrinsic(_to_floats)
+multiply_halves: Any = intrinsic(_multiply_halves)
+lane_sum: Any = intrinsic(_lane_sum)
 reciprocal: Any = intrinsic(_reciprocal)
 not_below: Any = intrinsic(_not_below)
 full_adder: Any = intrinsic(_full_adder)

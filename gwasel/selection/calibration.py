@@ -6,9 +6,9 @@ from gwasel.core.arrays import Array, offsets
 from gwasel.selection.draws import ModelList
 from gwasel.selection.evidence import fit_models
 from gwasel.selection.expansion import Expansion, stiffened
-from gwasel.selection.focus import slots_of
+from gwasel.selection.focus import CLUSTER_R2, slots_of
 from gwasel.selection.pools import with_others
-from gwasel.selection.quadratic import Quadratic, linear, rebuild
+from gwasel.selection.quadratic import Quadratic, approximate, linear
 from gwasel.selection.rounds import Round, Runner
 
 _DRAWS = 48
@@ -18,10 +18,10 @@ _FEW_CARRIERS = 40
 _BUDGET = 2e8  # nanoseconds
 
 
-def _approximate(runner: Runner, quadratic: Quadratic, models: list[Array], scales: Array) -> Array:
+def _approximations(runner: Runner, quadratic: Quadratic, models: list[Array], scales: Array) -> Array:
     work = linear(runner.target.room_for(max(map(len, models))))
     pairs = zip(models, scales.tolist(), strict=True)
-    return np.array([rebuild(model, scale, quadratic, work) for model, scale in pairs])
+    return np.array([approximate(model, scale, quadratic, work) for model, scale in pairs])
 
 
 def _errors_of_rare(runner: Runner, expansion: Expansion, model: Array) -> Array:
@@ -38,7 +38,7 @@ def _errors_of_rare(runner: Runner, expansion: Expansion, model: Array) -> Array
     terms = with_others(focus.hot, model)
     loaded, model = target.load(terms, focus.columns), slots_of(model, terms)
     linked = loaded.variants[rare, None] == loaded.variants
-    linked[:, : len(focus.hot)] |= focus.neighbours.r2[rare] > 0.25
+    linked[:, : len(focus.hot)] |= focus.neighbours.r2[rare] >= CLUSTER_R2
     bases = [model[~row[model]][: target.largest_size - 1] for row in linked]
     models = bases + [np.append(base, slot) for slot, base in zip(rare, bases, strict=True)]
     slots, exact = np.concatenate(models), np.empty((len(models), n_scales))
@@ -46,7 +46,7 @@ def _errors_of_rare(runner: Runner, expansion: Expansion, model: Array) -> Array
     fit_models(slots, starts, loaded, fitter, exact, np.empty((len(slots), n_scales, 2)))
     quadratic = expansion.over(loaded)[0]
     for scale in range(n_scales):
-        left = exact[:, scale] - _approximate(runner, quadratic, models, np.full(len(models), scale))
+        left = exact[:, scale] - _approximations(runner, quadratic, models, np.full(len(models), scale))
         errors[scale, rare] = left[len(rare) :] - left[: len(rare)]
     return errors
 
@@ -59,17 +59,18 @@ def calibrate(runner: Runner, expansion: Expansion, rounds: list[Round]) -> None
     loaded = runner.target.load(terms, runner.focus.columns)
     models = np.split(slots_of(drawn.members["term"], terms), drawn.starts[1:-1])
 
-    def errors(stiffness: float = 1.0) -> Array:
-        quadratic = stiffened(expansion.over(loaded)[0], stiffness)
-        return heads["evidence"] - _approximate(runner, quadratic, models, heads["scale"])
+    def errors(quadratic: Quadratic, stiffness: float = 1.0) -> Array:
+        return heads["evidence"] - _approximations(
+            runner, stiffened(quadratic, stiffness), models, heads["scale"]
+        )
 
     def stiffen() -> float:
         """Returns the error that is left."""
-        plain = errors()
-        (spread, product), _ = np.cov((plain - errors(1 + _NUDGE)) / _NUDGE, plain)
+        plain = errors(quadratic := expansion.over(loaded)[0])
+        (spread, product), _ = np.cov((plain - errors(quadratic, 1 + _NUDGE)) / _NUDGE, plain)
         if abs(slope := float(product / (spread + 1))) < _MOST_STIFFENING:
             expansion.stiffness = 1 + slope
-        return float(errors().std())
+        return float(errors(quadratic, expansion.stiffness).std())
 
     error, stiffness = stiffen(), expansion.stiffness
     if error > _TOLERABLE and runner.target.indices is None:

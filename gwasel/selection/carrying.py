@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gwasel.core.arrays import Array
 from gwasel.core.jit import as_float, as_int, inline, kernel, view
-from gwasel.selection.probit import Probit, hazard, log_excluded, log_prior_odds, shift_sparse
+from gwasel.selection.probit import Probit, emptier_by, hazard, log_prior_odds, shift_sparse
 
 _NEWTON_STEPS, _LONGEST_STEP = 3, 0.6
 
@@ -99,9 +99,7 @@ def _transport(
         log_ratio += log_prior_odds(y + rise * _shared(columns, other, carrier) / count) - log_prior_odds(y)
     step, emptier = rise / count / probit.spread, 0.0
     for column in columns:
-        for member in probit.members[probit.starts[column] : probit.starts[column + 1]]:
-            y = probit.predictor[member]
-            emptier += probit.sizes[member] * (log_excluded(y + rise / count) - log_excluded(y))
+        emptier += emptier_by(probit, column, rise / count)
         shift_sparse(probit, column, step)
     return log_ratio + emptier, emptier, step
 

@@ -17,6 +17,7 @@ from gwasel.selection.evidence import Fitter, Terms, effect, log_evidence, log_e
 from gwasel.selection.expansion import Expansion
 from gwasel.selection.focus import slots_of
 from gwasel.selection.moves import add, drop
+from gwasel.selection.pools import with_others
 from gwasel.selection.quadratic import Linear, Quadratic, change, linear, rebuild
 from gwasel.selection.rounds import Point
 from gwasel.selection.target import Fit, Target
@@ -121,7 +122,7 @@ class Neighbourhood:
     def _ratios(self, point: Point, fit: Fit, positions: Array, slots: Array) -> Array:
         """The posterior ratios of dropping these positions and adding these slots."""
         target, n_codings = self.target, len(self.target.codings)
-        terms = np.concatenate([self.terms, np.setdiff1d(point.model, self.terms)])
+        terms = with_others(self.terms, point.model)
         loaded, model = target.load(terms, self.columns), slots_of(point.model, terms)
         moves = np.zeros(len(slots), _Moves)
         moves["position"], moves["slot"], moves["reach"] = positions, slots, self.reach[slots]

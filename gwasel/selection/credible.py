@@ -54,7 +54,7 @@ def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chan
 
 
 def _in_rich_loci(target: Target, candidates: Array, pips: Array) -> Array:
-    """Those linked to a probe whose locus could make a set. Probes are dense enough to fall in every set."""
+    """Those linked to a probe whose locus could make a set. A set is all but certain to hold a probe."""
     in_order = np.sort(candidates)
     probes = in_order[np.diff(pips[in_order].cumsum() // _PROBE_SPACING, prepend=0) > 0]
     linked = np.abs(target.predictors.correlations(probes, candidates)) >= MIN_ABS_R - 1e-4

@@ -18,6 +18,7 @@ _LENGTH = 32_000  # of a rounded column, so that no entry overflows 16 bits and 
 class _Rounded(NamedTuple):
     columns: Array
     units: Array
+    information: Array
     products: Array  # [slot] -> with the residual, the working response, and the whitened fixed columns
     factors: Array  # [scale, slot] -> the log Bayes factor of adding it to the fit expanded about
 
@@ -71,7 +72,7 @@ class Expansion:
         factors = log_bayes_factor(
             products[:, 0], information, ridges(self._target)[:, None], self._target.aic
         )
-        return _Rounded(rounded, units, products, factors)
+        return _Rounded(rounded.view(np.uint32), units, information, products, factors)
 
     @cached_property
     def _shared(self) -> tuple[_Rounded, Array]:
@@ -85,7 +86,8 @@ class Expansion:
         corrections = np.pad(self.corrections, ((0, 0), (0, len(terms.own))))
         quadratic = Quadratic(
             shared.columns, own.columns, np.append(shared.units, own.units), products[:, 1].copy(),
-            products[:, 2:].copy(), gram, own_gram, terms.indices, ridges(self._target), self._target.aic,
+            products[:, 2:].copy(), np.append(shared.information, own.information), gram, own_gram,
+            terms.indices, ridges(self._target), self._target.aic,
             1.0, corrections,
         )  # fmt: skip
         return stiffened(quadratic, self.stiffness), np.hstack([shared.factors, own.factors]) + corrections
@@ -102,9 +104,11 @@ class Expansion:
         gram = np.zeros((len(products),) * 2, np.float32)
         gram[:, model] = cross - projections @ projections[model].T
         gram[model] = gram[:, model].T
-        np.fill_diagonal(gram, squares - (projections**2).sum(axis=1))
-        nothing = np.empty((0, 0), np.int16)
+        squares -= (projections**2).sum(axis=1)
+        np.fill_diagonal(gram, squares)
+        nothing = np.empty((0, 0), np.uint32)
         return Quadratic(
-            nothing, nothing, np.empty(0), scores.ravel(), projections.copy(), gram, gram[:0], terms.indices,
+            nothing, nothing, np.empty(0), scores.ravel(), projections.copy(), squares, gram, gram[:0],
+            terms.indices,
             ridges(self._target), self._target.aic, 1.0, np.zeros((len(self._target.scales), len(gram))),
         )  # fmt: skip

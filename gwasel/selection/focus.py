@@ -12,7 +12,7 @@ from gwasel.selection.target import Target
 _SMALLEST_POOL, _LARGEST_POOL = 64, 1024
 _HOT_VALUES, _FEWEST_HOT, _MOST_HOT = 1 << 24, 384, 2048
 _LEAST_HOT, _ALWAYS_HOT = 2e-3, 0.02
-_CLUSTER_R2 = 0.25
+CLUSTER_R2 = 0.25
 
 
 def hot_capacity(target: Target) -> int:
@@ -33,7 +33,7 @@ class Focus:
     def clusters(self, n_codings: int) -> tuple[Array, Array]:
         """The hot variants, and for each the first of them that stands for its linked cluster."""
         count = len(self.hot) // n_codings
-        linked = self.neighbours.r2[::n_codings, ::n_codings] >= _CLUSTER_R2
+        linked = self.neighbours.r2[::n_codings, ::n_codings] >= CLUSTER_R2
         importance = self.importance[self.hot].reshape(count, n_codings).sum(axis=1)
         leads = np.full(count, -1)
         for lead in np.argsort(-importance, kind="stable"):

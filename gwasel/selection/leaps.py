@@ -12,32 +12,37 @@ import math
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import copy, exp_negative, fill, log1p_unit
+from gwasel.core.elementary import copy, exp_negative_single, fill, log1p_unit_single
 from gwasel.core.jit import as_float, as_int, inline, kernel, summing_kernel
 from gwasel.selection.carrying import Carrier, prior_change, restore
 from gwasel.selection.moves import Move, Proposals, add, entry
 from gwasel.selection.probit import Probit, log_empty_after, log_prior_odds
-from gwasel.selection.quadratic import Walker, rebuild
+from gwasel.selection.quadratic import Walker, approximate
+from gwasel.selection.tails import log_odds, single
 
 _SMALLEST_STEP, _LARGEST_STEP = 0.15, 3.0  # in log odds
 _SLACK = 3.0  # of the guessed log ratio, beyond which it decides before the evidence is found
 
 
 @inline
-def _guess(slot: int, step: float, scale: int, proposals: Proposals, slopes: Array) -> float:
+def _guess(predictor: float, offset: float, factor: float) -> float:
     """A slot's log odds under the independent law."""
-    prior = log_prior_odds(proposals.predictors[slot] + step * slopes[slot])
-    return prior + proposals.offsets[slot] + proposals.factors[scale, slot]
+    return log_odds(predictor) + single(offset + factor)
 
 
 @summing_kernel
 def _hazards(step: float, scale: int, proposals: Proposals, slopes: Array, out: Array) -> float:
     """Minus the log of each slot's chance of staying out, and their sum."""
-    total = 0.0
+    predictors, offsets, factors, total = (
+        proposals.predictors,
+        proposals.offsets,
+        proposals.factors[scale],
+        0.0,
+    )
     for slot in range(len(out)):
-        out[slot] = _guess(slot, step, scale, proposals, slopes)
-    for slot in range(len(out)):
-        out[slot] = max(out[slot], 0.0) + log1p_unit(exp_negative(abs(out[slot])))
+        odds = _guess(predictors[slot] + step * slopes[slot], offsets[slot], factors[slot])
+        hazard = max(odds, single(0)) + log1p_unit_single(exp_negative_single(abs(odds)))
+        out[slot] = hazard if odds > -math.inf else 0.0
         total += out[slot]
     return total
 
@@ -50,7 +55,8 @@ def _excess(model: Array, step: float, scale: int, proposals: Proposals, slopes:
         slot = model[position]
         total += entry(slot, model[:position], proposals) + proposals.offsets[slot]
         if proposals.factors[scale, slot] > -math.inf:
-            total -= _guess(slot, step, scale, proposals, slopes)
+            x = proposals.predictors[slot] + step * slopes[slot]
+            total -= _guess(x, proposals.offsets[slot], proposals.factors[scale, slot])
     return total
 
 
@@ -124,7 +130,7 @@ def leap(
     size, moved = len(start), False
     copy(start, model)
     fill(probit.effect, 1.0)
-    first = value = rebuild(start, scale, walker.quadratic, walker.linear)
+    first = value = approximate(start, scale, walker.quadratic, walker.linear)
     total = _hazards(as_float(0), scale, proposals, slopes, before)
     for _ in range(count):
         axis, step, other = _choose(scale, proposals.n_scales, probit, rng)
@@ -155,7 +161,7 @@ def leap(
             )
         if new_size >= 0:
             joined, emptier = prior_change(trial[:kept], trial[:new_size], groups, carrier, probit)
-            reached = rebuild(trial[:new_size], other, walker.quadratic, walker.linear)
+            reached = approximate(trial[:new_size], other, walker.quadratic, walker.linear)
             log_ratio += rises + shifted + joined + new_total - total + reached - value - early
             log_ratio += _excess(trial[:new_size], step, other, proposals, slopes)
             log_ratio -= _excess(model[:size], as_float(0), scale, proposals, slopes)

@@ -7,16 +7,10 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, solve
+from gwasel.core.elementary import fill
 from gwasel.core.jit import as_int, kernel, summing_kernel
 from gwasel.selection.newton import update_by_newton
-from gwasel.selection.probit import (
-    COUPLED,
-    Probit,
-    log_empty_after,
-    log_excluded,
-    log_prior_odds,
-    shift_sparse,
-)
+from gwasel.selection.probit import COUPLED, Probit, emptier_by, log_empty_after, log_prior_odds, shift_sparse
 
 _NEWTON_SHARE = 0.8
 
@@ -28,8 +22,7 @@ def _direction(probit: Probit, axis: int, n_coupled: int) -> None:
     for i in range(n_coupled):
         direction[i] = probit.factors[0, i, axis] if i >= axis else 0.0
     solve(probit.factors[0], n_coupled, direction)
-    for group in range(len(effect)):
-        effect[group] = 0
+    fill(effect, 0.0)
     for i in range(axis + 1):
         weight, row = np.float32(direction[i]), probit.effects[i]
         for group in range(len(effect)):
@@ -92,11 +85,11 @@ def _update_sparse(probit: Probit, groups: Array, empty: float, rng: Generator) 
         # With no variant included the conditional is nearly the prior, so propose from that.
         step = rng.standard_normal()
         step = step * 1.6 / math.sqrt(1 + 2 * hits * probit.spread**2) if hits else step - old
-        rise, change, emptier = step * probit.spread, 0.0, 0.0
-        for group in members:
-            x = probit.predictor[group]
-            emptier += probit.sizes[group] * (log_excluded(x + rise) - log_excluded(x))
+        rise, change = step * probit.spread, 0.0
+        emptier = emptier_by(probit, column, rise)
+        for group in members[: len(members) if hits else 0]:
             if probit.included[group]:
+                x = probit.predictor[group]
                 change += probit.included[group] * (log_prior_odds(x + rise) - log_prior_odds(x))
         if math.log(rng.random()) < change + emptier - (step * (old + step / 2) if hits else 0.0):
             shift_sparse(probit, column, step)
@@ -113,4 +106,6 @@ def update(probit: Probit, groups: Array, empty: float, rng: Generator) -> float
     # The law of the coefficients is near normal once there are a few members for each.
     if 0 < 2 * n_coupled <= len(groups) and rng.random() < _NEWTON_SHARE:
         empty, first = update_by_newton(probit, groups, rng), n_coupled
-    return _update_sparse(probit, groups, _update_dense(probit, groups, first, empty, rng), rng)
+    if first < len(probit.effects):
+        empty = _update_dense(probit, groups, first, empty, rng)
+    return _update_sparse(probit, groups, empty, rng)

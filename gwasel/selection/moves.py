@@ -7,11 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import copy, exp_negative
-from gwasel.core.jit import as_float, inline, kernel
+from gwasel.core.elementary import copy, exp_negative_single
+from gwasel.core.jit import as_float, inline, kernel, summing_kernel
 from gwasel.selection.carrying import Carrier, marginal_predictor
 from gwasel.selection.neighbours import Neighbours
-from gwasel.selection.probit import Probit, log_prior_odds
+from gwasel.selection.probit import Probit
+from gwasel.selection.tails import log_odds, single
 
 FLIP, SWAP, SPLIT, SCALE = range(4)
 
@@ -46,20 +47,34 @@ class Move(NamedTuple):
     slot: int  # added, or -1; both are -1 if the move is more than that
 
 
+@summing_kernel
+def _weigh_additions(predictors: Array, offsets: Array, hints: Array, odds: Array, weights: Array) -> float:
+    expected = 0.0
+    for slot in range(len(odds)):
+        odds[slot] = log_odds(predictors[slot]) + offsets[slot]
+    for slot in range(len(odds)):
+        against = single(-odds[slot])
+        expected += exp_negative_single(max(against, single(0)))
+        weights[slot] = exp_negative_single(min(max(against - single(hints[slot]), single(0)), single(14)))
+    return expected
+
+
 @kernel
 def follow(probit: Probit, carrier: Carrier | None, proposals: Proposals) -> float:
     """Bring the prior odds and the weights of additions up to date. Returns the prior's mean size."""
-    total = expected = 0.0
-    for slot in range(len(proposals.groups)):
-        group, offset = proposals.groups[slot], proposals.offsets[slot]
-        x, shrink = probit.predictor[group], 1.0
-        if carrier is not None:
-            x, shrink = marginal_predictor(group, carrier, probit)
-        odds, proposals.predictors[slot], proposals.shrinks[slot] = log_prior_odds(x) + offset, x, shrink
-        proposals.log_odds[slot] = odds if carrier is None else offset
-        expected += exp_negative(min(max(-odds, 0.0), 30.0))
-        total += exp_negative(min(max(-odds - proposals.hints[slot], 0.0), 14.0))
-        proposals.additions[slot] = total
+    groups, predictors, additions = proposals.groups, proposals.predictors, proposals.additions
+    for slot in range(len(groups)):
+        if carrier is None:
+            predictors[slot], proposals.shrinks[slot] = probit.predictor[np.uint64(groups[slot])], 1.0
+        else:
+            predictors[slot], proposals.shrinks[slot] = marginal_predictor(groups[slot], carrier, probit)
+    expected = _weigh_additions(predictors, proposals.offsets, proposals.hints, proposals.log_odds, additions)
+    if carrier is not None:
+        copy(proposals.offsets, proposals.log_odds)
+    total = 0.0
+    for slot in range(len(additions)):
+        total += additions[slot]
+        additions[slot] = total
     return expected
 
 

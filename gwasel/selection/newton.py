@@ -9,7 +9,8 @@ from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, half_log_determinant, solve
 from gwasel.core.elementary import fill
 from gwasel.core.jit import inline, kernel, summing_kernel
-from gwasel.selection.probit import CHUNK, COUPLED, Probit, hazard, log_excluded, log_prior_odds
+from gwasel.selection.probit import CHUNK, COUPLED, Probit, hazard, log_prior_odds
+from gwasel.selection.tails import single, tails
 
 _MEMORIES = (0.0, 0.55)  # of each try: its correlation with the point before, were the law normal
 
@@ -28,22 +29,20 @@ def _survey(probit: Probit, groups: Array, shift: Array, out: Array) -> tuple[fl
             out[i, j] = i == j
     for start in range(0, len(probit.sizes), CHUNK):
         sizes, predictor = probit.sizes[start : start + CHUNK], probit.predictor[start : start + CHUNK]
-        xs, slopes, bends = (
-            probit.chunk[0],
-            probit.chunk[1].view(np.float32),
-            probit.chunk[2].view(np.float32),
-        )
+        xs, slopes, bends = probit.chunk[0], probit.chunk[1], probit.chunk[2]
         for at in range(len(sizes)):
             xs[at] = predictor[at]
         for i in range(len(shift)):
-            row, part = effects[i, start : start + CHUNK], shift[i]
+            row, part = effects[i, start : start + CHUNK], np.float32(shift[i])
             for at in range(len(sizes)):
                 xs[at] += part * row[at]
+        outside = single(0)
         for at in range(len(sizes)):
             x, size = xs[at], sizes[at]
-            outside, down = log_excluded(x), hazard(x)
-            empty += size * outside
+            excluded, _, down = tails(x)
+            outside += size * excluded
             slopes[at], bends[at] = size * down, size * down * (down - x)
+        empty += outside
         for i in range(len(shift)):
             row, total = effects[i, start : start + CHUNK], np.float32(0)
             for at in range(len(sizes)):

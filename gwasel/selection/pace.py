@@ -1,6 +1,6 @@
 """How the informed sampler divides its effort."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -13,7 +13,7 @@ from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.steps import SIZE_MARGIN, SIZE_POWER
 from gwasel.selection.target import Target
 
-_LEAP_SHARES = 0.15, 0.45  # with signals, and without: then only the prior bounds the size
+_STEADINESS, _LEAP_SHARES = (0.18, 0.35), (0.4, 0.06)  # passing members pin the coefficients, and need leaps
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Pace:
     mix: Array
     iteration_cost: float
     round_length: int
-    leap_share: float  # of iterations
-    leaps: int  # in each of those
+    leaps: int  # in an iteration that leaps
+    leap_share: float = 0.0  # of iterations
 
     def sweeps_at(self, iterations: Array) -> Array:
         return (np.floor((iterations + 1) * self.sweeps) - np.floor(iterations * self.sweeps)).astype(int)
@@ -48,7 +48,7 @@ def _move_mix(target: Target, size: float) -> Array:
 def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:
     if not prior.n_coefficients:
         return 0.0
-    eagerness = 0.15 + 6 / (size + 10)  # the coefficients are what mixes slowest when signals are few
+    eagerness = 0.2 + 8 / (size + 10)  # the coefficients are what mixes slowest when signals are few
     return min(eagerness * (walk_cost / prior.sweep_cost) ** 0.5, 3.0)
 
 
@@ -65,8 +65,9 @@ def _round_length(target: Target, focus: Focus, size: float, iteration_cost: flo
     if not focus.pools.size:
         return int(np.clip(3e7 / iteration_cost, 16, 512))
     pool_cost = 4e5 + focus.pools.size * (8000 + target.n_samples * (0.6 + 0.05 * size))
-    patience = 2.5 if target.prior.carries else 6  # cold genes last for several pools
-    return int(np.clip(patience * pool_cost / iteration_cost, 12, 96))
+    # Cold genes last for several pools. Otherwise a stale pool matters little if the model seldom uses it.
+    patience = 2.5 if target.prior.carries else np.clip(1.6 / (focus.cold_share + 0.01), 6, 18)
+    return int(np.clip(patience * pool_cost / iteration_cost, 12, 160))
 
 
 def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) -> Pace:
@@ -87,7 +88,6 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
         mix=_move_mix(target, size),
         iteration_cost=iteration_cost,
         round_length=_round_length(target, focus, size, iteration_cost),
-        leap_share=float(np.interp(focus.importance.max(), [0.5, 0.9], _LEAP_SHARES[::-1])),
         leaps=_leaps(target, focus, size, step_cost, walk_cost),
     )
 
@@ -98,6 +98,12 @@ def expected_size(rounds: list[Round]) -> float:
 
 def mean_size(rounds: list[Round]) -> float:
     return float(np.median([done.heads["size"].mean() for done in rounds]))
+
+
+def _steadiness(rounds: list[Round]) -> float:
+    """The chance that a member of one of these draws is in another."""
+    visits = np.unique(np.concatenate([done.members["term"] for done in rounds]), return_counts=True)[1]
+    return float(visits @ visits / (max(visits.sum(), 1) * sum(len(done.heads) for done in rounds)))
 
 
 def best_pace(
@@ -114,4 +120,5 @@ def best_pace(
     for start in starts[:4]:
         done = runner.informed(start, expansion, lengths, sweeps, wanted, paces[0].mix, rng)
         accepted += done.accepted.reshape(-1, len(choices)).sum(axis=0)
-    return paces[int(np.argmax(accepted >= 0.6 * accepted.max()))]
+    best = paces[int(np.argmax(accepted >= 0.6 * accepted.max()))]
+    return replace(best, leap_share=float(np.interp(_steadiness(recent), _STEADINESS, _LEAP_SHARES)))

@@ -102,7 +102,7 @@ class Prior:
         """Roughly the nanoseconds of one update of all coefficients."""
         n_sparse = self.n_coefficients - self.n_dense
         passes = self.n_dense + (n_sparse > 0)
-        return 2.0 * passes * len(self.sizes) + 8 * len(self._members) + 50 * self.n_coefficients
+        return 1.4 * passes * len(self.sizes) + 8 * len(self._members) + 50 * self.n_coefficients
 
     def extremes(self) -> Array:
         """[variant] -> its mean share of the prior under coefficients drawn from their own prior.
@@ -212,7 +212,7 @@ class Prior:
             included,
             np.empty(len(self.sizes), np.float32),
             np.empty((3, COUPLED + 1, COUPLED)),
-            np.empty((3, CHUNK)),
+            np.empty((3, CHUNK), np.float32),
         )
 
     def coefficients(self, coordinates: Array) -> Array:

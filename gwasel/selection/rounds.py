@@ -87,11 +87,10 @@ class Runner:
 
     def _walker(self, quadratic: Quadratic, unit: float, probit: Probit, size: int) -> Walker:
         rooms, slots = vars(self._thread), len(quadratic.scores)
-        if "linears" not in rooms:
-            rooms["linears"] = [linear(self.target.room_for(size)) for _ in range(2)]
-        first, second = rooms["linears"]
+        if "linear" not in rooms:
+            rooms["linear"] = linear(self.target.room_for(size))
         return Walker(
-            quadratic, unit * quadratic.stiffness**0.5, first, second, np.zeros(size, np.int64),
+            quadratic, unit * quadratic.stiffness**0.5, rooms["linear"], np.zeros(size, np.int64),
             np.zeros(slots, bool), np.zeros((3, slots)), np.empty_like(probit.coordinates),
             np.empty_like(probit.predictor),
         )  # fmt: skip

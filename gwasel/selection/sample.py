@@ -12,7 +12,8 @@ from gwasel.selection.target import Target
 from gwasel.selection.warmup import Outline
 
 _FEWEST, _MOST = 12, 128
-_MOST_FOR_LIFTS = 256
+_FOR_LIFTS, _MOST_FOR_CHANCES = 256, 2000
+_CHANCES = 200_000  # draws times groups
 
 
 class Carried(NamedTuple):
@@ -66,11 +67,14 @@ def _carried(target: Target, draws: Draws, points: list[Point], weights: Array, 
         few += shares * chances
         shares[lifted] = 0
         idle, idle_share = idle + shares * chances, idle_share + shares
-    places, many = pick(draws, _MOST_FOR_LIFTS)
-    spells = workers.map(lambda place: given(_point(draws, place), False), list(places), label)
+    affordable = min(_CHANCES // n_groups, _MOST_FOR_CHANCES)
+    everywhere = affordable >= _FOR_LIFTS  # few groups can all have the extra draws
+    places, many = pick(draws, max(affordable, _FOR_LIFTS))
+    spells = workers.map(lambda place: given(_point(draws, place), everywhere), list(places), label)
     for weight, (lifted, _, chances) in zip(many, spells, strict=True):
-        busy[lifted] += weight * chances
-        busy_share[lifted] += weight
+        groups = slice(None) if everywhere else lifted
+        busy[groups] += weight * chances
+        busy_share[groups] += weight
     chances = np.where(idle_share > 0, busy + (1 - busy_share).clip(0) * idle / (idle_share + 1e-300), few)
     odds += np.log(chances / few)
     return Carried(odds, chances)

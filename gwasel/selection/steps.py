@@ -21,7 +21,7 @@ from gwasel.selection.leaps import leap
 from gwasel.selection.metropolis import update
 from gwasel.selection.moves import Move, Proposals, add, drop, follow, propose
 from gwasel.selection.probit import Probit, log_empty, log_prior_odds
-from gwasel.selection.quadratic import Walker, change, commit, rebuild
+from gwasel.selection.quadratic import Walker, approximate, change, commit, rebuild
 
 HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("prior", "f8"), ("empty", "f8")])
 """One draw: with the logs of its evidence, of its model's prior and of the empty model's prior."""
@@ -131,7 +131,6 @@ def _walk(
     start, scale = _current(at)
     quadratic = walker.quadratic
     linear = walker.linear
-    spare = walker.spare
     model = walker.model
     size, moved, summed = len(start), False, terms.indices.shape[1] > 0
     empty = as_float(at.head[0]["empty"])
@@ -144,7 +143,7 @@ def _walk(
         trial, needed = at.trial[: move.size], -rng.standard_exponential() - move.log_ratio
         afresh, score, information, emptier = summed or max(move.position, move.slot) < 0, 0.0, 0.0, 0.0
         if afresh:
-            gain = rebuild(trial, move.scale, quadratic, spare) - value
+            gain = approximate(trial, move.scale, quadratic, linear) - value
         else:
             gain, score, information = change(
                 model[:size], move.position, move.slot, scale, quadratic, linear
@@ -157,10 +156,10 @@ def _walk(
             if carrier is not None:
                 undo(carrier, probit)
             continue
-        if afresh:
-            linear, spare = spare, linear
-        else:
-            commit(trial, move.position, move.slot, score, information, scale, quadratic, linear)
+        if not afresh:
+            commit(size, move.position, move.slot, score, information, linear)
+        elif not summed:
+            rebuild(trial, move.scale, quadratic, linear)
         empty += emptier
         copy(trial, model)
         size, scale, value, moved = move.size, move.scale, value + gain, True
@@ -188,7 +187,7 @@ def run_informed(
         if iteration == 0 or sweeps[iteration - 1] or lengths[iteration - 1] < 0:
             expected = follow(probit, carrier, proposals)
         (model, scale), empty = _current(at), head["empty"]
-        if carrier is not None:
+        if carrier is not None and lengths[iteration] >= 0:
             copy(probit.coordinates, carrier.saved)
         if lengths[iteration] < 0:
             copy(probit.coordinates, walker.coordinates)

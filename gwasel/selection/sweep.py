@@ -66,9 +66,8 @@ class Sweep:
 
     def products(self, swept: Swept, rows: Array) -> Array:
         """[row, term] -> their product, given the reference's columns."""
-        return (swept.columns @ (swept.columns[rows] * self._weights).T).T - swept.solved[
-            rows
-        ] @ swept.cross.T
+        whole = swept.columns @ (swept.columns[rows] * self._weights).T
+        return whole.T - swept.solved[rows] @ swept.cross.T
 
 
 def log_bayes_factor(score: Array, information: Array, ridge: Array | float, aic: bool) -> Array:
