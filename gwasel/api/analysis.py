@@ -21,6 +21,7 @@ from gwasel.io.states import Shelf, read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
 from gwasel.run.driver import Backend, drive
 from gwasel.run.identity import PART_NAME, make_header, require_same
+from gwasel.run.resources import return_free_memory
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +119,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             part, parts = options.parallel or (1, 1)
             states = states or job.plan()[part - 1 :: parts]
             save_every = options.checkpoint_seconds
+            return_free_memory()  # other threads could not reuse what planning freed
             with ExitStack() as stack:
                 backend = _backend(analysis, header, stack)
                 while True:
@@ -132,6 +134,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             return session.finish(options, data=analysis.cohort.counts)
         combined = job.combine(states) if job else None
         del job  # and with it the columns that it kept at hand
+        return_free_memory()
         return analysis.conclude(combined)
     except Interrupted:
         if states or not (checkpoint and checkpoint.exists()):

@@ -124,12 +124,16 @@ class Selection(Analysis[BmuOptions]):
         shared += 4 * target.prior.n_dense * len(target.prior.sizes) + options.chains * (
             8 * target.n_variants + (1 << 22)
         )
-        if target.prior.carries:  # such runs are long, and keep draws of every coefficient
-            shared += 160 * len(target.prior.sizes) + options.chains * 5000 * min(
-                target.prior.n_coefficients, 20_000
+        pool, each = hot // 2, 24 << 20
+        if target.prior.carries:
+            # Every coefficient has draws, and whole genes swell the pool of a large model.
+            kept = 1600 * min(target.prior.n_coefficients, 20_000)
+            shared, pool = (
+                shared + 160 * len(target.prior.sizes) + options.chains * kept,
+                min(2 * hot, terms - hot),
             )
-        pool = hot // 2 * (2 if target.prior.carries else 1)
-        each = (24 << 20) + n * (4 * (len(target.fixed) + 100) + 6 * pool)
+            each += 8 * pool * (pool + hot)
+        each += n * (4 * (len(target.fixed) + 100) + 6 * pool)
         memory = self.session.fit_memory(shared, each)
         how = (
             "Enumerating every model"
