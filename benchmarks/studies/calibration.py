@@ -15,7 +15,8 @@ from gwasel.report.style import COLOURS, GREY, panels
 COHORTS = {
     "signals": ({"causal": 5, "odds_ratio": 1.7, "alpha": 1}, 100),
     "null": ({"causal": 0, "alpha": 0}, 60),
-    "polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 20),
+    "polygenic": ({"causal": 30, "odds_ratio": 1.6, "alpha": 0}, 60),
+    "weakly polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 60),
     "varied": ({"causal": 8, "alpha": 1}, 60),
 }
 VARIED_SD = 0.4
@@ -47,8 +48,8 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
             threads=1,
             **COHORTS[name][0],
         )
-        # Only α is read from the polygenic runs, and their PIPs take many minutes to settle.
-        length = {"chains": 2, "iterations": 400} if name == "polygenic" else {}
+        # Only α is read from these runs. It must pass its usual checks, but their PIPs take far longer.
+        length = {"tolerance": 0.05, "max_iterations": 10_000} if name == "weakly polygenic" else {}
         if name == "varied":
             _redraw_outcome(made, prefix, seed)
         run = gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", seed=seed, threads=1, **length)
