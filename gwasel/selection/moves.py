@@ -1,4 +1,4 @@
-"""Proposals: add, drop, swap, split, merge, and a change of the effect scale."""
+"""Proposals: add, drop, swap, split, merge, flip within a gene, and a change of the effect scale."""
 
 import math
 from typing import NamedTuple
@@ -10,11 +10,12 @@ from gwasel.core.arrays import Array
 from gwasel.core.elementary import copy, exp_negative_single
 from gwasel.core.jit import as_float, inline, kernel, summing_kernel
 from gwasel.selection.carrying import Carrier, marginal_predictor
+from gwasel.selection.evidence import find
 from gwasel.selection.neighbours import Neighbours
 from gwasel.selection.probit import Probit
 from gwasel.selection.tails import log_odds, single
 
-FLIP, SWAP, SPLIT, SCALE = range(4)
+FLIP, SWAP, SPLIT, SCALE, RELATIVE = range(5)
 
 
 class Proposals(NamedTuple):
@@ -28,6 +29,8 @@ class Proposals(NamedTuple):
     hints: Array  # [slot] -> a guess at its log Bayes factor
     factors: Array  # [scale, slot] -> a closer one for weak slots, and -inf for the rest
     neighbours: Neighbours
+    relatives: Array  # the slots, family after family
+    spans: Array  # [slot] -> where its family starts and stops there
     mix: Array  # cumulative chances of the kinds of move
     max_size: int
     n_scales: int
@@ -177,6 +180,29 @@ def _split_or_merge(
     return Move(size, scale, log_ratio if split else -log_ratio, -1, -1)
 
 
+@kernel
+def _flip_a_relative(
+    model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
+) -> Move:
+    """A gene with members lifts its other variants far above their weights as additions."""
+    k, nothing = len(model), Move(-1, scale, 0.0, -1, -1)
+    if not k:
+        return nothing
+    anchor = model[int(rng.random() * k)]
+    start, stop = proposals.spans[anchor, 0], proposals.spans[anchor, 1]
+    slot = proposals.relatives[start + int(rng.random() * (stop - start))]
+    position = find(model, k, slot)
+    if position < k and slot != anchor:
+        size = drop(trial, k, position)
+        return Move(size, scale, math.log(k / size) - _odds(slot, trial[:size], proposals), position, -1)
+    size = add(trial, k, slot, variants, proposals.max_size)
+    return (
+        nothing
+        if size < 0
+        else Move(size, scale, _odds(slot, model, proposals) + math.log(k / size), -1, slot)
+    )
+
+
 @inline
 def propose(
     model: Array, scale: int, variants: Array, proposals: Proposals, trial: Array, rng: Generator
@@ -211,5 +237,7 @@ def propose(
         return Move(k, scale, _odds(slot, trial[:size], proposals) - lost + math.log(reverse), position, slot)
     if choice < proposals.mix[SPLIT]:
         return _split_or_merge(model, scale, variants, proposals, trial, rng)
+    if choice >= proposals.mix[SCALE]:
+        return _flip_a_relative(model, scale, variants, proposals, trial, rng)
     other = scale + (-2, -1, -1, -1, 1, 1, 1, 2)[int(rng.random() * 8)]
     return Move(k, other, 0.0, -1, -1) if 0 <= other < proposals.n_scales else nothing

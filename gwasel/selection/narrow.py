@@ -44,6 +44,15 @@ class Narrow:
         """The groups that share a narrow indicator with any of these variants."""
         return np.unique(self._by_column[:, self._rows[self._groups[members]].indices].indices)
 
+    def relatives(self, variants: Array) -> tuple[Array, Array]:
+        """Places in `variants`, sorted by family, and the span there of each one's family, or of itself."""
+        families = self.families[variants]
+        keys = np.where(families >= 0, families, -1 - np.arange(len(variants)))
+        order = np.argsort(keys, kind="stable")
+        return order, np.column_stack(
+            [np.searchsorted(keys[order], keys, side) for side in ("left", "right")]
+        )
+
     def carrier(self, room: int, probit: Probit) -> Carrier:
         """For models of up to this size."""
         before, after = np.zeros((2, room), np.int64)

@@ -13,6 +13,7 @@ from gwasel.selection.rounds import Point, Round, Runner
 from gwasel.selection.steps import SIZE_MARGIN, SIZE_POWER
 from gwasel.selection.target import Target
 
+_RELATIVE_SHARE = 0.6
 _STEADINESS, _LEAP_SHARES = (0.18, 0.35), (0.4, 0.06)  # passing members pin the coefficients, and need leaps
 
 
@@ -39,10 +40,11 @@ class Pace:
 
 
 def _move_mix(target: Target, size: float) -> Array:
-    """Cumulative chances of a flip, a swap, a split or merge, and a change of scale."""
+    """Cumulative chances of a flip, a swap, a split or merge, a change of scale, and a relative's flip."""
     rare = min(0.04, 1 / (3 * size + 8))  # the last two cost as much as k / 2 others
     scale = 1.5 * rare if len(target.scales) > 1 else 0.0
-    return np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1])
+    relative = _RELATIVE_SHARE * target.prior.carries
+    return np.append(np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1]) * (1 - relative), 1)
 
 
 def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:
@@ -78,6 +80,7 @@ def pace_for(runner: Runner, size: float, expected: float, shortening: int = 1) 
     step_cost += 400 * target.prior.carries
     fit_cost = target.fit_cost(size)
     steps = np.clip(fit_cost / step_cost, 6 * (size + SIZE_MARGIN), 30 * (size + 4)) / shortening
+    steps *= 4 if target.prior.carries else 1  # a gene fills and empties a variant at a time
     walk_cost = fit_cost + steps * step_cost
     sweeps = _sweeps(target.prior, size, walk_cost)
     iteration_cost = walk_cost + sweeps * target.prior.sweep_cost

@@ -81,7 +81,8 @@ class Runner:
         hints = np.where(pool.whole, np.maximum(hints, _LEAST_FAMILY_HINT) + _FAMILY_LIFT, hints)
         return Proposals(
             self.prior.groups[pool.terms // n_codings], pool.offsets - np.log(n_codings), pool.families,
-            pool.entries, pool.growth, hints, factors, self.focus.neighbours, mix, target.largest_size,
+            pool.entries, pool.growth, hints, factors, self.focus.neighbours,
+            *self.prior.narrow.relatives(pool.terms // n_codings), mix, target.largest_size,
             len(target.scales), *np.empty((4, len(hints))),
         )  # fmt: skip
 
