@@ -3,6 +3,7 @@
 import csv
 import shlex
 import sys
+from collections.abc import Iterator
 from functools import cache
 from math import comb
 
@@ -79,9 +80,10 @@ def parts() -> None:
     row("CPU s", f"{whole:.1f}", f"{split:.1f}", f"{split / whole - 1:.0%}", "15%")
 
 
-def _rows(name: str) -> list[dict[str, str]]:
+def _rows(name: str) -> Iterator[dict[str, str]]:
+    """One at a time: this process's peak memory is a floor under that of each one it starts."""
     with open(WORK / name) as file:
-        return list(csv.DictReader(file, delimiter="\t"))
+        yield from csv.DictReader(file, delimiter="\t")
 
 
 def _loci_found(prefix: str, table: str) -> int:
@@ -147,7 +149,7 @@ def genes() -> None:
         )
         run = manifest("ibmu")
         outcome = f"{run['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 10 loci"
-        sizes = f"{len(_rows('out.ibmu.regions.tsv')):,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}"
+        sizes = f"{len(list(_rows('out.ibmu.regions.tsv'))):,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}"
         row(f"3,500 x {variants:,}", *sizes, f"{run['diagnostics']['iterations']:,}", outcome)
 
 
