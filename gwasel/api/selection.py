@@ -128,10 +128,8 @@ class Selection(Analysis[BmuOptions]):
         if target.prior.carries:
             # Every coefficient has draws, and whole genes swell the pool of a large model.
             kept = 1600 * min(target.prior.n_coefficients, 20_000)
-            shared, pool = (
-                shared + 160 * len(target.prior.sizes) + options.chains * kept,
-                min(2 * hot, terms - hot),
-            )
+            shared += 160 * len(target.prior.sizes) + options.chains * kept
+            pool = min(2 * hot, terms - hot)
             each += 8 * pool * (pool + hot)
         each += n * (4 * (len(target.fixed) + 100) + 6 * pool)
         memory = self.session.fit_memory(shared, each)

@@ -33,12 +33,8 @@ def _guess(predictor: float, offset: float, factor: float) -> float:
 @summing_kernel
 def _hazards(step: float, scale: int, proposals: Proposals, slopes: Array, out: Array) -> float:
     """Minus the log of each slot's chance of staying out, and their sum."""
-    predictors, offsets, factors, total = (
-        proposals.predictors,
-        proposals.offsets,
-        proposals.factors[scale],
-        0.0,
-    )
+    predictors, offsets, factors = proposals.predictors, proposals.offsets, proposals.factors[scale]
+    total = 0.0
     for slot in range(len(out)):
         odds = _guess(predictors[slot] + step * slopes[slot], offsets[slot], factors[slot])
         hazard = max(odds, single(0)) + log1p_unit_single(exp_negative_single(abs(odds)))

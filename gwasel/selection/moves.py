@@ -15,7 +15,7 @@ from gwasel.selection.neighbours import Neighbours
 from gwasel.selection.probit import Probit
 from gwasel.selection.tails import log_odds, single
 
-FLIP, SWAP, SPLIT, SCALE, RELATIVE = range(5)
+FLIP, SWAP, SPLIT, SCALE = range(4)
 
 
 class Proposals(NamedTuple):
@@ -31,7 +31,7 @@ class Proposals(NamedTuple):
     neighbours: Neighbours
     relatives: Array  # the slots, family after family
     spans: Array  # [slot] -> where its family starts and stops there
-    mix: Array  # cumulative chances of the kinds of move
+    mix: Array  # cumulative chances of the kinds of move; the rest flip a relative
     max_size: int
     n_scales: int
     predictors: Array  # these four follow the probit coefficients; see `marginal_predictor`
@@ -196,11 +196,9 @@ def _flip_a_relative(
         size = drop(trial, k, position)
         return Move(size, scale, math.log(k / size) - _odds(slot, trial[:size], proposals), position, -1)
     size = add(trial, k, slot, variants, proposals.max_size)
-    return (
-        nothing
-        if size < 0
-        else Move(size, scale, _odds(slot, model, proposals) + math.log(k / size), -1, slot)
-    )
+    if size < 0:
+        return nothing
+    return Move(size, scale, _odds(slot, model, proposals) + math.log(k / size), -1, slot)
 
 
 @inline

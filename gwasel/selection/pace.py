@@ -40,11 +40,11 @@ class Pace:
 
 
 def _move_mix(target: Target, size: float) -> Array:
-    """Cumulative chances of a flip, a swap, a split or merge, a change of scale, and a relative's flip."""
+    """Cumulative chances of a flip, a swap, a split or merge, and a new scale. The rest flip a relative."""
     rare = min(0.04, 1 / (3 * size + 8))  # the last two cost as much as k / 2 others
     scale = 1.5 * rare if len(target.scales) > 1 else 0.0
     relative = _RELATIVE_SHARE * target.prior.carries
-    return np.append(np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1]) * (1 - relative), 1)
+    return np.array([0.55, 1 - rare / 2 - scale, 1 - scale, 1]) * (1 - relative)
 
 
 def _sweeps(prior: Prior, size: float, walk_cost: float) -> float:

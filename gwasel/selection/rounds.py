@@ -79,11 +79,11 @@ class Runner:
         # The importance of a strong slot comes from models unlike the one expanded about.
         factors[:, pool.whole | (hints > factors.max(axis=0) + _WEAK_WITHIN)] = -np.inf
         hints = np.where(pool.whole, np.maximum(hints, _LEAST_FAMILY_HINT) + _FAMILY_LIFT, hints)
+        variants = pool.terms // n_codings
         return Proposals(
-            self.prior.groups[pool.terms // n_codings], pool.offsets - np.log(n_codings), pool.families,
-            pool.entries, pool.growth, hints, factors, self.focus.neighbours,
-            *self.prior.narrow.relatives(pool.terms // n_codings), mix, target.largest_size,
-            len(target.scales), *np.empty((4, len(hints))),
+            self.prior.groups[variants], pool.offsets - np.log(n_codings), pool.families, pool.entries,
+            pool.growth, hints, factors, self.focus.neighbours, *self.prior.narrow.relatives(variants), mix,
+            target.largest_size, len(target.scales), *np.empty((4, len(hints))),
         )  # fmt: skip
 
     def _walker(self, quadratic: Quadratic, unit: float, probit: Probit, size: int) -> Walker:
