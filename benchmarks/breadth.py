@@ -117,7 +117,7 @@ def _many_annotations(prefix: str, variants: int) -> str:
     )
     header = " ".join(["ID", *(f"A{number}" for number in range(200))])
     np.savetxt(path, values, ["snp%d", *["%.3g"] * 200], header=header, comments="")
-    return f" --annot {path.name} --annot-sd 0.1"
+    return f" --annot {path.name}"
 
 
 def shapes() -> None:
@@ -128,7 +128,7 @@ def shapes() -> None:
         ("Rare variants, from 0.02%", 3000, 5000, "--min-maf 0.0002"),
         ("10% missing", 3000, 5000, "--missing 0.1"),
         ("100 covariates", 3000, 5000, "--covariates 100"),
-        ("200 annotations, `--annot-sd 0.1`", 3000, 5000, ""),
+        ("200 annotations", 3000, 5000, ""),
         ("200,000 x 300", 200_000, 300, ""),
     ):
         prefix = cohort(samples, variants, f"--causal 3 --odds-ratio 2.5 {options}")

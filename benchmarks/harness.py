@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("GWASEL_BENCHMARK_WORK", ROOT / "benchmarks" / "work"))
 DATA = Path(os.environ.get("GWASEL_TEST_DATA", ROOT.parent / "shared" / "data"))
 GWASEL = f"{shlex.quote(sys.executable)} -m gwasel"
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # idle BLAS threads spin, and would count against a peer
 
 
 class Cost(NamedTuple):
@@ -32,7 +33,11 @@ def timed(command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **env
         with open(WORK / "last.log", "w") as log:
             began = time.perf_counter()
             process = subprocess.Popen(
-                shlex.split(command), cwd=WORK, stdout=log, stderr=log, env=os.environ | environment
+                shlex.split(command),
+                cwd=WORK,
+                stdout=log,
+                stderr=log,
+                env=os.environ | _ONE_THREAD | environment,
             )
             _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

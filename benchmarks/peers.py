@@ -139,18 +139,16 @@ def _susie_row(label: str, runs) -> None:
 
 
 def genes() -> None:
-    heading("`ibmu --annot-regions`", "Genes", "CPU s", "MiB", "Iterations", "Outcome")
-    for variants in (50_000, 500_000):
-        prefix = cohort(
-            3500, variants, "--causal 10 --odds-ratio 1.5 --covariates 0 --missing 0.01 --min-maf 0.05"
-        )
-        cost = gwasel(
-            f"ibmu --bfile {prefix} --regions {prefix}.simulate.regions.tsv --annot-regions --seed 1"
-        )
-        run = manifest("ibmu")
-        outcome = f"{run['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 10 loci"
-        sizes = f"{len(list(_rows('out.ibmu.regions.tsv'))):,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}"
-        row(f"3,500 x {variants:,}", *sizes, f"{run['diagnostics']['iterations']:,}", outcome)
+    heading("3,500 x 500,000", "CPU s", "MiB", "Of the first", "Outcome")
+    prefix = cohort(
+        3500, 500_000, "--causal 10 --odds-ratio 1.5 --covariates 0 --missing 0.01 --min-maf 0.05"
+    )
+    costs = []
+    for kind, options in (("bmu", ""), ("ibmu", f"--regions {prefix}.simulate.regions.tsv --annot-regions")):
+        costs.append(cost := gwasel(f"{kind} --bfile {prefix} {options} --seed 1"))
+        outcome = f"{manifest(kind)['status']}; {_loci_found(prefix, f'out.{kind}.variants.tsv')} of 10 loci"
+        label = f"`ibmu`, {len(list(_rows('out.ibmu.regions.tsv'))):,} genes" if options else "`bmu`"
+        row(label, f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / costs[0].cpu:.2f}", outcome)
 
 
 def genome() -> None:

@@ -1,9 +1,11 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gwasel
+from gwasel.api.selection import Selection
 from tests.helpers import binary, linked_genotypes, write_fileset
 
 
@@ -40,3 +42,11 @@ def cohort(tmp_path_factory):
         seed=4,
     )
     return prefix
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Changes some of the sampler's settings, none of which may change its target."""
+    return lambda **changes: monkeypatch.setattr(
+        Selection, "settings", replace(Selection.settings, **changes)
+    )

@@ -73,14 +73,15 @@ def _study(name: str, seeds: range, folder: Path) -> list[dict]:
 def _inclusion(title: str, signals: list[dict], axes) -> None:
     causal = np.concatenate([record["causal"] for record in signals])
     heading(
-        f"{title}: share causal, by PIP", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS))
+        f"{title}: share causal (mean PIP)", *(f"{low:g} to {min(high, 1):g}" for low, high in pairwise(BINS))
     )
     for label, key, colour in (("`ibmu`", "pip", COLOURS[0]), ("susieR", "susie pip", COLOURS[1])):
         pips = np.concatenate([record[key] for record in signals])
         bins = np.digitize(pips, BINS) - 1
         counts = np.bincount(bins)
         shares = np.bincount(bins, causal) / counts
-        row(label, *(f"{share:.3f} of {count:,}" for share, count in zip(shares, counts, strict=True)))
+        cells = zip(shares, counts, np.bincount(bins, pips) / counts, strict=True)
+        row(label, *(f"{share:.3f} of {count:,} ({mean:.3f})" for share, count, mean in cells))
         axes.errorbar(
             np.bincount(bins, pips) / counts,
             shares,

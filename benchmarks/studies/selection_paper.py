@@ -16,7 +16,7 @@ PAPER_ITERATIONS = 50_000  # the paper ran 250,000; `paper-length` shows what th
 LENGTHS = (10_000, PAPER_ITERATIONS, 250_000)
 BRIDGE = os.environ.get("GRPREG_RSCRIPT")  # an Rscript that has grpreg
 METHODS = {
-    "ibmu": "`ibmu`", "narrow": "`ibmu --annot-sd 0.25`", "bmu": "`bmu`",
+    "ibmu": "`ibmu`", "normal": "`ibmu --annot-prior normal`", "bmu": "`bmu`",
     "paper ibmu": "`ibmu --paper`", "paper bmu": "`bmu --paper`",
     "susie": "susieR", "lasso": "Lasso", "enet": "Elastic net", "bridge": "Group bridge",
 }  # fmt: skip
@@ -49,8 +49,13 @@ def _defaults(design: str, seeds: range, folder: Path) -> list[dict]:
         _simulate(design, seed, prefix := folder / f"r{seed}")
         short = {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1}
         informed = partial(gwasel.ibmu, prefix, annot=f"{prefix}.simulate.annot.tsv", **short)
-        runs = {"ibmu": informed(), "narrow": informed(annot_sd=0.25), "bmu": gwasel.bmu(prefix, **short)}
-        records.append({name: _factors(run.variants) for name, run in runs.items()})
+        runs = {
+            "ibmu": informed(),
+            "normal": informed(annot_prior="normal"),
+            "bmu": gwasel.bmu(prefix, **short),
+        }
+        likely = {name: np.flatnonzero(column(run.variants, "PIP") > 0.5) for name, run in runs.items()}
+        records.append({name: _factors(run.variants) for name, run in runs.items()} | {"likely": likely})
     return records
 
 
@@ -117,6 +122,13 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
             METHODS[method],
             *(" ".join(f"{rate:.2f}" for rate in curves[title, method][[5, 10, 20]]) for title in groups),
         )
+    heading(f"{name}: false variants above PIP 0.5, in a run", *groups)
+    for method in next(iter(groups.values()))[0]["likely"]:
+        counts = (
+            [sum(not r["causal"][j] for j in r["likely"][method]) for r in records]
+            for records in groups.values()
+        )
+        row(METHODS[method], *(f"{np.mean(each):.2f}" for each in counts))
     figure, grid = panels(len(groups), len(groups), 3.6)
     for axes, title in zip(grid, groups, strict=True):
         for method, colour in zip(methods, (*COLOURS, DARK, GREY, "#882255"), strict=False):

@@ -18,9 +18,11 @@ from gwasel.core.job import Job, Shelve, State, unfinished
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.regions import Regions, no_regions, read_regions
 from gwasel.io.states import Shelf, read_header, read_states, write_states
+from gwasel.options.earlier import former_defaults
 from gwasel.options.shared import AnalysisOptions
 from gwasel.run.driver import Backend, drive
 from gwasel.run.identity import PART_NAME, make_header, require_same
+from gwasel.run.preparation import discard_preparation, prepared_once
 from gwasel.run.resources import return_free_memory
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class Analysis(ABC, Generic[Chosen]):
     tables: ClassVar[tuple[str, ...]]
     label: ClassVar[str]
     hard_calls: ClassVar[bool]
+    shares_preparation = False  # whether it is worth passing from one part to the others
 
     def __init__(self, options: Chosen, session: Session) -> None:
         self.session, self.workers = session, session.threads
@@ -50,6 +53,7 @@ class Analysis(ABC, Generic[Chosen]):
             self.regions = regions.take(self.cohort.rows)
             if not self.regions.names:
                 raise InputError(f"{options.regions}: none of the analysed variants lies in a region.")
+        self.resolved: dict[str, Any] = {}  # what each option that was left to the data became
         self.shelf: Shelve = Shelf(session.outputs.staging if session.outputs else None)
 
     @property
@@ -60,9 +64,17 @@ class Analysis(ABC, Generic[Chosen]):
     def forecast(self) -> dict[str, Any]:
         """Log the size of the job, and refuse it if it cannot be done."""
 
+    def prepare(self) -> State:
+        """Costly work that all strands share. It is done once, and stored with them."""
+        return {}
+
+    def upgraded(self, state: State) -> State:
+        """A strand of any released format, in the present one."""
+        return state
+
     @abstractmethod
-    def plan(self) -> Job[Any] | None:
-        """Prepare the long part of the work, if there is one."""
+    def plan(self, prepared: State) -> Job[Any] | None:
+        """The long part of the work, if there is one."""
 
     @abstractmethod
     def conclude(self, combined: Any) -> Result:
@@ -72,56 +84,67 @@ class Analysis(ABC, Generic[Chosen]):
         return make_header(self.options, self.session.inputs.records(), self.uses_seed)
 
 
-def _plan_on_worker(kind: type[Analysis[Any]], options: AnalysisOptions, header: dict[str, Any]) -> Job[Any]:
+def _plan_on_worker(
+    kind: type[Analysis[Any]], options: AnalysisOptions, header: dict[str, Any], prepared: State
+) -> Job[Any]:
     threadpool_limits(1)
     alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
     analysis = kind(alone, Session(alone, Frontend(), None))
     host = Path(os.uname().nodename)
     require_same(host, analysis.header(), header, "this run", "Workers must see the same files.")
     analysis.shelf = np.asarray  # the client does the shelving
-    job = analysis.plan()
+    job = analysis.plan(prepared)
     assert job is not None
     return job
 
 
-def _backend(analysis: Analysis[Any], header: dict[str, Any], stack: ExitStack) -> Backend:
+def _backend(analysis: Analysis[Any], header: dict[str, Any], prepared: State, stack: ExitStack) -> Backend:
     options, session = analysis.options, analysis.session
     if not options.scheduler:
         return session.threads
     from gwasel.run.cluster import Cluster, connect
 
     client = stack.enter_context(connect(options, session.threads.count))
-    plan = partial(_plan_on_worker, type(analysis), options, header)
+    plan = partial(_plan_on_worker, type(analysis), options, header, prepared)
     return Cluster(client, repr(header), plan, analysis.shelf)
 
 
-def _resume(checkpoint: Path, stored: dict[str, Any], header: dict[str, Any], shelf: Shelve) -> list[State]:
+def _read(analysis: Analysis[Any], path: Path) -> tuple[list[State], State]:
+    states, prepared = read_states(path, analysis.shelf)
+    return list(map(analysis.upgraded, states)), prepared
+
+
+def _resume(analysis: Analysis[Any], checkpoint: Path, stored: dict[str, Any]) -> tuple[list[State], State]:
+    header = analysis.header()
     require_same(checkpoint, stored, header, "this run", "Restore them, or start afresh without --resume.")
     if stored["part"] != header["part"]:
         raise InputError(f"{checkpoint} is from another --parallel split. Start afresh without --resume.")
-    states = read_states(checkpoint, shelf)
+    found = _read(analysis, checkpoint)
     log.info(f"Resuming from {checkpoint}.")
-    return states
+    return found
 
 
 def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None) -> Result:
     options, session, header = analysis.options, analysis.session, analysis.header()
-    states = _resume(checkpoint, resumed, header, analysis.shelf) if resumed and checkpoint else []
+    states, prepared = _resume(analysis, checkpoint, resumed) if resumed and checkpoint else ([], {})
 
     def save() -> None:
         if checkpoint and session.outputs:
             staged = session.outputs.staging / checkpoint.name
-            write_states(staged, header, states)
+            write_states(staged, header, states, prepared)
             session.outputs.replace_now(staged, checkpoint)
 
     try:
-        if job := analysis.plan():
+        if not prepared:
+            shared = options.parallel and analysis.shares_preparation
+            prepared = prepared_once(options, header, analysis.prepare) if shared else analysis.prepare()
+        if job := analysis.plan(prepared):
             part, parts = options.parallel or (1, 1)
             states = states or job.plan()[part - 1 :: parts]
             save_every = options.checkpoint_seconds
             return_free_memory()  # other threads could not reuse what planning freed
             with ExitStack() as stack:
-                backend = _backend(analysis, header, stack)
+                backend = _backend(analysis, header, prepared, stack)
                 while True:
                     drive(job, states, backend, session.threads, analysis.label, save, save_every)
                     if options.parallel:  # a review needs every strand, and a part has only some
@@ -130,7 +153,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
                     if not any(map(unfinished, states)):
                         break
         if options.parallel and session.outputs:
-            write_states(session.outputs.stage(PART_NAME), header, states)
+            write_states(session.outputs.stage(PART_NAME), header, states, prepared)
             return session.finish(options, data=analysis.cohort.counts)
         combined = job.combine(states) if job else None
         del job  # and with it the columns that it kept at hand
@@ -152,6 +175,12 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
         resumed = read_header(checkpoint) if options.resume and checkpoint and checkpoint.exists() else None
         if resumed and options.seed is None:
             options = replace(options, seed=resumed["parameters"]["seed"])
+        if resumed and resumed["format_version"] == 1:
+            former = former_defaults(options.command, resumed["parameters"])
+            unset = {
+                name: value for name, value in former.items() if getattr(options, name) in (None, (), "auto")
+            }
+            options = replace(options, **options.convert(unset))
         analysis = kind(seeded(options), session)
         if (options.parallel or options.scheduler) and not session.inputs.reopenable:
             raise InputError(
@@ -174,9 +203,15 @@ def merge_parts(
         path, header = next(iter(parts.items()))
         remedy = "Restore them, or run the parts again."
         require_same(path, header, analysis.header(), "the inputs as they are now", remedy)
-        states = [state for path in parts for state in read_states(path, analysis.shelf)]
+        states: list[State] = []
+        prepared: State = {}
+        for path in parts:
+            strands, theirs = _read(analysis, path)
+            states, prepared = states + strands, prepared or theirs
         session.merged_parts = len(parts)
         log.info(f"Merging {len(parts)} parts.")
-        job = analysis.plan()
+        job = analysis.plan(prepared)
         combined = job.combine(sorted(states, key=lambda state: state["strand"])) if job else None
-        return analysis.conclude(combined)
+        result = analysis.conclude(combined)
+        discard_preparation(options)
+        return result

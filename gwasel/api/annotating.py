@@ -1,11 +1,13 @@
 """Builds W from every source that `ibmu` was given."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gwasel.api.session import Session
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.annotations import Builder, add_tables
 from gwasel.io.cohort import Cohort
@@ -14,9 +16,11 @@ from gwasel.io.regions import Regions, in_intervals
 from gwasel.io.sumstats import read_sumstats
 from gwasel.io.tables import choose
 from gwasel.options.selection import IbmuOptions
-from gwasel.selection.marginal import absolute_t, leaking
-from gwasel.selection.prior import Annotations
-from gwasel.selection.target import Target
+from gwasel.selection.model.likelihood import Likelihood
+from gwasel.selection.model.prior import Annotations
+from gwasel.selection.model.regression import Glm
+from gwasel.selection.model.terms import Terms
+from gwasel.selection.summaries.marginal import absolute_t, leaking
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +36,7 @@ def _warn_if_vague(annotations: Annotations, n_variants: int, sd: float) -> None
     if spread * sd > _WIDEST_SPREAD:
         log.warning(
             f"At --annot-sd {sd:g}, these annotations are expected to rule most variants in or out before any"
-            " data are seen, and the chains may not converge. Use fewer, or try --annot-sd"
+            " data are seen, and the chains may not converge. Use --annot-prior select, or --annot-sd"
             f" {_ADVISED_SPREAD / spread:.1g}."
         )
 
@@ -46,9 +50,10 @@ def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
 
 
 def build_annotations(
-    options: IbmuOptions, session: Session, cohort: Cohort, regions: Regions, plain: Target
+    options: IbmuOptions, session: Session, cohort: Cohort, regions: Regions, likelihood: Likelihood, z: Array
 ) -> Annotations:
-    """`plain` is the additive model with no annotations."""
+    """`z` is each variant's own statistic."""
+    predictors = likelihood.terms.predictors
     inputs, builder = session.inputs, Builder(len(cohort.variants), bool(options.annot_raw))
     add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
     files = options.annot_bed + options.annot_sumstats
@@ -64,21 +69,23 @@ def build_annotations(
     for index in choose(names, options.annot_biomarker, "--annot-biomarker"):
         trait = measurements(cohort.phenotypes, index)[cohort.samples]
         known = trait[~np.isnan(trait)]
-        if len(known) < len(plain.fixed) + 3 or not np.ptp(known):
+        if len(known) < len(cohort.confounders) + 4 or not np.ptp(known):
             raise InputError(
                 f"--annot-biomarker {names[index]} is constant, or known for too few of the analysed samples."
             )
-        builder.numbers(names[index], absolute_t(plain, trait, session.threads))
-    annotations = builder.finish()
+        additive = Glm(Terms(predictors), likelihood.slab, trait, True, cohort.confounders)
+        builder.numbers(names[index], absolute_t(additive, cohort.confounders, trait, session.threads))
+    annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))
     # A rare variant's statistic takes few values, which follow its frequency, as honest annotations may.
     data = cohort.data
-    rarer_outcome = 1 if cohort.quantitative else min(plain.outcome.mean(), 1 - plain.outcome.mean())
+    rarer_outcome = 1 if cohort.quantitative else min(cohort.outcome.mean(), 1 - cohort.outcome.mean())
     smooth = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency) * rarer_outcome >= 10
-    if leak := leaking(plain, annotations, smooth | (not data.counts_alleles), session.threads):
+    if leak := leaking(predictors, z, annotations, smooth | (not data.counts_alleles)):
         raise InputError(
             f"Annotation {leak} tracks this run's own association statistics more closely than an"
             " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"
             " it from other samples."
         )
-    _warn_if_vague(annotations, len(cohort.variants), options.annot_sd)
+    if options.annot_prior == "normal":
+        _warn_if_vague(annotations, len(cohort.variants), options.annot_sd)
     return annotations

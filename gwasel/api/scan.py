@@ -12,6 +12,7 @@ from gwasel.api.scan_tables import Tabulator
 from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
+from gwasel.core.job import State
 from gwasel.core.messages import duration
 from gwasel.io.variants import least_distance, read_variant_list
 from gwasel.options.synergy import ScanOptions
@@ -135,7 +136,7 @@ class Scan(Analysis[ScanOptions]):
             "expected_memory_mib": round(memory),
         }
 
-    def plan(self) -> Search:
+    def plan(self, prepared: State) -> Search:
         options = self.options
         forced = self.cohort.confounders
         variants = self.cohort.variants

@@ -14,11 +14,12 @@ from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
 from gwasel.report.summary import as_text, leading_variants, shown, strongest_annotations
-from gwasel.selection.credible import CredibleSet
-from gwasel.selection.draws import Draws
-from gwasel.selection.posterior import Posterior
-from gwasel.selection.prior import Annotations
-from gwasel.selection.target import Target
+from gwasel.selection.model.prior import Annotations
+from gwasel.selection.model.study import Study
+from gwasel.selection.sampling.draws import Draws
+from gwasel.selection.summaries.credible import CredibleSet
+from gwasel.selection.summaries.loci import Locus
+from gwasel.selection.summaries.posterior import Posterior
 
 _MOST_MODELS = 1000
 _TRACE_POINTS = 500
@@ -38,16 +39,36 @@ class View:
     """Each public method gives the table, or the manifest's section, of its name."""
 
     cohort: Cohort
-    target: Target
+    study: Study
     posterior: Posterior
     sets: list[CredibleSet]
+    found_loci: list[Locus]
     unit: float  # of the outcome
 
     def _ids(self, variants: Array) -> list[str]:
         return self.cohort.variants.column("ID").take(variants).to_pylist()
 
+    @property
+    def _log_base_empty(self) -> float:
+        """The log chance that a variant stays out, under the prior that LOG10_BF_BASE compares with."""
+        if self.study.prior.n_baselines:
+            return float(np.log1p(-expit(self.posterior.prior_log_odds).mean()))
+        return float(log_ndtr(-self.study.prior.baseline))
+
+    def _stretches(self, groups: list[Array]) -> dict[str, pa.Array]:
+        """Each group's chromosome, which is its first variant's, and its first and last positions there."""
+        variants, ends = self.cohort.variants, np.zeros((3, len(groups)), np.int64)
+        for number, group in enumerate(groups):
+            group = group[variants.chromosomes.codes[group] == variants.chromosomes.codes[group[0]]]
+            ends[:, number] = group[0], *group[np.argsort(variants.positions[group])[[0, -1]]]
+        names = {"CHROM": "CHROM", "START": "POS", "END": "POS"}
+        return {
+            name: variants.column(source).take(rows)
+            for (name, source), rows in zip(names.items(), ends, strict=True)
+        }
+
     def variants(self, entered: Array | None) -> pa.Table:
-        posterior, target, variants = self.posterior, self.target, self.cohort.variants
+        posterior, terms, variants = self.posterior, self.study.terms, self.cohort.variants
         in_set = np.zeros(len(variants), np.int64)
         for number, found in enumerate(self.sets, 1):
             in_set[found.variants] = number
@@ -55,24 +76,24 @@ class View:
             "A1_FREQ": self.cohort.data.frequency * (1 if self.cohort.data.counts_alleles else np.nan),
             "PIP": expit(posterior.log_odds),
             "PIP_SE": posterior.error,
-            **_bayes_factors(posterior.log_odds, posterior.prior_log_odds, log_ndtr(-target.prior.baseline)),
+            **_bayes_factors(posterior.log_odds, posterior.prior_log_odds, self._log_base_empty),
             "BETA": posterior.beta * self.unit,
             "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self.unit,
             "CS": pa.array(in_set, mask=in_set == 0),
         }
-        if target.a1_is_major is not None:
-            columns["EFFECT_ALLELE"] = variants.alleles(np.arange(len(variants)), target.a1_is_major)
-        if len(target.codings) > 1:
+        if terms.a1_is_major is not None:
+            columns["EFFECT_ALLELE"] = variants.alleles(np.arange(len(variants)), terms.a1_is_major)
+        if len(terms.codings) > 1:
             columns |= {
                 f"SHARE_{name.upper()}": share
-                for name, share in zip(target.codings, posterior.shares.T, strict=True)
+                for name, share in zip(terms.codings, posterior.shares.T, strict=True)
             }
         if entered is not None:
             columns["FIRST_ENTRY"] = pa.array(entered, mask=entered < 0)
         return result_table(columns)
 
     def models(self) -> pa.Table:
-        models, codings = self.posterior.models, self.target.codings
+        models, codings = self.posterior.models, self.study.terms.codings
         best = np.argsort(-self.posterior.model_chances, kind="stable")[:_MOST_MODELS]
         chosen = models.take(best)
         terms = chosen.members["term"][np.lexsort((chosen.members["term"], chosen.owners))]
@@ -91,7 +112,13 @@ class View:
         )
 
     def credible_sets(self) -> pa.Table:
-        ids = [self._ids(found.variants) for found in self.sets]
+        ids, locus_of = (
+            [self._ids(found.variants) for found in self.sets],
+            np.zeros(self.study.n_variants, np.int64),
+        )
+        leads = np.array([found.variants[0] for found in self.sets], np.int64)
+        for number, locus in enumerate(self.found_loci, 1):
+            locus_of[locus.variants] = number
         columns = {
             "CS": np.arange(len(ids)) + 1,
             "SIZE": np.array([len(names) for names in ids], np.int64),
@@ -99,28 +126,44 @@ class View:
             "MIN_ABS_R": np.array([found.min_abs_r for found in self.sets]),
             "LEAD": texts([names[0] for names in ids]),
             "VARIANTS": texts([",".join(names) for names in ids]),
+            **self._stretches([found.variants for found in self.sets]),
+            "LEAD_PIP": expit(self.posterior.log_odds[leads]),
+            "BETA": self.posterior.beta[leads] * self.unit,
+            "LOCUS": locus_of[leads],
+        }
+        return result_table(columns)
+
+    def loci(self) -> pa.Table:
+        groups = [locus.variants for locus in self.found_loci]
+        columns = {
+            "LOCUS": np.arange(len(groups)) + 1,
+            **self._stretches(groups),
+            "LEAD": texts(self._ids(np.array([group[0] for group in groups], np.int64))),
+            "PIP": np.array([locus.chance for locus in self.found_loci], float),
+            "SIGNALS": np.array([locus.signals for locus in self.found_loci], float),
         }
         return result_table(columns)
 
     def regions(self, regions: Regions) -> pa.Table:
         sizes = np.diff(regions.members.indptr).astype(np.int64)
         odds = self.posterior.region_log_odds
-        log_base_empty = sizes * log_ndtr(-self.target.prior.baseline)
+        log_base_empty = sizes * self._log_base_empty
         factors = _bayes_factors(odds, self.posterior.region_prior_log_odds, log_base_empty)
         columns = {"REGION": texts(regions.names), "VARIANT_CT": sizes, "PIP": expit(odds)}
         return result_table(columns | factors)
 
     def alpha(self) -> pa.Table:
-        names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "RHAT", "ESS")
+        names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "PIP", "RHAT", "ESS")
         statistics = dict(zip(names, self.posterior.coefficients, strict=True))
-        return result_table({"ANNOT": texts(self.target.prior.names), **statistics})
+        statistics["PIP"] = statistics.pop("PIP")  # it comes last
+        return result_table({"ANNOT": texts(self.study.prior.names), **statistics})
 
     def chains(self, draws: Draws) -> pa.Table:
         """The share of each chain's draws that hold each of the likelier variants."""
         odds = self.posterior.log_odds
         count = min((odds > -6).sum(), _CHAIN_ROWS)
         variants = np.sort(np.argsort(-odds, kind="stable")[:count])
-        incidence = draws.models.incidence(len(odds), len(self.target.codings))[:, variants]
+        incidence = draws.models.incidence(len(odds), len(self.study.terms.codings))[:, variants]
         shares = {
             f"CHAIN{n}": incidence[rows].mean(axis=0)
             for n, rows in enumerate(draws.by_chain(np.arange(len(draws.heads))), 1)
@@ -128,14 +171,15 @@ class View:
         return result_table({"ID": texts(self._ids(variants)), **shares})
 
     def results(self) -> dict[str, Any]:
-        posterior, target = self.posterior, self.target
+        posterior, slab = self.posterior, self.study.slab
         scales = {}
-        if not target.aic:
-            scales = dict(zip(map(str, target.scales), posterior.scale_chances, strict=True))
+        if not slab.aic:
+            scales = dict(zip(map(str, slab.scales), posterior.scale_chances, strict=True))
         return {
             "log10_global_bf": posterior.log_global_bf / np.log(10),
             "mean_model_size": float(expit(posterior.log_odds).sum()),
             "credible_sets": len(self.sets),
+            "loci": len(self.found_loci),
             "prior_sd_posterior": scales,
         }
 
@@ -149,8 +193,8 @@ def trace(draws: Draws) -> pa.Table:
     columns = {
         "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
         "ITERATION": np.tile(iterations, draws.n_chains),
-        "SIZE": heads["size"].astype(np.int64),
-        "LOG_EVIDENCE": heads["evidence"].copy(),
+        "SIZE": heads["size"].sum(axis=1, dtype=np.int64),
+        "LOG_EVIDENCE": heads["evidence"].sum(axis=1),
     }
     return result_table(columns)
 
@@ -168,9 +212,10 @@ def summary(variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str
     text = as_text("Top variants", leading_variants(variants, 10))
     if len(alpha) > 1:
         strongest = strongest_annotations(alpha, 8)
-        text += as_text("Annotations", strongest.select(["ANNOT", "MEAN", "L95", "U95", "P_POSITIVE"]))
+        text += as_text("Annotations", strongest.select(["ANNOT", "PIP", "MEAN", "L95", "U95", "P_POSITIVE"]))
     factor = results["log10_global_bf"]
     return text + (
-        f"\nCredible sets: {results['credible_sets']}. Mean model size: {results['mean_model_size']:.1f}."
+        f"\nLoci: {results['loci']}. Credible sets: {results['credible_sets']}."
+        f" Mean model size: {results['mean_model_size']:.1f}."
         f" log10 Bayes factor for any association: {shown(float(factor) if np.isfinite(factor) else None)}."
     )

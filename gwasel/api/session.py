@@ -105,7 +105,7 @@ class Session:
             write_tsv(self.outputs.stage(f"{name}.tsv"), pieces)
 
     def finish(self, options: RunOptions, status: str = "complete", **sections: Any) -> Result:
-        """Publish everything. `sections` are the manifest's data, results and diagnostics."""
+        """Publish everything. `sections` are the manifest's resolved, data, results and diagnostics."""
         wall, cpu = time.monotonic() - self._wall_start, time.process_time() - self._cpu_start
         if self.outputs:
             log.info(f"Wrote {self.outputs.stem}.* in {wall:,.1f} s.")
@@ -123,7 +123,7 @@ class Session:
             status,
             inputs=self.inputs.records(),
             outputs=self.outputs.records() if self.outputs else [],
-            **({"data": {}, "results": {}, "diagnostics": {}} | sections),
+            **({"resolved": {}, "data": {}, "results": {}, "diagnostics": {}} | sections),
             resources=used,
         )
         if self.outputs:

@@ -69,3 +69,16 @@ def log_sum_by(groups: Array, logs: Array, n_groups: int) -> Array:
     np.maximum.at(top, groups, logs)
     with np.errstate(divide="ignore"):
         return np.log(np.bincount(groups, np.exp(logs - top[groups]), n_groups)) + top
+
+
+def places_in(values: Array, wanted: Array) -> Array:
+    """Where each wanted value stands among some distinct values."""
+    order = np.argsort(values, kind="stable")
+    return order[np.searchsorted(values, wanted, sorter=order)]
+
+
+def row_basis(rows: Array) -> Array:
+    """Orthonormal rows with the same span."""
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    kept = values > 1e-11 * values.max(initial=0)
+    return (vectors[:, kept] / np.sqrt(values[kept])).T @ rows

@@ -108,3 +108,12 @@ def log1p_unit_single(x: Any) -> Any:
     s = x / (np.float32(2) + x)
     normal = max(s, np.float32(1e-10))  # subnormal squares are slow
     return np.float32(2) * s * horner(_ATANH_SINGLE, normal * normal)
+
+
+@inline
+def find(keys: Array, count: int, key: int) -> int:
+    """Where a key stands among the first `count`; `count` if it is not there."""
+    place = 0
+    while place < count and keys[place] != key:
+        place += 1
+    return place

@@ -7,6 +7,7 @@ Python pool rather than from numba, whose own pool ignores job allocations and b
 import hashlib
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -35,6 +36,9 @@ log = logging.getLogger(__name__)
 # Sums may be reordered, which vectorises them. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_SOURCES = Path(__file__).parents[2]
+_IMPORT = re.compile(r"(?:from|import) (gwasel[.\w]*)(?: import (?:\(([^)]*)|(.*)))?")
 
 
 @cache
@@ -68,13 +72,29 @@ def _cache_root() -> Path | None:
 
 
 @cache
-def _cache_key(package: Path) -> str:
-    """Numba notices edits to a kernel's own file only, so the key covers all that it may call."""
+def _read(source: Path) -> tuple[bytes, list[Path]]:
+    """A file's text, and the files of the modules of gwasel that it imports."""
+    text = source.read_bytes()
+    modules = [
+        Path(*module.split("."), name)
+        for module, listed, line in _IMPORT.findall(text.decode())
+        for name in ("", *re.findall(r"\w+", listed + line))
+        if name.islower() or not name
+    ]
+    return text, [path for module in modules if (path := _SOURCES / f"{module}.py").is_file()]
+
+
+@cache
+def _cache_key(source: Path) -> str:
+    """Numba notices edits to a kernel's own file only, so the key covers all that it imports, at any depth."""
+    reached, waiting = {source}, [source]
+    while waiting:
+        waiting += (new := set(_read(waiting.pop())[1]) - reached)
+        reached |= new
     target = (getattr(config, "CPU_NAME", None), sorted(cpu_features()))
     digest = hashlib.sha256(repr((numba.__version__, sys.version, target)).encode())
-    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
-        if b"gwasel.core.jit" in (text := source.read_bytes()) or source.parent.name == "core":
-            digest.update(text)
+    for text in sorted(_read(path)[0] for path in reached):
+        digest.update(text)
     return digest.hexdigest()[:16]
 
 
@@ -108,7 +128,7 @@ class _SharedCache(FunctionCache):
 def _cached(function: Function, **options: Any) -> Function:
     dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
     if root := _cache_root():
-        folder = root / _cache_key(Path(function.__code__.co_filename).parent)
+        folder = root / _cache_key(Path(function.__code__.co_filename))
         settings: Any = config
         previous, settings.CACHE_DIR = settings.CACHE_DIR, str(folder)
         try:

@@ -15,7 +15,7 @@ from scipy.special import log_ndtr
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.genotypes import MISSING, Genotypes
-from gwasel.selection.prior import baseline
+from gwasel.selection.model.prior import baseline
 
 
 class Effect(NamedTuple):

@@ -15,7 +15,7 @@ from gwasel.io.files import Inputs
 from gwasel.io.regions import DESCRIPTIVE
 from gwasel.io.tables import Table, choose, fold, read_table
 from gwasel.io.variants import VARIANT_KEYS, Variants
-from gwasel.selection.prior import Annotations
+from gwasel.selection.model.prior import Annotations
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,8 @@ from gwasel.core.errors import InputError
 from gwasel.core.version import VERSION
 from gwasel.io.files import Inputs
 from gwasel.options.base import Options, name_of
-from gwasel.options.selection import PAPER, SCALES
+from gwasel.options.earlier import completed, decided_by_data
+from gwasel.options.selection import PAPER
 from gwasel.options.shared import SOURCES, AnalysisOptions
 
 if sys.version_info >= (3, 11):
@@ -84,17 +85,6 @@ def parse_toml(path: str, text: str) -> dict[str, Any]:
         ) from None
 
 
-def _without_inferences(values: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's parameters, less those that its own data decided."""
-    defaults = [list(scales) for scales in SCALES.values()]
-    inferred = {
-        "pheno_type": True,
-        "prior_sd": values.get("prior_sd") in defaults,
-        "sampler": values.get("sampler") == "enumerate",
-    }
-    return {name: value for name, value in values.items() if not inferred.get(name)}
-
-
 def _toml_values(path: str, text: str) -> dict[str, Any]:
     settings = parse_toml(path, text)
     if sections := [key for key, value in settings.items() if isinstance(value, dict)]:
@@ -111,8 +101,10 @@ def _replayed_values(path: str, text: str, kind: type[Options], other_data: bool
         raise InputError(f"{path} describes a run of {manifest.get('command')}, not of {kind.command}.")
     # How a run was carried out belongs to its machine and its day, and is not replayed.
     local = {name for name, item in kind.declared().items() if not item.shapes_results} - _ALWAYS_REPLAYED
-    values = {name: value for name, value in manifest["parameters"].items() if name not in local}
-    return _without_inferences(values) if other_data else values
+    parameters, resolved = completed(kind.command, manifest["parameters"]), manifest.get("resolved")
+    if other_data:  # nor is what its own data decided
+        local |= {"pheno_type", *(resolved if isinstance(resolved, dict) else decided_by_data(parameters))}
+    return {name: value for name, value in parameters.items() if name not in local}
 
 
 def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:

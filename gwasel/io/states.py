@@ -15,8 +15,12 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import OUTPUT, Shelve, State
+from gwasel.options.earlier import completed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 held nothing prepared, and one block in each chain."""
+
+_PREPARED = "prepared"
 
 # What reading a damaged archive can raise.
 _DAMAGE = (
@@ -72,7 +76,7 @@ def shelved(state: State, shelf: Shelve) -> State:
     return {name: shelf(value) if name.startswith(OUTPUT) else value for name, value in state.items()}
 
 
-def write_states(path: Path, header: dict[str, Any], states: list[State]) -> None:
+def write_states(path: Path, header: dict[str, Any], states: list[State], prepared: State) -> None:
     """A state's counts go in the header, and its arrays beside it."""
     counts = [
         {name: int(value) for name, value in state.items() if isinstance(value, int | np.integer)}
@@ -84,12 +88,14 @@ def write_states(path: Path, header: dict[str, Any], states: list[State]) -> Non
         for name, value in state.items()
         if name not in counts[n]
     }
-    text = json.dumps({"format_version": FORMAT_VERSION, **header, "states": counts})
+    arrays |= {f"{_PREPARED}/{name}": value for name, value in prepared.items()}
+    text = json.dumps({**header, "format_version": FORMAT_VERSION, "states": counts})
     with open(path, "wb") as file:
         np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]]:
+def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State], State]:
+    prepared = {}
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
@@ -97,19 +103,26 @@ def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]
             for key in archive.files:
                 if shelf and not newer and key != "header":
                     number, name = key.split("/")
-                    states[int(number)] |= shelved({name: archive[key]}, shelf)
+                    if number == _PREPARED:
+                        prepared[name] = archive[key]
+                    else:
+                        states[int(number)] |= shelved({name: archive[key]}, shelf)
+            for options in (header, header["fingerprint"]) if not newer else ():
+                name = "parameters" if options is header else "settings"
+                options[name] = completed(header["command"], options[name])
     except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or not gwasel's ({error}). Remove it and run that job again."
         ) from None
     if newer:
         raise InputError(f"{path} was written by a newer gwasel: upgrade to read it.")
-    return header, states
+    return header, states, prepared
 
 
 def read_header(path: Path) -> dict[str, Any]:
     return _read(path, None)[0]
 
 
-def read_states(path: Path, shelf: Shelve) -> list[State]:
-    return _read(path, shelf)[1]
+def read_states(path: Path, shelf: Shelve) -> tuple[list[State], State]:
+    """The strands, and what their job prepared for all of them."""
+    return _read(path, shelf)[1:]

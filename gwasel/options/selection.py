@@ -9,15 +9,13 @@ from gwasel.options.shared import AnalysisOptions
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
 
-_BINARY_SCALES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
-SCALES = {"binary": _BINARY_SCALES, "quantitative": (0.025, 0.05, *_BINARY_SCALES)}
-
 PAPER = {
     "evidence": "aic",
     "baseline": "fixed",
     "sampler": "single-flip",
     "estimator": "renormalised",
     "annot_raw": True,
+    "annot_prior": "normal",
 }
 _DEFAULT = {
     "evidence": "laplace",
@@ -25,6 +23,7 @@ _DEFAULT = {
     "sampler": "auto",
     "estimator": "rao-blackwell",
     "annot_raw": False,
+    "annot_prior": "select",
 }
 
 
@@ -34,7 +33,8 @@ class BmuOptions(AnalysisOptions):
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
-        listed(number(1e-6, 1e3), "X,Y"), "Equally likely SDs of effects. Default: 0.1, 0.2, ... 3.2."
+        listed(number(1e-6, 1e3), "X,Y"),
+        "Equally likely SDs of effects. Default: four standard errors, doubling to 3.2.",
     )
     baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
     coding: str = model(choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive")
@@ -90,7 +90,12 @@ class IbmuOptions(BmuOptions):
     annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
     annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
     annot_raw: bool | None = annotation(FLAG, "Do not scale continuous annotations.", None)
-    annot_sd: float = annotation(number(1e-3, 10), "Prior SD of each annotation's coefficient.", 1.0)
+    annot_prior: str | None = annotation(
+        choice("select", "normal"), "Whether most annotations are expected to do nothing. Default: select."
+    )
+    annot_sd: float = annotation(
+        number(1e-3, 10), "Prior SD of the coefficient of an annotation that matters.", 1.0
+    )
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:

@@ -26,7 +26,7 @@ class ScanOptions(AnalysisOptions):
     top: int | None = scan(count(1, 10_000_000), "Sets to report. Default: 1000, or all that pass --max-p.")
     max_p: float | None = scan(number(1e-320, 1), "Report only sets with P at most this.")
     background: str = scan(choice("auto", "none"), "Adjust for strong main effects.", "auto")
-    device: str = group("Scan", False)(choice("cpu", "cuda"), "This release has no CUDA back end.", "cpu")
+    device: str = group("Scan", False)(choice("cpu"), "The scan runs on CPUs only.", "cpu")
     permutations: int = scan(count(0, 100_000), "Permuted scans, for P_FWER.", 0)
 
     min_distance: int | None = pairs(count(0, 1e11), "Least distance between variants, in base pairs.")
@@ -38,8 +38,6 @@ class ScanOptions(AnalysisOptions):
     def check(self) -> None:
         super().check()
         self.require("set_a", "set_b")
-        if self.device != "cpu":
-            raise InputError("--device cuda: this release of gwasel runs on CPUs only. Use --device cpu.")
         if self.order != 2 and self.rank_by in ("schneidman", "ignac"):
             raise InputError(f"--rank-by {self.rank_by} is defined for pairs only: use --order 2.")
         if self.order != 2 and self.set_a:

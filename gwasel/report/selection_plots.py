@@ -63,7 +63,7 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
     genome.label(axes.xaxis)
     reading = (
         "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in the"
-        " model, given all the others. Linked variants share one signal, so several middling PIPs in one"
+        " model, averaged over the others. Linked variants share one signal, so several middling PIPs in one"
         " place can be a certain locus."
     )
     return Plot("pips", "Inclusion probabilities", reading, figure)
@@ -109,8 +109,8 @@ def _alpha(alpha: pa.Table) -> Plot:
     axes.set(xlabel="α, with its 95% interval", ylim=(len(alpha) - 0.4, -0.6))
     reading = (
         "A positive α means that variants with the annotation are more often in the model. An interval that"
-        " spans 0 (blue) is no evidence either way, and one of about ±2 times --annot-sd is merely the"
-        " prior. The baseline sets the overall number of variants."
+        " reaches 0 (blue) is no evidence either way; most α are expected to be exactly 0. The baseline sets"
+        " the overall number of variants."
     )
     return Plot("alpha", "Annotation weights", reading, figure)
 
@@ -162,8 +162,7 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     axes.set_ylabel("log10 Bayes factor")
     axes.legend()
     reading = (
-        "The evidence that each leading region holds a variant of the model, against the baseline prior."
-        " Strong signals elsewhere lift all regions alike, so look for those that stand above the rest."
+        "The evidence that each leading region holds a variant of the model, against the average prior."
         " Where both commands were run, the gap between their bars is what the annotations added."
     )
     return Plot("genes", "Bayes factors by region", reading, figure)

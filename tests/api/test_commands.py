@@ -63,7 +63,7 @@ def test_files_columns_logs_and_manifests():
         "linked",
         "informed",
         "laplace",
-        6,
+        4,
     )
     assert manifest("r", "synergy")["parameters"]["background"] == "auto"
 

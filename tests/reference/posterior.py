@@ -1,4 +1,4 @@
-"""The posterior of methods.md, by listing every model and integrating the prior on a grid."""
+"""The posterior of docs/selection.md, by listing every model and integrating the prior on a grid."""
 
 from itertools import product
 from types import SimpleNamespace
@@ -9,7 +9,14 @@ from scipy.stats import norm
 
 from tests.reference.regression import logistic
 
-SCALES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+
+def default_scales(y, fixed, quantitative, variance=0.375):
+    flat = np.array([0] + [1 / 25] * (fixed.shape[1] - 1))
+    information = len(y) if quantitative else logistic(fixed, y, 1.0, flat)[2][0, 0]
+    scales = [min(4 / np.sqrt(variance * information), 0.8)]
+    while scales[-1] < 3.2:
+        scales.append(2 * scales[-1])
+    return scales
 
 
 def log_evidence(y, fixed, columns, sd, aic, quantitative):
@@ -29,7 +36,7 @@ def log_evidence(y, fixed, columns, sd, aic, quantitative):
 
 def enumerate_posterior(
     x, y, z=None, w=None, aic=False, learned=True, codings=("additive",), indices=None, regions=(),
-    quantitative=False, scales=SCALES, max_size=99,
+    quantitative=False, scales=None, max_size=99, select=True,
 ):  # fmt: skip
     """`x` is [sample, variant] with no gaps; `indices` are lists of variants that are summed."""
     n, p = x.shape
@@ -43,7 +50,8 @@ def enumerate_posterior(
     models = np.array(
         [m for m in product(range(len(codings) + 1), repeat=p) if np.count_nonzero(m) <= max_size]
     )
-    scales = (1.0,) if aic else scales
+    variance = 0.375 if (x % 1 == 0).all() else np.median(x.var(0))
+    scales = (1.0,) if aic else scales or default_scales(y, fixed, quantitative, variance)
     evidence, (beta, second) = np.zeros(len(models)), np.zeros((2, len(models), p))
     for row, model in enumerate(models):
         if indices is None:
@@ -62,7 +70,11 @@ def enumerate_posterior(
     effects = np.column_stack([np.ones((p, int(learned))), np.empty((p, 0)) if w is None else w])
     axis = np.linspace(-6, 6, (1, 241, 61, 25)[effects.shape[1]])
     nodes = np.array(list(product(axis, repeat=effects.shape[1])))
-    node_weights = norm.logpdf(nodes).sum(1) - logsumexp(norm.logpdf(nodes).sum(1))
+    n_alphas = effects.shape[1] - learned
+    selected = np.array([1.0] * learned + [1 / (n_alphas + 1) if select else 1.0] * n_alphas)
+    slab = selected * norm.pdf(nodes) / norm.pdf(axis).sum()
+    either = slab + (1 - selected) * (np.abs(nodes) < 1e-9)
+    node_weights = np.log(either).sum(1)
     predictor, included = norm.ppf(1 - 2 ** (-1 / p)) + nodes @ effects.T, models > 0
     prior = (
         included @ (norm.logcdf(predictor) - np.log(len(codings))).T
@@ -84,6 +96,7 @@ def enumerate_posterior(
         log_odds=np.array([log_odds(column) for column in included.T]),
         prior=by_node @ norm.cdf(predictor),
         alpha=by_node @ nodes,
+        alpha_pip=by_node @ (slab / either),
         beta=mean,
         beta_sd=np.sqrt((given * second).sum(0) - mean**2),
         shares=np.array([(given * (models == code + 1)).sum(0) for code in range(len(codings))]).T,

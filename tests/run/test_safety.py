@@ -4,14 +4,17 @@ import errno
 import hashlib
 import os
 import resource
+import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from gwasel.io.outputs import Outputs
 from gwasel.run import resources
-from tests.helpers import cli, manifest, process, tables
+from tests.helpers import ROOT, cli, manifest, process, tables
 
 RUN = ("synergy-scan", "--bfile", "small", "--out", "r")
 
@@ -84,6 +87,21 @@ def test_jobs_that_start_together_share_a_cold_cache(tmp_path):
     for index in (tmp_path / "cache").rglob("*.nbi"):
         index.write_bytes(index.read_bytes()[:40])
     assert "Compiling" in simulations(1, GWASEL_CACHE=str(tmp_path / "cache"))
+
+
+def test_an_edit_in_another_package_recompiles_its_callers(tmp_path):
+    shutil.copytree(ROOT / "gwasel", "gwasel")
+    Path("gwasel/selection/model/low.py").write_text("VALUE = 1\n")
+    Path("gwasel/synergy/middle.py").write_text("from gwasel.selection.model import low\nVALUE = low.VALUE\n")
+    Path("gwasel/selection/sampling/high.py").write_text(
+        "from gwasel.core.jit import kernel\nfrom gwasel.synergy.middle import (\n    VALUE,\n)\n"
+        "@kernel\ndef value():\n    return VALUE\n"
+    )
+    command = [sys.executable, "-Bc", "from gwasel.selection.sampling.high import value; print(value())"]
+    options = {"text": True, "env": os.environ | {"GWASEL_CACHE": str(tmp_path / "cache")}}
+    assert subprocess.check_output(command, **options) == "1\n"
+    Path("gwasel/selection/model/low.py").write_text("VALUE = 2\n")
+    assert subprocess.check_output(command, **options) == "2\n"
 
 
 def test_a_home_that_cannot_be_written(small, tmp_path):

@@ -11,9 +11,10 @@ import pytest
 from distributed import Client, LocalCluster, Security
 
 import gwasel
+from gwasel.api import selection
 from gwasel.core.errors import Interrupted
 from gwasel.run.threads import Threads
-from gwasel.selection import chains
+from gwasel.selection.sampling import chains
 from gwasel.synergy import scan, search, tiling
 from tests.helpers import cli, manifest, process, tables
 
@@ -68,6 +69,26 @@ def test_stopped_and_resumed_at_random_moments(job, cohort, short_steps, monkeyp
     assert "Resuming" in cli(*command(job, cohort, "pieces"), "--resume")
     assert tables("pieces") == tables("whole")
     assert not list(Path().glob("*checkpoint*"))
+
+
+def test_the_warm_up_is_done_once(cohort, monkeypatch, short_steps):
+    done, warm_up, submit = [], selection.warm_up, Threads.submit
+    monkeypatch.setattr(selection, "warm_up", lambda *arguments: done.append(1) or warm_up(*arguments))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Threads,
+            "submit",
+            lambda self, job, state: self.stop() if state["done"] else submit(self, job, state),
+        )
+        cli(*command("informed", cohort, "r"), "--parallel", 1, 2, status=75)
+    cli(*command("informed", cohort, "r"), "--parallel", 2, 2)
+    Path("r.ibmu.warmup.npz").write_text("cut short")
+    cli(*command("informed", cohort, "r"), "--parallel", 1, 2, "--resume")
+    cli("merge", "--out", "r")
+    assert (len(done), list(Path().glob("*warmup*"))) == (1, [])
+    for seed in (2, 3):  # another run's is never taken
+        cli("bmu", "--bfile", cohort, "--iterations", 20, "--seed", seed, "--parallel", 1, 2, "--out", "r")
+    assert len(done) == 3
 
 
 def wait_for(condition, seconds=120):

@@ -4,21 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.signal import lfilter
-from scipy.special import log_ndtr
 
 import gwasel
-from gwasel.core.jit import kernel
-from gwasel.selection import averaging, conditionals, sample
-from gwasel.selection.diagnostics import frequencies, mixing
-from gwasel.selection.probit import log_excluded
-from tests.helpers import binary, cli, column, linked_genotypes, manifest, read_rows
-
-
-def test_the_spline_of_the_normal_tail():
-    evaluate = kernel(lambda x: log_excluded(x))
-    x = np.linspace(-9.9, 9.9, 1001)
-    assert np.allclose([evaluate(value) for value in x], log_ndtr(-x), rtol=2e-6, atol=0)
-    assert evaluate(14.0) == pytest.approx(log_ndtr(-14), abs=0.1)
+from gwasel.selection.sampling.diagnostics import frequencies, mixing
+from tests.helpers import binary, cli, column, linked_genotypes, manifest, read_rows, write_fileset
+from tests.reference.posterior import default_scales
+from tests.reference.regression import logistic
 
 
 def test_diagnostics_of_known_series():
@@ -44,24 +35,51 @@ def test_signals_get_credible_sets_that_keep_their_definition(cohort):
     assert column(result.credible_sets, "MIN_ABS_R").min() >= 0.5
 
 
-def test_the_approximation_for_unlikely_variants_is_close(cohort, monkeypatch):
-    options = {"covar": f"{cohort}.simulate.covar.tsv", "seed": 1, "iterations": 300}
-    monkeypatch.setattr(sample, "_MOST", 12)
-    usual = gwasel.bmu(cohort, **options).variants
-    monkeypatch.setattr(averaging, "EXACT_ABOVE", -np.inf)
-    monkeypatch.setattr(conditionals, "_weigh", exact_for_all(conditionals._weigh))
-    errors = np.abs(column(usual, "LOG10_BF") - column(gwasel.bmu(cohort, **options).variants, "LOG10_BF"))
+def test_loci_hold_the_sets_and_a_signal_too_diffuse_for_one():
+    rng = np.random.default_rng(3)
+    x = linked_genotypes(rng, 3000, 60, linkage=0, frequencies=(0.3, 0.5))
+    hidden = rng.binomial(2, 0.4, 3000)
+    x[:, 20:44] = np.where(rng.random((3000, 24)) < 0.62, hidden[:, None], rng.binomial(2, 0.4, (3000, 24)))
+    write_fileset("f", x, 0.14 * hidden + 0.3 * x[:, 5] + rng.standard_normal(3000))
+    result = gwasel.bmu("f", seed=1)
+    (found,), (first, second) = result.credible_sets.to_pylist(), result.loci.to_pylist()
+    assert [found[name] for name in ("LEAD", "CHROM", "START", "END", "LOCUS")] == ["rs6", "1", 6000, 6000, 1]
+    assert (found["LEAD_PIP"], found["BETA"]) == (pytest.approx(1), pytest.approx(0.3, abs=0.06))
+    assert (first["LEAD"], first["PIP"], first["SIGNALS"]) == ("rs6", pytest.approx(1), pytest.approx(1))
+    assert 21_000 <= second["START"] < second["END"] <= 44_000 and second["PIP"] > 0.9
+    inside = slice(second["START"] // 1000 - 1, second["END"] // 1000)
+    assert second["SIGNALS"] == pytest.approx(column(result.variants, "PIP")[inside].sum())
+
+
+@pytest.mark.parametrize("kind", ["binary", "few cases", "quantitative", "matrix"])
+def test_the_default_scales_start_at_four_standard_errors(kind):
+    rng = np.random.default_rng(0)
+    x, z = linked_genotypes(rng, 900, 4) * (7.5 if kind == "matrix" else 1), rng.standard_normal(900)
+    y = z + rng.logistic(size=900)
+    y = y if kind == "quantitative" else (y > (5 if kind == "few cases" else 0)) * 1
+    fixed, variance = np.column_stack([np.ones(900), (z - z.mean()) / z.std()]), np.median(x.var(0))
+    expected = default_scales(y, fixed, kind == "quantitative", variance if kind == "matrix" else 0.375)
+    found = gwasel.bmu(x, pheno=y, covar=z).manifest
+    assert (
+        found["parameters"]["prior_sd"] == found["resolved"]["prior_sd"] == pytest.approx(expected, rel=1e-3)
+    )
+
+
+def test_the_factors_of_unlikely_variants_are_close_to_the_exact_ones():
+    rng = np.random.default_rng(0)
+    x = linked_genotypes(rng, 1500, 600, linkage=0.6)
+    y = binary(rng, 0.9 * x[:, 0])
+
+    def log_evidence(*columns):
+        design = np.column_stack([np.ones(1500), x[:, columns]])
+        value, _, curvature = logistic(design, y, 1.0, np.array([0] + [1.0] * len(columns)))
+        return value - np.linalg.slogdet(curvature)[1] / 2
+
+    found = gwasel.bmu(x, pheno=y, prior_sd=1, baseline="fixed", seed=1).variants
+    exact = np.array([log_evidence(0, j) for j in range(1, 600)]) - log_evidence(0)
+    errors = np.abs(column(found, "LOG10_BF")[1:] - exact / np.log(10))
     assert 0 < np.median(errors) < 0.01
     assert np.quantile(errors, 0.99) < 0.1
-
-
-def exact_for_all(weigh):
-    def wrapped(model, scale, moves, *rest):
-        moves["log_ratio"] += 1000
-        weigh(model, scale, moves, *rest)
-        moves["log_ratio"] -= 1000
-
-    return wrapped
 
 
 def test_missing_calls_do_not_hand_the_signal_to_a_neighbour():

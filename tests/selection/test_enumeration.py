@@ -7,10 +7,9 @@ import pytest
 from scipy.special import expit, logit, logsumexp
 
 import gwasel
-from gwasel.selection import focus, pace
-from gwasel.selection.pools import Pools
+from gwasel.selection.model import prior
 from tests.helpers import binary, column, linked_genotypes, write_table
-from tests.reference.posterior import SCALES, enumerate_posterior
+from tests.reference.posterior import enumerate_posterior
 
 SAMPLERS = ["enumerate", "informed", "single-flip"]
 LN10 = np.log(10)
@@ -26,17 +25,27 @@ def study(seed, n, p, effect=0.55, quantitative=False):
 
 
 @cache
-def ten_variants(evidence):
+def ten_variants(evidence, annot_prior="select"):
     x, y, z, w = study(1, 400, 10)
-    return x, y, z, w, enumerate_posterior(x, y, z, w, aic=evidence == "aic")
+    return x, y, z, w, enumerate_posterior(x, y, z, w, aic=evidence == "aic", select=annot_prior == "select")
 
 
-@pytest.mark.parametrize("evidence", ["laplace", "aic"])
+@pytest.mark.parametrize(
+    ("evidence", "annot_prior"), [("laplace", "select"), ("laplace", "normal"), ("aic", "normal")]
+)
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_ten_variants_with_confounders_and_an_annotation(sampler, evidence):
-    x, y, z, w, truth = ten_variants(evidence)
+def test_ten_variants_with_confounders_and_an_annotation(sampler, evidence, annot_prior):
+    x, y, z, w, truth = ten_variants(evidence, annot_prior)
     result = gwasel.ibmu(
-        x, pheno=y, covar=z, annot=w, sampler=sampler, evidence=evidence, tolerance=0.003, seed=1
+        x,
+        pheno=y,
+        covar=z,
+        annot=w,
+        sampler=sampler,
+        evidence=evidence,
+        annot_prior=annot_prior,
+        tolerance=0.003,
+        seed=1,
     )
     variants, close = result.variants, 0.003 if sampler == "enumerate" else 0.03
     assert np.abs(column(variants, "PIP") - truth.pip).max() < (0.001 if sampler == "enumerate" else 0.01)
@@ -45,11 +54,12 @@ def test_ten_variants_with_confounders_and_an_annotation(sampler, evidence):
         column(variants, "LOG10_BF"), (truth.log_odds - logit(truth.prior)) / LN10, atol=2 * close
     )
     assert np.allclose(
-        column(variants, "LOG10_BF_BASE"), (truth.log_odds - logit(1 - 2**-0.1)) / LN10, atol=2 * close
+        column(variants, "LOG10_BF_BASE"), (truth.log_odds - logit(truth.prior.mean())) / LN10, atol=2 * close
     )
     assert np.allclose(column(variants, "BETA"), truth.beta, atol=close)
     assert np.allclose(column(variants, "BETA_SD"), truth.beta_sd, atol=close)
     assert np.allclose(column(result.alpha, "MEAN"), truth.alpha, atol=1.5 * close)
+    assert np.allclose(column(result.alpha, "PIP"), truth.alpha_pip, atol=close)
     assert result.manifest["results"]["log10_global_bf"] == pytest.approx(
         truth.log10_global_bf, abs=4 * close
     )
@@ -75,7 +85,7 @@ MODELS = {
         {"indices": [*REGIONS, [5]], "aic": True},
     ),
     "one index": ({"risk_index": True, "regions": None}, {"indices": [list(range(6))]}),
-    "quantitative": ({}, {"quantitative": True, "scales": (0.025, 0.05, *SCALES)}),
+    "quantitative": ({}, {"quantitative": True}),
     "quantitative, by AIC": ({"evidence": "aic"}, {"quantitative": True, "aic": True}),
     "dosages": ({}, {}),
 }
@@ -120,38 +130,33 @@ def test_each_model(sampler, name):
         assert np.allclose(column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04)
 
 
-@pytest.mark.parametrize("leaps", [0, 0.9])
-def test_a_random_pool_of_cold_variants_leaves_the_target_exact(leaps, monkeypatch):
-    monkeypatch.setattr(pace, "_LEAP_SHARES", (leaps, leaps))
+FEW_HOT = {"hot_capacity": (3, 3), "fewest_hot": 3, "hot_importance": 0.3, "least_pool": 2}
+TUNINGS = {
+    "a random pool": FEW_HOT | {"round_lengths": (8, 8)},
+    "pairs alone": {"pair_steps": 99, "steps_for_each": (1, 1), "pair_window": 6},
+    "no corrections": {"stiffens": False, "calibrating_fits": 0},
+}
+
+
+@pytest.mark.parametrize("tuning", TUNINGS)
+def test_no_tuning_changes_the_target(tuning, tune):
     x, y, z, w, truth = ten_variants("laplace")
-    for name, value in {
-        "_FEWEST_HOT": 3,
-        "_MOST_HOT": 3,
-        "_ALWAYS_HOT": 0.45,
-        "_SMALLEST_POOL": 3,
-        "_LARGEST_POOL": 3,
-    }.items():
-        monkeypatch.setattr(focus, name, value)
-    pools, pool, make = [], Pools.draw, Pools.__init__
-    monkeypatch.setattr(Pools, "__init__", lambda self, size, widest, *rest: make(self, 2, 8, *rest))
-    monkeypatch.setattr("gwasel.selection.pools._SURPLUS", (-3, 2))
-    monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
+    tune(**TUNINGS[tuning])
     result = gwasel.ibmu(
         x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )
-    assert np.mean([len(pool.terms) for pool in pools]) < 9
-    assert 0.1 < np.mean([pool.growth.max() > 0 for pool in pools]) < 0.9
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
 
 
+@pytest.mark.parametrize("annot_prior", ["select", "normal"])
 @pytest.mark.parametrize("sampler", ["informed", "single-flip"])
-def test_sparse_indicators_are_updated_exactly(sampler, monkeypatch):
-    from gwasel.selection import prior
-
-    x, y, z, w, truth = ten_variants("laplace")
+def test_sparse_indicators_are_updated_exactly(sampler, annot_prior, monkeypatch):
+    x, y, z, w, truth = ten_variants("laplace", annot_prior)
     monkeypatch.setattr(prior, "_SPARSE_FROM", 0)
     monkeypatch.setattr(prior, "_SPARSE_SHARE", 1)
-    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler=sampler, tolerance=0.004, seed=3)
+    result = gwasel.ibmu(
+        x, pheno=y, covar=z, annot=w, sampler=sampler, annot_prior=annot_prior, tolerance=0.004, seed=3
+    )
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
     assert np.allclose(column(result.alpha, "MEAN"), truth.alpha, atol=0.05)
 
@@ -174,14 +179,65 @@ def test_extreme_odds_are_finite_and_right():
     result = gwasel.bmu(
         x, pheno=y, covar=z, regions="regions", prior_sd="0.4,1.6", sampler="informed", seed=1
     )
-    expected = (truth.log_odds - logit(1 - 2 ** (-1 / 8))) / LN10
+    expected = (truth.log_odds - logit(truth.prior.mean())) / LN10
     assert expected.max() > 30
     assert np.allclose(column(result.variants, "LOG10_BF_BASE"), expected, atol=0.15, rtol=0.03)
-    base = logit(1 - 2 ** (-np.array([3, 1]) / 8))
+    base = logit(1 - (1 - truth.prior.mean()) ** np.array([3, 1]))
     assert np.allclose(
         column(result.regions, "LOG10_BF_BASE"), (truth.region_log_odds - base) / LN10, atol=0.15, rtol=0.1
     )
     assert result.manifest["results"]["log10_global_bf"] == pytest.approx(truth.log10_global_bf, abs=0.15)
+
+
+@pytest.mark.parametrize(("seed", "n"), [(5, 1200), (6, 1000), (7, 1500), (8, 1000)])
+def test_bayes_factors_where_the_pip_is_near_1(seed, n):
+    x, y, z, w = study(seed, n, 9, effect=0.9)
+    truth, result = (
+        enumerate_posterior(x, y, z, w),
+        gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", seed=1),
+    )
+    assert truth.pip.max() > 0.99
+    assert (
+        np.abs(column(result.variants, "LOG10_BF") - (truth.log_odds - logit(truth.prior)) / LN10).max() < 0.1
+    )
+
+
+def test_correlated_annotations_take_turns():
+    x, y, z, w = study(9, 900, 9, effect=0.9)
+    w = np.column_stack([w, 0.3 * np.sin(np.arange(9)) - 2 * w])
+    truth = enumerate_posterior(x, y, z, w)
+    result = gwasel.ibmu(
+        x, pheno=y, covar=z, annot=w, annot_raw=True, sampler="informed", tolerance=0.004, seed=1
+    )
+    assert np.allclose(column(result.alpha, "PIP"), truth.alpha_pip, atol=0.025)
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
+
+
+def test_modes_that_are_different_pairs_are_crossed(tune):
+    """Two pairs have the same sum, and no variant of one resembles a variant of the other enough to replace it."""
+    rng = np.random.default_rng(0)
+    parts = rng.binomial(1, 0.3, (4, 3000))
+    x = np.column_stack(
+        [parts[i] + parts[j] for i, j in ((0, 1), (2, 3), (0, 2), (1, 3))] + [rng.binomial(2, 0.3, 3000)]
+    )
+    y = 2.0 * parts.sum(0) + rng.standard_normal(3000)
+    options = {
+        "pheno": y,
+        "prior_sd": 400,
+        "baseline": "fixed",
+        "sampler": "informed",
+        "iterations": 2000,
+        "seed": 1,
+    }
+    result = gwasel.bmu(x, **options)
+    truth = enumerate_posterior(x * 1.0, y, learned=False, quantitative=True, scales=(400,))
+    assert 0.1 < truth.pip[0] < 0.9
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.03
+    tune(pair_steps=0)
+    assert (
+        column(gwasel.bmu(x, **options).variants, "PIP_SE").max()
+        > 2 * column(result.variants, "PIP_SE").max()
+    )
 
 
 def test_the_renormalised_estimator_weighs_visited_models_at_the_mean_prior():
@@ -236,7 +292,6 @@ def test_conditioning_is_a_covariate(small):
 
 def test_single_flips_need_no_warm_up(monkeypatch):
     x, y, z, w, truth = ten_variants("aic")
-    monkeypatch.setattr(focus, "_MOST_HOT", 3)
     monkeypatch.setattr("gwasel.api.selection.warm_up", None)
     options = {"sampler": "single-flip", "evidence": "aic", "estimator": "frequency"}
     result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, tolerance=0.007, seed=1, **options)

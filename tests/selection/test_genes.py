@@ -1,4 +1,4 @@
-"""Many narrow indicators, whose coefficients travel with the model."""
+"""Many narrow indicators."""
 
 from functools import cache
 
@@ -8,21 +8,19 @@ from scipy.special import logit, logsumexp
 from scipy.stats import norm
 
 import gwasel
-from gwasel.selection import focus, pace, prior
-from gwasel.selection.carrying import carry
-from gwasel.selection.pools import Pools
+from gwasel.selection.model import prior
 from tests.helpers import binary, cli, column, linked_genotypes, write_table
 from tests.reference.posterior import enumerate_posterior
-from tests.selection.test_enumeration import LN10, study
+from tests.selection.test_enumeration import FEW_HOT, LN10, study
 
 GENES = [[0, 1, 2, 3], [2, 3, 4, 5, 6]]
 
 
 @cache
-def overlapping(spread):
+def overlapping(spread, annot_prior="select"):
     x, y, z, _ = study(4, 400, 8)
     w = np.array([np.isin(np.arange(8), gene) for gene in GENES], float).T
-    return x, y, z, w, enumerate_posterior(x, y, z, w * spread, regions=GENES)
+    return x, y, z, w, enumerate_posterior(x, y, z, w * spread, regions=GENES, select=annot_prior == "select")
 
 
 @pytest.fixture
@@ -40,20 +38,15 @@ def gene_table(genes):
     ("sampler", "spread", "cold"),
     [("informed", 1, False), ("informed", 0.4, False), ("informed", 2, True), ("single-flip", 0.4, False)],
 )
-def test_overlapping_genes_against_enumeration(sampler, spread, cold, all_sparse, monkeypatch):
-    x, y, z, _, truth = overlapping(spread)
-    pools, pool = [], Pools.draw
-    monkeypatch.setattr(pace, "_LEAP_SHARES", (0.6, 0.6))
+@pytest.mark.parametrize("annot_prior", ["select", "normal"])
+def test_overlapping_genes_against_enumeration(annot_prior, sampler, spread, cold, all_sparse, tune):
+    x, y, z, _, truth = overlapping(spread, annot_prior)
     if cold:
-        limits = {"_FEWEST_HOT": 2, "_MOST_HOT": 2, "_ALWAYS_HOT": 9, "_SMALLEST_POOL": 2, "_LARGEST_POOL": 2}
-        for name, value in limits.items():
-            monkeypatch.setattr(focus, name, value)
-        monkeypatch.setattr(Pools, "draw", lambda *args: pools.append(pool(*args)) or pools[-1])
+        tune(**FEW_HOT, round_lengths=(8, 8))
     result = gwasel.ibmu(
         x, pheno=y, covar=z, regions=gene_table(GENES), annot_regions=True, annot_sd=spread,
-        sampler=sampler, tolerance=0.004, seed=3,
+        annot_prior=annot_prior, sampler=sampler, tolerance=0.004, seed=3,
     )  # fmt: skip
-    assert not cold or 0.1 < np.mean([pool.whole.any() for pool in pools]) < 0.99
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
     assert np.allclose(column(result.variants, "PRIOR"), truth.prior, rtol=0.15)
     assert np.allclose(column(result.regions, "PRIOR"), truth.region_prior, atol=0.05)
@@ -69,40 +62,12 @@ def test_the_prior_sd_of_dense_annotations(sampler):
     assert np.allclose(column(result.alpha, "MEAN"), truth.alpha * [1, 0.4, 0.4], atol=0.04)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_change_has_the_ratio_of_its_densities_and_is_undone_by_its_reverse(seed, all_sparse):
-    rng, p = np.random.default_rng(seed), 60
-    genes = [np.arange(start, start + rng.integers(1, 15)) for start in rng.integers(0, 40, 10)]
-    columns = (rng.standard_normal(p), *genes)
-    law = prior.Prior(prior.Annotations(tuple(map(str, range(11))), columns), p, True, rng.uniform(0.3, 2))
-    model, trial = (rng.permutation(p)[: rng.integers(1, 8)] for _ in range(2))
-    trial = np.union1d(trial, model[:2])
-    start, carrier = (
-        rng.standard_normal(law.n_coefficients),
-        law.carrier(20, law.probit(np.zeros(law.n_coefficients))),
-    )
-
-    def carried(coefficients, old, new):
-        probit = law.probit(coefficients)
-        return carry(old, new, law.groups, carrier, probit)[0], probit.coordinates
-
-    def log_density(coefficients, members):
-        x = law.predictors(coefficients[None])[0, law.groups]
-        return (
-            norm.logcdf(np.where(np.isin(np.arange(p), members), x, -x)).sum()
-            + norm.logpdf(coefficients).sum()
-        )
-
-    (ratio, end), moved = carried(start, model, trial), np.eye(len(start))[2:] * 1e-5
-    slopes = [
-        (carried(start + step, model, trial)[1] - carried(start - step, model, trial)[1])[2:]
-        for step in moved
-    ]
-    jacobian = np.linalg.slogdet(np.array(slopes) / 2e-5)[1]
-    assert ratio == pytest.approx(log_density(end, trial) - log_density(start, model) + jacobian, abs=2e-3)
-    back, again = carried(end, trial[::-1].copy(), model)
-    assert back == pytest.approx(-ratio, abs=1e-4)
-    assert np.allclose(again, start, atol=1e-5)
+def test_genes_and_other_annotations_are_separate_families():
+    x, y, _, w = study(4, 60, 8, effect=0)
+    genes = gene_table([[j] for j in range(7)])
+    options = {"annot": w, "regions": genes, "annot_regions": True, "prior_sd": 1e-5, "tolerance": 0.005}
+    result = gwasel.ibmu(x, pheno=y, seed=1, **options)  # effects so small that the posterior is the prior
+    assert np.allclose(column(result.alpha, "PIP"), [1, 1 / 2, *[1 / 8] * 7], atol=0.025)
 
 
 def test_small_priors_and_odds_hold_the_rare_large_coefficients():
@@ -112,7 +77,7 @@ def test_small_priors_and_odds_hold_the_rare_large_coefficients():
     y = binary(rng, 2.5 * (x[:, 0] - x[:, 0].mean()))
     genes = np.arange(p).reshape(-1, width)
     options = {"pheno": y, "baseline": "fixed", "prior_sd": 3.2, "seed": 1}
-    result = gwasel.ibmu(x, regions=gene_table(genes), annot_regions=True, **options)
+    result = gwasel.ibmu(x, regions=gene_table(genes), annot_regions=True, annot_prior="normal", **options)
     plain = gwasel.bmu(x, **options)
 
     alpha = np.linspace(-8, 8, 2001)
@@ -132,5 +97,7 @@ def test_small_priors_and_odds_hold_the_rare_large_coefficients():
 def test_annotations_that_would_overwhelm_the_data_draw_advice(small):
     columns = {f"a{number}": small.rng.standard_normal(6) for number in range(16)}
     options = ["--bfile", "small", "--annot", write_table("annot", {"ID": small.ids} | columns), "--dry-run"]
+    assert "--annot-sd" not in cli("ibmu", *options)
+    options += ["--annot-prior", "normal"]
     assert "--annot-sd 0.1." in " ".join(cli("ibmu", *options).split())
     assert "--annot-sd" not in cli("ibmu", *options, "--annot-sd", 0.1)

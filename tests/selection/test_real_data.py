@@ -13,13 +13,16 @@ def leaders(table, by, name, count=1):
     return table.sort_by([(by, "descending")])[name].to_pylist()[:count]
 
 
-@pytest.mark.parametrize("fill", ["mean", "linked"])
-def test_pnat(fill):
-    result = gwasel.ibmu(dataset("pnat"), annot=DATA / "pnat/annot.tsv", fill=fill, seed=1)
+OF_THE_REFERENCE = {"fill": "mean", "annot_prior": "normal", "prior_sd": "0.1,0.2,0.4,0.8,1.6,3.2"}
+
+
+@pytest.mark.parametrize("options", [OF_THE_REFERENCE, {}])
+def test_pnat(options):
+    result = gwasel.ibmu(dataset("pnat"), annot=DATA / "pnat/annot.tsv", seed=1, **options)
     assert result.converged
     assert leaders(result.variants, "PIP", "ID") == ["rs3811450"]
     assert leaders(result.alpha, "MEAN", "ANNOT") == ["CHRNB2"]
-    if fill == "mean":
+    if options:
         reference = [float(row["PIP"]) for row in read_rows(DATA / "pnat/reference.ibmu.tsv")]
         assert np.abs(column(result.variants, "PIP") - reference).max() < 0.04
 

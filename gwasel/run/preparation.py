@@ -1,0 +1,48 @@
+"""Lets the parts of a run share what they prepare: the first to start does it, and the others wait."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from gwasel.core.errors import InputError
+from gwasel.core.job import State
+from gwasel.core.version import VERSION
+from gwasel.io.states import read_header, read_states, write_states
+from gwasel.options.shared import AnalysisOptions
+
+log = logging.getLogger(__name__)
+
+
+def _paths(options: AnalysisOptions) -> tuple[Path, Path, Path]:
+    """The file, its lock and its draft."""
+    stem = f"{options.out}.{options.kind}.warmup"
+    return Path(f"{stem}.npz"), Path(f"{stem}.lock"), Path(f"{stem}.draft{(options.parallel or (0,))[0]}")
+
+
+def prepared_once(options: AnalysisOptions, header: dict[str, Any], prepare: Callable[[], State]) -> State:
+    """The result depends on the run alone, so a part that cannot use the file loses only time."""
+    path, lock, draft = _paths(options)
+    with ExitStack() as stack:
+        with suppress(OSError, NotImplementedError):
+            stack.enter_context(FileLock(lock))
+        with suppress(InputError):
+            stored = read_header(path)
+            if (stored["fingerprint"], stored.get("version")) == (header["fingerprint"], VERSION):
+                log.info(f"Taking the warm-up from {path}.")
+                return read_states(path, np.asarray)[1]
+        if prepared := prepare():
+            with suppress(OSError):
+                write_states(draft, header | {"version": VERSION}, [], prepared)
+                draft.replace(path)
+        return prepared
+
+
+def discard_preparation(options: AnalysisOptions) -> None:
+    for path in _paths(options):
+        with suppress(OSError):
+            path.unlink()

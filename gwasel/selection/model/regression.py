@@ -1,0 +1,140 @@
+"""Logistic and linear regression: Laplace's approximation at the true mode, or the paper's AIC.
+
+For a linear model with its conjugate prior, Laplace's approximation is exact.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.cholesky import half_log_determinant, inverse_diagonal
+from gwasel.core.elementary import find
+from gwasel.core.glm import Regression, fit, fitted, regression
+from gwasel.core.jit import as_bool, inline, kernel
+from gwasel.selection.model.likelihood import Evidence, Expansion, Likelihood, Loaded, WeightedExpansion
+from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.terms import Model, Terms
+
+CONFOUNDER_PRECISION = 1 / 5**2
+
+_LARGEST_START = 3.0  # with no prior, a larger coefficient is separated, and a poor start
+
+
+class Design(NamedTuple):
+    """The columns that a model may use, and room to note where its members went."""
+
+    shared: Array
+    own: Array
+    indices: Array  # [slot, k] -> the risk indices it adds to, or -1; no columns if there are none
+    keys: Array  # [coefficient] -> its risk index
+    firsts: Array  # [member] -> its coefficient
+
+
+def design_for(terms: Terms, loaded: Loaded, size: int) -> Design:
+    keys, firsts = np.zeros((2, terms.most_coefficients(size)), np.int64)
+    return Design(loaded.shared, loaded.own, terms.indices_of(loaded.terms), keys, firsts)
+
+
+@inline
+def lay_out(model: Array, guesses: Array, design: Design, columns: Array, coefficients: Array) -> int:
+    """Put a model's columns and starting values in place, and count them."""
+    count, summed, n_shared = 0, design.indices.shape[1] > 0, len(design.shared)
+    for position in range(len(model)):
+        slot = model[position]
+        source = design.shared[slot] if slot < n_shared else design.own[slot - n_shared]
+        for k in range(max(design.indices.shape[1], 1)):
+            key = design.indices[slot, k] if summed else slot
+            if key < 0:
+                break
+            column = find(design.keys, count, key) if summed else count
+            target, is_new = columns[column], column == count
+            for i in range(len(source)):
+                target[i] = source[i] if is_new else target[i] + source[i]
+            if is_new:
+                design.keys[column], coefficients[column] = key, guesses[position]
+                count += 1
+            if k == 0:
+                design.firsts[position] = column
+    return count
+
+
+@kernel
+def _log_evidence(
+    model: Array, sd: float, effects: Array, design: Design, start: Array, work: Regression
+) -> float:
+    """An infinite `sd` asks for AIC. `start` holds the fixed columns' coefficients, and follows the fits."""
+    fixed, n, aic = len(start), design.own.shape[1], sd == math.inf
+    k = lay_out(model, effects[:, 0], design, work.design[fixed:], work.coefficients[fixed:])
+    separated = False
+    for column in range(fixed, fixed + k):
+        work.precision[column] = 1 / (sd * sd)
+        separated |= aic and not abs(work.coefficients[column]) < _LARGEST_START
+    for column in range(fixed + k if separated else fixed):
+        work.coefficients[column] = start[column] if column < fixed else 0.0
+    (value, _), dispersion = fit(work, n, fixed + k, as_bool(True), as_bool(False)), 1.0
+    if work.gaussian:
+        squares = max(-2 * value, 1e-12 * n)
+        value, dispersion = -(n if aic else n - 1) / 2 * math.log(squares / n), squares / max(n - 3, 1)
+    for column in range(0 if aic else fixed):
+        start[column] = work.coefficients[column]
+    for position in range(len(model)):
+        column = fixed + design.firsts[position]
+        effects[position, 0] = work.coefficients[column]
+        effects[position, 1] = inverse_diagonal(work.factor, fixed + k, column, work.step) * dispersion
+    if aic:
+        return value - k
+    return value - k * math.log(sd) - half_log_determinant(work.factor, fixed + k)
+
+
+class Glm(Likelihood):
+    """`outcome` is 0 or 1; or, if `gaussian`, scaled to mean 0 and SD 1, as each of the `confounders` is."""
+
+    def __init__(self, terms: Terms, slab: Slab, outcome: Array, gaussian: bool, confounders: Array) -> None:
+        self.terms, self.slab, self.n_rows = terms, slab, len(outcome)
+        self._outcome, self._gaussian = outcome, gaussian
+        self._fixed = np.vstack([np.ones(len(outcome)), confounders]).astype(np.float32)
+
+    @cached_property
+    def _start(self) -> Array:
+        precision = np.full(len(self._fixed), CONFOUNDER_PRECISION)
+        return fitted(self._fixed, self._outcome, precision, self._gaussian).coefficients
+
+    def _fitter(self, loaded: Loaded, size: int) -> tuple[Evidence, Regression]:
+        n, fixed = self.n_rows, len(self._fixed)
+        work = regression(n, fixed + self.terms.most_coefficients(size), self._gaussian)
+        work.design[:fixed, :n], work.response[:n] = self._fixed, self._outcome
+        work.precision[1:fixed] = 0.0 if self.slab.aic else CONFOUNDER_PRECISION
+        design, start = design_for(self.terms, loaded, size), self._start.copy()
+        sds = [math.inf if self.slab.aic else float(sd) for sd in self.slab.scales]
+
+        def evidence(slots: Array, scale: int, effects: Array) -> float:
+            return _log_evidence(slots, sds[scale], effects, design, start, work)
+
+        return evidence, work
+
+    def evidence(self, loaded: Loaded, size: int) -> Evidence:
+        return self._fitter(loaded, size)[0]
+
+    def _predictor(self, model: Model) -> Array:
+        size = len(model.terms)
+        evidence, work = self._fitter(self.load(model.terms), size)
+        evidence(np.arange(size), model.scale, np.zeros((size, 2)))
+        return work.predictor[: self.n_rows]
+
+    def expand(self, models: list[Model]) -> Expansion:
+        predictors, y = np.array([self._predictor(model) for model in models]), self._outcome
+        if self._gaussian:  # effects are in residual SDs
+            unit = max(float(np.sqrt(np.mean((y - predictors) ** 2))), 1e-6)
+            return WeightedExpansion(self._fixed, y / unit, np.ones(len(y)), unit)
+        risks = 1 / (1 + np.exp(-predictors.clip(-30, 30)))
+        weights = risks * (1 - risks)
+        return WeightedExpansion(
+            self._fixed, np.mean(weights * predictors + y - risks, axis=0), weights.mean(axis=0)
+        )
+
+    def fit_cost(self, size: float) -> float:
+        columns = len(self._fixed) + size
+        return 5000 + self.n_rows * (4 + 0.6 * columns + 0.04 * columns**2)

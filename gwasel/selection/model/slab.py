@@ -1,0 +1,45 @@
+"""The prior on the effects of included terms: N(0, s²), with one s for a block, equally likely on a grid."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gwasel.core.arrays import Array
+
+TYPICAL_VARIANCE = 0.375
+"""Of the allele count at a frequency of 0.25."""
+
+LARGEST_SCALE = 3.2
+
+_FLOOR_IN_ERRORS, _HIGHEST_FLOOR = 4.0, 0.8
+_AIC_RIDGE = 0.02  # keeps collinear columns apart in single precision
+
+
+def default_scales(standard_error: float, largest: float = LARGEST_SCALE) -> tuple[float, ...]:
+    """From effects that the study could see. Smaller ones would admit hundreds of invisible variants."""
+    floor = float(f"{min(_FLOOR_IN_ERRORS * standard_error, _HIGHEST_FLOOR):.4g}")
+    doublings = max(math.ceil(math.log2(largest / floor) - 1e-9), 0)
+    return tuple(floor * 2**step for step in range(doublings + 1))
+
+
+@dataclass(frozen=True)
+class Slab:
+    scales: Array
+    aic: bool = False  # the paper's evidence, which has no slab and charges 1 for each coefficient
+
+    def __len__(self) -> int:
+        return len(self.scales)
+
+    @cached_property
+    def ridges(self) -> Array:
+        """[scale] -> the prior precision, for quadratic evidences."""
+        return np.full(len(self), _AIC_RIDGE) if self.aic else self.scales**-2.0
+
+    def log_factor(self, score: Array, information: Array, ridge: ArrayLike) -> Array:
+        """The log Bayes factor of a column, under a quadratic likelihood."""
+        ridge = np.asarray(ridge, information.dtype)
+        occam = 1.0 if self.aic else 0.5 * np.log1p(information / ridge)
+        return 0.5 * score * score / (information + ridge) - occam

@@ -1,0 +1,1 @@
+"""How the posterior is explored. `rounds` holds the main loop."""

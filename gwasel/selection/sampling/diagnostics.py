@@ -1,0 +1,101 @@
+"""Monte Carlo errors, R-hat and effective sample sizes, and the verdict that they lead to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from gwasel.core.arrays import Array
+from gwasel.selection.model.study import Study
+from gwasel.selection.sampling.draws import Draws
+
+MAX_RHAT = 1.05
+MIN_ESS = 100
+_BATCHES = 64  # over all chains
+_CROWDED = 0.9  # a model this near to --max-size feels it
+_SELECTED = 0.05  # an α that is 0 in all but this share of the draws has too few others to be judged
+
+
+def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
+    """The share of [draw, event] that each event occurs in, and its standard error.
+
+    Batch means are compared with the mean of all chains, so chains that disagree raise the error.
+    """
+    n = events.shape[0]
+
+    def squared_error(n_batches: int) -> Array:
+        batch = np.arange(n) * n_batches // n
+        weights = 1 / np.bincount(batch)[batch]
+        means = sparse.csr_array((weights, (batch, np.arange(n)))) @ events
+        spread = means.multiply(means).sum(axis=0) - means.sum(axis=0) ** 2 / n_batches
+        return np.maximum(spread, 0) / (n_batches * max(n_batches - 1, 1))
+
+    within = squared_error(min(n_chains * max(_BATCHES // n_chains, 4), n))
+    between = squared_error(n_chains)
+    return (np.ones(n) @ events) / n, np.sqrt(np.where(between > 5 * within, between, within))
+
+
+def mixing(values: Array) -> tuple[Array, Array]:
+    """Split R-hat and effective sample size of each series in [chain, draw, series]."""
+    half = values.shape[1] // 2
+    rhat, ess = np.full((2, values.shape[2]), np.nan)
+    for start in range(0, values.shape[2] if half > 1 else 0, step := max((1 << 17) // max(half, 1), 1)):
+        piece = np.s_[start : start + step]
+        halves = np.concatenate([values[:, :half, piece], values[:, -half:, piece]]).astype(np.float64)
+        means = halves.mean(axis=1)
+        spectrum = np.fft.rfft(halves - means[:, None], 1 << (2 * half).bit_length(), axis=1)
+        covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=0), axis=0)[:half] / half
+        within = covariance[0] * half / (half - 1)
+        total = covariance[0] + means.var(axis=0, ddof=1)
+        varies = total > 1e-20
+        rhat[piece] = np.where(varies, np.sqrt(total / np.maximum(within, 1e-20)), 1)
+        # Geyer's initial monotone sequence.
+        correlation = 1 - (within - covariance) / np.where(varies, total, 1)
+        pairs = correlation[: half - half % 2].reshape(half // 2, 2, -1).sum(axis=1)
+        time = 2 * np.minimum.accumulate(pairs, axis=0).clip(0).sum(axis=0) - 1
+        ess[piece] = len(halves) * half / np.where(varies, np.maximum(time, 1), 1)
+    return rhat, ess
+
+
+@dataclass(frozen=True)
+class Convergence:
+    max_pip_se: float
+    max_rhat: float
+    min_ess: float
+    crowded_share: float  # of draws at or near --max-size
+    tolerance: float
+
+    @property
+    def problems(self) -> list[str]:
+        checks = {
+            f"a PIP's standard error is {self.max_pip_se:.3g}, above {self.tolerance:g}": self.max_pip_se
+            < self.tolerance,
+            f"R-hat is {self.max_rhat:.3f}, above {MAX_RHAT}": self.max_rhat < MAX_RHAT,
+            f"an effective sample size is {self.min_ess:.0f}, below {MIN_ESS}": self.min_ess >= MIN_ESS,
+            f"{self.crowded_share:.0%} of the models press on --max-size": self.crowded_share
+            <= self.tolerance,
+        }
+        return [problem for problem, passed in checks.items() if not passed]
+
+    @property
+    def shortfall(self) -> float:
+        """Roughly how many times longer the chains must run; at most 1 if no longer."""
+        rhat = (self.max_rhat**2 - 1) / (MAX_RHAT**2 - 1)
+        needs = np.array([(self.max_pip_se / self.tolerance) ** 2, rhat, MIN_ESS / self.min_ess])
+        return float(np.nan_to_num(needs, nan=np.inf).max())
+
+
+def _normal_scores(sizes: Array) -> Array:
+    """By rank, as Vehtari and others advise for a quantity with a long tail."""
+    counts = np.bincount(sizes)
+    return ndtri((counts.cumsum() - counts / 2)[sizes] / len(sizes))
+
+
+def judge(draws: Draws, study: Study, tolerance: float) -> Convergence:
+    _, errors = frequencies(draws.models.incidence(study.n_variants, study.terms.each), draws.n_chains)
+    dense = draws.dense[:, np.mean(draws.dense != 0, axis=0) > _SELECTED]
+    rhat, ess = mixing(draws.by_chain(np.column_stack([_normal_scores(draws.models.sizes), dense])))
+    is_limited = np.array([study.max_size < block.n_variants for block in study.blocks])
+    crowded = (np.mean(draws.heads["size"] >= _CROWDED * study.max_size, axis=0) * is_limited).max()
+    return Convergence(float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance)

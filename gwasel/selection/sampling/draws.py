@@ -1,0 +1,101 @@
+"""Lists of models, as a sampler draws them or an enumeration weighs them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from gwasel.core.arrays import Array, offsets
+from gwasel.selection.model.study import Point, Study
+
+HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8")])
+"""One block's part of a draw."""
+
+MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4")])
+
+
+@dataclass(frozen=True)
+class ModelList:
+    sizes: Array
+    members: Array  # MEMBER records, back to back
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def starts(self) -> Array:
+        return offsets(self.sizes)
+
+    @cached_property
+    def owners(self) -> Array:
+        """[member] -> its model."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def terms(self, model: int) -> Array:
+        return self.members["term"][self.starts[model] : self.starts[model + 1]].astype(np.int64)
+
+    def take(self, models: Array) -> "ModelList":
+        sizes = self.sizes[models]
+        shifts = np.repeat(self.starts[models] - offsets(sizes)[:-1], sizes)
+        return ModelList(sizes, self.members[np.arange(len(shifts)) + shifts])
+
+    def incidence(self, n_variants: int, n_codings: int) -> sparse.csr_array:
+        """[model, variant] -> 1 where the variant is in, under any coding."""
+        variants = self.members["term"] // n_codings
+        ones, starts = (
+            np.ones(len(variants), np.float32),
+            self.starts.astype(np.min_scalar_type(-max(len(variants), 1 << 30))),
+        )
+        return sparse.csr_array((ones, variants, starts), (len(self), n_variants))
+
+    def distinct(self) -> tuple[Array, Array]:
+        """The first place of each distinct model, in order of appearance, and each model's kind."""
+        keys = np.random.default_rng(0).integers(0, 2**64, self.members["term"].max(initial=0) + 1, np.uint64)
+        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(keys[self.members["term"]])])
+        _, firsts, kinds = np.unique(np.diff(running[self.starts]), True, True)
+        order = np.argsort(firsts)
+        return firsts[order], np.argsort(order)[kinds]
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The draws of all chains after burn-in, chain after chain."""
+
+    n_chains: int
+    iterations: int
+    burn_in: int
+    heads: Array  # [draw, block]
+    models: ModelList
+    empties: Array  # [draw] -> the log prior of the empty model
+    dense: Array  # [draw, dense coefficient]
+    complete: Array  # the draws whose sparse coefficients were kept too
+    sparse: Array  # [complete draw, sparse coefficient]
+    entered: Array  # [variant] -> the first iteration at which any chain included it, or -1
+
+    def by_chain(self, values: Array) -> Array:
+        """[draw, ...] as [chain, draw, ...]."""
+        return values.reshape(self.n_chains, len(values) // self.n_chains, *values.shape[1:])
+
+    def coefficients(self, which: Array | list[int]) -> Array:
+        """Whole coefficient vectors, for places in `complete`."""
+        return np.hstack([self.dense[self.complete[which]], self.sparse[which]]).astype(np.float64)
+
+    def points(self, study: Study, which: Array) -> list[Point]:
+        """The same, with their models."""
+        models = (study.split(self.models.terms(d), self.heads["scale"][d]) for d in self.complete[which])
+        return list(map(Point, models, self.coefficients(which)))
+
+    def pick(self, count: int) -> tuple[Array, Array]:
+        """Places in `complete`, and weights that make them stand for all draws.
+
+        They are spread evenly over scale and expected model size, and favour the large sizes, which
+        are rare but hold much of a small PIP.
+        """
+        expected = -self.empties[self.complete]
+        order = np.lexsort((expected, self.heads["scale"][self.complete, 0]))
+        rates = (expected + expected.mean() + 1e-30)[order]
+        points = (np.arange(count) + 0.5) * rates.sum() / count
+        chosen, repeats = np.unique(np.searchsorted(rates.cumsum(), points), return_counts=True)
+        weights = repeats / rates[chosen]
+        return order[chosen], weights / weights.sum()

@@ -1,0 +1,126 @@
+"""The informed sampler's main loop.
+
+An iteration walks on each block's expansion, by steps that are reversible for it, and accepts the whole walk
+by the ratio of exact to approximate evidence at its two ends. That is Metropolis-Hastings for the exact
+posterior, at the price of one fit. Then it updates the prior that the blocks share.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from gwasel.core.arrays import Array
+from gwasel.core.stream import stream_from
+from gwasel.selection.model.study import Point, Study
+from gwasel.selection.model.terms import Model
+from gwasel.selection.sampling import sums, walk
+from gwasel.selection.sampling.coefficients import update_coefficients
+from gwasel.selection.sampling.pools import Pool, Pools
+from gwasel.selection.sampling.quadratic import Linear, linear
+from gwasel.selection.sampling.trace import Round, Trace, Visit
+from gwasel.selection.sampling.walk import Stride
+
+
+class Pace(NamedTuple):
+    """How iterations divide their effort."""
+
+    strides: list[tuple[Stride, Stride]]  # [block] -> for a usual walk and for a short one
+    short_share: float
+    sweeps: float  # of the coefficients, for each iteration
+    round_length: int
+    cost: float  # of an iteration, in rough nanoseconds
+
+
+class Tilt(NamedTuple):
+    """A change of the target, for searches and estimates: these terms' log prior odds are shifted."""
+
+    terms: Array
+    shift: float
+
+
+class Walker:
+    """One block's model, during a round."""
+
+    def __init__(self, pools: Pools, pool: Pool, model: Model, exact: bool, rng: Generator) -> None:
+        likelihood, unit, room = pools.block.likelihood, pools.unit, pool.quadratic.max_size
+        self._terms, self._pool, self._guides, self._rng = pool.loaded.terms, pool.quadratic, pool.guides, rng
+        self._walk = walk.walk if likelihood.terms.indices is None else sums.walk
+        self._units, self._effects = np.array([unit, pools.expansion.unit**2]), np.zeros((room, 2))
+        self._evidence = (
+            likelihood.evidence(pool.loaded, room) if exact and not likelihood.is_quadratic else None
+        )
+        slots, effects = pool.slots(model.terms), np.zeros((len(model.terms), 2))
+        self._settle(
+            slots,
+            model.scale,
+            self._evidence(slots, model.scale, effects) if self._evidence else 0.0,
+            effects,
+        )
+
+    def _settle(self, slots: Array, scale: int, evidence: float, effects: Array) -> None:
+        self._slots, self.groups = slots, self._pool.groups[slots]
+        self.visit = Visit(self._terms[slots], scale, evidence, effects)
+
+    def update(self, stride: Stride, predictor: Array, state: Linear, stream: Array) -> None:
+        size, scale, first, last = self._walk(
+            self._slots,
+            self.visit.scale,
+            stride,
+            predictor,
+            self._guides,
+            self._pool,
+            state,
+            self._effects,
+            stream,
+        )
+        slots, effects, evidence = state.model[:size].copy(), self._effects[:size] * self._units, last
+        if self._evidence:
+            evidence = self._evidence(slots, scale, effects)
+            if not (evidence - last) - (self.visit.evidence - first) > -self._rng.standard_exponential():
+                return
+        self._settle(slots, scale, evidence, effects)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Runs rounds for any chain, on any thread."""
+
+    study: Study
+    pools: list[Pools]  # for the blocks that move
+    pace: Pace
+    exact: bool = True  # if not, the target is the expansion's posterior
+    tilt: Tilt | None = None
+    frozen: tuple[Array, ...] = ()  # the groups of the other blocks' members
+
+    @property
+    def round_length(self) -> int:
+        return self.pace.round_length
+
+    def _walkers(self, point: Point, rng: Generator) -> tuple[list[Walker], Linear]:
+        walkers, n_slots = [], 0
+        for pools, model in zip(self.pools, point.models, strict=True):
+            pool = pools.draw(model, rng)
+            if self.tilt:
+                tilted = np.isin(pool.loaded.terms, self.tilt.terms)
+                pool.quadratic.offsets[tilted] += self.tilt.shift
+                pool.guides.hints[tilted] -= self.tilt.shift
+            walkers.append(Walker(pools, pool, model, self.exact, rng))
+            n_slots = max(n_slots, len(pool.loaded.terms))
+        return walkers, linear(self.study.room, n_slots)
+
+    def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
+        """Keeps the draws of the iterations that are multiples of `stride`."""
+        (walkers, state), pace, trace = self._walkers(point, rng), self.pace, Trace(iterations, stride)
+        probit, stream = self.study.prior.probit(point.coefficients), stream_from(rng)
+        n_variants = float(self.study.n_variants)
+        for iteration in iterations:
+            short = rng.random() < pace.short_share
+            for walker, strides in zip(walkers, pace.strides, strict=True):
+                walker.update(strides[short], probit.predictor, state, stream)
+            if sweeps := int((iteration + 1) * pace.sweeps) - int(iteration * pace.sweeps):
+                groups = np.concatenate([*self.frozen, *(walker.groups for walker in walkers)])
+                update_coefficients(groups, sweeps, n_variants, probit, stream)
+            trace.add([walker.visit for walker in walkers], probit)
+        return trace.finish(probit)

@@ -1,0 +1,115 @@
+"""Weighs every addition to a model at once, over a range of slots."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.elementary import exp_negative_single
+from gwasel.core.jit import as_float, summing_kernel
+from gwasel.selection.model.tails import log_odds, single
+from gwasel.selection.sampling.quadratic import (
+    CLOSED,
+    INFORMATION,
+    LOGS,
+    ODDS,
+    ROW,
+    SCORES,
+    Linear,
+    Quadratic,
+)
+
+_NEGLIGIBLE = 55.0  # a weight so many nats below the largest counts as 0
+
+
+class Supposing(NamedTuple):
+    """A change of the model: scores gain lost · ROW, and information gains precision · ROW²."""
+
+    lost: float
+    precision: float
+    freed: int  # a variant that leaves the model, or NOTHING
+    barred: int  # one that joins it
+
+
+@summing_kernel
+def set_odds(predictor: Array, pool: Quadratic, state: Linear) -> None:
+    """From the probit's predictor of each group."""
+    odds, groups, offsets = state.by_slot[ODDS], pool.groups, pool.offsets
+    for slot in range(len(groups)):
+        odds[slot] = predictor[np.uint64(groups[slot])]
+    for slot in range(len(groups)):
+        odds[slot] = log_odds(odds[slot]) + offsets[slot]
+
+
+@summing_kernel
+def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
+    """Set ROW to the sum of the members' rows of the Gram matrix, times their factors."""
+    gram, members, last, out = pool.gram, state.model, k - 1, state.by_slot[ROW][first:stop]
+    for slot in range(len(out)):
+        out[slot] = 0.0
+    for at in range(0, k, 4):
+        a, b = gram[members[at]][first:], gram[members[min(at + 1, last)]][first:]
+        c, d = gram[members[min(at + 2, last)]][first:], gram[members[min(at + 3, last)]][first:]
+        u, v = factors[at], factors[at + 1] if at < last else 0.0
+        w, x = factors[at + 2] if at + 1 < last else 0.0, factors[at + 3] if at + 2 < last else 0.0
+        for slot in range(len(out)):
+            out[slot] += u * a[slot] + v * b[slot] + w * c[slot] + x * d[slot]
+
+
+@summing_kernel
+def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
+    """Set SCORES and INFORMATION given the members, and CLOSED to -inf for their variants."""
+    scores, information = state.by_slot[SCORES][first:stop], state.by_slot[INFORMATION][first:stop]
+    closed, row, variants = (
+        state.by_slot[CLOSED][first:stop],
+        state.by_slot[ROW][first:stop],
+        pool.variants[first:stop],
+    )
+    for at in range(len(scores)):
+        scores[at], information[at], closed[at] = (
+            pool.scores[first + at],
+            pool.gram[first + at, first + at],
+            0.0,
+        )
+    for position in range(k):
+        mix_rows(state.inverse[position], k, first, stop, pool, state)
+        member, coefficient = state.model[position], state.coefficients[position]
+        products, variant = pool.gram[member][first:stop], pool.variants[member]
+        for at in range(len(scores)):
+            scores[at] -= coefficient * products[at]
+            information[at] -= row[at] * products[at]
+        for at in range(len(scores)):
+            closed[at] = -math.inf if variants[at] == variant else closed[at]
+
+
+@summing_kernel
+def weigh(supposing: Supposing, first: int, stop: int, scale: int, pool: Quadratic, state: Linear) -> float:
+    """Set `weights` to each slot's share of the posterior odds of an addition, and return the log of their sum."""
+    (lost, precision, freed, barred), rows, ridge, aic = (
+        supposing,
+        state.by_slot,
+        pool.ridges[scale],
+        pool.aic,
+    )
+    scores, information, row = rows[SCORES][first:stop], rows[INFORMATION][first:stop], rows[ROW][first:stop]
+    odds, closed, logs = rows[ODDS][first:stop], rows[CLOSED][first:stop], rows[LOGS][first:stop]
+    variants, corrections = pool.variants[first:stop], pool.corrections[scale][first:stop]
+    weights, highest = state.weights[first:stop], np.int32(-(2**30))  # a maximum of whole numbers vectorises
+    for at in range(len(logs)):
+        score = scores[at] + row[at] * lost
+        variance = 1 / (max(information[at] + row[at] * row[at] * precision, 0.0) + ridge)
+        shut = 0.0 if variants[at] == freed else closed[at]
+        value = 0.5 * score * score * variance + odds[at] + corrections[at] + shut
+        value = -math.inf if variants[at] == barred else value
+        logs[at], weights[at] = value, ridge * variance
+        highest = max(highest, np.int32(min(max(value, -1e9), 1e9)))
+    top, total = highest + 1.0, single(0)
+    for at in range(len(logs)):
+        below, occam = single(top - logs[at]), single(1 / math.e) if aic else np.sqrt(weights[at])
+        weights[at] = exp_negative_single(below) * occam if below < single(_NEGLIGIBLE) else single(0)
+        total += weights[at]
+    share = single(1) / max(total, single(1e-30))
+    for at in range(len(logs)):
+        weights[at] *= share
+    return as_float(top) + math.log(as_float(total))

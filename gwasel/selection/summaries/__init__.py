@@ -1,0 +1,1 @@
+"""From draws, or from every model, to PIPs, effects, sets and loci."""

@@ -1,0 +1,86 @@
+"""Posteriors over an explicit list of models, each fitted at every effect scale."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gwasel.core.arrays import Array, batches, log_sum, log_sum_by
+from gwasel.core.job import Workers
+from gwasel.selection.model.study import Study
+from gwasel.selection.model.terms import Terms
+from gwasel.selection.sampling.draws import ModelList
+
+
+class Fitted(NamedTuple):
+    models: ModelList  # with effects averaged over scales
+    evidences: Array  # [model], the log of the mean over scales
+    scale_chances: Array  # [model, scale]
+
+
+def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
+    """For a study of one block."""
+    (block,), n_scales = study.blocks, len(study.slab)
+
+    def fit(batch: Array) -> tuple[Array, ...]:
+        part = models.take(batch)
+        terms, slots = np.unique(part.members["term"].astype(np.int64), return_inverse=True)
+        evidence = block.likelihood.evidence(block.likelihood.load(terms), int(part.sizes.max()))
+        evidences, effects = np.empty((len(part), n_scales)), np.zeros((n_scales, len(slots), 2))
+        effects[0, :, 0] = part.members["beta"]
+        for model, members in enumerate(map(slice, part.starts, part.starts[1:])):
+            for scale in range(n_scales):
+                effects[scale, members] = effects[max(scale - 1, 0), members]
+                evidences[model, scale] = evidence(slots[members], scale, effects[scale, members])
+        effects = effects.transpose(1, 0, 2)
+        total = log_sum(evidences, 1)
+        chances = np.exp(evidences - total[:, None])
+        beta = (chances[part.owners] * effects[:, :, 0]).sum(axis=1)
+        spread = effects[:, :, 1] + (effects[:, :, 0] - beta[:, None]) ** 2
+        part.members["beta"], part.members["variance"] = beta, (chances[part.owners] * spread).sum(axis=1)
+        return part.members, total - np.log(n_scales), chances
+
+    pieces = workers.map(fit, list(batches(np.arange(len(models)), 256)), "Fitting models")
+    members, evidences, chances = map(np.concatenate, zip(*pieces, strict=True))
+    return Fitted(ModelList(models.sizes, members), evidences, chances)
+
+
+def effects_of(terms: Terms, models: ModelList, log_weights: Array) -> tuple[Array, Array, Array]:
+    """Each variant's effect, its variance and its codings' shares, given inclusion; else NaN."""
+    p, n_codings, members = terms.n_variants, terms.each, models.members
+    variants, logs = members["term"] // n_codings, log_weights[models.owners]
+    totals = log_sum_by(variants, logs, p)
+    weights = np.exp(logs - totals[variants])
+    unseen = np.where(np.isfinite(totals), 0, np.nan)
+    beta = np.bincount(variants, weights * members["beta"], p) + unseen
+    spread = members["variance"] + (members["beta"] - beta[variants]) ** 2
+    shares = np.bincount(members["term"], weights, p * n_codings).reshape(p, n_codings)
+    return beta, np.bincount(variants, weights * spread, p) + unseen, shares + unseen[:, None]
+
+
+def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:
+    """The log odds of each [model, event]; neither side is found by subtracting from nearly 1."""
+    events, log_weights = events.tocsc(), log_weights - log_sum(log_weights)
+    n_events = events.shape[1]
+    inside = log_sum_by(
+        np.repeat(np.arange(n_events), np.diff(events.indptr)), log_weights[events.indices], n_events
+    )
+    outside = np.log1p(-np.exp(np.minimum(inside, -0.5)))
+    for event in np.flatnonzero(inside > -0.5):
+        outside[event] = log_sum(
+            np.delete(log_weights, events.indices[events.indptr[event] : events.indptr[event + 1]])
+        )
+    return inside - outside
+
+
+def weighed(terms: Terms, fitted: Fitted, log_weights: Array, regions: sparse.csc_array) -> dict[str, Any]:
+    """The fields of a Posterior that the models and their weights settle."""
+    incidence = fitted.models.incidence(terms.n_variants, terms.each)
+    beta, variance, shares = effects_of(terms, fitted.models, log_weights)
+    chances = np.exp(log_weights - log_sum(log_weights))
+    return {
+        "log_odds": event_log_odds(incidence, log_weights),
+        "region_log_odds": event_log_odds(incidence @ regions, log_weights),
+        "beta": beta, "variance": variance, "shares": shares,
+        "models": fitted.models, "model_chances": chances, "scale_chances": chances @ fitted.scale_chances,
+    }  # fmt: skip

@@ -1,0 +1,68 @@
+"""What a warm-up decides, in a form that can be stored with a job."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import State
+from gwasel.selection.model.study import Point, Study
+from gwasel.selection.sampling.chains import restored, stored
+from gwasel.selection.sampling.pools import Focus, Pools
+from gwasel.selection.sampling.rounds import Sampler
+from gwasel.selection.tuning.pace import pace_for
+from gwasel.selection.tuning.settings import Settings
+
+
+@dataclass(frozen=True)
+class Tuning:
+    foci: list[Focus]
+    references: list[Point]  # the expansion is about these
+    starts: list[Point]
+    sizes: Array  # of each block's typical model
+
+    def sampler(self, study: Study, settings: Settings) -> Sampler:
+        pools = [
+            Pools(
+                study,
+                block,
+                block.likelihood.expand([point.models[index] for point in self.references]),
+                focus,
+            )
+            for index, (block, focus) in enumerate(zip(study.blocks, self.foci, strict=True))
+        ]
+        return Sampler(study, pools, pace_for(study, self.foci, self.sizes, settings))
+
+    def arrays(self) -> State:
+        fields = zip(Focus._fields, zip(*self.foci, strict=True), strict=True)
+        points = {
+            f"{kind}{number}.{name}": value
+            for kind, some in (("reference", self.references), ("start", self.starts))
+            for number, point in enumerate(some)
+            for name, value in stored(point).items()
+        }
+        counts = np.array([len(self.references), len(self.starts)])
+        joined = {name: np.concatenate(parts, axis=-1) for name, parts in fields}
+        return joined | points | {"sizes": self.sizes, "counts": counts}
+
+    @staticmethod
+    def of(study: Study, arrays: State) -> "Tuning":
+        def points(kind: str, count: int) -> list[Point]:
+            names = ("model", "scales", "coefficients")
+            return [
+                restored(study, {name: arrays[f"{kind}{n}.{name}"] for name in names}) for n in range(count)
+            ]
+
+        cuts, (n_references, n_starts) = study.bounds[1:-1], arrays["counts"].tolist()
+        by_hot = (
+            np.split(arrays[name], np.searchsorted(arrays["hot"], cuts), -1) for name in Focus._fields[:3]
+        )
+        foci = list(
+            map(
+                Focus,
+                *by_hot,
+                *(np.split(arrays[name], cuts) for name in Focus._fields[3:5]),
+                arrays["stiffness"].reshape(-1, 2),
+            )
+        )
+        return Tuning(foci, points("reference", n_references), points("start", n_starts), arrays["sizes"])
