@@ -1,6 +1,6 @@
 # Usage: Rscript peers.R METHOD,METHOD PREFIX...
 # Writes PREFIX.peers.tsv for each PLINK fileset, with a score from each method for each variant.
-#   susie: the PIP, and the credible set in CS
+#   susie: the PIP, and the credible set in CS; susie20 allows 20 signals
 #   lasso, enet, bridge: the largest penalty at which the variant is in the model
 arguments <- commandArgs(TRUE)
 methods <- strsplit(arguments[1], ",")[[1]]
@@ -16,8 +16,8 @@ for (prefix in arguments[-1]) {
   absent <- which(is.na(x), arr.ind = TRUE)
   x[absent] <- colMeans(x, na.rm = TRUE)[absent[, 2]]
 
-  if ("susie" %in% methods) {
-    fit <- susieR::susie(x, y, L = 10)
+  if (any(c("susie", "susie20") %in% methods)) {
+    fit <- susieR::susie(x, y, L = if ("susie" %in% methods) 10 else 20)
     out$susie <- fit$pip
     out$CS <- 0
     for (number in seq_along(fit$sets$cs)) out$CS[fit$sets$cs[[number]]] <- number

@@ -14,6 +14,7 @@ PIECES = {
     "Nothing": {},
     "Pair moves": {"pair_steps": 0},
     "The survey of pairs": {"lead_share": 0},
+    "Hot neighbours": {"linked_reach": 0},
     "Stiffening": {"stiffens": False},
     "Corrections of single terms": {"calibrating_fits": 0},
     "Short walks": {"short_share": 0},
@@ -33,7 +34,12 @@ def _cases() -> dict[str, dict]:
         "Ten signals": {"bfile": WORK / ten},
         "60 cases": simulated(WORK / cohort(3000, 5000, "--causal 3 --odds-ratio 2.5 --cases 60")),
         "Coat colour": mice,
-        "HDL, chromosome 1": mice | {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "HDL", "chr": 1},
+        "HDL": {
+            "bfile": mice["bfile"],
+            "pheno": DATA / "mice/pheno.tsv",
+            "pheno_name": "HDL",
+            "covar": DATA / "mice/covar.tsv",
+        },
     }
 
 

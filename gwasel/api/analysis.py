@@ -178,7 +178,10 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
         if resumed and resumed["format_version"] == 1:
             former = former_defaults(options.command, resumed["parameters"])
             unset = {
-                name: value for name, value in former.items() if getattr(options, name) in (None, (), "auto")
+                name: value
+                for name, value in former.items()
+                if getattr(options, name) in (None, ())
+                or (name, getattr(options, name)) == ("sampler", "auto")
             }
             options = replace(options, **options.convert(unset))
         analysis = kind(seeded(options), session)

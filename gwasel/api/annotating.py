@@ -15,12 +15,13 @@ from gwasel.io.phenotypes import measurements
 from gwasel.io.regions import Regions, in_intervals
 from gwasel.io.sumstats import read_sumstats
 from gwasel.io.tables import choose
+from gwasel.null.model import NullModel
 from gwasel.options.selection import IbmuOptions
 from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.prior import Annotations
 from gwasel.selection.model.regression import Glm
 from gwasel.selection.model.terms import Terms
-from gwasel.selection.summaries.marginal import absolute_t, leaking
+from gwasel.selection.summaries.leaks import absolute_t, leaking
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def build_annotations(
             raise InputError(
                 f"--annot-biomarker {names[index]} is constant, or known for too few of the analysed samples."
             )
-        additive = Glm(Terms(predictors), likelihood.slab, trait, True, cohort.confounders)
+        additive = Glm(Terms(predictors), likelihood.slab, NullModel(trait, True, cohort.confounders))
         builder.numbers(names[index], absolute_t(additive, cohort.confounders, trait, session.threads))
     annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))
     # A rare variant's statistic takes few values, which follow its frequency, as honest annotations may.

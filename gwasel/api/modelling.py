@@ -1,18 +1,22 @@
 """From options and a cohort to the parts of a selection model."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import stdtr
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.core.glm import fitted
 from gwasel.core.job import Workers
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
+from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.codings import CODINGS
-from gwasel.selection.model.likelihood import Likelihood
-from gwasel.selection.model.regression import CONFOUNDER_PRECISION, Glm
+from gwasel.selection.model.marginal import Marginal
+from gwasel.selection.model.skew import binary_tests, neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
+from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
 
 _MOST_INDICES = 16  # that one variant adds to
@@ -47,26 +51,52 @@ def terms_for(options: BmuOptions, cohort: Cohort, regions: Regions, linked: boo
     )
 
 
-def slab_for(options: BmuOptions, cohort: Cohort, terms: Terms) -> tuple[tuple[float, ...], Slab]:
+def slab_for(
+    options: BmuOptions, cohort: Cohort, terms: Terms, null: NullModel
+) -> tuple[tuple[float, ...], Slab]:
     """With the value of --prior-sd."""
     scales = tuple(sorted(set(options.prior_sd)))
     if not scales:
-        variance, information = TYPICAL_VARIANCE, float(len(cohort.outcome))
+        variance = TYPICAL_VARIANCE
         if options.matrix is not None and cohort.data.calls is None:
             predictors = terms.predictors
             variance = np.median(
                 np.concatenate([predictors.columns(b).var(axis=1) for b in predictors.blocks()])
             )
-        if not cohort.quantitative:
-            fixed = np.vstack([np.ones(len(cohort.outcome)), cohort.confounders])
-            precision = CONFOUNDER_PRECISION * np.sign(np.arange(len(fixed)))
-            information = fitted(fixed, cohort.outcome, precision).weights.sum()
-        scales = default_scales((variance * information) ** -0.5)
+        scales = default_scales((variance * null.fit().weights.sum()) ** -0.5)
     return scales, Slab(np.ones(1), aic=True) if options.evidence == "aic" else Slab(np.array(scales))
 
 
-def likelihood_for(cohort: Cohort, terms: Terms, slab: Slab) -> tuple[Likelihood, float]:
+def null_for(cohort: Cohort) -> tuple[NullModel, float]:
     """With the unit of its effects, in the outcome's."""
     y, unit = cohort.outcome, float(cohort.outcome.std()) if cohort.quantitative else 1.0
-    outcome = (y - y.mean()) / unit if cohort.quantitative else y
-    return Glm(terms, slab, outcome, cohort.quantitative, cohort.confounders), unit
+    return NullModel(
+        (y - y.mean()) / unit if cohort.quantitative else y, cohort.quantitative, cohort.confounders
+    ), unit
+
+
+def marginal_tests(
+    study: Study, null: NullModel, found: Marginal, workers: Workers
+) -> tuple[Array, Array, Array]:
+    """Each variant's effect, its standard error and -log10 P, under the first coding."""
+    terms = replace(study.terms, codings=study.terms.codings[:1])
+    z, errors = found.z[:: study.terms.each], found.errors[:: study.terms.each]
+    beta, freedom = z * errors, len(null.outcome) - len(null.fixed) - 1
+    if not null.gaussian:
+        deviates, ratios = binary_tests(terms, null.fixed, null.fit(), z, workers)
+        beta, errors, scores = (
+            beta * ratios,
+            errors * ratios * np.where(z == deviates, 1, z / (deviates + 1e-300)),
+            neg_log10_p(deviates),
+        )
+    elif study.blocks[0].likelihood.is_quadratic:
+        scores = neg_log10_p(z)
+    else:  # Student's t; far out, by Wallace's approximation
+        errors = errors * np.sqrt(np.maximum(len(null.outcome) - z * z, 1e-9) / freedom)
+        tails, far = (
+            2 * stdtr(freedom, -np.abs(beta / errors)),
+            np.sqrt((freedom - 0.5) * np.log1p((beta / errors) ** 2 / freedom)),
+        )
+        scores = np.where(tails > 1e-290, -np.log10(tails + 1e-300), neg_log10_p(far)) + 0.0
+    known = np.where(errors < 1e100, 1, np.nan)
+    return beta * known, errors * known, scores * known

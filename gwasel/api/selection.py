@@ -10,13 +10,16 @@ import numpy as np
 from gwasel.api import selection_tables as tables
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.annotating import build_annotations
-from gwasel.api.modelling import likelihood_for, slab_for, terms_for
+from gwasel.api.modelling import marginal_tests, null_for, slab_for, terms_for
+from gwasel.api.polygenic import Polygenic
 from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
+from gwasel.null.background import Background
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.selection.model.marginal import Marginal, marginal
 from gwasel.selection.model.prior import Annotations, Prior
+from gwasel.selection.model.regression import Glm
 from gwasel.selection.model.study import Block, Study
 from gwasel.selection.paper.renormalised import renormalise
 from gwasel.selection.paper.single_flip import SingleFlip
@@ -27,6 +30,7 @@ from gwasel.selection.summaries import enumeration
 from gwasel.selection.summaries.estimators import Estimator
 from gwasel.selection.summaries.loci import Layout, sets_and_loci
 from gwasel.selection.summaries.posterior import Posterior
+from gwasel.selection.summaries.weights import weights
 from gwasel.selection.tuning.focus import hot_capacity
 from gwasel.selection.tuning.settings import Settings
 from gwasel.selection.tuning.tuning import Tuning
@@ -63,8 +67,9 @@ class Selection(Analysis[BmuOptions]):
         if fill != options.fill and cohort.counts["missing_rate"]:
             log.info("Missing dosages take their variant's mean.")
         terms = terms_for(options, cohort, self.regions, fill == "linked", self.workers)
-        scales, slab = slab_for(options, cohort, terms)
-        likelihood, self.unit = likelihood_for(cohort, terms, slab)
+        self.null, self.unit = null_for(cohort)
+        scales, slab = slab_for(options, cohort, terms, self.null)
+        likelihood = Glm(terms, slab, self.null)
         self._blocks = [Block(likelihood, 0, p)]
         self.annotations, learned = Annotations(), options.baseline == "learned"
         prior = Prior(self.annotations, p, learned)
@@ -81,6 +86,8 @@ class Selection(Analysis[BmuOptions]):
         self.resolved |= {"prior_sd": scales} if not options.prior_sd else {}
         self.resolved |= {"sampler": sampler} if options.sampler == "auto" else {}
         self.options = replace(options, fill=fill, prior_sd=scales, sampler=sampler, max_iterations=most)
+        self._polygenic = Polygenic(self.options, cohort, self.null, terms, slab, session)
+        self._background: dict[str, Any] | None = None  # for the manifest, once it is settled
 
     @cached_property
     def marginal(self) -> Marginal:
@@ -117,19 +124,35 @@ class Selection(Analysis[BmuOptions]):
         log.info(f"{how if self.uses_seed else 'Enumerating every model'}, in about {memory:,.0f} MiB.")
         return {"expected_memory_mib": round(memory)}
 
+    def _adopt(self, background: Background | None) -> None:
+        """Until now the study has had no background."""
+        self._background = self._polygenic.report(background) if self.options.polygenic != "none" else {}
+        if self.options.polygenic == "auto":
+            self.resolved["polygenic"] = "on" if background else "none"
+        if background:
+            blocks, self.marginal = self._polygenic.blocks(background)
+            self.study = replace(self.study, blocks=blocks)
+
     def prepare(self) -> State:
         options = self.options
-        if options.sampler != "informed":
-            return {}
-        return warm_up(
-            self.study, self.marginal, options.chains, options.seed or 0, self.settings, self.workers
-        ).arrays()
+        background = self._polygenic.fit() if options.polygenic != "none" else None
+        self._adopt(background)
+        prepared = {"has_background": np.array(bool(background))} | (
+            background.arrays() if background else {}
+        )
+        if options.sampler == "informed":
+            prepared |= warm_up(
+                self.study, self.marginal, options.chains, options.seed or 0, self.settings, self.workers
+            ).arrays()
+        return prepared
 
     def upgraded(self, state: State) -> State:
         return upgraded(state)
 
     def plan(self, prepared: State) -> Chains | None:
         options: Any = self.options
+        if self._background is None:
+            self._adopt(Background.of(prepared) if prepared.get("has_background") else None)
         study, first = self.study, _FIRST_REVIEW
         if options.sampler == "enumerate":
             return None
@@ -174,7 +197,7 @@ class Selection(Analysis[BmuOptions]):
     def _estimate(self, draws: Draws) -> Posterior:
         estimator, chosen = Estimator(self.study, draws, self.regions.members), self.options.estimator
         if chosen == "rao-blackwell":
-            return estimator.smoothed(self.settings, self.workers)
+            return estimator.smoothed(self.marginal, self.settings, self.workers)
         if chosen == "frequency":
             return estimator.counted()
         return renormalise(self.study, estimator.counted(), self.regions.members, self.workers)
@@ -189,7 +212,10 @@ class Selection(Analysis[BmuOptions]):
         is_placed = not cohort.variants.table["POS"].null_count and cohort.variants.positions.any()
         layout = Layout(cohort.variants.chromosomes.codes, cohort.variants.places if is_placed else None)
         view = tables.View(cohort, study, posterior, *sets_and_loci(study, posterior, layout), self.unit)
-        variants = view.variants(combined.entered if combined and options.first_entry else None)
+        beta, errors, scores = marginal_tests(study, self.null, self.marginal, self.workers)
+        alone = {"MARGINAL_BETA": beta * self.unit, "MARGINAL_SE": errors * self.unit, "NEG_LOG10_P": scores}
+        alone["WEIGHT"] = weights(study, posterior, self.marginal.information, self.workers) * self.unit
+        variants = view.variants(combined.entered if combined and options.first_entry else None, alone)
         session.put("variants", variants)
         session.put("models", view.models())
         session.put("credible_sets", view.credible_sets())
@@ -203,7 +229,7 @@ class Selection(Analysis[BmuOptions]):
         if getattr(options, "write_annot", False):
             session.put("annot", tables.annotations(self.annotations, cohort))
         session.put("excluded", cohort.excluded)
-        results = view.results()
+        results = view.results() | ({"background": self._background} if self._background else {})
         if log.isEnabledFor(logging.INFO):
             log.info(tables.summary(variants, alpha, results))
         status = "complete" if diagnostics["converged"] else "not_converged"

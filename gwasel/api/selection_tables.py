@@ -67,7 +67,7 @@ class View:
             for (name, source), rows in zip(names.items(), ends, strict=True)
         }
 
-    def variants(self, entered: Array | None) -> pa.Table:
+    def variants(self, entered: Array | None, last: dict[str, Array]) -> pa.Table:
         posterior, terms, variants = self.posterior, self.study.terms, self.cohort.variants
         in_set = np.zeros(len(variants), np.int64)
         for number, found in enumerate(self.sets, 1):
@@ -90,7 +90,7 @@ class View:
             }
         if entered is not None:
             columns["FIRST_ENTRY"] = pa.array(entered, mask=entered < 0)
-        return result_table(columns)
+        return result_table(columns | last)
 
     def models(self) -> pa.Table:
         models, codings = self.posterior.models, self.study.terms.codings

@@ -23,6 +23,8 @@ import numpy as np
 from filelock import FileLock
 from numba.core import config
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -125,8 +127,29 @@ class _SharedCache(FunctionCache):
             super().save_overload(sig, data)
 
 
+class _SelfContained(JITCodeLibrary):
+    """Calls only its own copies of other kernels.
+
+    Each copy is optimised afresh, and may sum in another order. Numba would use whichever was loaded first, so
+    the last digits of a result would depend on what had been compiled before.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _Compiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        library = _SelfContained(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+
+
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler)(function)
     if root := _cache_root():
         folder = root / _cache_key(Path(function.__code__.co_filename))
         settings: Any = config

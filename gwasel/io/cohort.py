@@ -1,8 +1,9 @@
 """The samples and variants that an analysis uses, after every filter."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,14 @@ log = logging.getLogger(__name__)
 _ROUNDING = 1e-12
 
 
+class Whole(NamedTuple):
+    """The variants that would be analysed without --chr and a window, and those that are."""
+
+    data: Selected
+    chromosomes: Array
+    places: Array  # of the analysed variants among them
+
+
 @dataclass(frozen=True)
 class Cohort:
     all_variants: Variants
@@ -41,9 +50,11 @@ class Cohort:
     phenotypes: SampleTable
     excluded: pa.Table
     counts: dict[str, Any]  # for the manifest
+    whole: Callable[[], Whole]
 
 
-def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variants) -> Sieve:
+def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variants) -> tuple[Sieve, Array]:
+    """Also returns those that the lists allow, wherever they lie."""
     sieve = Sieve("variants", len(variants))
     sieve.drop("--chr" if options.chr else "not autosomal", ~on_chromosomes(variants, options.chr))
     if options.given("from_bp", "to_bp"):
@@ -52,11 +63,12 @@ def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variant
         first = options.from_bp or 0
         last = np.inf if options.to_bp is None else options.to_bp
         sieve.drop("--from-bp/--to-bp", (variants.positions < first) | (variants.positions > last))
-    if options.extract:
-        sieve.drop("--extract", ~read_variant_list(inputs, options.extract, variants))
-    if options.exclude:
-        sieve.drop("--exclude", read_variant_list(inputs, options.exclude, variants))
-    return sieve
+    allowed = np.ones(len(variants), bool)
+    for flag, path, wanted in (("--extract", options.extract, True), ("--exclude", options.exclude, False)):
+        if path:
+            allowed &= (passes := read_variant_list(inputs, path, variants) == wanted)
+            sieve.drop(flag, ~passes)
+    return sieve, allowed
 
 
 def _conditioned(variants: Variants, ids: tuple[str, ...]) -> Array:
@@ -141,21 +153,18 @@ def _check_confounders(names: list[str], confounders: Array, outcome: Array) -> 
         )
 
 
-def _drop_by_genotypes(
-    sieve: Sieve, options: AnalysisOptions, source: str, data: Selected, rows: Array
-) -> None:
-    """The filters that depend on which samples are left. `data` holds the variants of `rows`."""
-    n = data.n_samples
+def _failures(options: AnalysisOptions, source: str, data: Selected) -> dict[str, Array]:
+    """The variants that fail each of the filters that depend on which samples are left."""
+    n, minor, failures = data.n_samples, np.minimum(data.frequency, 1 - data.frequency), {}
     if options.geno is not None:
-        sieve.drop("--geno", n - data.called > (options.geno + _ROUNDING) * n, rows)
+        failures["--geno"] = n - data.called > (options.geno + _ROUNDING) * n
     if options.given("maf", "mac") and not data.counts_alleles:
         raise InputError(f"--maf and --mac need allele counts from 0 to 2, and {source} has other values.")
-    minor = np.minimum(data.frequency, 1 - data.frequency)
     if options.maf is not None:
-        sieve.drop("--maf", minor < options.maf - _ROUNDING, rows)
+        failures["--maf"] = minor < options.maf - _ROUNDING
     if options.mac is not None:
-        sieve.drop("--mac", 2 * minor * data.called < options.mac - 1e-6, rows)
-    sieve.drop("monomorphic", ~data.varies, rows)
+        failures["--mac"] = 2 * minor * data.called < options.mac - 1e-6
+    return failures | {"monomorphic": ~data.varies}
 
 
 def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool) -> Cohort:
@@ -167,7 +176,7 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     outcome = read_outcome(phenotypes, options)
     covariates = read_covariates(inputs, options, study.samples)
 
-    by_variant = _choose_variants(inputs, options, variants)
+    by_variant, allowed = _choose_variants(inputs, options, variants)
     conditioned = _conditioned(variants, options.condition)
     rows = np.flatnonzero(by_variant.kept)
 
@@ -188,11 +197,24 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     _check_confounders(names, confounders, values)
 
     data = select(study, samples, rows, hard_calls, workers)
-    _drop_by_genotypes(by_variant, options, study.source, data, rows)
+    for reason, fails in _failures(options, study.source, data).items():
+        by_variant.drop(reason, fails, rows)
     if len(conditioned) and not hard_calls:
         by_variant.drop("--condition", np.isin(rows, conditioned), rows)
     data = data.take(np.flatnonzero(by_variant.kept[rows]))
     rows = np.flatnonzero(by_variant.kept)
+
+    def whole() -> Whole:
+        if not options.chr:
+            return Whole(data, variants.chromosomes.codes[rows], np.arange(len(rows)))
+        wider = np.union1d(
+            np.setdiff1d(np.flatnonzero(allowed & on_chromosomes(variants, ())), conditioned), rows
+        )
+        found = select(study, samples, wider, hard_calls, workers)
+        kept = np.flatnonzero(~np.any(list(_failures(options, study.source, found).values()), axis=0))
+        return Whole(
+            found.take(kept), variants.chromosomes.codes[wider[kept]], np.searchsorted(wider[kept], rows)
+        )
 
     kind = f"{split['cases']:,} cases, {split['controls']:,} controls" if split else "quantitative"
     log.info(
@@ -220,4 +242,5 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
         phenotypes=phenotypes,
         excluded=by_variant.dropped(variants.column("ID")),
         counts=counts,
+        whole=whole,
     )

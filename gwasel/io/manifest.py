@@ -103,7 +103,14 @@ def _replayed_values(path: str, text: str, kind: type[Options], other_data: bool
     local = {name for name, item in kind.declared().items() if not item.shapes_results} - _ALWAYS_REPLAYED
     parameters, resolved = completed(kind.command, manifest["parameters"]), manifest.get("resolved")
     if other_data:  # nor is what its own data decided
-        local |= {"pheno_type", *(resolved if isinstance(resolved, dict) else decided_by_data(parameters))}
+        local |= {
+            "pheno_type",
+            *(
+                resolved.keys() & {"prior_sd", "sampler"}
+                if isinstance(resolved, dict)
+                else decided_by_data(parameters)
+            ),
+        }
     return {name: value for name, value in parameters.items() if name not in local}
 
 

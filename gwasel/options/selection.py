@@ -16,6 +16,7 @@ PAPER = {
     "estimator": "renormalised",
     "annot_raw": True,
     "annot_prior": "normal",
+    "polygenic": "none",
 }
 _DEFAULT = {
     "evidence": "laplace",
@@ -24,6 +25,7 @@ _DEFAULT = {
     "estimator": "rao-blackwell",
     "annot_raw": False,
     "annot_prior": "select",
+    "polygenic": "auto",
 }
 
 
@@ -37,6 +39,10 @@ class BmuOptions(AnalysisOptions):
         "Equally likely SDs of effects. Default: four standard errors, doubling to 3.2.",
     )
     baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
+    polygenic: str | None = model(
+        choice("auto", "on", "none"),
+        "A background of small effects, which also absorbs relatives. Default: auto.",
+    )
     coding: str = model(choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive")
     fill: str = model(choice("linked", "mean"), "What a missing call becomes.", "linked")
     risk_index: bool = model(FLAG, "Sum each region's included variants into one column.")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, distinct_rows
-from gwasel.core.glm import Regression, fit, fitted, regression
+from gwasel.core.glm import Regression, fit, regression
 from gwasel.core.jit import as_bool, inline, kernel
+from gwasel.null.model import NullModel
 from gwasel.synergy.chisquare import excess_deviances
 from gwasel.synergy.counts import assign_cells
 from gwasel.synergy.layout import Layout, layout
@@ -32,13 +33,13 @@ class Adjustment(NamedTuple):
 
 def adjust(cases: Array, columns: Array) -> tuple[Adjustment, Array | None]:
     """The adjustment for [column, sample], and the risks it gives if it is more than a constant."""
-    design = np.vstack([np.ones(len(cases)), columns]).astype(np.float32)
-    start = fitted(design, cases, np.full(len(design), _START_PRECISION)).coefficients
+    null = NullModel(cases, False, columns)
+    design, start = null.fixed, null.fit(_START_PRECISION, _START_PRECISION).coefficients
     first, patterns = distinct_rows(design.T)
     adjustment = Adjustment(np.ascontiguousarray(design[:, first]), patterns, cases, start)
     if not len(columns):
         return adjustment, None
-    return adjustment, (cases - fitted(design, cases, np.zeros(len(design))).residual).clip(0, 1)
+    return adjustment, null.fit(0.0).means.clip(0, 1)
 
 
 class _Room(NamedTuple):

@@ -15,11 +15,13 @@ from gwasel.cli import main
 from tests.helpers import EXAMPLE, cli, column, manifest, read_rows, write_table
 
 HEADERS = {
-    "ibmu.variants": "CHROM POS ID A1 A2 A1_FREQ PIP PIP_SE PRIOR LOG10_BF LOG10_BF_BASE BETA BETA_SD CS",
+    "ibmu.variants": "CHROM POS ID A1 A2 A1_FREQ PIP PIP_SE PRIOR LOG10_BF LOG10_BF_BASE BETA BETA_SD CS"
+    " MARGINAL_BETA MARGINAL_SE NEG_LOG10_P WEIGHT",
     "ibmu.models": "RANK PROB SIZE VARIANTS",
-    "ibmu.credible_sets": "CS SIZE COVERAGE MIN_ABS_R LEAD VARIANTS",
+    "ibmu.credible_sets": "CS SIZE COVERAGE MIN_ABS_R LEAD VARIANTS CHROM START END LEAD_PIP BETA LOCUS",
+    "ibmu.loci": "LOCUS CHROM START END LEAD PIP SIGNALS",
     "ibmu.regions": "REGION VARIANT_CT PIP PRIOR LOG10_BF LOG10_BF_BASE",
-    "ibmu.alpha": "ANNOT MEAN SD L95 U95 P_POSITIVE RHAT ESS",
+    "ibmu.alpha": "ANNOT MEAN SD L95 U95 P_POSITIVE RHAT ESS PIP",
     "ibmu.excluded": "ID REASON",
     "synergy.interactions": "CHROM1 POS1 ID1 CHROM2 POS2 ID2 N SYNERGY ADJ_SYNERGY STAT DF P"
     " NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP",

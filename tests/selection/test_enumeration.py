@@ -112,7 +112,7 @@ def test_each_model(sampler, name):
         pheno=y,
         covar=z,
         sampler=sampler,
-        iterations=70_000 if sampler == "single-flip" else 25_000,
+        iterations=70_000 if sampler == "single-flip" else 40_000,
         seed=2,
         **options,
     )

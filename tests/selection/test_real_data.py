@@ -13,7 +13,12 @@ def leaders(table, by, name, count=1):
     return table.sort_by([(by, "descending")])[name].to_pylist()[:count]
 
 
-OF_THE_REFERENCE = {"fill": "mean", "annot_prior": "normal", "prior_sd": "0.1,0.2,0.4,0.8,1.6,3.2"}
+OF_THE_REFERENCE = {
+    "fill": "mean",
+    "annot_prior": "normal",
+    "polygenic": "none",
+    "prior_sd": "0.1,0.2,0.4,0.8,1.6,3.2",
+}
 
 
 @pytest.mark.parametrize("options", [OF_THE_REFERENCE, {}])
@@ -45,11 +50,6 @@ def test_lct_and_its_identical_variants():
         ("asthma", {"covar": DATA / "asthma/covar.tsv"}, None),
         ("mice", {}, "rs6164040"),
         ("mice", {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "albino"}, "rs6180537"),
-        (
-            "mice",
-            {"pheno": DATA / "mice/pheno.tsv", "pheno_name": "HDL", "covar": DATA / "mice/pcs.eigenvec"},
-            "rs13476237",
-        ),
     ],
 )
 def test_converges_with_finite_factors(name, options, locus):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwasel.core.arrays import Array, row_basis
-from gwasel.core.jit import summing_kernel
+from gwasel.core.arrays import Array
+from gwasel.null.model import Weighted
 from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Model, Terms
 
@@ -18,7 +18,7 @@ Evidence = Callable[[Array, int, Array], float]
 """
 
 Sweep = Callable[[Array], tuple[Array, Array]]
-"""Columns -> their rows' products with some probes, as [term, probe], and with themselves."""
+"""Columns -> their rows' products with some probes, as [term, probe], and, if asked, with themselves."""
 
 
 class Loaded(NamedTuple):
@@ -34,21 +34,6 @@ class Loaded(NamedTuple):
         return np.array(rows, np.float32).reshape(len(slots), self.own.shape[1])
 
 
-@summing_kernel
-def _weighted_squares(columns: Array, weights: Array, out: Array) -> None:
-    for row in range(len(columns)):
-        x, total = columns[row], np.float32(0)
-        for i in range(len(x)):
-            total += weights[i] * x[i] * x[i]
-        out[row] = total
-
-
-def weighted_squares(columns: Array, weights: Array) -> Array:
-    out = np.empty(len(columns))
-    _weighted_squares(columns, weights, out)
-    return out
-
-
 class Expansion(ABC):
     """A likelihood as least squares: -|response - β @ rows|² / 2, with the covariates integrated out."""
 
@@ -59,7 +44,7 @@ class Expansion(ABC):
     def rows(self, columns: Array) -> Array:
         """A linear map of columns. It may return them unchanged."""
 
-    def sweep(self, probes: Array) -> Sweep:
+    def sweep(self, probes: Array, with_squares: bool = True) -> Sweep:
         """Worth overriding where the products cost less than the rows."""
 
         def products(columns: Array) -> tuple[Array, Array]:
@@ -69,29 +54,19 @@ class Expansion(ABC):
         return products
 
 
-class WeightedExpansion(Expansion):
+class WeightedExpansion(Weighted, Expansion):
     """Of a likelihood that is about Σ pulls · η - weights · η² / 2 in each sample's linear predictor η."""
 
     def __init__(self, fixed: Array, pulls: Array, weights: Array, unit: float = 1.0) -> None:
-        self._weights = np.maximum(weights, 1e-7).astype(np.float32)
-        self._roots, self.unit = np.sqrt(self._weights), unit
-        basis = row_basis(fixed * self._roots.astype(np.float64))
-        working = pulls / self._roots
-        self.response, self._basis = working - (basis @ working) @ basis, basis.astype(np.float32)
+        super().__init__(fixed, pulls, weights)
+        self.unit = unit
 
-    def rows(self, columns: Array) -> Array:
-        rows = columns * self._roots
-        for start in range(0, len(rows), 64):  # in pieces that stay in cache
-            piece = rows[start : start + 64]
-            piece -= np.dot(piece @ self._basis.T, self._basis)
-        return rows
-
-    def sweep(self, probes: Array) -> Sweep:
-        weighted = (np.vstack([probes, self._basis]) * self._roots).astype(np.float32).T
+    def sweep(self, probes: Array, with_squares: bool = True) -> Sweep:
+        probing = np.vstack([self.probing(probes).T, self.basis * self.roots]).T
 
         def products(columns: Array) -> tuple[Array, Array]:
-            wanted, fixed = np.split(columns @ weighted, [len(probes)], axis=1)
-            return wanted, weighted_squares(columns, self._weights) - np.einsum("ij,ij->i", fixed, fixed)
+            wanted, on_basis = np.split(columns @ probing, [len(probes)], axis=1)
+            return wanted, self.squares(columns, on_basis)
 
         return products
 
@@ -103,6 +78,7 @@ class Likelihood(ABC):
     slab: Slab
     n_rows: int  # the length of a column
     is_quadratic = False  # whether the expansion is exact, so that samplers need no other evidence
+    corrections: tuple[int, Array] | None = None  # of such a one: its first term, and [scale, term] -> a gain
 
     def columns(self, terms: Array) -> Array:
         return self.terms.columns(terms)
@@ -117,6 +93,16 @@ class Likelihood(ABC):
     @abstractmethod
     def evidence(self, loaded: Loaded, size: int) -> Evidence:
         """For one thread, and models of up to this size."""
+
+    def corrections_of(self, terms: Array) -> Array:
+        """[scale, term] -> added to the expansion's log evidence while it is a member."""
+        if self.corrections is None:
+            return np.zeros((len(self.slab), len(terms)), np.float32)
+        return self.corrections[1][:, terms - self.corrections[0]]
+
+    def background(self, terms: Array, columns: Array) -> Array:
+        """The variance of each term's effect in a polygenic background, in the expansion's units."""
+        return np.zeros(len(terms))
 
     def fit_cost(self, size: float) -> float:
         """Roughly the nanoseconds that a sampler spends on one evidence."""
@@ -145,7 +131,10 @@ def solve(likelihood: Likelihood, expansion: Expansion, model: Model, rows: Arra
     curvature = design @ design.T + ridge * np.eye(len(design))
     occam = len(design) if slab.aic else np.linalg.slogdet(curvature / ridge)[1] / 2
     inverse = np.linalg.inv(curvature)
-    return Solved(design, firsts, inverse, inverse @ scores, float(scores @ inverse @ scores / 2 - occam))
+    evidence = (
+        scores @ inverse @ scores / 2 - occam + likelihood.corrections_of(model.terms)[model.scale].sum()
+    )
+    return Solved(design, firsts, inverse, inverse @ scores, float(evidence))
 
 
 def quadratic_evidence(likelihood: Likelihood, expansion: Expansion, loaded: Loaded) -> Evidence:

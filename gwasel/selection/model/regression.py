@@ -12,13 +12,12 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import half_log_determinant, inverse_diagonal
 from gwasel.core.elementary import find
-from gwasel.core.glm import Regression, fit, fitted, regression
+from gwasel.core.glm import Regression, fit, regression
 from gwasel.core.jit import as_bool, inline, kernel
+from gwasel.null.model import CONFOUNDER_PRECISION, NullModel
 from gwasel.selection.model.likelihood import Evidence, Expansion, Likelihood, Loaded, WeightedExpansion
 from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Model, Terms
-
-CONFOUNDER_PRECISION = 1 / 5**2
 
 _LARGEST_START = 3.0  # with no prior, a larger coefficient is separated, and a poor start
 
@@ -90,17 +89,13 @@ def _log_evidence(
 
 
 class Glm(Likelihood):
-    """`outcome` is 0 or 1; or, if `gaussian`, scaled to mean 0 and SD 1, as each of the `confounders` is."""
-
-    def __init__(self, terms: Terms, slab: Slab, outcome: Array, gaussian: bool, confounders: Array) -> None:
-        self.terms, self.slab, self.n_rows = terms, slab, len(outcome)
-        self._outcome, self._gaussian = outcome, gaussian
-        self._fixed = np.vstack([np.ones(len(outcome)), confounders]).astype(np.float32)
+    def __init__(self, terms: Terms, slab: Slab, null: NullModel) -> None:
+        self.terms, self.slab, self.n_rows = terms, slab, len(null.outcome)
+        self._null, self._outcome, self._gaussian, self._fixed = null, null.outcome, null.gaussian, null.fixed
 
     @cached_property
     def _start(self) -> Array:
-        precision = np.full(len(self._fixed), CONFOUNDER_PRECISION)
-        return fitted(self._fixed, self._outcome, precision, self._gaussian).coefficients
+        return self._null.fit().coefficients
 
     def _fitter(self, loaded: Loaded, size: int) -> tuple[Evidence, Regression]:
         n, fixed = self.n_rows, len(self._fixed)

@@ -80,21 +80,35 @@ def _choose(
 
 @kernel
 def redraw_pair(
-    k: int, scale: int, first: int, stop: int, pool: Quadratic, state: Linear, stream: Array
+    k: int, scale: int, width: int, n_hot: int, pool: Quadratic, state: Linear, stream: Array
 ) -> tuple[int, float]:
-    """Returns the new size, and the gain. Half of these steps keep a member, so that three can become two."""
-    least, held, nothing = below(2, stream), 0, as_int(NOTHING)
+    """Returns the new size, and the gain. Half of these steps keep a member, so that three can become two.
+
+    The window is put over a member, so its chance is its share of the model, and that weighs on the choice.
+    """
+    anchor = state.model[below(k, stream)] if k else n_hot
+    if anchor >= n_hot:
+        return k, 0.0
+    stop = anchor + 1 + below(width, stream)
+    first, stop, least, held, nothing = (
+        max(stop - width, 0),
+        min(stop, n_hot),
+        below(2, stream),
+        0,
+        as_int(NOTHING),
+    )
     for position in range(k):
         held += first <= state.model[position] < stop
     kept, gain = max(held - 2, least), 0.0
-    if held < least or k - held + kept + 2 > pool.max_size:
+    if k - held + kept + 2 > pool.max_size:
         return k, gain
     while held > kept:
         position = below(k, stream)
         if first <= state.model[position] < stop:
             gain, k, held = gain + change(position, nothing, k, scale, pool, state), k - 1, held - 1
     fewer = 0.0 if kept == least else -math.inf  # models that would have kept fewer cannot come this way
-    ways = fewer, fewer - math.log(kept + 1), -math.log((kept + 1) * (kept + 2) / 2)
+    none = fewer + math.log(kept / k) if kept else -math.inf
+    ways = none, fewer - math.log(k + 1), -math.log((kept + 1) * (k + 2) / 2)
     for slot in _choose(k, scale, first, stop, ways, pool, state, stream):
         if slot >= 0:
             gain, k = gain + change(nothing, slot, k, scale, pool, state), k + 1

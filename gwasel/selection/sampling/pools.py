@@ -101,7 +101,7 @@ class Pools:
             gram[:first, :first], gram[first:, first:] = self.gram, rows @ rows.T
             gram[first:, :first], gram[:first, first:] = cross, cross.T
         scores = np.append(self._scores, rows @ self._response).astype(np.float64) * stiffness**0.5
-        corrections = np.full((len(study.slab), len(terms)), toll)
+        corrections = np.add(self.block.likelihood.corrections_of(terms), toll, dtype=float, order="C")
         corrections[:, :first] += focus.corrections
         quadratic = Quadratic(
             gram, scores, corrections, study.slab.ridges, study.slab.aic, study.terms.variants(terms),

@@ -21,7 +21,6 @@ class Guides(NamedTuple):
 
     hints: Array  # [slot] -> a guess at its log Bayes factor
     worth: Array  # [hot slot]
-    running_worth: Array
     starts: Array  # [hot slot] -> its part of the next two
     neighbours: Array
     cumulative: Array
@@ -38,9 +37,7 @@ def guides_for(hints: Array, gram: Array, importance: Array) -> Guides:
         offsets(np.bincount(rows, minlength=len(gram))),
         np.append(0, r2 * worth[slots]).cumsum(),
     )
-    return Guides(
-        hints, worth, worth.cumsum(), starts, slots.astype(np.int32), running[1:] - running[starts[rows]]
-    )
+    return Guides(hints, worth, starts, slots.astype(np.int32), running[1:] - running[starts[rows]])
 
 
 @summing_kernel

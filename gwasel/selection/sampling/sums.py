@@ -38,6 +38,8 @@ def log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> 
                         gram[max(column, other), min(column, other)] += product * (1 + (other == column))
     factorise(gram, count)
     occam = 1.0 * count if pool.aic else half_log_determinant(gram, count) - count * math.log(ridge) / 2
+    for slot in members:
+        occam -= pool.corrections[scale, slot]
     return solve(gram, count, scores) / 2 - occam, count
 
 

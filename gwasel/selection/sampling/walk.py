@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, half_log_determinant, whiten
 from gwasel.core.jit import inline, kernel
-from gwasel.core.stream import accepts, below, by_cumulative, uniform
+from gwasel.core.stream import accepts, below, uniform
 from gwasel.selection.sampling.pairs import redraw_pair
 from gwasel.selection.sampling.proposals import Guides, propose, set_additions
 from gwasel.selection.sampling.quadratic import Linear, Quadratic, attempt, rebuild
@@ -58,7 +58,7 @@ def walk(
     set_odds(predictor, pool, state)
     set_additions(guides.hints, state)
     first = value = rebuild(start, scale, pool, state)
-    k, n_hot, width = len(start), len(guides.worth), stride.pair_window
+    k = len(start)
     for _ in range(stride.steps):
         kind = uniform(stream)
         if kind >= stride.scale_share + stride.pair_share:
@@ -68,10 +68,7 @@ def walk(
                 if not math.isnan(gain):
                     k, value = k + (slot >= 0) - (position >= 0), value + gain
         elif kind >= stride.scale_share:
-            low = max(
-                min(by_cumulative(guides.running_worth, stream) - below(width, stream), n_hot - width), 0
-            )
-            k, gain = redraw_pair(k, scale, low, min(low + width, n_hot), pool, state, stream)
+            k, gain = redraw_pair(k, scale, stride.pair_window, len(guides.worth), pool, state, stream)
             value += gain
         else:
             other = other_scale(scale, len(pool.ridges), stream)

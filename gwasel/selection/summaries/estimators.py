@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit, logit
 from gwasel.core.arrays import Array, log_sum_by, odds_against
 from gwasel.core.job import Workers
 from gwasel.selection.model.averages import mean_prior, prior_of_empty
+from gwasel.selection.model.marginal import Marginal
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling.diagnostics import frequencies, mixing
 from gwasel.selection.sampling.draws import Draws
@@ -132,10 +133,10 @@ class Estimator:
             _blend(odds, _ROUGH * expit(-np.abs(odds)), self._anything)[0][0] + logit(self._empty_prior)
         )
 
-    def smoothed(self, settings: Settings, workers: Workers) -> Posterior:
+    def smoothed(self, marginal: Marginal, settings: Settings, workers: Workers) -> Posterior:
         study, counted, (low, high) = self._study, self.counted(), settings.counted_between
         smoother = Smoother(
-            study, self._draws, self._variants.share, counted.prior_log_odds, settings, workers
+            study, marginal, self._draws, self._variants.share, counted.prior_log_odds, settings, workers
         )
 
         def best(

@@ -9,6 +9,7 @@ from scipy.special import expit, log_expit
 
 from gwasel.core.arrays import Array, log_sum, odds_against
 from gwasel.core.job import Workers
+from gwasel.selection.model.marginal import Marginal
 from gwasel.selection.model.probit import log_chances
 from gwasel.selection.model.study import Point, Study
 from gwasel.selection.model.twins import twins
@@ -45,6 +46,7 @@ class Smoother:
     def __init__(
         self,
         study: Study,
+        marginal: Marginal,
         draws: Draws,
         shares: Array,
         prior_log_odds: Array,
@@ -58,7 +60,7 @@ class Smoother:
         weights = weights * (1e-30 - draws.empties[draws.complete[places]])  # as the prior odds go
         expansions = expand_about(study, self._points[::2], workers)
         self._survey = survey(
-            study, expansions, self._points, weights / weights.sum(), self._odds, 0, workers
+            study, marginal, expansions, self._points, weights / weights.sum(), self._odds, 0, workers
         )
         importance = np.maximum(self._survey.importance, np.repeat(shares, each) / each)
 
@@ -135,7 +137,7 @@ class Smoother:
         """A sampler of one block's expansion, with the other blocks held as they are."""
         study, pools = self._study, self._pools[index]
         size = self._draws.heads["size"][:, index].mean(keepdims=True)
-        settings = replace(self._settings, steps_for_each=self._settings.tilted_steps, pair_steps=1.0)
+        settings = replace(self._settings, steps_for_each=self._settings.tilted_steps)
         pace = pace_for(replace(study, blocks=[pools.block]), [pools.focus], size, settings)
         others = [model.terms for place, model in enumerate(point.models) if place != index]
         frozen = (study.groups(np.concatenate(others)),) if others else ()

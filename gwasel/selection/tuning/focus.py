@@ -3,6 +3,7 @@
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.study import Block, Study
 from gwasel.selection.sampling.pools import Focus
 from gwasel.selection.tuning.settings import Settings
@@ -18,13 +19,21 @@ def hot_capacity(study: Study, block: Block, settings: Settings) -> int:
     )
 
 
+def dearness(block: Block, settings: Settings) -> float:
+    """Where columns cost more than reading them, so many times more variants are hot, and rounds are so much longer."""
+    usual = Likelihood.column_cost(block.likelihood)
+    return min((block.likelihood.column_cost() / usual) ** 0.5, settings.most_dearness)
+
+
 def _hot_variants(study: Study, block: Block, importance: Array, settings: Settings) -> Array:
     capacity, fewest = hot_capacity(study, block, settings), settings.fewest_hot // len(study.blocks)
     if block.n_variants <= min(capacity, 3 * fewest):
         return np.arange(block.n_variants)
     needed = min((importance > 10 * settings.hot_importance).sum(), 2 * capacity)
     useful = max(
-        (importance > settings.hot_importance).sum(), fewest, min(_FEWEST_IN_A_BLOCK, settings.fewest_hot)
+        (importance > settings.hot_importance / dearness(block, settings)).sum(),
+        fewest,
+        min(_FEWEST_IN_A_BLOCK, settings.fewest_hot),
     )
     return np.sort(np.argsort(-importance, kind="stable")[: max(needed, min(useful, capacity), 1)])
 

@@ -8,6 +8,7 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.sampling.pools import Focus
 from gwasel.selection.sampling.rounds import Pace
 from gwasel.selection.sampling.walk import Stride
+from gwasel.selection.tuning.focus import dearness
 from gwasel.selection.tuning.settings import Settings
 
 _OVERHEAD = 20_000  # of the Python in one block's iteration
@@ -32,7 +33,7 @@ def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) 
         steps = float(np.clip(fixed_cost / step_cost, least, most))
         rare = (
             min(settings.scale_steps / steps, 0.2) * (len(study.slab) > 1),
-            min(settings.pair_steps / steps, 0.1),
+            min(settings.pair_steps / (size + 2) / steps, 0.1),
         )
         usual, short = (Stride(int(n) + 1, *rare, settings.pair_window) for n in (steps, steps / 16))
         strides.append((usual, short))
@@ -44,7 +45,12 @@ def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) 
     if study.prior.n_coefficients:
         sweeps = float(np.clip(settings.sweep_effort * iteration_cost / sweep_cost, *settings.sweeps))
     iteration_cost += sweeps * sweep_cost
-    length = int(np.clip(settings.round_in_pools * pool_cost / iteration_cost, *settings.round_lengths))
+    fewest, most = settings.round_lengths
+    length = int(
+        np.clip(
+            settings.round_in_pools * pool_cost / iteration_cost, fewest, most * dearness(block, settings)
+        )
+    )
     if not any(focus.rates.any() for focus in foci):
-        length = 4 * settings.round_lengths[1]
+        length = 4 * most
     return Pace(strides, settings.short_share, sweeps, length, iteration_cost)

@@ -13,6 +13,7 @@ class Settings:
     hot_values: int = 1 << 24  # in their columns, which bounds the memory...
     hot_capacity: tuple[int, int] = (384, 2048)  # ...within these numbers of variants
     lead_share: float = 1 / 24  # of the terms are tried in pairs with their neighbours, which can mask them
+    linked_reach: int = 24  # variants on each side of a likely one are hot if they are linked to it
     prior_draws: int = 24  # find the variants that some plausible α would favour
 
     # The others join a random pool for one round.
@@ -21,12 +22,15 @@ class Settings:
     pool_shares: tuple[float, float, float] = (0.85, 0.12, 0.03)  # by importance, by prior, and evenly
     round_in_pools: float = 4.0  # a round costs this many times the loading of its pool...
     round_lengths: tuple[int, int] = (16, 80)  # ...within these numbers of iterations
+    most_dearness: float = 5.0  # see `focus.dearness`
 
     # A walk on the expansion, between two exact fits.
     steps_for_each: tuple[float, float] = (8.0, 20.0)  # member, as the exact fit is cheap or dear
     short_share: float = 0.1  # of walks are short, to leave models that the expansion underrates
     scale_steps: float = 2.0  # in a walk
-    pair_steps: float = 0.25  # in a walk; each redraws two members at once...
+    pair_steps: float = (
+        6.0  # the same, times the size, since they cost more in large models; each redraws two...
+    )
     pair_window: int = 48  # ...among this many consecutive hot terms
     stiffens: bool = True  # whether the expansion is corrected for weights that fall as models grow
     calibrating_fits: int = 200  # measure its error for single terms of large effect

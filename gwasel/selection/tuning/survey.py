@@ -8,7 +8,7 @@ from scipy.special import expit
 from gwasel.core.arrays import Array, log_sum
 from gwasel.core.job import Workers
 from gwasel.selection.model.likelihood import Expansion, Solved, solve
-from gwasel.selection.model.marginal import pieces_of
+from gwasel.selection.model.marginal import Marginal, pieces_of
 from gwasel.selection.model.study import Block, Point, Study
 from gwasel.selection.model.terms import Model
 from gwasel.selection.model.twins import hash_columns
@@ -36,9 +36,16 @@ class _Models:
     """
 
     def __init__(
-        self, study: Study, block: Block, expansion: Expansion, models: list[Model], lead_share: float
+        self,
+        study: Study,
+        block: Block,
+        expansion: Expansion,
+        models: list[Model],
+        squares: Array | None,
+        lead_share: float,
     ) -> None:
-        self._expansion, self._lead_share = expansion, lead_share
+        self._squares, self._lead_share, self._likelihood = squares, lead_share, block.likelihood
+        self._scales = [model.scale for model in models]
         likelihood, self._terms, self._slab = block.likelihood, study.terms, study.slab
         used = np.unique(np.concatenate([model.terms for model in models]))
         rows = expansion.rows(likelihood.columns(used))
@@ -55,7 +62,7 @@ class _Models:
         explained[best] = np.linalg.inv(self._typical.inverse)
         self._explained = np.hstack(explained).astype(np.float32)
         residuals = [expansion.response - fit.coefficients @ fit.design for fit in fits]
-        self.sweep = expansion.sweep(np.vstack([*residuals, design]))
+        self.sweep = expansion.sweep(np.vstack([*residuals, design]), squares is None)
         if study.terms.indices is not None:
             self._held = np.array([*map(self._by_index, models, fits)]).transpose(1, 2, 0)
 
@@ -81,18 +88,27 @@ class _Models:
         return (slab.log_factor(scores, information, np.float32(ridge)) - held).max(axis=1, initial=-np.inf)
 
     def _in_pairs(
-        self, columns: Array, scores: Array, information: Array, alone: Array, odds: Array
+        self,
+        columns: Array,
+        squares: Array,
+        shared: tuple[Array, Array],
+        typical: tuple[Array, Array],
+        odds: Array,
     ) -> Array:
-        """The log odds of terms beside a partner, by one of the likeliest few. Linked terms can mask each other."""
-        leads, ridge = (
-            np.argsort(-alone)[: int(np.ceil(self._lead_share * len(alone)))],
-            self._ridges[self._best],
-        )
-        rows, design = self._expansion.rows(columns[leads]), self._typical.design
-        cross, own = (
-            self._expansion.sweep(rows - (rows @ design.T @ self._typical.inverse) @ design)(columns)[0].T,
+        """The log odds of terms beside a partner, by one of the likeliest few. Linked terms can mask each other.
+
+        Their plain correlations stand in for their rows'. The product of `shared` is what the model explains.
+        """
+        (scores, information), ridge = typical, self._ridges[self._best]
+        alone = self._slab.log_factor(scores, information, ridge) + odds
+        leads = np.argsort(-alone)[: int(np.ceil(self._lead_share * len(alone)))]
+        lengths, own = (
+            np.sqrt(squares / (np.einsum("ij,ij->i", columns, columns) + 1e-30)),
             alone[leads, None],
         )
+        cross = (columns @ columns[leads].T).T * lengths * lengths[leads, None] - shared[0][leads] @ shared[
+            1
+        ].T
         slope = cross / (information[leads, None] + np.float32(ridge))
         beside = self._slab.log_factor(
             scores - slope * scores[leads, None], (information - slope * cross).clip(0), np.float32(ridge)
@@ -106,13 +122,14 @@ class _Models:
     def weigh(self, terms: Array, columns: Array, odds: Array) -> tuple[Array, Array, Array, Array]:
         """As an addition, [term, model] -> log factor, mode and variance; and [term] -> as a replacement, or in a pair."""
         (products, squares), ridges = self.sweep(columns), self._ridges.astype(np.float32)
+        squares = (squares if self._squares is None else self._squares[terms]).astype(np.float32)
         scores, cross = np.split(products, [len(ridges)], axis=1)
         solved = cross @ self._typical.inverse.astype(np.float32)
         explained = (solved @ self._explained).reshape(len(terms), len(ridges), solved.shape[1])
-        information = (squares.astype(np.float32)[:, None] - np.einsum("imk,ik->im", explained, solved)).clip(
-            0
+        information = (squares[:, None] - np.einsum("imk,ik->im", explained, solved)).clip(0)
+        before: Array | float = (
+            _NO_ROOM * self._full.astype(np.float32) - self._likelihood.corrections_of(terms)[self._scales].T
         )
-        before: Array | float = _NO_ROOM * self._full.astype(np.float32)
         if self._terms.indices is None:
             swaps = self._swaps(scores[:, self._best], information[:, self._best], solved, odds)
             if self._lead_share:
@@ -120,10 +137,8 @@ class _Models:
                     odds[terms].astype(np.float32),
                     (scores[:, self._best], information[:, self._best]),
                 )
-                alone = self._slab.log_factor(*typical, ridges[self._best]) + own
-                swaps = np.maximum(
-                    swaps, (self._in_pairs(columns, *typical, alone, own) + _PAIR_MARGIN).clip(max=0) - own
-                )
+                paired = self._in_pairs(columns, squares, (solved, cross), typical, own)
+                swaps = np.maximum(swaps, (paired + _PAIR_MARGIN).clip(max=0) - own)
         else:
             swaps, held = np.full(len(terms), -np.inf), self._held[:, self._terms.indices_of(terms)[:, 0]]
             before = before + self._slab.log_factor(held[0], held[1].clip(0), ridges) * (held[1] > 0)
@@ -141,6 +156,7 @@ def expand_about(study: Study, points: list[Point], workers: Workers) -> list[Ex
 
 def survey(
     study: Study,
+    marginal: Marginal,
     expansions: list[Expansion],
     points: list[Point],
     weights: Array,
@@ -152,10 +168,16 @@ def survey(
     importance, log_factors, modes, variances = np.zeros((4, len(log_odds)), np.float32)
     out = Survey(importance, log_factors, modes, variances, np.zeros(len(log_odds), np.int64))
     shares = weights.astype(np.float32)
+    squares = marginal.information if study.blocks[0].likelihood.is_quadratic else None  # which never change
 
     def models_of(index: int) -> _Models:
         return _Models(
-            study, study.blocks[index], expansions[index], [p.models[index] for p in points], lead_share
+            study,
+            study.blocks[index],
+            expansions[index],
+            [p.models[index] for p in points],
+            squares,
+            lead_share,
         )
 
     def weigh(piece: tuple[int, Array]) -> None:

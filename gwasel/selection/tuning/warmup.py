@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logit
 
-from gwasel.core.arrays import Array, offsets
+from gwasel.core.arrays import Array, offsets, unit_rows
 from gwasel.core.job import Workers
 from gwasel.selection.model.averages import mean_chances
 from gwasel.selection.model.likelihood import Expansion
@@ -25,6 +25,7 @@ from gwasel.selection.tuning.survey import expand_about, survey
 from gwasel.selection.tuning.tuning import Tuning
 
 _STRONG_Z, _PROXY_R2 = 4.0, 0.8
+_LIKELY, _LINKED_R2 = 0.2, 0.08
 _BANNED = -1e4
 _SURPRISING = 0.5  # the importance of a cold term that calls for another search
 
@@ -130,6 +131,21 @@ def _marginal_floor(study: Study, marginal: Array, settings: Settings) -> Array:
     return floor
 
 
+def _linked_floor(study: Study, rounds: list[Round], settings: Settings) -> Array:
+    """Terms linked to a likely one stay hot too. Two of them may replace it, which no survey sees."""
+    visits = np.bincount(
+        np.concatenate([done.members["term"] for done in rounds]), minlength=len(study.terms)
+    )
+    floor, shares = np.zeros(len(visits), np.float32), visits / sum(len(done.heads) for done in rounds)
+    for block in study.blocks if settings.linked_reach else ():
+        span, reach = block.span, settings.linked_reach * study.terms.each
+        for term in span.start + np.flatnonzero(shares[span] > _LIKELY):
+            near = np.arange(max(term - reach, span.start), min(term + reach + 1, span.stop))
+            rows = unit_rows(block.likelihood.columns(near))
+            floor[near[(rows @ rows[term - near[0]]) ** 2 > _LINKED_R2]] = 1.5 * settings.hot_importance
+    return floor
+
+
 def warm_up(
     study: Study, marginal: Marginal, chains: int, seed: int, settings: Settings, workers: Workers
 ) -> Tuning:
@@ -171,13 +187,16 @@ def warm_up(
         sizes = np.mean([[len(model.terms) for model in point.models] for point in points], axis=0)
         expansions, log_odds = expand_about(study, points, workers), _log_odds(study, points, favourites)
         weights = np.full(len(points), 1 / len(points))
-        fresh = survey(study, expansions, points, weights, log_odds, settings.lead_share, workers).importance
+        fresh = survey(
+            study, marginal, expansions, points, weights, log_odds, settings.lead_share, workers
+        ).importance
         surprises = np.setdiff1d(np.flatnonzero(fresh > _SURPRISING), np.concatenate(hot))
         fresh = np.maximum(np.maximum(fresh, floor), _visit_shares(rounds, len(fresh)))
         importance = fresh if number == 1 else np.maximum(importance / 2, fresh)
         if len(surprises) <= len(study.blocks) // 50 and sizes.sum() < 1.5 * earlier + 40:
             break
 
+    importance = np.maximum(importance, _linked_floor(study, rounds, settings))
     sampler = sampler_for(expansions)
     rounds = _search(sampler, start, [seed, 1], settings, workers)
     starts, drawn = [done.end for done in rounds], _late_points(study, rounds, 12)

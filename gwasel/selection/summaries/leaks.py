@@ -1,4 +1,4 @@
-"""Single-variant statistics: for biomarker annotations, and to catch annotations that leak the outcome."""
+"""Annotations from this run's own samples: those of biomarkers, and those that leak the outcome."""
 
 import numpy as np
 

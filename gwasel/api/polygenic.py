@@ -1,0 +1,215 @@
+"""`--polygenic`: from a cohort's background to the blocks of a selection model."""
+
+import logging
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gwasel.api.session import Session
+from gwasel.core.arrays import Array, batches, unit_rows
+from gwasel.core.errors import InputError
+from gwasel.io.cohort import Cohort
+from gwasel.null.background import (
+    BY_SAMPLES,
+    BY_VARIANTS,
+    IN_BLOCKS,
+    Background,
+    Fitted,
+    Limits,
+    Working,
+    fit_background,
+    route_for,
+)
+from gwasel.null.genome import Genome
+from gwasel.null.kinship import Kinship
+from gwasel.null.model import NullModel
+from gwasel.null.similarity import similarity
+from gwasel.null.spectra import Scaled, Spectra
+from gwasel.options.selection import BmuOptions
+from gwasel.selection.model.marginal import Marginal, marginal
+from gwasel.selection.model.mixed import Reduced, Related
+from gwasel.selection.model.skew import skew_corrections
+from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.study import Block
+from gwasel.selection.model.terms import Terms
+
+log = logging.getLogger(__name__)
+
+_LINKED_R2 = 0.1
+
+
+class Polygenic:
+    """The background comes from the whole fileset, whichever part of it --chr and a window select."""
+
+    limits = Limits()
+
+    def __init__(
+        self, options: BmuOptions, cohort: Cohort, null: NullModel, terms: Terms, slab: Slab, session: Session
+    ) -> None:
+        self._options, self._cohort, self._null, self._terms, self._slab = options, cohort, null, terms, slab
+        self._session, self._workers = session, session.threads
+        self._fitted: Fitted | None = None
+
+    @cached_property
+    def _whole(self) -> tuple[Genome, Array]:
+        """With the place of each analysed term in it. The routes by variants need every term as a column."""
+        options, terms, (data, chromosomes, places) = self._options, self._terms, self._cohort.whole()
+        if len(places) < len(chromosomes):
+            flipped = None if terms.a1_is_major is None else data.frequency > 0.5
+            terms = Terms(
+                data.predictors(chromosomes, options.fill == "linked", self._workers), terms.codings, flipped
+            )
+        if route_for(data.n_samples, len(terms), self.limits) == BY_SAMPLES:
+            calls = data.calls and (data.calls, data.counts)
+            genome = Genome(
+                Terms(terms.predictors).columns, chromosomes, data.n_samples, data.counts_alleles, calls
+            )
+            self.route = BY_SAMPLES
+            return genome, places.repeat(terms.each)
+        self.route = route_for(data.n_samples, len(terms), self.limits)
+        return Genome(
+            terms.columns, chromosomes.repeat(terms.each), data.n_samples, data.counts_alleles
+        ), terms.of(places)
+
+    def _reserve(self) -> None:
+        options, (genome, places) = self._options, self._whole
+        needs_one_block = (
+            options.risk_index or options.sampler != "informed" or options.estimator == "renormalised"
+        )
+        if self.route == IN_BLOCKS and needs_one_block:
+            raise InputError(
+                "These data need a polygenic background in LD blocks, which --risk-index, --estimator renormalised"
+                f" and samplers other than informed cannot use. Keep at most {self.limits.exact:,} variants with"
+                " --extract, or give --polygenic none."
+            )
+        n, m, block = genome.n_samples, len(genome), self.limits.block
+        needs = {
+            BY_SAMPLES: 9 * n * n,
+            BY_VARIANTS: 13 * m * m + (1 << 29),
+            IN_BLOCKS: 2 * block * len(places),
+        }
+        try:
+            self._session.fit_memory(
+                needs[self.route], 12 * n * block if self.route == IN_BLOCKS else 3 << 24
+            )
+        except InputError as error:
+            raise InputError(
+                f"With its polygenic background: {error} --polygenic none does without one."
+            ) from None
+
+    def fit(self) -> Background | None:
+        (genome, _), insist = self._whole, self._options.polygenic == "on"
+        self._fitted = fit_background(
+            self._null, genome, self.route, insist, self.limits, self._workers, self._reserve
+        )
+        return self._fitted and self._fitted.background
+
+    def _outside(self, signals: Array) -> Array:
+        """The strong signals that a window leaves out become covariates, unless they are linked to its variants."""
+        genome, places = self._whole
+        outside = np.setdiff1d(signals, places)
+        rows, is_linked = unit_rows(genome.columns(outside)), np.zeros(len(outside), bool)
+        for piece in batches(places[np.isin(genome.chromosomes[places], genome.chromosomes[outside])], 256):
+            together = genome.chromosomes[outside, None] == genome.chromosomes[piece]
+            is_linked |= ((rows @ unit_rows(genome.columns(piece)).T) ** 2 * together > _LINKED_R2).any(
+                axis=1
+            )
+        return outside[~is_linked]
+
+    def _by_samples(
+        self, background: Background, working: Working, outside: Array
+    ) -> tuple[list[Block], list[Array]]:
+        kinship = (
+            self._fitted.route
+            if self._fitted
+            else Kinship(
+                working.genome, similarity(working.genome, self._workers), working.weighted, self._workers
+            )
+        )
+        assert isinstance(kinship, Kinship)
+        if len(outside):
+            kinship.project(working.given(outside))
+        (whitening,), variances = kinship.spaces(background.ratio), (background.residual, background.ratio)
+        likelihood = Related(
+            self._terms, self._slab, whitening, working.genome, variances, self._null.gaussian
+        )
+        return [Block(likelihood, 0, self._terms.n_variants)], [whitening.rows(working.held)]
+
+    def _by_variants(
+        self, background: Background, working: Working, outside: Array
+    ) -> tuple[list[Block], list[Array]]:
+        (_, places), cuts, each, sd = self._whole, background.cuts, self._terms.each, background.residual**0.5
+        unit, bounds = sd if self._null.gaussian else 1.0, np.searchsorted(places, cuts)
+        known = (
+            self._fitted.route if self._fitted and self.route == BY_VARIANTS and not len(outside) else None
+        )
+
+        def reduce(number: int) -> tuple[Block, Array]:
+            spectrum = known.blocks[0] if isinstance(known, Spectra) else working.block(cuts, number, outside)
+            space = Scaled(spectrum, (1 + background.ratio * spectrum.values) ** -0.5 * unit / sd)
+            own, held = (
+                places[bounds[number] : bounds[number + 1]] - cuts[number],
+                working.held - cuts[number],
+            )
+            variances = background.ratio * (spectrum.scales[own] * sd / unit) ** 2
+            likelihood = Reduced(
+                self._terms,
+                self._slab,
+                bounds[number],
+                space.rows(own),
+                space.response / unit,
+                unit,
+                variances,
+            )
+            block = Block(likelihood, bounds[number] // each, bounds[number + 1] // each)
+            return block, space.rows(held[(held >= 0) & (held < len(spectrum.scales))])
+
+        blocks, held = zip(
+            *self._workers.map(reduce, list(np.flatnonzero(np.diff(bounds))), "Finding linkage"), strict=True
+        )
+        return list(blocks), list(held)
+
+    def blocks(self, background: Background) -> tuple[list[Block], Marginal]:
+        genome, each = self._whole[0], self._terms.each
+        if not self._fitted:
+            self._reserve()
+        working = (
+            self._fitted.working
+            if self._fitted
+            else Working(self._null, genome, background.held, background.repeats)
+        )
+        # A block holds all of a variant's terms. In blocks, signals beyond the next one are as noise.
+        background = replace(background, cuts=background.cuts // each * each)
+        outside = self._outside(background.signals[: len(background.signals) * (self.route != IN_BLOCKS)])
+        build = self._by_samples if self.route == BY_SAMPLES else self._by_variants
+        (blocks, held), self._fitted = build(background, working, outside), None
+        found = marginal(blocks, self._workers)
+        for block, rows in zip(blocks, held, strict=True) if not self._null.gaussian else ():
+            response = block.likelihood.expand([]).response
+            residual = response - np.linalg.lstsq(rows.T.astype(np.float64), response, rcond=1e-4)[0] @ rows
+            block.likelihood.corrections = (
+                block.span.start,
+                skew_corrections(block, working.fit, residual, found),
+            )
+        return blocks, found
+
+    def report(self, background: Background | None) -> dict[str, Any]:
+        """Logs what ran, and returns it for the manifest."""
+        if background is None:
+            log.info("The data do not call for a polygenic background.")
+            return {}
+        genome, n_blocks = self._whole[0], len(background.cuts) - 1
+        log.info(
+            f"A polygenic background from {len(genome):,} variants ({self.route}) takes {background.share:.0%} of the"
+            f" variance that the covariates and {len(background.signals)} strong signals leave."
+        )
+        if len(background.repeats):
+            log.info(
+                f"{len(background.repeats):,} samples are genetically the same as an earlier one, and are left out."
+            )
+        return {
+            "duplicates": len(background.repeats), "route": self.route, "variants": len(genome), "blocks": n_blocks, "share": background.share,
+            "residual_variance": background.residual, "ratio": background.ratio, "strong_signals": len(background.signals),
+        }  # fmt: skip

@@ -1,0 +1,238 @@
+"""Decides whether the data call for a background, and fits it.
+
+    linear predictor = Z b + X β + X̄ u,    u ~ N(0, ratio · σ²) for every standardised column of X̄
+
+Its variance is estimated with the strong signals in the model. A binary outcome enters through the working
+response and weights of a fit that holds the clearest of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, unit_rows
+from gwasel.core.job import State, Workers
+from gwasel.null.cuts import cut
+from gwasel.null.genome import Genome
+from gwasel.null.kinship import Kinship
+from gwasel.null.model import NullFit, NullModel, Weighted
+from gwasel.null.screen import Screen
+from gwasel.null.signals import NO_SIGNALS, Signals, select, threshold
+from gwasel.null.similarity import duplicates, similarity
+from gwasel.null.spectra import Spectra, Spectrum, spectrum_of
+from gwasel.null.variance import CONVINCING, Variances, estimate, without_background
+
+BY_SAMPLES, BY_VARIANTS, IN_BLOCKS = "exact, by samples", "exact, by variants", "LD blocks"
+
+_FEWEST_VARIANTS = 100  # fewer say nothing of relatives, and can all be selected
+_FEWEST_SURPRISES = 20  # where the signals explain all but so few outcomes, residuals are nothing like normal
+_MOST_ROUNDS = 4
+_PLAINLY_INFLATED = 1.5
+_BLOCKS_FITTED = 48
+_SAMPLES_FOR_CUTS = 2000
+
+
+class Limits(NamedTuple):
+    exact: int = 20_000  # samples or variants, whichever are fewer
+    block: int = 1024
+
+
+def route_for(n_samples: int, n_columns: int, limits: Limits) -> str:
+    if min(n_samples, n_columns) > limits.exact:
+        return IN_BLOCKS
+    # Eigenvectors cost about thirty times a Cholesky factor of the same size.
+    return (
+        BY_VARIANTS
+        if n_columns < n_samples and (n_samples > limits.exact or 2 * n_columns < n_samples)
+        else BY_SAMPLES
+    )
+
+
+@dataclass(frozen=True)
+class Background:
+    """What was estimated. It is small, and is stored with a job."""
+
+    residual: float  # σ²
+    ratio: float
+    share: float  # of the variance that the covariates and the strong signals leave
+    held: Array  # the columns in the fit that gave the weights
+    signals: Array
+    cuts: Array  # of the genome into blocks
+    repeats: Array  # samples that are left out as duplicates
+
+    def arrays(self) -> State:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @staticmethod
+    def of(arrays: State) -> "Background":
+        values: list[Any] = [arrays[field.name] for field in fields(Background)]
+        return Background(*(value if value.ndim else float(value) for value in values))
+
+
+class Working:
+    """A null model and a genome, as least squares about the fit of some signals."""
+
+    def __init__(
+        self, null: NullModel, genome: Genome, held: Array, repeats: Array = NO_SIGNALS.indices
+    ) -> None:
+        self.genome, self._null, self.held, self.repeats = genome, null, held, repeats
+        self.fit: NullFit = null.given(genome.columns(held)).fit()
+        self.fit.weights[repeats] = self.fit.pulls[repeats] = 0
+        self.weighted = self.given(held[:0])
+
+    def given(self, covariates: Array) -> Weighted:
+        """With some of the genome's columns as further covariates."""
+        return Weighted(
+            self._null.given(self.genome.columns(covariates)).fixed, self.fit.pulls, self.fit.weights
+        )
+
+    def block(self, cuts: Array, number: int, outside: Array) -> Spectrum:
+        """Signals in the next blocks are covariates, as are those `outside`, so that none is found twice."""
+        start, stop, near = (
+            cuts[number],
+            cuts[number + 1],
+            cuts[np.clip([number - 1, number + 2], 0, len(cuts) - 1)],
+        )
+        beside = self.held[
+            (near[0] <= self.held) & (self.held < near[1]) & ((self.held < start) | (self.held >= stop))
+        ]
+        return spectrum_of(self.genome, self.given(np.union1d(beside, outside)), np.arange(start, stop))
+
+
+class Fitted(NamedTuple):
+    background: Background
+    working: Working
+    route: Kinship | Spectra  # which a likelihood can use again
+
+
+def _in_blocks(
+    working: Working, screen: Screen, limits: Limits, workers: Workers
+) -> tuple[Spectra, Array, Array]:
+    """Some blocks, spread evenly, stand for all. Also returns the cuts, and those blocks' numbers."""
+    genome, weighted = working.genome, working.weighted
+    variance, step = (
+        weighted.response @ weighted.response / weighted.freedom,
+        -(-genome.n_samples // _SAMPLES_FOR_CUTS),
+    )
+
+    def correlations(indices: Array) -> Array:
+        rows = unit_rows(
+            np.vstack([genome.columns(indices[at : at + 64])[:, ::step] for at in range(0, len(indices), 64)])
+        )
+        return rows @ rows.T
+
+    cuts = cut(
+        genome.chromosomes,
+        correlations,
+        screen.strengths(screen.response) ** 2 / variance,
+        limits.block,
+        workers,
+    )
+    numbers = np.unique(np.linspace(0, len(cuts) - 2, _BLOCKS_FITTED).round().astype(int))
+    blocks = list(workers.map(lambda n: working.block(cuts, n, cuts[:0]), list(numbers), "Finding linkage"))
+    # What lies outside a block is noise to it, with the variance of the whole response.
+    pinned = 100.0 * sum(len(block.values) for block in blocks)
+    return Spectra(blocks, (pinned, pinned * variance), screen.trace / weighted.freedom), cuts, numbers
+
+
+class _Candidate(NamedTuple):
+    worth: float  # the log likelihood, less the price of its signals
+    variances: Variances
+    signals: list[Signals]
+
+
+def _refine(route: Kinship | Spectra, signals: list[Signals], price: float) -> tuple[_Candidate, float]:
+    """Estimate the variances and pick the signals in turn. Also returns the best worth with no background."""
+    plain = -np.inf
+    for rounds_left in reversed(range(_MOST_ROUNDS)):
+        spread, cost = route.spread(signals), price / 2 * sum(len(found.indices) for found in signals)
+        variances, plain = (
+            estimate(spread, route.mean_value),
+            max(plain, without_background(spread).log_likelihood - cost),
+        )
+        if not rounds_left:
+            break
+        pairs = zip(route.spaces(variances.ratio), signals, strict=True)
+        fresh = [select(space, price * variances.residual, found.indices) for space, found in pairs]
+        if all(np.array_equal(new.indices, old.indices) for new, old in zip(fresh, signals, strict=True)):
+            break
+        signals = fresh
+    return _Candidate(variances.log_likelihood - cost, variances, signals), plain
+
+
+def fit_background(
+    null: NullModel,
+    genome: Genome,
+    name: str,
+    insist: bool,
+    limits: Limits,
+    workers: Workers,
+    reserve: Callable[[], None],
+) -> Fitted | None:
+    """None if the data do not call for one, unless we `insist`. `reserve` is called before the named route is taken."""
+    if len(genome) < _FEWEST_VARIANTS and not insist:
+        return None
+    screen = Screen(genome, Working(null, genome, NO_SIGNALS.indices).weighted, workers)
+    if not insist and not screen.suggests_more(NO_SIGNALS):
+        return None
+    clear = screen.signals(screen.inflation)
+    if not insist and not screen.suggests_more(clear):
+        return None
+    clear = screen.signals(screen.inflation, clear)
+    starts = [clear, *[screen.signals(1.0, clear)] * (screen.inflation > _PLAINLY_INFLATED)]
+    working, cuts, numbers = (
+        Working(null, genome, clear.indices),
+        np.array([0, len(genome)]),
+        np.zeros(1, int),
+    )
+    weighted, price = working.weighted, threshold(len(genome))
+    squares = weighted.response**2
+    if not insist and not null.gaussian and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares):
+        return None
+    reserve()
+    route: Kinship | Spectra
+    if name == BY_SAMPLES:
+        matrix = similarity(genome, workers)
+        # Duplicates share their noise as well as their genes, which no background can express.
+        weighted = (working := Working(null, genome, clear.indices, duplicates(matrix))).weighted
+        route = Kinship(genome, matrix, weighted, workers, screen.errors)
+    elif name == BY_VARIANTS:
+        whole = working.block(cuts, 0, cuts[:0])
+        idle = (
+            weighted.freedom - len(whole.values),
+            weighted.response @ weighted.response - whole.response @ whole.response,
+        )
+        route = Spectra([whole], idle if min(idle) > 0 else (0, 0), whole.values.sum() / weighted.freedom)
+    else:
+        route, cuts, numbers = _in_blocks(working, screen, limits, workers)
+
+    def by_block(indices: Array) -> list[Signals]:
+        """Their effects are fitted afresh, under the new weights."""
+        rows = weighted.rows(genome.columns(indices)).astype(np.float64)
+        effects, places = (
+            np.linalg.lstsq(rows.T, weighted.response, rcond=None)[0],
+            np.searchsorted(indices, cuts),
+        )
+        found = [
+            Signals(indices[a:b] - start, effects[a:b])
+            for start, (a, b) in zip(cuts, pairwise(places), strict=False)
+        ]
+        return [found[number] for number in numbers]
+
+    candidates, plains = zip(
+        *(_refine(route, by_block(start.indices), price) for start in starts), strict=True
+    )
+    worth, (residual, ratio, _), signals = max(candidates, key=lambda candidate: candidate.worth)
+    if not insist and not len(working.repeats) and worth < max(plains) + CONVINCING:
+        return None
+    indices = clear.indices if name == IN_BLOCKS else signals[0].indices
+    explained = ratio * route.mean_value
+    share = min(explained, 1.0) if name == IN_BLOCKS else explained / (1 + explained)
+    if not null.gaussian:  # a binary outcome has all the variance that its risks give it
+        residual = max(residual, 1 - share)
+    return Fitted(
+        Background(residual, ratio, share, clear.indices, indices, cuts, working.repeats), working, route
+    )

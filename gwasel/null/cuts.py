@@ -1,0 +1,41 @@
+"""Cuts chromosomes into blocks where linkage is least."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import Workers
+
+_REACH = 0.125  # of the longest block: linkage across a cut is summed so far on each side
+_SIGNAL = 20.0  # beyond this χ², a variant's linkage counts in proportion to it
+
+
+def _cut_one(
+    start: int, stop: int, correlations: Callable[[Array], Array], squares: Array, longest: int
+) -> list[int]:
+    cuts, reach = [start], max(int(_REACH * longest), 1)
+    while stop - cuts[-1] > longest:
+        first, last = cuts[-1] + longest // 3, min(cuts[-1] + longest, stop - longest // 4)
+        near = np.arange(first - reach, min(last + reach, stop))
+        weights = np.maximum(squares[near] / _SIGNAL, 1).astype(np.float32)
+        linkage = np.tril(np.triu(correlations(near) ** 4, 1), 2 * reach) * np.outer(weights, weights)
+        # Moving a cut past a variant adds its links forwards, and takes away its links back.
+        across = np.cumsum(linkage.sum(axis=1, dtype=np.float64) - linkage.sum(axis=0, dtype=np.float64))
+        cuts.append(first + int(across[reach - 1 : last - near[0]].argmin()))
+    return cuts
+
+
+def cut(
+    chromosomes: Array, correlations: Callable[[Array], Array], squares: Array, longest: int, workers: Workers
+) -> Array:
+    """Each block's first variant, and then their number. `squares` are the variants' χ², so that no signal is split.
+
+    Linkage counts as r⁴, so that a few proxies outweigh the noise among thousands of pairs.
+    """
+    ends = [0, *(np.flatnonzero(np.diff(chromosomes)) + 1).tolist(), len(chromosomes)]
+    found = workers.map(
+        lambda span: _cut_one(*span, correlations, squares, longest), list(pairwise(ends)), "Cutting blocks"
+    )
+    return np.concatenate([*found, ends[-1:]])

@@ -1,0 +1,44 @@
+"""The variants that make up the background."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasel.core.arrays import Array, Reader, batches
+from gwasel.core.genotypes import Genotypes
+from gwasel.core.job import Workers
+
+_RARE_VARIANCE = 0.02  # that of a frequency of 1%
+_VALUES_AT_A_TIME = 3 << 20
+
+
+@dataclass(frozen=True)
+class Genome:
+    """Each column, once standardised, has an effect from one normal law."""
+
+    columns: Reader  # centred
+    chromosomes: Array
+    n_samples: int
+    counts_alleles: bool
+    calls: tuple[Genotypes, Array] | None = None  # with their counts, if the columns are hard calls
+
+    def __len__(self) -> int:
+        return len(self.chromosomes)
+
+    def scales(self, variances: Array) -> Array:
+        """What standardises columns. Rare alleles count as if less rare, or a few samples would rule the fit."""
+        return np.maximum(variances, _RARE_VARIANCE if self.counts_alleles else 1e-30) ** -0.5
+
+    def scales_of(self, columns: Array) -> Array:
+        return self.scales(np.einsum("ij,ij->i", columns, columns) / self.n_samples)
+
+    def pieces(self, size: int = 0) -> list[Array]:
+        size = size or int(np.clip(_VALUES_AT_A_TIME // self.n_samples, 64, 2048))
+        return list(batches(np.arange(len(self)), size))
+
+    def products(self, probe: Array, workers: Workers) -> Array:
+        """Of every column with a [sample, 1]."""
+        found = workers.map(
+            lambda piece: self.columns(piece) @ probe[:, 0], self.pieces(), "Testing each variant"
+        )
+        return np.concatenate(list(found))

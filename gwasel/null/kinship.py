@@ -1,0 +1,125 @@
+"""The route for fewer samples than variants: K as a matrix of samples, and a Cholesky factor of I + ratio · K."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import Workers
+from gwasel.null.genome import Genome
+from gwasel.null.model import Weighted
+from gwasel.null.signals import Signals
+from gwasel.null.variance import Spread
+
+_PROBE_VALUES, _FEWEST_PROBES = 1 << 17, 16
+_MOST_STEPS, _ACCURACY = 120, 1e-4
+
+
+def _quadrature(matrix: Array, starts: Array, ratio: float) -> tuple[Array, Array]:
+    """Gauss's rule for each start's spread over the eigenvalues, by Lanczos's steps, as nodes and weights.
+
+    It is good for 1 / (1 + ratio · d), and so for any smaller ratio.
+    """
+    lengths = np.linalg.norm(starts, axis=1) + 1e-300
+    current, previous, beta = starts / lengths[:, None], np.zeros(starts.shape), np.zeros(len(starts))
+    bands, earlier = np.zeros((len(starts), _MOST_STEPS + 1, _MOST_STEPS + 1)), np.inf
+    for step in range(_MOST_STEPS):
+        image = current.astype(np.float32) @ matrix - beta[:, None] * previous
+        bands[:, step, step] = alpha = (image * current).sum(axis=1)
+        image -= alpha[:, None] * current
+        bands[:, step + 1, step] = beta = np.linalg.norm(image, axis=1)
+        current, previous = image / (beta[:, None] + 1e-300), current
+        if step % 6 == 5:
+            nodes, vectors = np.linalg.eigh(bands[:, : step + 1, : step + 1])
+            value = (vectors[:, 0] ** 2 / (1 + ratio * nodes.clip(0))).sum()
+            if abs(value - earlier) < _ACCURACY * value:
+                break
+            earlier = value
+    return nodes.clip(0).ravel(), ((vectors[:, 0] * lengths[:, None]) ** 2).ravel()
+
+
+class Whitening:
+    """The `Space` of one ratio: weighted rows, times the inverse of the factor."""
+
+    def __init__(self, kinship: "Kinship", ratio: float) -> None:
+        self.weighted, self._genome, self._workers, self._errors = (
+            kinship.weighted,
+            kinship.genome,
+            kinship.workers,
+            kinship.errors,
+        )
+        variance = kinship.matrix * np.float32(ratio)
+        variance.flat[:: len(variance) + 1] += 1
+        self._factor = cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
+        self.response = self._solved(self.weighted.response[None].astype(np.float32))[0].astype(np.float64)
+
+    def _solved(self, rows: Array, transposed: bool = False) -> Array:
+        if not len(rows):
+            return rows
+        return solve_triangular(
+            self._factor, rows.T, int(transposed), True, overwrite_b=True, check_finite=False
+        ).T
+
+    def rows_of(self, columns: Array) -> Array:
+        return self._solved(self.weighted.rows(columns))
+
+    def probing(self, probes: Array) -> Array:
+        """As `Weighted.probing`."""
+        return self.weighted.probing(self._solved(probes.astype(np.float32), transposed=True))
+
+    def rows(self, indices: Array) -> Array:
+        return self.rows_of(self._genome.columns(indices))
+
+    def strengths(self, residual: Array) -> Array:
+        assert self._errors is not None
+        scores = np.abs(self._genome.products(self.probing(residual[None]), self._workers)) / self._errors
+        # A whitened row is shorter than a weighted one, by much the same factor for all.
+        some = np.linspace(0, len(scores) - 1, 32).astype(int)
+        return scores / max(
+            np.quantile(np.linalg.norm(self.rows(some), axis=1) / self._errors[some], 0.25), 1e-3
+        )
+
+
+class Kinship:
+    """`matrix` is used up. `errors` are the lengths of the genome's weighted rows, which only a search for signals needs."""
+
+    def __init__(
+        self, genome: Genome, matrix: Array, weighted: Weighted, workers: Workers, errors: Array | None = None
+    ) -> None:
+        self.genome, self.workers, self.errors = genome, workers, errors
+        matrix *= weighted.roots
+        matrix *= weighted.roots[:, None]
+        self.matrix = matrix
+        self.project(weighted)
+
+    def project(self, weighted: Weighted) -> None:
+        """Take out some more fixed columns, under the same weights."""
+        self.weighted, basis = weighted, weighted.basis
+        images = basis @ self.matrix
+        images -= (images @ basis.T / 2) @ basis
+        left, right = np.vstack([basis, images]).T, np.vstack([images, basis])
+        for start in range(0, len(left), 256):
+            self.matrix[start : start + 256] -= left[start : start + 256] @ right
+        self.mean_value = float(np.trace(self.matrix, dtype=np.float64)) / weighted.freedom
+
+    @cached_property
+    def _eigenvalues(self) -> tuple[Array, Array]:
+        """From random probes, weighed so that they give the dimensions and the trace exactly."""
+        n, freedom = len(self.matrix), self.weighted.freedom
+        signs = np.random.default_rng(0).choice(
+            [-1.0, 1.0], (max(min(_PROBE_VALUES // n, 128), _FEWEST_PROBES), n)
+        )
+        values, counts = _quadrature(
+            self.matrix, self.weighted.projected(signs * self.weighted.counted), 2 / self.mean_value
+        )
+        counts *= freedom / counts.sum()
+        return values * (self.mean_value * freedom / (counts @ values)), counts
+
+    def spread(self, signals: list[Signals]) -> Spread:
+        ((indices, effects),) = signals
+        residual = self.weighted.response - effects @ self.weighted.rows(self.genome.columns(indices))
+        return Spread(*self._eigenvalues, *_quadrature(self.matrix, residual[None], 4 / self.mean_value))
+
+    def spaces(self, ratio: float) -> list[Whitening]:
+        return [Whitening(self, ratio)]

@@ -1,0 +1,100 @@
+"""A pass or two over the genome, which find its strong signals and say whether anything else may be there.
+
+With A the standardised columns and K = AᵀA, the score test for a background compares rᵀKr with the trace of K.
+Its variance needs the trace of K², which a few random probes give.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import Workers
+from gwasel.null.genome import Genome
+from gwasel.null.model import Weighted
+from gwasel.null.signals import NO_SIGNALS, Signals, select, threshold
+
+_PROBES = 7
+_MEDIAN_CHI_SQUARE = 0.4549
+_WORTH_FITTING = 2.3  # in standard errors
+_LABEL = "Looking for a polygenic background"
+
+
+class Screen:
+    """It is also the `Space` in which there is no background."""
+
+    def __init__(self, genome: Genome, weighted: Weighted, workers: Workers) -> None:
+        self._genome, self._weighted, self._workers, self.response = (
+            genome,
+            weighted,
+            workers,
+            weighted.response,
+        )
+        noise = np.random.default_rng(0).standard_normal((_PROBES, genome.n_samples), np.float32)
+        probes = np.hstack(
+            [weighted.probing(np.vstack([self.response, noise])), (weighted.basis * weighted.roots).T]
+        )
+
+        def survey(piece: Array) -> tuple[Array, ...]:
+            columns = genome.columns(piece)
+            scores, on_noise, on_basis = np.split(columns @ probes, [1, 1 + _PROBES], axis=1)
+            scales = genome.scales_of(columns)
+            return (
+                scores[:, 0],
+                weighted.squares(columns, on_basis),
+                scales,
+                (on_noise.T * scales**2) @ columns,
+            )
+
+        images, parts = np.zeros(noise.shape), []
+        for *figures, image in workers.map(survey, genome.pieces(), _LABEL):
+            images += image
+            parts.append(figures)
+        self._scores, self.information, self.scales = map(np.concatenate, zip(*parts, strict=True))
+        self.trace = float(self.information @ self.scales**2)
+        uneven = weighted.rows(images) - self.trace / weighted.freedom * weighted.projected(noise)
+        self._spread = float(np.sqrt(2 * np.sum(uneven**2) / _PROBES)) + 1e-9 * self.trace
+        self.errors = np.sqrt(self.information + 1e-6 * self.information.mean())
+        self._latest = self.response, self._scores
+
+    def rows(self, indices: Array) -> Array:
+        return self._weighted.rows(self._genome.columns(indices))
+
+    def scores(self, residual: Array) -> Array:
+        if not np.array_equal(residual, self._latest[0]):
+            self._latest = (
+                residual,
+                self._genome.products(self._weighted.probing(residual[None]), self._workers),
+            )
+        return self._latest[1]
+
+    def strengths(self, residual: Array) -> Array:
+        return np.abs(self.scores(residual)) / self.errors
+
+    def residual(self, signals: Signals) -> Array:
+        return self.response - signals.effects @ self.rows(signals.indices)
+
+    @cached_property
+    def inflation(self) -> float:
+        """The median χ² over its expectation; at least 1."""
+        squares = (
+            np.median((self._scores / self.errors) ** 2)
+            / (self.response @ self.response)
+            * self._weighted.freedom
+        )
+        return max(float(squares / _MEDIAN_CHI_SQUARE), 1.0)
+
+    def signals(self, inflation: float, earlier: Signals = NO_SIGNALS) -> Signals:
+        """Those that stand out when statistics are taken to be so inflated."""
+        residual = self.residual(earlier)
+        least = threshold(len(self._genome)) * inflation * (residual @ residual) / self._weighted.freedom
+        return select(self, least, earlier.indices, self.strengths(residual))
+
+    def suggests_more(self, signals: Signals) -> bool:
+        residual = self.residual(signals)
+        found = (
+            np.sum((self.scores(residual) * self.scales) ** 2)
+            / (residual @ residual + 1e-300)
+            * self._weighted.freedom
+        )
+        return bool(found - self.trace > _WORTH_FITTING * self._spread)
