@@ -10,7 +10,8 @@ from benchmarks.cohorts import read_calls, standardised, trait, write_fileset
 from benchmarks.harness import DATA, WORK, cohort, gwasel, heading, main, manifest, row, timed
 
 MICE = DATA / "mice"
-HDL = f"--bfile {shlex.quote(str(MICE))}/mice --pheno {shlex.quote(str(MICE))}/pheno.tsv --pheno-name HDL --seed 1"
+QUOTED = shlex.quote(str(MICE))
+HDL = f"--bfile {QUOTED}/mice --pheno {QUOTED}/pheno.tsv --pheno-name HDL --seed 1"
 
 
 def _table(path):
@@ -20,7 +21,8 @@ def _table(path):
 def _outcome(cost) -> str:
     run = manifest("bmu")
     found = run["results"].get("background", {"share": 0})
-    return f"{run['status']}; {run['results']['credible_sets']} sets; background {found['share']:.0%}; {cost.mib:,.0f} MiB"
+    sets = run["results"]["credible_sets"]
+    return f"{run['status']}; {sets} sets; background {found['share']:.0%}; {cost.mib:,.0f} MiB"
 
 
 def gemma() -> None:
@@ -31,9 +33,9 @@ def gemma() -> None:
         np.column_stack([np.ones(len(hdl)), *(c == k for c in levels for k in np.unique(c)[1:])]),
     )
     (WORK / "gemma.pheno").write_text("".join(f"{value}\n".replace("nan", "NA") for value in hdl))
-    files = f"gemma -bfile {shlex.quote(str(MICE))}/mice -p gemma.pheno -o hdl"
+    files = f"gemma -bfile {QUOTED}/mice -p gemma.pheno -o hdl"
     peer = timed(f"{files} -gk 2").cpu + timed(f"{files} -c gemma.covar -k output/hdl.sXX.txt -lmm 1").cpu
-    cost = gwasel(f"bmu {HDL} --covar {shlex.quote(str(MICE))}/covar.tsv", 3)
+    cost = gwasel(f"bmu {HDL} --covar {QUOTED}/covar.tsv", 3)
     ours, theirs = _table(WORK / "out.bmu.variants.tsv"), _table(WORK / "output/hdl.assoc.txt")
     scores = dict(zip(ours["ID"].to_pylist(), ours["NEG_LOG10_P"].to_pylist(), strict=True))
     pairs = np.array(
@@ -60,7 +62,7 @@ def prediction() -> None:
         (WORK / "train.txt").write_text("IID\n" + "\n".join(names[train]))
         gwasel(f"bmu {HDL} --keep train.txt")
         timed(
-            f"plink2 --bfile {shlex.quote(str(MICE))}/mice --score out.bmu.variants.tsv 3 4 18 header --threads 1 --out score"
+            f"plink2 --bfile {QUOTED}/mice --score out.bmu.variants.tsv 3 4 18 header --threads 1 --out score"
         )
         ours, among = (
             _table(WORK / "score.sscore")["SCORE1_AVG"].to_numpy()[test],

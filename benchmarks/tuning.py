@@ -1,4 +1,4 @@
-"""Turns each optional piece of the sampler's tuning off in turn, and prints the effective draws per second."""
+"""Turns each optional piece of the sampler's tuning off in turn, and prints effective draws per second."""
 
 import logging
 import time

@@ -24,7 +24,7 @@ def _tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
 
 
 def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
-    """Every causal variant is on chromosomes 1 to 10: three of 5% of the variance each, and 500 that share 25%."""
+    """All effects are on chromosomes 1 to 10: three of 5% of the variance each, and 500 that share 25%."""
     calls, bim, records = read_calls(MICE), Path(f"{MICE}.bim").read_text().splitlines(), []
     early = np.flatnonzero([int(line.split()[0]) <= 10 for line in bim])
     for seed in seeds:

@@ -9,17 +9,18 @@ import numpy as np
 import gwasel
 from benchmarks.harness import DATA, heading, row
 from benchmarks.studies.replicates import column, is_causal, replicate, run_peers, save
-from gwasel.report.style import COLOURS, DARK, GREY, panels
+from gwasel.report.style import COLOURS, panels
 
 REPLICATES = int(os.environ.get("GWASEL_REPLICATES", 1000))
 PAPER_ITERATIONS = 50_000  # the paper ran 250,000; `paper-length` shows what that changes
 LENGTHS = (10_000, PAPER_ITERATIONS, 250_000)
 BRIDGE = os.environ.get("GRPREG_RSCRIPT")  # an Rscript that has grpreg
 METHODS = {
-    "ibmu": "`ibmu`", "normal": "`ibmu --annot-prior normal`", "bmu": "`bmu`",
+    "ibmu": "`ibmu`", "bmu": "`bmu`",
     "paper ibmu": "`ibmu --paper`", "paper bmu": "`bmu --paper`",
     "susie": "susieR", "lasso": "Lasso", "enet": "Elastic net", "bridge": "Group bridge",
 }  # fmt: skip
+DESIGNS = ("ibmu-study", "ibmu-independent")
 RATES = np.linspace(0, 1, 101)
 
 
@@ -43,37 +44,42 @@ def _factors(variants) -> np.ndarray:
     return np.where(np.isnan(factors), np.where(column(variants, "PIP") > 0.5, 99, -99), factors).round(4)
 
 
+def _truth(made: gwasel.Result, variants) -> dict:
+    ((annotation, alpha),) = made.manifest["results"]["alpha"].items()
+    return {
+        "alpha": alpha,
+        "continuous": annotation == "score",
+        "annotation": column(made.annot, annotation),
+        "causal": is_causal(made, variants),
+    }
+
+
 def _defaults(design: str, seeds: range, folder: Path) -> list[dict]:
     records = []
     for seed in seeds:
-        _simulate(design, seed, prefix := folder / f"r{seed}")
+        made = _simulate(design, seed, prefix := folder / f"r{seed}")
         short = {"chains": 1, "iterations": 1000, "seed": seed, "threads": 1}
-        informed = partial(gwasel.ibmu, prefix, annot=f"{prefix}.simulate.annot.tsv", **short)
         runs = {
-            "ibmu": informed(),
-            "normal": informed(annot_prior="normal"),
-            "bmu": gwasel.bmu(prefix, **short),
+            "ibmu": gwasel.ibmu(prefix, annot=f"{prefix}.simulate.annot.tsv", **short).variants,
+            "bmu": gwasel.bmu(prefix, **short).variants,
         }
-        likely = {name: np.flatnonzero(column(run.variants, "PIP") > 0.5) for name, run in runs.items()}
-        records.append({name: _factors(run.variants) for name, run in runs.items()} | {"likely": likely})
+        likely = {name: np.flatnonzero(column(run, "PIP") > 0.5) for name, run in runs.items()}
+        factors = {name: _factors(run) for name, run in runs.items()}
+        records.append(_truth(made, runs["bmu"]) | factors | {"likely": likely})
     return records
 
 
 def _rivals(design: str, seeds: range, folder: Path) -> list[dict]:
-    """The truth, the paper's own method and the R packages."""
+    """The paper's own method and the R packages."""
     records, prefixes = [], [folder / f"r{seed}" for seed in seeds]
     for seed, prefix in zip(seeds, prefixes, strict=True):
         made = _simulate(design, seed, prefix)
         informed, plain = (
             _paper_run(prefix, seed, PAPER_ITERATIONS, annotated) for annotated in (True, False)
         )
-        ((annotation, alpha),) = made.manifest["results"]["alpha"].items()
         records.append(
             {
-                "alpha": alpha,
-                "continuous": annotation == "score",
-                "annotation": column(made.annot, annotation),
-                "causal": is_causal(made, plain),
+                **_truth(made, plain),
                 "entry": np.nan_to_num(column(informed, "FIRST_ENTRY"), nan=PAPER_ITERATIONS),
                 "paper ibmu": _factors(informed),
                 "paper bmu": _factors(plain),
@@ -88,11 +94,15 @@ def _rivals(design: str, seeds: range, folder: Path) -> list[dict]:
     return records
 
 
-def _replicates(design: str) -> list[dict]:
-    parts = [
-        replicate(f"{design}{run.__name__}", partial(run, design), REPLICATES) for run in (_rivals, _defaults)
-    ]
-    return [rivals | defaults for rivals, defaults in zip(*parts, strict=True)]
+def _groups(design: str, run) -> dict[str, list[dict]]:
+    records = replicate(f"{design}{run.__name__}", partial(run, design), REPLICATES)
+    if design == "ibmu-independent":
+        return {f"α = {alpha}": [r for r in records if r["alpha"] == alpha] for alpha in range(4)}
+    return {
+        "α = 0": [r for r in records if not r["alpha"]],
+        "A gene informs": [r for r in records if r["alpha"] and not r["continuous"]],
+        "The score informs": [r for r in records if r["alpha"] and r["continuous"]],
+    }
 
 
 def _roc(records: list[dict], method: str) -> np.ndarray:
@@ -108,7 +118,7 @@ def _roc(records: list[dict], method: str) -> np.ndarray:
     return np.mean(curves, axis=0)
 
 
-def _compare(name: str, groups: dict[str, list[dict]]) -> None:
+def _compare(name: str, groups: dict[str, list[dict]]) -> dict:
     methods = [method for method in METHODS if method in next(iter(groups.values()))[0]]
     curves = {
         (title, method): _roc(records, method) for title, records in groups.items() for method in methods
@@ -122,24 +132,32 @@ def _compare(name: str, groups: dict[str, list[dict]]) -> None:
             METHODS[method],
             *(" ".join(f"{rate:.2f}" for rate in curves[title, method][[5, 10, 20]]) for title in groups),
         )
-    heading(f"{name}: false variants above PIP 0.5, in a run", *groups)
-    for method in next(iter(groups.values()))[0]["likely"]:
+    return curves
+
+
+def _with_defaults(design: str) -> None:
+    groups, methods = _groups(design, _defaults), ("ibmu", "bmu")
+    curves = _compare(design, groups)
+    heading(f"{design}: false variants above PIP 0.5, in a run", *groups)
+    for method in methods:
         counts = (
             [sum(not r["causal"][j] for j in r["likely"][method]) for r in records]
             for records in groups.values()
         )
         row(METHODS[method], *(f"{np.mean(each):.2f}" for each in counts))
-    figure, grid = panels(len(groups), len(groups), 3.6)
+    figure, grid = panels(len(groups), len(groups), 3.2)
     for axes, title in zip(grid, groups, strict=True):
-        for method, colour in zip(methods, (*COLOURS, DARK, GREY, "#882255"), strict=False):
-            axes.plot(
-                RATES, curves[title, method], color=colour, linewidth=1.2, label=METHODS[method].strip("`")
-            )
+        for method, colour in zip(methods, COLOURS, strict=False):
+            axes.plot(RATES, curves[title, method], color=colour, linewidth=1.2, label=method)
         axes.set(title=title, xlabel="False positive rate", ylim=(0, 1))
     grid[0].set_ylabel("True positive rate")
-    figure.subplots_adjust(bottom=0.29)
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="lower center", ncols=5, fontsize=8)
-    save(figure, f"roc-{name}")
+    grid[0].legend()
+    save(figure, f"roc-{design.removeprefix('ibmu-')}")
+
+
+def selection_defaults() -> None:
+    for design in DESIGNS:
+        _with_defaults(design)
 
 
 def _pooled(records: list[dict], key: str) -> np.ndarray:
@@ -167,39 +185,19 @@ def _boxes(axes, groups: dict[str, tuple[np.ndarray, np.ndarray]], title: str, y
     axes.set(title=title, ylabel=ylabel)
 
 
-def _sensitivity(independent: list[dict], study: list[dict]) -> None:
-    figure, grid = panels(4, 2, 3.0)
-
-    def in_informed_groups(records: list[dict]) -> dict:
-        records = [record for record in records if record["alpha"] and not record["continuous"]]
-        inside, causal = _pooled(records, "annotation") == 1, _pooled(records, "causal")
-        return {
-            name: (_pooled(records, name)[inside].clip(-3, 8), causal[inside])
-            for name in ("paper ibmu", "paper bmu", "ibmu", "bmu")
-        }
-
-    _boxes(
-        grid[0],
-        in_informed_groups(independent),
-        "Informed groups, independent predictors",
-        "log10 Bayes factor",
-    )
-    _boxes(grid[1], in_informed_groups(study), "Informed genes, real genotypes", "log10 Bayes factor")
-    scored = [record for record in study if record["alpha"] and record["continuous"]]
+def _sensitivity(scored: list[dict], by_alpha: dict[str, list[dict]]) -> None:
+    figure, grid = panels(2, 2, 3.0)
     band = np.digitize(_pooled(scored, "annotation"), [1, 3])
     factors = _pooled(scored, "paper ibmu").clip(-3, 8)
     bands = {
         label: (factors[band == k], _pooled(scored, "causal")[band == k])
         for k, label in enumerate(("below 1", "1 to 3", "above 3"))
     }
-    _boxes(grid[2], bands, "ibmu --paper, by the continuous annotation", "log10 Bayes factor")
-    by_alpha = {
-        f"α = {alpha}": [record for record in independent if record["alpha"] == alpha] for alpha in range(4)
-    }
+    _boxes(grid[0], bands, "ibmu --paper, by the continuous annotation", "log10 Bayes factor")
     entries = {
         title: (_pooled(records, "entry"), _pooled(records, "causal")) for title, records in by_alpha.items()
     }
-    _boxes(grid[3], entries, "ibmu --paper, independent predictors", "Iteration of first acceptance")
+    _boxes(grid[1], entries, "ibmu --paper, independent predictors", "Iteration of first acceptance")
     grid[0].legend()
     save(figure, "sensitivity")
     heading("Median iteration of first acceptance", *entries)
@@ -208,16 +206,10 @@ def _sensitivity(independent: list[dict], study: list[dict]) -> None:
 
 
 def selection_paper() -> None:
-    study, independent = (_replicates(design) for design in ("ibmu-study", "ibmu-independent"))
-    _compare(
-        "independent", {f"α = {alpha}": [r for r in independent if r["alpha"] == alpha] for alpha in range(4)}
-    )
-    _compare("study", {
-        "α = 0": [r for r in study if not r["alpha"]],
-        "A gene informs": [r for r in study if r["alpha"] and not r["continuous"]],
-        "The score informs": [r for r in study if r["alpha"] and r["continuous"]],
-    })  # fmt: skip
-    _sensitivity(independent, study)
+    study, independent = (_groups(design, _rivals) for design in DESIGNS)
+    _compare(DESIGNS[0], study)
+    _compare(DESIGNS[1], independent)
+    _sensitivity(study["The score informs"], independent)
 
 
 def _lengths(seeds: range, folder: Path) -> list[dict]:

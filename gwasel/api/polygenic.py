@@ -62,7 +62,7 @@ class Polygenic:
                 data.predictors(chromosomes, options.fill == "linked", self._workers), terms.codings, flipped
             )
         if route_for(data.n_samples, len(terms), self.limits) == BY_SAMPLES:
-            calls = data.calls and (data.calls, data.counts)
+            calls = None if data.calls is None else (data.calls, data.counts)
             genome = Genome(
                 Terms(terms.predictors).columns, chromosomes, data.n_samples, data.counts_alleles, calls
             )
@@ -80,9 +80,9 @@ class Polygenic:
         )
         if self.route == IN_BLOCKS and needs_one_block:
             raise InputError(
-                "These data need a polygenic background in LD blocks, which --risk-index, --estimator renormalised"
-                f" and samplers other than informed cannot use. Keep at most {self.limits.exact:,} variants with"
-                " --extract, or give --polygenic none."
+                "These data need a polygenic background in LD blocks, which --risk-index, --estimator"
+                " renormalised and samplers other than informed cannot use. Keep at most"
+                f" {self.limits.exact:,} variants with --extract, or give --polygenic none."
             )
         n, m, block = genome.n_samples, len(genome), self.limits.block
         needs = {
@@ -107,7 +107,7 @@ class Polygenic:
         return self._fitted and self._fitted.background
 
     def _outside(self, signals: Array) -> Array:
-        """The strong signals that a window leaves out become covariates, unless they are linked to its variants."""
+        """Strong signals outside a window become covariates, unless they are linked to its variants."""
         genome, places = self._whole
         outside = np.setdiff1d(signals, places)
         rows, is_linked = unit_rows(genome.columns(outside)), np.zeros(len(outside), bool)
@@ -202,14 +202,21 @@ class Polygenic:
             return {}
         genome, n_blocks = self._whole[0], len(background.cuts) - 1
         log.info(
-            f"A polygenic background from {len(genome):,} variants ({self.route}) takes {background.share:.0%} of the"
-            f" variance that the covariates and {len(background.signals)} strong signals leave."
+            f"A polygenic background from {len(genome):,} variants ({self.route}) takes"
+            f" {background.share:.0%} of the variance that the covariates and {len(background.signals)}"
+            " strong signals leave."
         )
         if len(background.repeats):
             log.info(
-                f"{len(background.repeats):,} samples are genetically the same as an earlier one, and are left out."
+                f"Left out {len(background.repeats):,} samples that are genetically an earlier one again."
             )
         return {
-            "duplicates": len(background.repeats), "route": self.route, "variants": len(genome), "blocks": n_blocks, "share": background.share,
-            "residual_variance": background.residual, "ratio": background.ratio, "strong_signals": len(background.signals),
-        }  # fmt: skip
+            "duplicates": len(background.repeats),
+            "route": self.route,
+            "variants": len(genome),
+            "blocks": n_blocks,
+            "share": background.share,
+            "residual_variance": background.residual,
+            "ratio": background.ratio,
+            "strong_signals": len(background.signals),
+        }

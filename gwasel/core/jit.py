@@ -88,7 +88,7 @@ def _read(source: Path) -> tuple[bytes, list[Path]]:
 
 @cache
 def _cache_key(source: Path) -> str:
-    """Numba notices edits to a kernel's own file only, so the key covers all that it imports, at any depth."""
+    """Numba notices edits to a kernel's own file only, so the key covers its imports, at any depth."""
     reached, waiting = {source}, [source]
     while waiting:
         waiting += (new := set(_read(waiting.pop())[1]) - reached)
@@ -130,8 +130,8 @@ class _SharedCache(FunctionCache):
 class _SelfContained(JITCodeLibrary):
     """Calls only its own copies of other kernels.
 
-    Each copy is optimised afresh, and may sum in another order. Numba would use whichever was loaded first, so
-    the last digits of a result would depend on what had been compiled before.
+    Each copy is optimised afresh, and may sum in another order. Numba would use whichever was loaded first,
+    so the last digits of a result would depend on what had been compiled before.
     """
 
     def _optimize_final_module(self) -> None:

@@ -6,7 +6,7 @@ Its variance is estimated with the strong signals in the model. A binary outcome
 response and weights of a fit that holds the clearest of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from gwasel.null.genome import Genome
 from gwasel.null.kinship import Kinship
 from gwasel.null.model import NullFit, NullModel, Weighted
 from gwasel.null.screen import Screen
-from gwasel.null.signals import NO_SIGNALS, Signals, select, threshold
+from gwasel.null.signals import NO_SIGNALS, Signals, Space, select, threshold
 from gwasel.null.similarity import duplicates, similarity
 from gwasel.null.spectra import Spectra, Spectrum, spectrum_of
 from gwasel.null.variance import CONVINCING, Variances, estimate, without_background
@@ -69,7 +69,8 @@ class Background:
     @staticmethod
     def of(arrays: State) -> "Background":
         values: list[Any] = [arrays[field.name] for field in fields(Background)]
-        return Background(*(value if value.ndim else float(value) for value in values))
+        values = [value if value.ndim else float(value) for value in values]
+        return Background(*values)
 
 
 class Working:
@@ -155,7 +156,8 @@ def _refine(route: Kinship | Spectra, signals: list[Signals], price: float) -> t
         )
         if not rounds_left:
             break
-        pairs = zip(route.spaces(variances.ratio), signals, strict=True)
+        spaces: Sequence[Space] = route.spaces(variances.ratio)
+        pairs = zip(spaces, signals, strict=True)
         fresh = [select(space, price * variances.residual, found.indices) for space, found in pairs]
         if all(np.array_equal(new.indices, old.indices) for new, old in zip(fresh, signals, strict=True)):
             break
@@ -172,7 +174,7 @@ def fit_background(
     workers: Workers,
     reserve: Callable[[], None],
 ) -> Fitted | None:
-    """None if the data do not call for one, unless we `insist`. `reserve` is called before the named route is taken."""
+    """None if the data do not call for one, unless we `insist`. `reserve` hears of a route before its use."""
     if len(genome) < _FEWEST_VARIANTS and not insist:
         return None
     screen = Screen(genome, Working(null, genome, NO_SIGNALS.indices).weighted, workers)

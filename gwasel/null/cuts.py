@@ -30,7 +30,7 @@ def _cut_one(
 def cut(
     chromosomes: Array, correlations: Callable[[Array], Array], squares: Array, longest: int, workers: Workers
 ) -> Array:
-    """Each block's first variant, and then their number. `squares` are the variants' χ², so that no signal is split.
+    """Each block's first variant, then their number. `squares` are their χ², so that no signal is split.
 
     Linkage counts as r⁴, so that a few proxies outweigh the noise among thousands of pairs.
     """

@@ -26,7 +26,7 @@ class Genome:
         return len(self.chromosomes)
 
     def scales(self, variances: Array) -> Array:
-        """What standardises columns. Rare alleles count as if less rare, or a few samples would rule the fit."""
+        """What standardises columns. Rare alleles count as less rare, or few samples would rule the fit."""
         return np.maximum(variances, _RARE_VARIANCE if self.counts_alleles else 1e-30) ** -0.5
 
     def scales_of(self, columns: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The route for fewer samples than variants: K as a matrix of samples, and a Cholesky factor of I + ratio · K."""
+"""The route for fewer samples than variants: K among the samples, and a Cholesky factor of I + ratio · K."""
 
 from functools import cached_property
 
@@ -82,7 +82,7 @@ class Whitening:
 
 
 class Kinship:
-    """`matrix` is used up. `errors` are the lengths of the genome's weighted rows, which only a search for signals needs."""
+    """`matrix` is used up. `errors`, the lengths of the genome's weighted rows, serve to find signals."""
 
     def __init__(
         self, genome: Genome, matrix: Array, weighted: Weighted, workers: Workers, errors: Array | None = None

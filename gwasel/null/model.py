@@ -52,7 +52,7 @@ def _weighted_squares(columns: Array, weights: Array, out: Array) -> None:
 
 
 class Weighted:
-    """A fit's likelihood as least squares: -|response - β @ rows|² / 2, with the fixed columns projected out."""
+    """A fit's likelihood as least squares: -|response - β @ rows|² / 2, net of the fixed columns."""
 
     def __init__(self, fixed: Array, pulls: Array, weights: Array) -> None:
         self._weights = np.maximum(weights, 1e-7).astype(np.float32)

@@ -1,7 +1,7 @@
 """A pass or two over the genome, which find its strong signals and say whether anything else may be there.
 
-With A the standardised columns and K = AᵀA, the score test for a background compares rᵀKr with the trace of K.
-Its variance needs the trace of K², which a few random probes give.
+With A the standardised columns and K = AᵀA, the score test for a background sets rᵀKr against the trace
+of K. Its variance needs the trace of K², which a few random probes give.
 """
 
 from functools import cached_property
@@ -88,7 +88,7 @@ class Screen:
         """Those that stand out when statistics are taken to be so inflated."""
         residual = self.residual(earlier)
         least = threshold(len(self._genome)) * inflation * (residual @ residual) / self._weighted.freedom
-        return select(self, least, earlier.indices, self.strengths(residual))
+        return select(self, float(least), earlier.indices, self.strengths(residual))
 
     def suggests_more(self, signals: Signals) -> bool:
         residual = self.residual(signals)

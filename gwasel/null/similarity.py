@@ -10,7 +10,7 @@ from gwasel.core.job import Workers
 from gwasel.null.genome import Genome
 
 BY_BITS_FROM = 40_000
-"""Variants, from which hard calls are compared as bits. Sorted by frequency, a run then has nearly one scale."""
+"""From so many variants, calls are compared as bits. Sorted by frequency, a run has nearly one scale."""
 
 _RUNS, _LONGEST_RUN = 48, 8192
 _IDENTICAL, _MOST_COPIES = 0.05, 12  # of the usual squared distance; siblings are at a half
@@ -46,7 +46,7 @@ def _subtract_distances(planes: Array, first: int, stop: int, weight: float, out
 
 
 def by_bits(genome: Genome, genotypes: Genotypes, counts: Array, workers: Workers) -> Array:
-    """A product is minus half a squared distance, plus terms of each sample alone. A missing call is the usual one."""
+    """A product is minus half a squared distance, plus terms of each sample. Missing calls are modal."""
     n, means = genome.n_samples, 2 * a1_frequency(counts)
     weights = genome.scales(((np.arange(3) - means[:, None]) ** 2 * counts).sum(axis=1) / n) ** 2
     recodings, usual = np.array([[0, 1, 2, call] for call in range(3)]), np.rint(means).astype(np.uint8)

@@ -33,8 +33,8 @@ def pool_of(rng, count, aic, indices=None):
     x[1] = x[0]
     indices = np.empty((count, 0), np.int64) if indices is None else indices
     return Quadratic(
-        (x @ x.T).astype(np.float32), x @ rng.standard_normal(256), np.zeros((1, count)), np.array([4.0]), aic,
-        np.arange(count), indices, count, np.zeros(count, np.int64), np.zeros(count), np.zeros(1),
+        (x @ x.T).astype(np.float32), x @ rng.standard_normal(256), np.zeros((1, count)), np.array([4.0]),
+        aic, np.arange(count), indices, count, np.zeros(count, np.int64), np.zeros(count), np.zeros(1),
     )  # fmt: skip
 
 

@@ -214,7 +214,7 @@ def test_correlated_annotations_take_turns():
 
 
 def test_modes_that_are_different_pairs_are_crossed(tune):
-    """Two pairs have the same sum, and no variant of one resembles a variant of the other enough to replace it."""
+    """Two pairs have the same sum, and no variant of one is like enough to one of the other to replace it."""
     rng = np.random.default_rng(0)
     parts = rng.binomial(1, 0.3, (4, 3000))
     x = np.column_stack(

@@ -44,8 +44,8 @@ def mean_chances(
 ) -> Array:
     """[group] -> its mean prior chance.
 
-    Where it is small, much of a vacant gene's mean comes from values of its α too rare to be drawn. Given the groups of each
-    draw's `members`, that α is integrated out instead.
+    Where it is small, much of a vacant gene's mean comes from values of its α too rare to be drawn.
+    Given the groups of each draw's `members`, that α is integrated out instead.
     """
     marked = np.flatnonzero(np.diff(prior.by_group.indptr) * (members is not None))
     genes = prior.by_group.indices[prior.by_group.indptr[marked]]  # each one's first

@@ -87,7 +87,7 @@ class Related(Linear):
         return self._whitening.rows_of(columns * self._scale)
 
     def sweep(self, probes: Array, with_squares: bool = True) -> Sweep:
-        """Where exact squares cost too much, they are a fixed share of the weighted ones, as in GRAMMAR-Gamma."""
+        """Where exact squares cost too much, a fixed share of the weighted ones (GRAMMAR-Gamma)."""
         probing, weighted, share = (
             self._whitening.probing(probes) * self._scale,
             self._whitening.weighted,

@@ -1,4 +1,4 @@
-"""What a quadratic likelihood misses of a binary outcome: with few cases or rare alleles, scores are skewed."""
+"""What a quadratic misses of a binary outcome: with few cases or rare alleles, scores are skewed."""
 
 import math
 

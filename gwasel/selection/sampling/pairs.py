@@ -1,4 +1,4 @@
-"""A Gibbs step over pairs: free up to two members in a window of hot slots, and weigh all that could replace them.
+"""A Gibbs step over pairs: free up to two members in a window of hot slots, and weigh their replacements.
 
 This is the way between modes that are different pairs, and between one variant and two that mimic it.
 """

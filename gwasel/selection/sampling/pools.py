@@ -1,8 +1,8 @@
 """Random pools of the cold terms.
 
 A pool has N tickets. The model's k cold members hold one each, and the rest are drawn from all cold terms,
-with chances g. Given the tickets, the posterior is the original one, with a term's prior odds multiplied by its
-tickets over g, and the whole by (N - k)! and the chance of that N. Drawing a pool and then sampling within it
+with chances g. Given the tickets, the posterior is the original one, with a term's prior odds multiplied by
+its tickets over g, and the whole by (N - k)! and the chance of that N. Drawing a pool and then sampling in it
 is therefore a Gibbs step, exact for any g.
 
 N is nearly always the same, so every pool holds about the same total odds and none drags the baseline along.

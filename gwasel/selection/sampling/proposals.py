@@ -68,7 +68,7 @@ def _reach(slot: int, guides: Guides) -> float:
 
 @inline
 def propose(k: int, guides: Guides, pool: Quadratic, state: Linear, stream: Array) -> tuple[int, int, float]:
-    """A position to drop, a slot to add, and the log ratio of their priors and proposals; -inf for no move."""
+    """A position to drop, a slot to add, and the log ratio of their priors and proposals; or -inf."""
     kind, odds, additions = (
         uniform(stream),
         state.by_slot[ODDS],

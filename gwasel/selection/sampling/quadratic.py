@@ -52,9 +52,15 @@ def linear(size: int, n_slots: int) -> Linear:
     padded, width = (size // WIDTH + 3) * WIDTH, (max(n_slots, size) // 16 + 1) * 16  # in whole vectors
     coefficients, cross, solved = aligned_zeros((3, padded), np.float64)
     return Linear(
-        np.zeros(size + 2, np.int64), aligned_zeros((size + 2, padded), np.float64), coefficients, cross, solved,
-        np.zeros((size + 2, size + 2)), aligned_zeros((7, width), np.float64), aligned_zeros((width,), np.float32),
-    )  # fmt: skip
+        np.zeros(size + 2, np.int64),
+        aligned_zeros((size + 2, padded), np.float64),
+        coefficients,
+        cross,
+        solved,
+        np.zeros((size + 2, size + 2)),
+        aligned_zeros((7, width), np.float64),
+        aligned_zeros((width,), np.float32),
+    )
 
 
 @inline

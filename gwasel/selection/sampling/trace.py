@@ -47,7 +47,7 @@ class Trace:
     def _entries(self) -> tuple[Array, Array]:
         terms = [visit.terms for visits in self._visits for visit in visits]
         distinct, firsts = np.unique(np.concatenate(terms), return_index=True)
-        owners: Array = np.searchsorted(np.cumsum(list(map(len, terms))), firsts, "right")
+        owners = np.cumsum(list(map(len, terms))).searchsorted(np.asarray(firsts), "right")
         return distinct, self._iterations.start + owners // len(self._visits[0])
 
     def finish(self, probit: Probit) -> Round:

@@ -85,7 +85,7 @@ def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -
 
 @summing_kernel
 def weigh(supposing: Supposing, first: int, stop: int, scale: int, pool: Quadratic, state: Linear) -> float:
-    """Set `weights` to each slot's share of the posterior odds of an addition, and return the log of their sum."""
+    """Set `weights` to each slot's share of the posterior odds of an addition; return the sum's log."""
     (lost, precision, freed, barred), rows, ridge, aic = (
         supposing,
         state.by_slot,

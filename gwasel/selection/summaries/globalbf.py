@@ -30,7 +30,7 @@ def _log_model_density(models: ModelList, clusters: Array, chances: Array) -> Ar
 
 
 def _log_coefficient_ratio(study: Study, coefficients: Array, sizes: Array) -> Array:
-    """A density for the coefficients, over their prior. Where the draws show nothing else, it is the prior."""
+    """A density for the coefficients, over their prior. Where draws show nothing else, it is the prior."""
     ratio, first = np.zeros(len(sizes)), study.prior.n_baselines
     guides = [np.ones(len(sizes)), np.log1p(sizes)]
     counts, means = np.count_nonzero(coefficients, axis=0), coefficients.mean(axis=0)

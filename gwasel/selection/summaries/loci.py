@@ -51,8 +51,8 @@ class Layout(NamedTuple):
 
 
 def _loci(
-    predictors: Predictors, layout: Layout, among: Array, candidates: Array, sets: list[CredibleSet], pips: Array,
-    incidence: sparse.csc_array, chances: Array,
+    predictors: Predictors, layout: Layout, among: Array, candidates: Array, sets: list[CredibleSet],
+    pips: Array, incidence: sparse.csc_array, chances: Array,
 ) -> list[Locus]:  # fmt: skip
     """Of the variants of a block. Every credible set's lead lies in one of them."""
     chromosomes, places = layout

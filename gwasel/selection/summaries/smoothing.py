@@ -148,7 +148,7 @@ class Smoother:
         )
 
     def likely(self, events: sparse.csc_array, counts: sparse.csc_array) -> tuple[Array, Array]:
-        """The log odds, and the PIP's error, of [variant, event]; `counts` are each draw's members in each."""
+        """The log odds and the PIP's error of [variant, event]; `counts` are each draw's members in each."""
         study, draws, settings, n = self._study, self._draws, self._settings, events.shape[1]
         members = np.split(events.indices.astype(np.int64), events.indptr[1:-1])[:n]
         blocks = np.searchsorted(study.bounds, [study.terms.of(some[:1])[0] for some in members], "right") - 1

@@ -20,7 +20,7 @@ def hot_capacity(study: Study, block: Block, settings: Settings) -> int:
 
 
 def dearness(block: Block, settings: Settings) -> float:
-    """Where columns cost more than reading them, so many times more variants are hot, and rounds are so much longer."""
+    """Where columns cost more than reading them, the factor on hot variants and on a round's length."""
     usual = Likelihood.column_cost(block.likelihood)
     return min((block.likelihood.column_cost() / usual) ** 0.5, settings.most_dearness)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
-    """`python -m benchmarks.tuning` turns the optional pieces off in turn, and measures what each is worth."""
+    """`python -m benchmarks.tuning` turns each optional piece off, and measures what it is worth."""
 
     # Hot variants are always at hand. Their products cost the square of their number.
     hot_importance: float = 0.01  # the rough PIP from which a variant is hot

@@ -95,7 +95,7 @@ class _Models:
         typical: tuple[Array, Array],
         odds: Array,
     ) -> Array:
-        """The log odds of terms beside a partner, by one of the likeliest few. Linked terms can mask each other.
+        """The log odds of terms beside a partner, by one of the likeliest few. Linkage can mask a term.
 
         Their plain correlations stand in for their rows'. The product of `shared` is what the model explains.
         """
@@ -120,7 +120,7 @@ class _Models:
         return best
 
     def weigh(self, terms: Array, columns: Array, odds: Array) -> tuple[Array, Array, Array, Array]:
-        """As an addition, [term, model] -> log factor, mode and variance; and [term] -> as a replacement, or in a pair."""
+        """Added: [term, model] -> log factor, mode and variance. And [term] -> swapped in, or in a pair."""
         (products, squares), ridges = self.sweep(columns), self._ridges.astype(np.float32)
         squares = (squares if self._squares is None else self._squares[terms]).astype(np.float32)
         scores, cross = np.split(products, [len(ridges)], axis=1)
@@ -164,7 +164,7 @@ def survey(
     lead_share: float,
     workers: Workers,
 ) -> Survey:
-    """`log_odds` are the terms' prior ones. A `lead_share` of them are tried in pairs with their neighbours."""
+    """`log_odds` are the terms' prior ones. A `lead_share` of them are tried with their neighbours."""
     importance, log_factors, modes, variances = np.zeros((4, len(log_odds)), np.float32)
     out = Survey(importance, log_factors, modes, variances, np.zeros(len(log_odds), np.int64))
     shares = weights.astype(np.float32)

@@ -149,7 +149,7 @@ def _linked_floor(study: Study, rounds: list[Round], settings: Settings) -> Arra
 def warm_up(
     study: Study, marginal: Marginal, chains: int, seed: int, settings: Settings, workers: Workers
 ) -> Tuning:
-    """Alternate surveys of all terms with searches among the likely ones, until a survey finds nothing new."""
+    """Alternate surveys of all terms with searches among the likely ones, until a survey finds no more."""
     start, favourites = _empty(study, len(study.slab) // 2), _favourites(study, settings)
     points, log_odds = [start], _log_odds(study, [start], favourites)
     factors = (
