@@ -12,7 +12,7 @@ mkdir -p "$(dirname "$out")"
 array=$(sbatch "${common[@]}" --array="1-$parts" --requeue --signal=USR1@60 --open-mode=append \
     /dev/stdin "$@" --out "$out" <<'PART'
 #!/usr/bin/env bash
-srun gwasel "$@" --parallel "$SLURM_ARRAY_TASK_ID" "$SLURM_ARRAY_TASK_COUNT" --resume
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" gwasel "$@" --parallel "$SLURM_ARRAY_TASK_ID" "$SLURM_ARRAY_TASK_COUNT" --resume
 status=$?
 if [ "$status" -eq 75 ]; then scontrol requeue "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"; fi
 exit "$status"

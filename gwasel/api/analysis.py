@@ -21,7 +21,7 @@ from gwasel.io.states import Shelf, read_header, read_states, write_states
 from gwasel.options.earlier import former_defaults
 from gwasel.options.shared import AnalysisOptions
 from gwasel.run.driver import Backend, drive
-from gwasel.run.identity import PART_NAME, make_header, require_same
+from gwasel.run.identity import PART_NAME, make_header, require_same, require_same_version
 from gwasel.run.preparation import discard_preparation, prepared_once
 from gwasel.run.resources import return_free_memory
 
@@ -91,6 +91,7 @@ def _plan_on_worker(
     alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
     analysis = kind(alone, Session(alone, Frontend(), None))
     host = Path(os.uname().nodename)
+    require_same_version(host, analysis.header(), header, "this run")
     require_same(host, analysis.header(), header, "this run", "Workers must see the same files.")
     analysis.shelf = np.asarray  # the client does the shelving
     job = analysis.plan(prepared)
@@ -134,6 +135,12 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             write_states(staged, header, states, prepared)
             session.outputs.replace_now(staged, checkpoint)
 
+    def save_if_able() -> None:
+        try:
+            save()
+        except OSError as error:
+            log.warning(f"Cannot write {checkpoint}: {error.strerror or error}. Carrying on without it.")
+
     try:
         if not prepared:
             shared = options.parallel and analysis.shares_preparation
@@ -146,7 +153,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             with ExitStack() as stack:
                 backend = _backend(analysis, header, prepared, stack)
                 while True:
-                    drive(job, states, backend, session.threads, analysis.label, save, save_every)
+                    drive(job, states, backend, session.threads, analysis.label, save_if_able, save_every)
                     if options.parallel:  # a review needs every strand, and a part has only some
                         break
                     states = job.review(states)
@@ -159,10 +166,14 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
         del job  # and with it the columns that it kept at hand
         return_free_memory()
         return analysis.conclude(combined)
-    except Interrupted:
-        if states or not (checkpoint and checkpoint.exists()):
+    except Interrupted as stop:
+        if not checkpoint:
+            raise
+        if states or not checkpoint.exists():
             save()
-        raise Interrupted(f"Stopped with a checkpoint in {checkpoint}. Add --resume to continue.") from None
+        message = f"{stop} Stopped with a checkpoint in {checkpoint}. Add --resume to continue.".strip()
+        checkpoint.with_suffix(".log").write_text(session.transcript.text() + message + "\n", "utf-8")
+        raise Interrupted(message) from None
 
 
 def _file_names(kind: type[Analysis[Any]], options: AnalysisOptions) -> list[str]:
@@ -195,6 +206,7 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
         result = _carry_out(analysis, checkpoint, resumed)
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
+            checkpoint.with_suffix(".log").unlink(missing_ok=True)
         return result
 
 

@@ -65,10 +65,10 @@ def build_annotations(
         builder.indicator(name, np.sort(regions.variants_of(index)))
     for path in options.annot_sumstats:
         name = _name_by_file(path, files)
-        builder.numbers(name, read_sumstats(inputs, path, cohort.all_variants)[cohort.rows])
+        builder.numbers(name, read_sumstats(inputs, path, cohort.all_variants).sizes[cohort.rows])
     names = cohort.phenotypes.table.names
     for index in choose(names, options.annot_biomarker, "--annot-biomarker"):
-        trait = measurements(cohort.phenotypes, index)[cohort.samples]
+        trait = measurements(cohort.phenotypes, index, options.input_missing_phenotype)[cohort.samples]
         known = trait[~np.isnan(trait)]
         if len(known) < len(cohort.confounders) + 4 or not np.ptp(known):
             raise InputError(

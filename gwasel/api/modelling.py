@@ -1,5 +1,6 @@
 """From options and a cohort to the parts of a selection model."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
+from gwasel.null.flaws import has_heavy_tails, normal_scores, residuals
 from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.codings import CODINGS
@@ -18,6 +20,8 @@ from gwasel.selection.model.skew import binary_tests, neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
 from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
+
+log = logging.getLogger(__name__)
 
 _MOST_INDICES = 16  # that one variant adds to
 
@@ -65,6 +69,24 @@ def slab_for(
             )
         scales = default_scales((variance * null.fit().weights.sum()) ** -0.5)
     return scales, Slab(np.ones(1), aic=True) if options.evidence == "aic" else Slab(np.array(scales))
+
+
+def transformed(cohort: Cohort, transform: str | None) -> Cohort | None:
+    """With normal scores for an outcome, if --transform calls for them."""
+    if transform == "rank" and not cohort.quantitative:
+        raise InputError("--transform rank needs a quantitative outcome.")
+    if transform == "none" or not cohort.quantitative:
+        return None
+    left = residuals(cohort.outcome, cohort.confounders)
+    if transform == "auto":
+        if not has_heavy_tails(left):
+            return None
+        farthest = cohort.outcome[np.abs(left).argmax()]
+        log.warning(
+            f"The outcome has heavy tails or an outlier (the farthest value is {farthest:g}), so its normal"
+            " scores are used, and effects are in SDs."
+        )
+    return replace(cohort, outcome=normal_scores(left))
 
 
 def null_for(cohort: Cohort) -> tuple[NullModel, float]:

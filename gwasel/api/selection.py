@@ -10,7 +10,7 @@ import numpy as np
 from gwasel.api import selection_tables as tables
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.annotating import build_annotations
-from gwasel.api.modelling import marginal_tests, null_for, slab_for, terms_for
+from gwasel.api.modelling import marginal_tests, null_for, slab_for, terms_for, transformed
 from gwasel.api.polygenic import Polygenic
 from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.errors import InputError
@@ -59,7 +59,9 @@ class Selection(Analysis[BmuOptions]):
 
     def __init__(self, options: BmuOptions, session: Session) -> None:
         super().__init__(options.with_presets(), session)
-        options, cohort = self.options, self.cohort
+        options, scored = self.options, transformed(self.cohort, self.options.transform)
+        self.cohort = cohort = scored or self.cohort
+        self.resolved |= {"transform": "rank" if scored else "none"} if options.transform == "auto" else {}
         p = len(cohort.variants)
         if p < 2:
             raise InputError("Selection needs at least two variants, and one remains.")

@@ -69,6 +69,9 @@ class _Transcript(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.lines.append(log_line(record))
 
+    def text(self) -> str:
+        return "".join(line + "\n" for line in self.lines)
+
 
 class Session:
     """One command's inputs, threads and memory, and its results until they are published."""
@@ -109,8 +112,7 @@ class Session:
         wall, cpu = time.monotonic() - self._wall_start, time.process_time() - self._cpu_start
         if self.outputs:
             log.info(f"Wrote {self.outputs.stem}.* in {wall:,.1f} s.")
-            transcript = "".join(line + "\n" for line in self.transcript.lines)
-            self.outputs.stage("log").write_text(transcript, "utf-8")
+            self.outputs.stage("log").write_text(self.transcript.text(), "utf-8")
         used = {
             "wall_seconds": round(wall, 3),
             "cpu_seconds": round(cpu, 3),

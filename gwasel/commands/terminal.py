@@ -3,7 +3,9 @@
 import gc
 import logging
 import os
+import resource
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,9 +19,12 @@ from gwasel.options.base import Options
 FAULT, BAD_INPUT, STOPPED = 1, 2, 75
 DEFAULT_OUT = "gwasel"
 
+_REPORT_SECONDS = 60.0
+_LEAST_ADDRESS_SPACE = 1536 << 20
+
 
 class _Terminal(logging.Handler):
-    """Shows log records, and on a real terminal a bar for the task in hand."""
+    """Shows log records, and the task in hand: as a bar on a real terminal, and otherwise as lines."""
 
     def emit(self, record: logging.LogRecord) -> None:
         _say(log_line(record))
@@ -27,7 +32,15 @@ class _Terminal(logging.Handler):
     @contextmanager
     def task(self, label: str) -> Iterator[Callable[[float, float], None]]:
         if self.level > logging.INFO or not sys.stderr.isatty():
-            yield lambda done, total: None
+            due = time.monotonic() + _REPORT_SECONDS
+
+            def report(done: float, total: float) -> None:
+                nonlocal due
+                if self.level <= logging.INFO and time.monotonic() >= due:
+                    due = time.monotonic() + _REPORT_SECONDS
+                    _say(f"{label}: {done / max(total, 1):.0%}.")
+
+            yield report
             return
         from rich.console import Console
         from rich.progress import Progress
@@ -62,6 +75,16 @@ def _start_libraries() -> None:
         sys.meta_path.remove(_NoPandas)
 
 
+def _require_address_space() -> None:
+    """Short of it, BLAS retries an allocation for ever, deaf to signals."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if 0 <= limit < _LEAST_ADDRESS_SPACE:
+        raise InputError(
+            f"ulimit -v allows {limit >> 20:,} MiB of address space, and gwasel's libraries need"
+            f" {_LEAST_ADDRESS_SPACE >> 20:,} though they fill little of it. Raise it, and use --memory."
+        )
+
+
 def _interrupt(*_: Any) -> None:
     raise Interrupted
 
@@ -72,6 +95,7 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
     log.addHandler(terminal)
     try:
         with on_stop(_interrupt):
+            _require_address_space()
             gc.disable()  # imports make many objects and no garbage
             _start_libraries()
             from gwasel.api.commands import execute, parse

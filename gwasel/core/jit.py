@@ -20,10 +20,10 @@ from typing import Any, TypeVar, cast
 import llvmlite.binding as llvm
 import numba
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, SoftFileLock
 from numba.core import config
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,7 +48,7 @@ def cpu_features() -> frozenset[str]:
     """The instruction sets that kernels are compiled for."""
     features = getattr(config, "CPU_FEATURES", None)
     if features is None:
-        features = llvm.get_host_cpu_features().flatten()
+        features = get_host_cpu_features()  # less AVX, where numba turns that off
     return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
 
 
@@ -120,11 +120,12 @@ class _SharedCache(FunctionCache):
         return compiled
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with (
-            suppress(OSError, EOFError, UnpicklingError),
-            FileLock(Path(self.cache_path, "lock"), timeout=30),
-        ):
-            super().save_overload(sig, data)
+        for lock in (FileLock, SoftFileLock):  # the second, where the file system has no flock
+            with (
+                suppress(OSError, EOFError, UnpicklingError, NotImplementedError),
+                lock(Path(self.cache_path, lock.__name__), timeout=30 if lock is FileLock else 1),
+            ):
+                return super().save_overload(sig, data)
 
 
 class _SelfContained(JITCodeLibrary):

@@ -12,9 +12,10 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import categories, numbers_unless_text, refuse_near_duplicates
 from gwasel.io.files import Inputs
+from gwasel.io.matching import match
 from gwasel.io.regions import DESCRIPTIVE
 from gwasel.io.tables import Table, choose, fold, read_table
-from gwasel.io.variants import VARIANT_KEYS, Variants
+from gwasel.io.variants import POSITION_KEYS, VARIANT_KEYS, Variants
 from gwasel.selection.model.prior import Annotations
 
 log = logging.getLogger(__name__)
@@ -101,17 +102,17 @@ class _Piece(NamedTuple):
 
 def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array, Array, Array]:
     """The table's IDs, the rows that match any variant, and those variants among the analysed, or -1."""
-    by_id = everything.join_table(table)
-    if by_id is None and table.in_memory and len(table) == len(everything):
+    found = match(table, everything)
+    if found is None and table.in_memory and len(table) == len(everything):
         return everything.column("ID"), np.arange(len(table)), analysed
-    if by_id is None:
+    if found is None:
         raise InputError(
-            f"{table.source} has no column ID, SNP or rsid, and rows are never matched by their order. For"
-            " LDSC's thin files, paste in the IDs of the bim that they were made from."
+            f"{table.source} has no column ID, SNP or rsid, nor a chromosome and a position, and rows are"
+            " never matched by their order. For LDSC's thin files, paste in the IDs of the bim that they were"
+            " made from."
         )
-    key, rows, variants = by_id
-    log.info(f"{table.source}: {len(np.unique(rows)):,} of its {len(table):,} rows match a variant.")
-    return table.columns[key], rows, analysed[variants]
+    log.info(f"{table.source}: {len(np.unique(found.rows)):,} of its {len(table):,} rows match a variant.")
+    return found.labels, found.rows, analysed[found.variants]
 
 
 def _add_text(builder: Builder, name: str, pieces: list[_Piece]) -> None:
@@ -188,10 +189,16 @@ def add_tables(
     pieces: dict[tuple[frozenset[str], str], list[_Piece]] = defaultdict(list)
     unmatched: dict[frozenset[str], InputError | None] = {}
     offered: list[str] = []
+    headers: list[list[str]] = []
+
+    def needed(names: list[str]) -> set[str]:
+        headers.append([name for name in names if name and fold(name) not in DESCRIPTIVE])
+        return set(names) - set(headers[-1]) | _picked(headers[-1], wanted)
+
     for source in sources:
-        table = read_table(inputs, source, VARIANT_KEYS, "annot")
+        table = read_table(inputs, source, (*VARIANT_KEYS, *POSITION_KEYS), "annot", needed)
         ids, matched, variants = _join(table, everything, analysed)
-        usable = [name for name in table.names if fold(name) not in DESCRIPTIVE]
+        usable = headers[-1]
         stack = frozenset(usable)
         if len(matched):
             unmatched[stack] = None  # one file that matches clears its whole stack

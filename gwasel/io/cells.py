@@ -2,6 +2,7 @@
 
 import unicodedata
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +12,12 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.tables import Table
 
-_ABSENT = ["", ".", "-", "NA", "<NA>", "NAN", "N/A", "#N/A", "NULL", "NONE"]
+_ABSENT = ["", ".", "-", "NA", "<NA>", "NAN", "N/A", "#N/A", "#NA", "-NAN", "NULL", "NONE"]
 _ORDINARY_WORDS = ("none", "None")  # as a category, these may well be meant
 _TRUTH = {"TRUE": 1.0, "YES": 1.0, "FALSE": 0.0, "NO": 0.0}
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 _NUMBER_WITH_MARKS = r"^[-+($<>]?\d[\d.,' \x{a0}\x{202f}]*([%)]| [A-Z/]{1,6})?$"  # <5, 12%, 70 KG
+_INFINITE = r"(?i)^[+-]?(inf|infinity|[\d.]+e\+?0*([3-9]\d|\d{3,}))$"
 _POINT_AS_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.]\d{3}$"
 _COMMA_AS_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _ENDS_IN_THOUSANDS = r"[.,]\d{3}$"
@@ -126,8 +128,15 @@ def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Ar
     return values
 
 
-def numbers(table: Table, index: int, ids: pa.Array) -> Array:
-    """A column of numbers, with NaN for missing. `ids` name the rows in messages."""
+def numbers(table: Table, index: int, ids: pa.Array, infinite: bool = False) -> Array:
+    """A column of numbers, with NaN for missing. `ids` name the rows in messages.
+
+    If it may be `infinite`, as a failed test's statistics are, such values count as missing.
+    """
+    if infinite:
+        columns = list(table.columns)
+        columns[index] = pc.if_else(pc.match_substring_regex(columns[index], _INFINITE), "NA", columns[index])
+        table = replace(table, columns=columns)
     values = _numbers(table, index, ids, None)
     assert values is not None
     return values

@@ -3,25 +3,30 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.equilibrium import hardy_weinberg_p
+from gwasel.core.errors import InputError, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
-from gwasel.io.cells import texts
+from gwasel.io.cells import mask, texts
 from gwasel.io.covariates import Covariate, design, read_covariates
 from gwasel.io.files import Inputs
 from gwasel.io.phenotypes import Outcome, read_outcome
-from gwasel.io.samples import SampleTable, read_sample_list, read_sample_table
+from gwasel.io.samples import MALE, SampleTable, read_sample_list, read_sample_table
 from gwasel.io.selected import Selected, missing_by_sample, select
+from gwasel.io.sexes import allele_counts, read_sexes, sex_covariate
 from gwasel.io.sieve import Sieve
 from gwasel.io.sources import open_study
 from gwasel.io.study import Study
 from gwasel.io.variants import Variants, make_variants, on_chromosomes, read_variant_list
+from gwasel.null.flaws import separating
 from gwasel.options.shared import AnalysisOptions
 
 log = logging.getLogger(__name__)
@@ -64,6 +69,11 @@ def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variant
         last = np.inf if options.to_bp is None else options.to_bp
         sieve.drop("--from-bp/--to-bp", (variants.positions < first) | (variants.positions > last))
     allowed = np.ones(len(variants), bool)
+    several = mask(pc.fill_null(pc.match_substring(variants.column("A1"), ","), False))
+    for reason, unusable in (("negative position", variants.positions < 0), ("multiallelic", several)):
+        if unusable.any():
+            allowed &= ~unusable
+            sieve.drop(reason, unusable)
     for flag, path, wanted in (("--extract", options.extract, True), ("--exclude", options.exclude, False)):
         if path:
             allowed &= (passes := read_variant_list(inputs, path, variants) == wanted)
@@ -139,7 +149,7 @@ def _variant_as_covariate(
     return Covariate(name, column, None)
 
 
-def _check_confounders(names: list[str], confounders: Array, outcome: Array) -> None:
+def _check_confounders(names: list[str], confounders: Array, outcome: Array, quantitative: bool) -> None:
     n = len(outcome)
     if len(names) + 2 >= n:
         raise InputError(f"{n:,} samples are too few for {len(names):,} covariate columns and a variant.")
@@ -151,26 +161,51 @@ def _check_confounders(names: list[str], confounders: Array, outcome: Array) -> 
             f"Covariate {names[correlations.argmax()]} is the outcome itself. Choose the covariates"
             " with --covar-name."
         )
+    if not quantitative and len(found := separating(outcome, confounders)):
+        raise InputError(
+            f"Cases are told from controls by the covariates {listing(names[i] for i in found)}, so"
+            " nothing is left for variants to explain. Leave those out with --covar-name; but if they are"
+            " batches, a hit may then be a batch effect."
+        )
 
 
-def _failures(options: AnalysisOptions, source: str, data: Selected) -> dict[str, Array]:
-    """The variants that fail each of the filters that depend on which samples are left."""
-    n, minor, failures = data.n_samples, np.minimum(data.frequency, 1 - data.frequency), {}
+def _failures(
+    options: AnalysisOptions, study: Study, samples: Array, rows: Array, data: Selected,
+    *, haploid: Array, males: Array, workers: Workers,
+) -> dict[str, Array]:  # fmt: skip
+    """Those that fail each filter that depends on the samples. Males have one copy of the `haploid`."""
+    n, failures, haploid, males = data.n_samples, {}, haploid[rows], samples & males
     if options.geno is not None:
         failures["--geno"] = n - data.called > (options.geno + _ROUNDING) * n
-    if options.given("maf", "mac") and not data.counts_alleles:
-        raise InputError(f"--maf and --mac need allele counts from 0 to 2, and {source} has other values.")
-    if options.maf is not None:
-        failures["--maf"] = minor < options.maf - _ROUNDING
-    if options.mac is not None:
-        failures["--mac"] = 2 * minor * data.called < options.mac - 1e-6
+    if (flags := options.given("hwe", "maf", "mac")) and not data.counts_alleles:
+        raise InputError(f"{flags[0]} needs allele counts from 0 to 2, and {study.source} has other values.")
+    if options.hwe is not None:
+        if study.calls is None:
+            raise InputError(f"--hwe needs hard calls, and {study.source} has none.")
+        counts = (data if data.calls else select(study, samples, rows, True, workers)).counts.copy()
+        if haploid.any() and males.any():
+            counts[haploid] -= select(study, males, rows[haploid], True, workers).counts
+        failures["--hwe"] = hardy_weinberg_p(counts) < options.hwe
+    if options.given("maf", "mac"):
+        minor, total = allele_counts(study, data, rows, haploid, males, workers)
+        if options.maf is not None:
+            failures["--maf"] = minor < (options.maf - _ROUNDING) * total
+        if options.mac is not None:
+            failures["--mac"] = minor < options.mac - 1e-6
     return failures | {"monomorphic": ~data.varies}
+
+
+def _report_lost_dosages(study: Study, samples: Array, rows: Array, data: Selected, workers: Workers) -> None:
+    absent = data.n_samples * len(rows) - int(data.called.sum())
+    if absent and (lost := absent - int(missing_by_sample(study, rows, workers)[samples].sum())):
+        share = lost / (data.n_samples * len(rows))
+        log.warning(f"{lost:,} dosages ({share:.1%}) have no hard call, and count as missing.")
 
 
 def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool) -> Cohort:
     """`hard_calls` ignores a pgen's dosages."""
     study = open_study(inputs, options)
-    variants = make_variants(study.source, study.variants, options.chr_set)
+    variants = make_variants(study.source, study.variants, study.autosomes or options.chr_set)
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
     phenotypes = _phenotypes(inputs, options, study)
     outcome = read_outcome(phenotypes, options)
@@ -181,6 +216,10 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     rows = np.flatnonzero(by_variant.kept)
 
     by_sample = _choose_samples(inputs, options, study, rows, workers)
+    sexes, haploid = read_sexes(inputs, options, study), variants.on("X", "Y") & (options.x_sex is not False)
+    if haploid[rows].any() and (sex := sex_covariate(sexes, covariates, study.samples.source)):
+        by_sample.drop("unknown sex", sexes == 0)
+        covariates.append(sex)
     _drop_incomplete(by_sample, outcome, covariates)
     samples = by_sample.kept
     values = outcome.values[samples]
@@ -194,10 +233,15 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
         for row, name in zip(conditioned, options.condition, strict=True)
     ]
     names, confounders = design(covariates, samples)
-    _check_confounders(names, confounders, values)
+    _check_confounders(names, confounders, values, outcome.quantitative)
 
     data = select(study, samples, rows, hard_calls, workers)
-    for reason, fails in _failures(options, study.source, data).items():
+    if hard_calls and study.dosages and study.calls:
+        _report_lost_dosages(study, samples, rows, data, workers)
+    failures = partial(
+        _failures, options, study, samples, haploid=haploid, males=sexes == MALE, workers=workers
+    )
+    for reason, fails in failures(rows, data).items():
         by_variant.drop(reason, fails, rows)
     if len(conditioned) and not hard_calls:
         by_variant.drop("--condition", np.isin(rows, conditioned), rows)
@@ -211,7 +255,7 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
             np.setdiff1d(np.flatnonzero(allowed & on_chromosomes(variants, ())), conditioned), rows
         )
         found = select(study, samples, wider, hard_calls, workers)
-        kept = np.flatnonzero(~np.any(list(_failures(options, study.source, found).values()), axis=0))
+        kept = np.flatnonzero(~np.any(list(failures(wider, found).values()), axis=0))
         return Whole(
             found.take(kept), variants.chromosomes.codes[wider[kept]], np.searchsorted(wider[kept], rows)
         )

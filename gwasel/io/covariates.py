@@ -8,8 +8,8 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import categories, numbers_unless_text, refuse_near_duplicates
+from gwasel.io.codes import without_minus_nine
 from gwasel.io.files import Inputs
-from gwasel.io.phenotypes import by_sample
 from gwasel.io.samples import Samples, SampleTable, read_sample_table
 from gwasel.io.tables import choose
 from gwasel.options.shared import AnalysisOptions
@@ -25,6 +25,7 @@ class Covariate:
     name: str
     values: Array  # numbers, or the codes of `levels`; NaN for missing
     levels: list[str] | None
+    is_implied: bool = False  # and so may well repeat one that the user gave
 
 
 def _warn_if_codes(name: str, values: Array) -> None:
@@ -38,12 +39,12 @@ def _warn_if_codes(name: str, values: Array) -> None:
         )
 
 
-def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
+def _covariate(source: SampleTable, index: int, categorical: bool, missing: tuple[str, ...]) -> Covariate:
     table, name = source.table, source.table.names[index]
     remedy = f", or pass --covar-categorical {name}"
     values = None if categorical else numbers_unless_text(table, index, source.ids, remedy)
     if values is not None:
-        values = by_sample(source, values)
+        values = source.spread(without_minus_nine(values, missing, f"{table.source}: {name}"), np.nan)
         _warn_if_codes(name, values)
         return Covariate(name, values, None)
     levels, codes = categories(table.columns[index], ("-9", "-9.0"))
@@ -57,7 +58,7 @@ def _covariate(source: SampleTable, index: int, categorical: bool) -> Covariate:
         )
     sizes = np.bincount(codes % (len(levels) + 1))  # -1, for missing, comes last
     counts = (f"{level} {size:,}" for level, size in zip([*levels, "missing"], sizes, strict=False))
-    log.info(f"Covariate {name} is categorical: {listing(counts, 12)}.")
+    log.info(f"Covariate {name} is categorical: {listing(counts, 12)}. The first is the reference.")
     return Covariate(name, source.spread(np.where(codes < 0, np.nan, codes), np.nan), levels)
 
 
@@ -67,7 +68,9 @@ def read_covariates(inputs: Inputs, options: AnalysisOptions, samples: Samples) 
     names = [table.table.names[index] for table, index in columns]
     chosen = choose(names, options.covar_name, "--covar-name") if options.covar_name else range(len(names))
     categorical = choose(names, options.covar_categorical, "--covar-categorical")
-    covariates = [_covariate(*columns[place], place in categorical) for place in chosen]
+    covariates = [
+        _covariate(*columns[place], place in categorical, options.input_missing_phenotype) for place in chosen
+    ]
     for covariate in covariates:
         if np.isnan(covariate.values).all():
             raise InputError(
@@ -110,7 +113,7 @@ def design(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array]:
         if left[index, index] > 1e-7:
             used.append(index)
             left[index:, index:] -= np.outer(left[index:, index], left[index:, index]) / left[index, index]
-        else:
+        elif not any(c.is_implied and c.name == name for c in covariates):
             reason = "collinear with earlier ones" if varies[index] else "constant"
             log.warning(f"Covariate {name} is dropped: it is {reason}.")
     return [names[index] for index in used], matrix if len(used) == len(names) else matrix[used]

@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, listing
 from gwasel.core.version import VERSION
-from gwasel.io.files import Inputs
+from gwasel.io.files import Inputs, describe_file
 from gwasel.options.base import Options, name_of
 from gwasel.options.earlier import completed, decided_by_data
 from gwasel.options.selection import PAPER
@@ -114,6 +114,30 @@ def _replayed_values(path: str, text: str, kind: type[Options], other_data: bool
     return {name: value for name, value in parameters.items() if name not in local}
 
 
+def _refuse_changed_inputs(path: str, manifest: dict[str, Any], kind: type[Options], named: set[str]) -> None:
+    """An input belongs to the option whose path begins it, or else to a list of filesets."""
+    owners = {"": "bfile_list"}
+    for name, item in kind.declared().items():
+        stored = manifest["parameters"].get(name) if item.kind.is_path and name != "out" else None
+        owners |= {v: name for v in (stored if isinstance(stored, list) else [stored]) if isinstance(v, str)}
+    try:
+        recorded = {str(item["path"]): item["sha256"] for item in manifest.get("inputs", ())}
+    except (KeyError, TypeError):
+        raise InputError(f"{path} is not a gwasel manifest: its inputs are damaged.") from None
+    changed = [
+        file
+        for file, digest in recorded.items()
+        if owners[max(filter(file.startswith, owners), key=len)] not in named
+        and Path(file).is_file()
+        and describe_file(file)["sha256"] != digest
+    ]
+    if changed:
+        raise InputError(
+            f"{listing(changed)} changed after the run that {path} describes. Restore that, or name the input"
+            " on the command line to use it as it is."
+        )
+
+
 def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     """The given values over those of their `config` file, if they name one."""
     given = {name: value for name, value in given.items() if value is not None}
@@ -130,6 +154,8 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
         kind.convert(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    overruled = [*SOURCES, "bim", "fam"] if given.keys() & set(SOURCES) else []
+    overruled = [*SOURCES, "bim", "fam", "sample"] if given.keys() & set(SOURCES) else []
+    if text.lstrip().startswith("{"):
+        _refuse_changed_inputs(path, _parse_manifest(path, text), kind, {*given, *overruled})
     overruled += PAPER if given.get("paper") else []
     return {name: value for name, value in values.items() if name not in overruled} | given

@@ -1,6 +1,7 @@
 """PLINK 2 filesets, through pgenlib. A1 is the ALT allele."""
 
 import os
+import re
 from threading import local
 from typing import Any
 
@@ -14,9 +15,9 @@ from gwasel.core.genotypes import pack
 from gwasel.io.cells import mask, positions
 from gwasel.io.files import Inputs
 from gwasel.io.plink import read_bim
-from gwasel.io.samples import SAMPLE_KEYS, SampleTable, require_unique, split_ids
+from gwasel.io.samples import SAMPLE_KEYS, SampleTable, require_unique, sexes_of, split_ids
 from gwasel.io.study import Study
-from gwasel.io.tables import fold, read_table
+from gwasel.io.tables import fold, read_table, read_text
 
 
 class _Pgen:
@@ -50,8 +51,8 @@ class _Pgen:
         return values
 
 
-def _read_pvar(inputs: Inputs, path: str) -> pa.Table:
-    table = read_table(inputs, path, ("CHROM",))
+def _read_pvar(inputs: Inputs, path: str, text: str) -> pa.Table:
+    table = read_text(path, text, ("CHROM",), lambda names: [n for n in names if fold(n) != "INFO"])
     if not table.has_header:
         return read_bim(inputs, path)
     chromosome, position, name, alt, ref = [table.find(key) for key in ("CHROM", "POS", "ID", "ALT", "REF")]
@@ -84,12 +85,17 @@ def read_pfile(inputs: Inputs, pgen: str, pvar: str, psam: str) -> Study:
     require_unique(samples)
     if table.has_header:
         kept = [index for index, name in enumerate(values.names) if fold(name) != "SEX"]
+        sex = values.find("SEX")
     else:
         kept = list(range(3, len(values.names)))  # as in a fam, after the parents and the sex
+        sex = 2 if len(values.names) > 2 else None
+    sexes = None if sex is None else sexes_of(values.columns[sex])
     values = values.select(kept)
-    variants = _read_pvar(inputs, pvar)
+    text = inputs.text(pvar)
+    stated = re.search(r"^##chrSet=<.*autosomePairCt=(\d{1,3})\b", text[: 1 << 20], re.MULTILINE)
+    variants, autosomes = _read_pvar(inputs, pvar, text), int(stated[1]) if stated else None
     inputs.note(pgen)
     reader = _Pgen(pgen, len(variants), len(samples))
     reader.calls(np.array([len(variants) - 1]))  # a damaged file fails now
     phenotypes = SampleTable(values, samples.iid, np.arange(len(samples))) if kept else None
-    return Study(pvar, variants, samples, phenotypes, reader.calls, reader.dosages)
+    return Study(pvar, variants, samples, phenotypes, reader.calls, reader.dosages, sexes, autosomes)

@@ -8,13 +8,12 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import numbers
+from gwasel.io.codes import as_numbers, sentinels, stray_codes, without_minus_nine
 from gwasel.io.samples import SampleTable
 from gwasel.io.tables import choose
 from gwasel.options.shared import AnalysisOptions
 
 log = logging.getLogger(__name__)
-
-_PLINK_MISSING = -9
 
 
 class Outcome(NamedTuple):
@@ -23,20 +22,32 @@ class Outcome(NamedTuple):
     quantitative: bool
 
 
-def by_sample(source: SampleTable, values: Array) -> Array:
-    """A column's numbers by sample, with NaN for PLINK's -9 and for samples that have no row."""
-    return source.spread(np.where(values == _PLINK_MISSING, np.nan, values), np.nan)
+def measurements(source: SampleTable, index: int, codes: tuple[str, ...]) -> Array:
+    """A numeric phenotype by sample, with NaN for missing. `codes` are those of --input-missing-phenotype."""
+    values, where = (
+        numbers(source.table, index, source.ids),
+        f"{source.table.source}: {source.table.names[index]}",
+    )
+    values = np.where(np.isin(values, as_numbers(codes)), np.nan, values)
+    return source.spread(without_minus_nine(values, codes, where), np.nan)
 
 
-def measurements(source: SampleTable, index: int) -> Array:
-    """A numeric phenotype by sample, with NaN for missing."""
-    return by_sample(source, numbers(source.table, index, source.ids))
+def _refuse_codes(values: Array, where: str) -> None:
+    for find, kind in ((stray_codes, "besides cases and controls"), (sentinels, "far from its other values")):
+        if len(found := find(values)):
+            counts = listing(f"{code:g} ({np.count_nonzero(values == code):,} times)" for code in found)
+            raise InputError(
+                f"{where} holds {counts} {kind}. If that means missing, give --input-missing-phenotype"
+                f" {','.join(f'{code:g}' for code in found)}; if it was measured, --pheno-type quantitative."
+            )
 
 
 def _outcome_column(source: SampleTable, name: str | None, others: tuple[str, ...]) -> int:
     names = source.table.names
     if name:
         where = f"--pheno-name, in {source.table.source} (the file of --pheno, or else the genotypes')"
+        if not source.table.has_header:
+            where += ", whose first line names no column IID and so is no header"
         chosen = choose(names, [name], where)
     else:
         taken = choose(names, others, f"--annot-biomarker, in {source.table.source}")
@@ -71,10 +82,10 @@ def _binary_coding(seen: set[float], options: AnalysisOptions, where: str) -> di
 
 def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
     index = _outcome_column(source, options.pheno_name, getattr(options, "annot_biomarker", ()))
-    name, values = source.table.names[index], measurements(source, index)
+    name, values = source.table.names[index], measurements(source, index, options.input_missing_phenotype)
     seen = set(np.unique(values[~np.isnan(values)])[:4].tolist())
     where = f"{source.table.source}: outcome {name}"
-    if not seen:
+    if not seen or (seen == {0} and options.pheno is None):
         raise InputError(f"{where} is missing for every sample. Give the outcome with --pheno.")
     if options.pheno_type == "quantitative" or not (seen <= {0, 1, 2} or options.one or options.pheno_type):
         if len(seen) <= 3 and not options.pheno_type:
@@ -82,6 +93,8 @@ def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
                 f"{where} holds only {listing(f'{value:g}' for value in sorted(seen))}. Code controls 1,"
                 " cases 2 and missing NA, or say --pheno-type quantitative."
             )
+        if not options.pheno_type:
+            _refuse_codes(values[~np.isnan(values)], where)
         return Outcome(name, values, True)
     coding = _binary_coding(seen, options, where)
     return Outcome(name, np.select([values == code for code in coding], list(coding.values()), np.nan), False)

@@ -15,7 +15,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.cells import positions
 from gwasel.io.files import Inputs
-from gwasel.io.samples import SampleTable, make_samples, require_unique
+from gwasel.io.samples import SampleTable, make_samples, require_unique, sexes_of
 from gwasel.io.study import Study
 from gwasel.io.tables import Table, read_plink_table
 from gwasel.io.tsv import write_rows
@@ -102,19 +102,21 @@ def _refuse_short_fam(reader: BedFile, fam: str, n_variants: int, n_samples: int
 
 
 def read_bim(inputs: Inputs, path: str) -> pa.Table:
-    chromosomes, stated, ids, a1, a2 = read_plink_table(inputs, path, (0, 3, 1, 4, 5))
+    chromosomes, stated, ids, a1, a2 = read_plink_table(
+        inputs, path, {5: (0, 2, 1, 3, 4), 6: (0, 3, 1, 4, 5)}
+    )
     base_pairs = positions(Table(path, ["POS"], [stated], False), 0, ids)
     return pa.table({"CHROM": chromosomes, "POS": base_pairs, "ID": ids, "A1": a1, "A2": a2})
 
 
 def read_bfile(inputs: Inputs, bed: str, bim: str, fam: str) -> Study:
-    fid, iid, phenotype = read_plink_table(inputs, fam, (0, 1, 5))
+    fid, iid, sexes, phenotype = read_plink_table(inputs, fam, {6: (0, 1, 4, 5)})
     samples, variants = make_samples(fam, iid, fid), read_bim(inputs, bim)
     reader = _open_bed(inputs, bed, bim, fam, len(variants), len(samples))
     _refuse_short_fam(reader, fam, len(variants), len(samples))
     require_unique(samples)
     phenotypes = SampleTable(Table(fam, ["PHENO1"], [phenotype], False), iid, np.arange(len(iid)))
-    return Study(bim, variants, samples, phenotypes, reader, None)
+    return Study(bim, variants, samples, phenotypes, reader, None, sexes_of(sexes))
 
 
 def write_bed(path: Path, blocks: Iterable[Array]) -> None:

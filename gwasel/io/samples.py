@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.io.cells import joined, mask, places
+from gwasel.io.cells import joined, mask, places, texts
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import repeated
 from gwasel.io.tables import Table, fold, read_table
@@ -18,7 +18,8 @@ from gwasel.options.shared import MAX_SAMPLES
 
 log = logging.getLogger(__name__)
 
-SAMPLE_KEYS = ("IID",)
+MALE, FEMALE = 1, 2
+SAMPLE_KEYS = ("IID", "ID_2", "EID")
 _NOT_VALUES = ("FID", "IID", "SID", "PAT", "MAT")
 
 
@@ -60,9 +61,15 @@ def make_samples(source: str, iid: pa.Array, fid: pa.Array | None) -> Samples:
     return Samples(source, iid, fid if real else None)
 
 
+def sexes_of(column: pa.Array) -> Array:
+    """MALE, FEMALE or 0."""
+    words = texts(["1", "2", "M", "F", "MALE", "FEMALE"])
+    return np.array([*[MALE, FEMALE] * 3, 0], np.int8)[places(pc.utf8_upper(column), words)]
+
+
 def split_ids(table: Table) -> tuple[Samples, Table]:
     """A sample table's IDs, and its other columns."""
-    iid, fid = table.find("IID"), table.find("FID")
+    iid, fid = table.find(*SAMPLE_KEYS), table.find("FID", "ID_1")
     if iid is None:
         fid, iid = (0, 1) if len(table.columns) > 1 else (None, 0)
     kept = [i for i, name in enumerate(table.names) if i not in (fid, iid) and fold(name) not in _NOT_VALUES]
@@ -110,7 +117,7 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
     table = read_table(inputs, source, SAMPLE_KEYS, role)
     if not len(table):
         raise InputError(f"{table.source} has no rows.")
-    if table.in_memory and table.find("IID") is None:
+    if table.in_memory and table.find(*SAMPLE_KEYS) is None:
         if len(table) != len(samples):
             raise InputError(
                 f"{role} has {len(table):,} rows for {len(samples):,} samples. Add an IID column to join by."

@@ -4,6 +4,7 @@ import os
 
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
+from gwasel.io.imputed import read_bgen, read_vcf
 from gwasel.io.matrix import read_matrix
 from gwasel.io.pgen import read_pfile
 from gwasel.io.plink import read_bfile
@@ -41,4 +42,8 @@ def open_study(inputs: Inputs, options: AnalysisOptions) -> Study:
         return open_fileset(inputs, prefix, options.pfile is not None)
     if path := options.bfile_list or options.pfile_list:
         return _open_list(inputs, path, options.pfile_list is not None)
+    if options.vcf:
+        return read_vcf(inputs, options.vcf, options.chr_set)
+    if options.bgen:
+        return read_bgen(inputs, options.bgen, options.sample)
     return read_matrix(inputs, options.matrix)

@@ -90,8 +90,10 @@ def write_states(path: Path, header: dict[str, Any], states: list[State], prepar
     }
     arrays |= {f"{_PREPARED}/{name}": value for name, value in prepared.items()}
     text = json.dumps({**header, "format_version": FORMAT_VERSION, "states": counts})
-    with open(path, "wb") as file:
-        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+    with zipfile.ZipFile(path, "w") as archive:  # numpy's savez leaves it open when a write fails
+        for name, value in ({"header": np.frombuffer(text.encode(), np.uint8)} | arrays).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, np.asanyarray(value), allow_pickle=False)
 
 
 def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State], State]:

@@ -18,6 +18,8 @@ class Study:
     phenotypes: SampleTable | None  # those that came with the genotypes
     calls: Reader | None  # rows of a bed
     dosages: Reader | None  # float32, with NaN for missing
+    sexes: Array | None = None
+    autosomes: int | None = None  # if the files say
 
 
 def _concatenated(readers: list[Reader], sizes: list[int]) -> Reader:
@@ -51,4 +53,6 @@ def concatenate(source: str, studies: list[Study]) -> Study:
     if first.dosages:
         dosages = _concatenated([study.dosages for study in studies if study.dosages], sizes)
     variants = pa.concat_tables([study.variants for study in studies]).combine_chunks()
-    return Study(source, variants, first.samples, first.phenotypes, calls, dosages)
+    return Study(
+        source, variants, first.samples, first.phenotypes, calls, dosages, first.sexes, first.autosomes
+    )

@@ -1,6 +1,9 @@
-"""Another study's association results, as PLINK, regenie or GWAS-SSF write them."""
+"""Another study's association results, as the common programs and biobanks write them."""
 
 import logging
+import re
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,87 +11,108 @@ import pyarrow.compute as pc
 from scipy.special import ndtri_exp
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
-from gwasel.io.cells import mask, numbers, places, positions
+from gwasel.core.errors import InputError, listing
+from gwasel.io.cells import mask, numbers
 from gwasel.io.files import Inputs
-from gwasel.io.tables import Table, read_table
-from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Join, Variants, genome_places
+from gwasel.io.matching import match
+from gwasel.io.tables import Table, fold, read_table
+from gwasel.io.variants import POSITION_KEYS, VARIANT_KEYS, Variants
 
 log = logging.getLogger(__name__)
 
-_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR")
-_LOG10_P = ("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE")
+# SAIGE's Tstat is a score, not a z, so that name is left out.
+_Z = ("Z_STAT", "T_STAT", "Z", "ZSCORE", "Z-SCORE", "Z_SCORE", "STAT", "Z_OR_F_STAT", "T_OR_F_STAT")
+_CHI_SQUARE = ("CHISQ", "CHISQ_BOLT_LMM", "CHISQ_BOLT_LMM_INF")
+_EFFECTS, _RATIOS = ("BETA", "EFFECT", "B"), ("OR", "ODDS_RATIO", "HAZARD_RATIO")
+_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR", "SEBETA")
+_P = ("P", "P_VALUE", "P-VALUE", "P.VALUE", "PVAL", "PVALUE", "P_BOLT_LMM", "P_BOLT_LMM_INF")
+_LOG10_P = ("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE", "MLOGP", "LOG(P)")
 _ADDITIVE_TEST = "(?i)^ADD(-WGR.*)?$"
+_OF_ONE_TRAIT = re.compile(r"(BETA|SE|CHISQ|LOG10P)\.(.+)")
+_UNDERFLOW = 1e-300  # below this, programs print 0 or a floor
 
 
-def _absolute_z(table: Table, key: int) -> Array:
-    """For each row, from the most exact of its columns that has a value."""
+class Results(NamedTuple):
+    """By variant."""
+
+    sizes: Array  # abs(z); NaN where the file has none
+    signs: Array  # of A1's effect; 0 where the file does not tell
+
+
+def _first(*candidates: Array) -> Array:
+    found = np.full(len(candidates[0]), np.nan)
+    for values in reversed(candidates):
+        found = np.where(np.isfinite(values), values, found)
+    return found
+
+
+def _statistics(table: Table, labels: pa.Array) -> tuple[Array, Array]:
+    """Each row's abs(z), from the most exact column that agrees with its P; and the sign of its effect.
+
+    P has the last word: after a saddlepoint or Firth correction, an effect over its error is not the test.
+    """
 
     def column(*names: str) -> Array:
         index = table.find(*names)
-        return np.full(len(table), np.nan) if index is None else numbers(table, index, table.columns[key])
+        return np.full(len(table), np.nan) if index is None else numbers(table, index, labels, infinite=True)
 
-    def p_values() -> Array:
-        p = column("P", "P_VALUE", "P-VALUE", "PVAL", "PVALUE")
-        if (wrong := (p > 1) | ((p < 0) & (p != -9))).any():
-            raise InputError(
-                f"{table.source}: {table.columns[key][wrong.argmax()]} has P {p[wrong][0]:g}. Name a column"
-                " of logarithms LOG10P."
-            )
-        return np.where(p < 0, np.nan, np.maximum(p, 1e-323))
-
-    ways = (
-        lambda: column("Z_STAT", "T_STAT", "Z", "ZSCORE", "STAT"),
-        lambda: column("BETA", "EFFECT") / column(*_ERRORS),
-        lambda: np.log(column("OR", "ODDS_RATIO", "HAZARD_RATIO")) / column(*_ERRORS),
-        lambda: np.sqrt(column("CHISQ")),
-        lambda: ndtri_exp(-np.abs(column(*_LOG10_P)) * np.log(10) - np.log(2)),
-        lambda: ndtri_exp(np.log(p_values()) - np.log(2)),
-    )
-    z = np.full(len(table), np.nan)
+    p = column(*_P)
+    if (wrong := (p > 1) | ((p < 0) & (p != -9))).any():
+        raise InputError(
+            f"{table.source}: {labels[wrong.argmax()]} has P {p[wrong][0]:g}. Name a column of logarithms"
+            " LOG10P."
+        )
     with np.errstate(divide="ignore", invalid="ignore"):
-        for way in ways:
-            if (unknown := ~np.isfinite(z)).any():
-                z[unknown] = way()[unknown]
-    if not np.isfinite(z).any():
-        raise InputError(
-            f"{table.source} has no usable column Z, STAT, CHISQ, P or LOG10P, nor BETA or OR with SE."
+        z, effect = column(*_Z), _first(column(*_EFFECTS), np.log(column(*_RATIOS)))
+        errors = _first(column(*_ERRORS))
+        exact = np.abs(
+            _first(z, np.sqrt(column(*_CHI_SQUARE)), effect / np.where(errors > 0, errors, np.nan))
         )
-    return np.abs(z)
-
-
-def _join(table: Table, variants: Variants) -> Join:
-    """By whichever ID column matches most. GWAS-SSF need have none, and then goes by position."""
-    if by_id := variants.join_table(table):
-        if not len(by_id.rows):
-            raise variants.no_match(table.source, table.columns[by_id.key])
-        return by_id
-    chromosome, position = table.find(*CHROMOSOME_KEYS), table.find(*POSITION_KEYS)
-    if chromosome is None or position is None:
-        raise InputError(f"{table.source} has no column ID, SNP or rsid, nor a chromosome and a position.")
-    stated = genome_places(
-        variants.chromosomes_of(table.columns[chromosome]),
-        positions(table, position, table.columns[position]),
-    )
-    found = places(pa.array(stated), pa.array(variants.places))
-    if found.max(initial=-1) < 0:
-        raise InputError(
-            f"{table.source} has no IDs, and none of its positions is in {variants.source}. Check the genome"
-            " build."
+        log_p = _first(-np.abs(column(*_LOG10_P)) * np.log(10), np.log(np.where(p > _UNDERFLOW, p, np.nan)))
+        tested, least = (
+            -ndtri_exp(logs - np.log(2)) for logs in (log_p, np.log(np.where(p == 0, 1e-323, p)))
         )
-    return Join(position, np.flatnonzero(found >= 0), found[found >= 0])
+    contradicts = np.abs(exact - tested) > 0.1 + 0.02 * tested
+    if contradicts.sum() > 0.1 * np.isfinite(exact + tested).sum():
+        log.warning(f"{table.source}: many of its effects and errors contradict P, so z is taken from P.")
+        contradicts = np.isfinite(tested)
+    sizes = _first(np.where(contradicts, np.nan, exact), tested, least)
+    if (extra := table.find("EXTRA")) is not None:
+        sizes[mask(pc.match_substring(table.columns[extra], "TEST_FAIL"))] = np.nan
+    return sizes, np.sign(np.nan_to_num(_first(effect, z)))
 
 
-def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Array:
-    """abs(z) of each variant's additive test; NaN where the file has none."""
-    table = read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS))
+def _of_one_trait(table: Table) -> Table:
+    """regenie's --no-split ends some names with the trait's."""
+    parts = [_OF_ONE_TRAIT.fullmatch(fold(name)) for name in table.names]
+    traits = list(dict.fromkeys(part[2] for part in parts if part))
+    if table.find(*_Z, *_EFFECTS, *_P, *_LOG10_P) is not None:
+        return table
+    if len(traits) > 1:
+        raise InputError(f"{table.source} has the traits {listing(traits)}. Keep the columns of one.")
+    return replace(table, names=[p[1] if p else name for p, name in zip(parts, table.names, strict=True)])
+
+
+def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Results:
+    """The additive tests. Where several rows are about one variant, the strongest counts."""
+    table = _of_one_trait(read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS)))
     if (test := table.find("TEST")) is not None:
         additive = mask(pc.match_substring_regex(table.columns[test], _ADDITIVE_TEST))
         table = table.take(np.flatnonzero(additive))
         if not len(table):
             raise InputError(f"{path} has no rows whose TEST is ADD.")
-    key, rows, found = _join(table, variants)
-    z, values = _absolute_z(table, key)[rows], np.full(len(variants), np.nan)
-    np.fmax.at(values, found, np.where(np.isfinite(z), z, np.nan))
-    log.info(f"{path}: {len(np.unique(rows)):,} of its {len(table):,} additive results match a variant.")
-    return values
+    if (found := match(table, variants)) is None:
+        raise InputError(f"{path} has no column ID, SNP or rsid, nor a chromosome and a position.")
+    if not len(found.rows):
+        raise variants.no_match(path, found.labels)
+    sizes, signs = _statistics(table.take(found.rows), found.labels.take(found.rows))
+    if not (known := np.flatnonzero(np.isfinite(sizes))).size:
+        raise InputError(f"{path} has no usable column Z, STAT, CHISQ, P or LOG10P, nor BETA or OR with SE.")
+    known = known[np.argsort(sizes[known], kind="stable")]
+    results = Results(np.full(len(variants), np.nan), np.zeros(len(variants)))
+    results.sizes[found.variants[known]] = sizes[known]
+    results.signs[found.variants[known]] = (signs * found.signs)[known]
+    log.info(
+        f"{path}: {len(np.unique(found.rows)):,} of its {len(table):,} additive results match a variant."
+    )
+    return results

@@ -2,8 +2,9 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 from typing import Any, NamedTuple
@@ -18,8 +19,11 @@ from gwasel.io.files import Inputs
 
 _DELIMITERS = ("\t", ";", ",", " ")
 _LINES_TO_JUDGE_BY = 60
-_COMMENTS = re.compile(r"\s*(#|track\b|browser\b)")
+COMMENTS = re.compile(r"\s*(#|track\b|browser\b)")
 _EMPTY_TABBED_CELL = re.compile(r"\t\t|\t\n|\n\t")
+
+Needed = Callable[[list[str]], Collection[str]]
+"""From the names of all the columns to those that must be read."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Table:
 
 
 def fold(name: str) -> str:
-    return name.strip().lstrip("#").strip().upper()
+    return unicodedata.normalize("NFC", name).strip().lstrip("#").strip().upper()
 
 
 def choose(names: list[str], wanted: Collection[str], flag: str) -> list[int]:
@@ -136,7 +140,7 @@ def _header_row(rows: list[_Row], width: int, keys: Collection[str]) -> _Row | N
 
 
 def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) -> _Shape:
-    rows = [_Row(number, _split(line, delimiter), bool(_COMMENTS.match(line))) for number, line in lines]
+    rows = [_Row(number, _split(line, delimiter), bool(COMMENTS.match(line))) for number, line in lines]
     data = [row for row in rows if not row.is_comment]
     widths = Counter(len(row.cells) for row in reversed(data))
     width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1].cells), 1)
@@ -148,8 +152,8 @@ def _shape(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) 
         )
     # With no header below it, a title cannot be told from a row, so none is skipped.
     first = data[0].number if data else rows[-1].number + 1
-    spaced = any(" " in row.cells[0] for row in rows if row.number >= first and row.cells)
-    return _Shape(delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(rows), not spaced))
+    spaced = any(" " in row.cells[0] for row in data if row.cells)
+    return _Shape(delimiter, first, None, width, (False, width > 1 and 2 * agreeing > len(data), not spaced))
 
 
 def _leading_lines(text: str) -> list[tuple[int, str]]:
@@ -164,12 +168,12 @@ def _leading_lines(text: str) -> list[tuple[int, str]]:
 
 
 def _parse(
-    source: str, text: str, delimiter: str, skip: int, width: int, plink_fields: tuple[int, ...] = ()
+    source: str, text: str, delimiter: str, skip: int, width: int, fields: Sequence[int], quoted: bool
 ) -> list[pa.Array]:
     wrong: list[Any] = []
 
     def judge(row: Any) -> str:
-        if _is_blank(row.text) or _COMMENTS.match(row.text):
+        if _is_blank(row.text) or COMMENTS.match(row.text):
             return "skip"
         wrong.append(row)
         return "error"
@@ -184,13 +188,11 @@ def _parse(
             arrow_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=max(1 << 22, 1024 * width)
             ),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter, quote_char=not plink_fields and '"', invalid_row_handler=judge
-            ),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"', invalid_row_handler=judge),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()),
                 check_utf8=False,
-                include_columns=[names[index] for index in plink_fields],
+                include_columns=[names[index] for index in fields],
             ),
         )
     except pa.ArrowInvalid as error:
@@ -209,26 +211,36 @@ def _parse(
     return [columns.pop(0).combine_chunks() for _ in range(len(columns))]
 
 
-def read_plink_table(inputs: Inputs, path: str, wanted: tuple[int, ...]) -> list[pa.Array]:
-    """Some of the six fields of a bim or fam, which has no header and no quoting."""
-    text = inputs.text(path)
+def read_plink_table(inputs: Inputs, path: str, layouts: Mapping[int, tuple[int, ...]]) -> list[pa.Array]:
+    """Some fields of a bim or fam, which has no header and no quoting: those listed for its least width."""
+    text = unicodedata.normalize("NFC", inputs.text(path))
     tabbed = " " not in text and not _EMPTY_TABBED_CELL.search(text[: 1 << 16])
-    columns = _parse(path, text if tabbed else _single_spaced(text), "\t" if tabbed else " ", 0, 6, wanted)
+    widths = [len(line.split()) for _, line in _leading_lines(text) if not COMMENTS.match(line)]
+    width = max(mode(widths or [0]), min(layouts))
+    wanted = layouts[max(least for least in layouts if least <= width)]
+    text, delimiter = (text, "\t") if tabbed else (_single_spaced(text), " ")
+    columns = _parse(path, text, delimiter, 0, width, wanted, quoted=False)
     if not len(columns[0]):
         raise InputError(f"{path} is empty.")
     return columns
 
 
-def _header_names(source: str, shape: _Shape, columns: list[pa.Array]) -> list[str]:
-    assert shape.header is not None
-    names = shape.header + [""] * (shape.width - len(shape.header))
-    unnamed_values = len(shape.header) < shape.width and _has_text(columns[-1])
-    if any(names[shape.width :]) or unnamed_values:
-        raise InputError(
-            f"{source}, line {shape.first_line + 1}: the header has {len(shape.header)} fields but the rows"
-            f" have {shape.width}. Give every column one name, and quote names or values that hold the"
-            " separator. From R, write with row.names = FALSE."
-        )
+def _ragged(source: str, shape: _Shape) -> InputError:
+    return InputError(
+        f"{source}, line {shape.first_line + 1}: the header has {len(shape.header or ())} fields but the rows"
+        f" have {shape.width}. Give every column one name, and quote names or values that hold the"
+        " separator. From R, write with row.names = FALSE."
+    )
+
+
+def _column_names(source: str, shape: _Shape) -> list[str]:
+    """Empty for the row numbers that R and pandas write, and for a spreadsheet's margins."""
+    if shape.header is None:
+        return [f"V{index + 1}" for index in range(shape.width)]
+    names = ["" if name.startswith("Unnamed: ") else name for name in shape.header]
+    names += [""] * (shape.width - len(names))
+    if any(names[shape.width :]):
+        raise _ragged(source, shape)
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
         raise InputError(f"{source}: two columns are named '{repeated[0]}'. Rename one.")
@@ -244,14 +256,13 @@ def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
     return [column.filter(filled) for column in columns]
 
 
-def _named_table(source: str, shape: _Shape, columns: list[pa.Array]) -> Table:
-    """Without a spreadsheet's margins, or the unnamed row numbers that R and pandas write."""
+def _named_table(source: str, shape: _Shape, names: list[str], columns: list[pa.Array]) -> Table:
     if shape.header is None:
-        names = [f"V{index + 1}" for index in range(shape.width)]
         kept = [index for index, column in enumerate(columns) if _has_text(column)]
+    elif len(shape.header) < shape.width and _has_text(columns[-1]):
+        raise _ragged(source, shape)
     else:
-        names = _header_names(source, shape, columns)
-        kept = [index for index, name in enumerate(names) if name and not name.startswith("Unnamed: ")]
+        kept = [index for index, name in enumerate(names) if name]
     return Table(source, names, columns, shape.header is not None, shape.delimiter).select(kept)
 
 
@@ -262,7 +273,8 @@ def _has_r_row_numbers(shape: _Shape, lines: list[tuple[int, str]]) -> bool:
     return is_short and all(re.match(r'"\d+"', line) and not line.endswith(shape.delimiter) for line in rows)
 
 
-def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
+def read_text(source: str, text: str, keys: Collection[str], needed: Needed) -> Table:
+    text = unicodedata.normalize("NFC", text)
     lines = _leading_lines(text)
     if not lines:
         return Table(source, [], [], False)
@@ -274,13 +286,16 @@ def _read_text(source: str, text: str, keys: Collection[str]) -> Table:
     elif '"' in text:
         text = re.sub(f'(^|{shape.delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
     skip = shape.first_line + (shape.header is not None)
-    columns = _parse(source, text, shape.delimiter, skip, shape.width)
+    names = _column_names(source, shape)
+    wanted = {"", *(needed(names) if shape.header else names)}
+    fields = [index for index, name in enumerate(names) if name in wanted]
+    columns = _parse(source, text, shape.delimiter, skip, shape.width, fields, quoted=True)
     if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
         raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
     if " " in text or "\xa0" in text:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
     columns = _without_empty_rows(columns)
-    return _named_table(source, shape, columns)
+    return _named_table(source, shape, [names[index] for index in fields], columns)
 
 
 def _with_index(frame: Any, keys: Sequence[str]) -> Any:
@@ -295,26 +310,46 @@ def _with_index(frame: Any, keys: Sequence[str]) -> Any:
     return frame if frame.index.dtype.kind in "iu" else frame.rename_axis(keys[0]).reset_index()
 
 
-def _from_memory(inputs: Inputs, data: Any, keys: Sequence[str], role: str) -> Table:
+def _from_memory(inputs: Inputs, data: Any, keys: Sequence[str], role: str, needed: Needed) -> Table:
     if hasattr(data, "reset_index") and hasattr(data, "iloc"):
         data = _with_index(data, keys)
     if not isinstance(data, Mapping | pa.Table) and not hasattr(data, "columns"):
         matrix = np.asarray(data)
         data = {f"V{index + 1}": column for index, column in enumerate(matrix.reshape(len(matrix), -1).T)}
+    names = data.column_names if isinstance(data, pa.Table) else list(data)
+    wanted = needed(list(map(str, names)))
+    table = _as_text(role, lambda: pa.table({str(name): data[name] for name in names if str(name) in wanted}))
+    inputs.note_memory(role, (buffer for column in table.columns for buffer in column.buffers() if buffer))
+    return replace(table, in_memory=True)
+
+
+def _as_text(source: str, read: Callable[[], pa.Table]) -> Table:
     try:
-        names = data.column_names if isinstance(data, pa.Table) else list(data)
-        table = pa.table({str(name): data[name] for name in names})
+        table = read()
         columns = [
             pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "") for column in table.columns
         ]
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"{role}: cannot be read as a table: {error}") from None
-    inputs.note_memory(role, (buffer for column in columns for buffer in column.buffers() if buffer))
-    return Table(role, table.column_names, columns, True, in_memory=True)
+    except (pa.ArrowException, TypeError, OSError) as error:
+        raise InputError(f"{source}: cannot be read as a table: {error}") from None
+    return Table(source, table.column_names, columns, True)
 
 
-def read_table(inputs: Inputs, source: Any, keys: Sequence[str], role: str = "table") -> Table:
+def _read_parquet(path: str, needed: Needed) -> pa.Table:
+    from pyarrow.parquet import ParquetFile
+
+    with open(path, "rb") as opened, ParquetFile(opened) as file:
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        wanted = needed(names)
+        return file.read([name for name in names if name in wanted], use_threads=False)
+
+
+def read_table(
+    inputs: Inputs, source: Any, keys: Sequence[str], role: str = "table", needed: Needed = set
+) -> Table:
     """A file, or columns in memory. The header is the line that names one of `keys`, if any does."""
-    if isinstance(source, str):
-        return _read_text(source, inputs.text(source), keys)
-    return _from_memory(inputs, source, keys, role)
+    if not isinstance(source, str):
+        return _from_memory(inputs, source, keys, role, needed)
+    if source.lower().endswith(".parquet"):
+        inputs.note(source)
+        return _as_text(source, lambda: _read_parquet(source, needed))
+    return read_text(source, inputs.text(source), keys, needed)

@@ -15,18 +15,18 @@ from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import joined, mask, places, texts
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import repeated
-from gwasel.io.tables import Table, fold, read_table
+from gwasel.io.tables import fold, read_table
 from gwasel.options.shared import MAX_VARIANTS
 
 log = logging.getLogger(__name__)
 
-VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID", "MARKERNAME")
+VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID", "MARKERNAME", "MARKERID", "RSIDS", "VARIANT")
 CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME", "SEQNAMES")
 POSITION_KEYS = ("POS", "BP", "GENPOS", "BASE_PAIR_LOCATION", "POSITION")
 NOT_AUTOSOMES = ("X", "Y", "MT")
 CHROMOSOME_SPAN = 1 << 42
 
-_PLAIN_POSITION = r"^\d{1,15}$"
+_ON_X = ("PAR1", "PAR2", "XY")  # inherited as autosomes are, but placed on X
 _LIST_COMMENT = re.compile(r"(^|[ \t])#+([ \t].*)?$", re.MULTILINE)
 _CHROMOSOME_RANGE = re.compile(r"(?:chr)?(\d{1,4})-(?:chr)?(\d{1,4})", re.IGNORECASE)
 
@@ -36,17 +36,9 @@ class Chromosomes(NamedTuple):
     codes: Array  # each variant's place among the names
 
 
-class Join(NamedTuple):
-    """The rows of a table that name variants, and the variant that each names."""
-
-    key: int  # the column that was joined by
-    rows: Array
-    variants: Array
-
-
 def chromosome_name(text: str, autosomes: int) -> str:
     """One spelling for each chromosome: chr1 is 1, and for humans 23 is X."""
-    name = re.sub("^CHR", "", text.upper())
+    name = re.sub("^(CHR)?(0(?=[XYM]))?", "", text.upper())
     if name.isascii() and name.isdigit() and len(name) < 9:
         beyond = int(name) - autosomes
         return ("X", "Y", "XY", "MT")[beyond - 1] if 1 <= beyond <= 4 else str(int(name))
@@ -78,19 +70,34 @@ class Variants:
         by_spelling = np.array([numbers[name] for name in spelled], np.int32)
         return Chromosomes(list(numbers), by_spelling[coded.indices.to_numpy()])
 
+    @cached_property
+    def _physical(self) -> dict[str, int]:
+        """A number for each chromosome that has variants. The pseudo-autosomal regions have X's."""
+        numbers = {name: number for number, name in enumerate(self.chromosomes.names)}
+        on_x = [numbers[name] for name in ("X", *_ON_X) if name in numbers]
+        return numbers | dict.fromkeys(("X", *_ON_X) if on_x else (), on_x[0] if on_x else -1)
+
+    @cached_property
+    def physical_chromosomes(self) -> Array:
+        names, codes = self.chromosomes
+        return np.array([self._physical[name] for name in names], np.int32)[codes]
+
     def chromosomes_of(self, column: pa.Array) -> Array:
-        """Another file's chromosomes, in this numbering; -1 for one that has no variants."""
-        numbers = {name: n for n, name in enumerate(self.chromosomes.names)}
+        """Another file's chromosomes, as physical ones; -1 for one that has no variants."""
         coded = column.dictionary_encode()
-        known = [
-            numbers.get(chromosome_name(text, self.autosomes), -1) for text in coded.dictionary.to_pylist()
+        spelled = (chromosome_name(text, self.autosomes) for text in coded.dictionary.to_pylist())
+        return np.array([self._physical.get(name, -1) for name in spelled], np.int64)[
+            coded.indices.to_numpy()
         ]
-        return np.array(known, np.int64)[coded.indices.to_numpy()]
+
+    def on(self, *chromosomes: str) -> Array:
+        names, codes = self.chromosomes
+        return np.isin(names, chromosomes)[codes]
 
     @cached_property
     def places(self) -> Array:
         """A position along the whole genome."""
-        return genome_places(self.chromosomes.codes, self.positions)
+        return genome_places(self.physical_chromosomes, self.positions)
 
     def take(self, rows: Array) -> "Variants":
         """Some variants, given in ascending order."""
@@ -120,37 +127,13 @@ class Variants:
         more_rows, more_variants = pairs["row"].to_numpy(), pairs["variant"].to_numpy()
         return np.append(rows, more_rows), np.append(variants[rows], more_variants)
 
-    def join_table(self, table: Table) -> Join | None:
-        """By whichever ID column matches most. None if there is no such column."""
-        keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
-        joins = (Join(key, *self.join(table.columns[key])) for key in keys)
-        if best := max(joins, key=lambda found: len(found.rows), default=None):
-            self.check_positions(table, best.rows, best.variants)
-        return best
-
     def no_match(self, source: str, ids: pa.Array) -> InputError:
         theirs = f"'{ids[0]}'" if len(ids) else "none"
         return InputError(
             f"{source}: no ID matches a variant of {self.source}, which has IDs such as"
-            f" '{self.column('ID')[0]}' where this has {theirs}."
+            f" '{self.column('ID')[0]}' where this has {theirs}. If these hold positions, check the genome"
+            " build."
         )
-
-    def check_positions(self, table: Table, rows: Array, variants: Array) -> None:
-        """Warn if a table joined by ID puts the variants elsewhere."""
-        index = table.find(*POSITION_KEYS)
-        if index is None or self.table["POS"].null_count or not len(rows):
-            return
-        stated = table.columns[index].take(rows)
-        plain = mask(pc.match_substring_regex(stated, _PLAIN_POSITION))
-        disagrees = stated.filter(plain).cast(pa.int64()).to_numpy() != self.positions[variants[plain]]
-        moved = np.flatnonzero(plain)[disagrees]
-        if len(moved):
-            first = variants[moved[0]]
-            log.warning(
-                f"{table.source}: {len(moved):,} of {len(rows):,} positions disagree with {self.source}"
-                f" ({self.column('ID')[first]}: {stated[moved[0]]} against {self.positions[first]}), as from"
-                " another genome build. Variants were joined by ID; check the build of any BED file too."
-            )
 
 
 def least_distance(min_distance: int | None, inter_chr: bool | None) -> int:

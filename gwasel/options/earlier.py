@@ -7,10 +7,9 @@ _BINARY_SCALES = [0.1, 0.2, 0.4, 0.8, 1.6, 3.2]
 _SCALES = (_BINARY_SCALES, [0.025, 0.05, *_BINARY_SCALES])  # the default --prior-sd up to 0.3.0
 
 # Options that came after 0.3.0, with the values that give its models.
-_SUPPLIED: dict[str, dict[str, Any]] = {
-    "bmu": {"polygenic": "none"},
-    "ibmu": {"polygenic": "none", "annot_prior": "normal"},
-}
+_ALL: dict[str, Any] = {"x_sex": False, "input_missing_phenotype": ["-9"]}
+_SELECTION = _ALL | {"polygenic": "none", "transform": "none"}
+_SUPPLIED = {"synergy-scan": _ALL, "bmu": _SELECTION, "ibmu": _SELECTION | {"annot_prior": "normal"}}
 
 
 def completed(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:

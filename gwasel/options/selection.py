@@ -5,7 +5,7 @@ from typing import Any
 
 from gwasel.core.errors import InputError
 from gwasel.options.base import FILE, FLAG, NAMES, TABLE, choice, count, group, listed, number, repeated
-from gwasel.options.shared import AnalysisOptions
+from gwasel.options.shared import AnalysisOptions, outcome
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
 
@@ -17,6 +17,7 @@ PAPER = {
     "annot_raw": True,
     "annot_prior": "normal",
     "polygenic": "none",
+    "transform": "none",
 }
 _DEFAULT = {
     "evidence": "laplace",
@@ -26,6 +27,7 @@ _DEFAULT = {
     "annot_raw": False,
     "annot_prior": "select",
     "polygenic": "auto",
+    "transform": "auto",
 }
 
 
@@ -39,6 +41,10 @@ class BmuOptions(AnalysisOptions):
         "Equally likely SDs of effects. Default: four standard errors, doubling to 3.2.",
     )
     baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
+    transform: str | None = outcome(
+        choice("auto", "none", "rank"),
+        "Use normal scores of a quantitative outcome. Default: if its tails are heavy.",
+    )
     polygenic: str | None = model(
         choice("auto", "on", "none"),
         "A background of small effects, which also absorbs relatives. Default: auto.",

@@ -24,7 +24,7 @@ from gwasel.options.base import (
 
 MAX_SAMPLES = 4_000_000
 MAX_VARIANTS = 200_000_000
-SOURCES = ("bfile", "bed", "pfile", "bfile_list", "pfile_list", "matrix")
+SOURCES = ("bfile", "bed", "pfile", "bfile_list", "pfile_list", "vcf", "bgen", "matrix")
 
 genotypes, outcome, confounders = group("Genotypes"), group("Outcome"), group("Confounders")
 filters, grouping = group("Filters"), group("Regions")
@@ -56,17 +56,23 @@ class AnalysisOptions(RunOptions):
     pfile: str | None = genotypes(PREFIX, "PLINK 2 fileset, with dosages or hard calls.")
     bfile_list: str | None = genotypes(FILE, "PLINK 1 filesets to analyse jointly, a prefix a line.")
     pfile_list: str | None = genotypes(FILE, "The same for PLINK 2 filesets.")
+    vcf: str | None = genotypes(FILE, "VCF or BCF, with dosages or hard calls.")
+    bgen: str | None = genotypes(FILE, "BGEN 1.2 or 1.3.")
+    sample: str | None = genotypes(FILE, "Samples of --bgen, if it does not name them.")
     matrix: Any = genotypes(TABLE, "Table of samples by numeric predictors.")
 
     pheno: Any = outcome(TABLE, "Table of phenotypes. Default: the fam's sixth column.")
     pheno_name: str | None = outcome(TEXT, "The column to use, if there are several.")
     one: bool = outcome(FLAG, "Controls are 0 and cases 1.")
     pheno_type: str | None = outcome(choice("binary", "quantitative"), "Default: told from the values.")
+    input_missing_phenotype: tuple[str, ...] = outcome(NAMES, "Codes that mean missing, as in -99,0; or NA.")
 
     covar: tuple[Any, ...] = confounders(repeated(TABLE), "Table of covariates; may be repeated.")
     covar_name: tuple[str, ...] = confounders(NAMES, "Columns to use, as in age,PC1-PC10. Default: all.")
     covar_categorical: tuple[str, ...] = confounders(NAMES, "Columns whose numbers are category codes.")
     condition: tuple[str, ...] = confounders(NAMES, "Variants to force into every model.")
+    update_sex: str | None = confounders(FILE, "Table of each sample's sex: 1 or M, 2 or F.")
+    x_sex: bool | None = confounders(FLAG, "Allow for sex when X or Y is analysed. Default: on.", None)
 
     keep: str | None = filters(FILE, "Use only these samples.")
     remove: str | None = filters(FILE, "Drop these samples.")
@@ -77,11 +83,12 @@ class AnalysisOptions(RunOptions):
     from_bp: int | None = filters(count(0), "First position, on the one chromosome of --chr.")
     to_bp: int | None = filters(count(0), "Last position.")
     geno: float | None = filters(SHARE, "Drop variants that lack more than this share of calls.")
+    hwe: float | None = filters(SHARE, "Drop variants whose Hardy-Weinberg exact P is below this.")
     maf: float | None = filters(number(0, 0.5), "Least minor allele frequency.")
     mac: int | None = filters(count(0), "Least minor allele count.")
     chr_set: int = filters(count(1, 1000), "Number of autosomes.", 22)
 
-    regions: str | None = grouping(FILE, "Table of variant and region, or BED intervals.")
+    regions: str | None = grouping(FILE, "Table of variant and region, BED intervals, or GTF or GFF genes.")
     window_kb: float | None = grouping(number(0, 1e6), "Widen each BED interval by this on both sides.")
 
     dry_run: bool = run(FLAG, "Read the inputs, print the size of the job, and stop.")
@@ -100,7 +107,8 @@ class AnalysisOptions(RunOptions):
     def check(self) -> None:
         self.exclusive(*SOURCES)
         if not self.given(*SOURCES):
-            raise InputError("No genotypes were given: use --bfile, --pfile or --matrix.")
+            raise InputError("No genotypes were given: use --bfile, --pfile, --vcf, --bgen or --matrix.")
+        self.require("bgen", "sample")
         self.require("bim", "bed")
         self.require("fam", "bed")
         self.require("bed", "bim", "fam")

@@ -1,14 +1,16 @@
 """Advances strands on Dask workers. Each worker reads the inputs and plans the job for itself."""
 
 import logging
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Lock
 from typing import Any
 
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.job import OUTPUT, Job, Shelve, State, unfinished
 from gwasel.io.files import Inputs
 from gwasel.io.manifest import parse_toml
@@ -19,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _TASK_SECONDS = 4.0
 _CONNECT_SECONDS = 20
+_QUEUE_SECONDS = 10  # between questions to Slurm, while there is no worker
 _NO_WEB_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 _planned: dict[str, Job[Any]] = {}
@@ -44,6 +47,7 @@ class Cluster:
     def __init__(self, client: Any, key: str, plan: Callable[[], Job[Any]], shelf: Shelve) -> None:
         self._client, self._key, self._plan, self._shelf = client, key, plan, shelf
         self._count, self._counted = 1, -float("inf")
+        self._staffed = time.monotonic()
         self._tasks: set[Any] = set()  # Dask cancels a task that nothing refers to
 
     @property
@@ -52,6 +56,13 @@ class Cluster:
             self._count = sum(self._client.nthreads().values()) + 1
             self._counted = time.monotonic()
         return self._count
+
+    def check(self) -> None:
+        if self.count > 1 or not hasattr(self._client.cluster, "job_script"):
+            self._staffed = time.monotonic()
+        elif time.monotonic() - self._staffed > _QUEUE_SECONDS:
+            _require_queued_jobs(self._client.cluster)
+            self._staffed = time.monotonic()
 
     def submit(self, job: Job[Any], state: State) -> Future[State]:
         outcome: Future[State] = Future()
@@ -70,11 +81,32 @@ class Cluster:
         return outcome
 
 
-def _slurm_cluster(path: str, security: Any) -> Any:
+def _require_queued_jobs(cluster: Any) -> None:
+    jobs = [job.job_id for job in list(cluster.workers.values()) if job.job_id]
+    if not jobs:
+        raise Interrupted(
+            "Slurm accepted none of the workers' jobs: check the profile's queue, account and limits."
+        )
+    with suppress(OSError, subprocess.TimeoutExpired):  # a busy controller is asked again
+        command = ["squeue", "--noheader", "--format=%i", f"--jobs={','.join(jobs)}"]
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        if not answer.stdout.strip() and (not answer.returncode or "Invalid job id" in answer.stderr):
+            raise Interrupted(
+                "The workers' Slurm jobs have all ended: they reached their walltime, or failed."
+            )
+
+
+def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
+    import dask
     from dask_jobqueue import SLURMCluster
 
     settings = parse_toml(path, Inputs().text(path))
     jobs, interface = settings.pop("jobs", 1), settings.get("interface")
+    interface = interface or dask.config.get("jobqueue.slurm.interface", None)
+    if security is True and "shared_temp_directory" not in settings:  # whence the workers read their keys
+        settings["shared_temp_directory"] = stack.enter_context(
+            tempfile.TemporaryDirectory(".keys", "gwasel", ".")
+        )
     # Unless the profile names an interface, nothing listens beyond this machine.
     scheduler: dict[str, Any] = dict(_NO_WEB_PAGES)
     extra = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -89,8 +121,14 @@ def _slurm_cluster(path: str, security: Any) -> Any:
         )
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is not a usable Slurm profile: {error}") from None
+    stack.callback(_close, cluster)
     cluster.scale(jobs=jobs)
     return cluster
+
+
+def _close(cluster: Any) -> None:
+    with suppress(RuntimeError, OSError):  # a job that Slurm rejected, which has been reported
+        cluster.close()
 
 
 def _local_cluster(workers: int, security: Any) -> Any:
@@ -122,7 +160,7 @@ def _security(options: AnalysisOptions) -> Any:
 
 @contextmanager
 def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
-    """A Dask client for `--scheduler`."""
+    """A Dask client for `--scheduler`. A cluster that we start has TLS, with temporary keys by default."""
     try:
         from distributed import Client
     except ImportError:
@@ -131,12 +169,17 @@ def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
     security = _security(options)
     with ExitStack() as stack:
         if address == "local":
-            address = stack.enter_context(_local_cluster(threads, security))
+            address = stack.enter_context(_local_cluster(threads, security or True))
         elif address.endswith(".toml"):
-            address = stack.enter_context(_slurm_cluster(address, security))
+            address = _slurm_cluster(address, security or True, stack)
         try:
             client = stack.enter_context(
-                Client(address, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
+                Client(
+                    address,
+                    timeout=_CONNECT_SECONDS,
+                    security=getattr(address, "security", security),
+                    set_as_default=False,
+                )
             )
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise InputError(f"--scheduler {options.scheduler}: cannot connect: {error}") from None

@@ -19,6 +19,9 @@ class Backend(Protocol):
 
     def submit(self, job: Job[Any], state: State) -> Future[State]: ...
 
+    def check(self) -> None:
+        """Raise Interrupted if the work cannot go on."""
+
 
 def drive(
     job: Job[Any],
@@ -38,6 +41,7 @@ def drive(
     with threads.progress.task(label) as report:
         while waiting or running:
             threads.check()
+            backend.check()
             while waiting and len(running) < backend.count:
                 index = waiting.popleft()
                 running[backend.submit(job, states[index])] = index

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gwasel.core.errors import InputError, listing
+from gwasel.core.version import VERSION
 from gwasel.io.states import read_header
 from gwasel.options.base import flag_of
 from gwasel.options.selection import BmuOptions, IbmuOptions
@@ -23,6 +24,7 @@ def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_see
     settings = {name: value for name, value in values.items() if declared[name].shapes_results}
     return {
         "command": options.command,
+        "version": VERSION,
         "part": options.parallel and list(options.parallel),
         "parameters": options.record(os.path.abspath),
         "fingerprint": {
@@ -49,6 +51,12 @@ def require_same(path: Path, stored: dict[str, Any], wanted: dict[str, Any], oth
             f"{path} does not belong with {other}: they differ in {listing(changed) or 'their input files'}."
             f" {remedy}"
         )
+
+
+def require_same_version(path: Path, stored: dict[str, Any], wanted: dict[str, Any], other: str) -> None:
+    theirs, ours = (header.get("version", "0.3.0 or earlier") for header in (stored, wanted))
+    if theirs != ours:
+        raise InputError(f"{path} has gwasel {theirs}, and {other} has {ours}. Use one version throughout.")
 
 
 def _part_path(stem: str, number: int) -> Path:
@@ -87,6 +95,7 @@ def find_parts(stem: str) -> dict[Path, dict[str, Any]]:
                 f"{path} is one of {count} parts, but {model} is one of {total}. Remove the older run's"
                 " parts."
             )
+        require_same_version(path, header, headers[model], str(model))
         require_same(
             path, header, headers[model], str(model), "Run it again with the same options and inputs."
         )

@@ -1,0 +1,45 @@
+"""Outcomes that no model of variants can be trusted on: heavy tails, and covariates that explain them."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from gwasel.core.arrays import Array
+from gwasel.null.model import NullModel
+
+_KURTOSIS = 6.0  # twice the normal's
+_FARTHEST = 7.0  # SDs. One carrier of a rare allele would be a hit
+_LEAST_INFORMATION = 3.0  # what six cases and six controls hold
+
+
+def residuals(outcome: Array, confounders: Array) -> Array:
+    """In SDs. The farthest hundredth on each side does not pull the fit."""
+    solver = np.linalg.inv(confounders @ confounders.T)
+    left = clipped = outcome - outcome.mean()
+    for _ in range(3):
+        left = left - (solver @ (confounders @ clipped)) @ confounders
+        clipped = left.clip(np.quantile(left, 0.01, method="higher"), np.quantile(left, 0.99, method="lower"))
+    return (left - left.mean()) / max(left.std(), 1e-300)
+
+
+def has_heavy_tails(values: Array) -> bool:
+    return bool(np.mean(values**4) > _KURTOSIS or np.abs(values).max() > _FARTHEST)
+
+
+def normal_scores(values: Array) -> Array:
+    """Ties share their mean rank."""
+    _, levels, counts = np.unique(values.round(11), return_inverse=True, return_counts=True)
+    return ndtri((counts.cumsum() - counts / 2) / len(values))[levels]
+
+
+def separating(outcome: Array, confounders: Array) -> Array:
+    """The confounders that tell cases from controls, if they leave next to nothing to explain."""
+    cases, none = outcome == 1, np.empty(0, int)
+    linear = np.linalg.solve(confounders @ confounders.T, confounders @ outcome) @ confounders
+    if np.median(linear[cases]) <= np.quantile(linear[~cases], 0.75):  # far from it, so spare the fit
+        return none
+    fit = NullModel(outcome, False, confounders).fit()
+    is_complete = fit.means[cases].min() > fit.means[~cases].max()
+    if not is_complete and fit.weights.sum() > min(_LEAST_INFORMATION, 0.05 * len(outcome) * outcome.var()):
+        return none
+    sizes = np.abs(fit.coefficients[1:])
+    return np.flatnonzero(sizes > sizes.max() / 3)
