@@ -178,7 +178,6 @@ def _boxes(axes, groups: dict[str, tuple[np.ndarray, np.ndarray]], title: str, y
             parts,
             positions=np.arange(len(parts)) + shift,
             widths=0.3,
-            label="Causal" if wanted else "Null",
             **style,
         )
     axes.set_xticks(range(len(groups)), list(groups))
@@ -198,7 +197,6 @@ def _sensitivity(scored: list[dict], by_alpha: dict[str, list[dict]]) -> None:
         title: (_pooled(records, "entry"), _pooled(records, "causal")) for title, records in by_alpha.items()
     }
     _boxes(grid[1], entries, "ibmu --paper, independent predictors", "Iteration of first acceptance")
-    grid[0].legend()
     save(figure, "sensitivity")
     heading("Median iteration of first acceptance", *entries)
     for label, wanted in (("Causal", True), ("Null", False)):

@@ -122,12 +122,15 @@ def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is not a usable Slurm profile: {error}") from None
     stack.callback(_close, cluster)
+    trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True)
+    if trial.returncode:
+        raise InputError(f"{path}: Slurm rejects this profile: {trial.stderr.strip()}")
     cluster.scale(jobs=jobs)
     return cluster
 
 
 def _close(cluster: Any) -> None:
-    with suppress(RuntimeError, OSError):  # a job that Slurm rejected, which has been reported
+    with suppress(RuntimeError, AssertionError):  # over a job that Slurm rejected, which has been reported
         cluster.close()
 
 
