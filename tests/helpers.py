@@ -70,6 +70,19 @@ def write_table(path, columns, separator="\t"):
     return path
 
 
+def write_vcf(records, samples):
+    formats = (("GT", 1, "String"), ("DS", 1, "Float"), ("GP", "G", "Float"))
+    lines = ["##fileformat=VCFv4.3", "##contig=<ID=1>", "##contig=<ID=X>"]
+    lines += [f'##FORMAT=<ID={name},Number={n},Type={kind},Description="">' for name, n, kind in formats]
+    lines.append("\t".join(["#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".replace(" ", "\t"), *samples]))
+    for j, record in enumerate(records):
+        chromosome, alt, *cells = record.split()
+        lines.append(
+            "\t".join([chromosome, str(1000 * (j + 1)), f"rs{j + 1}", "G", alt, ".", ".", ".", *cells])
+        )
+    Path("g.vcf").write_text("\n".join(lines) + "\n")
+
+
 def read_rows(path):
     with open(path) as file:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))

@@ -54,7 +54,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_flag_that_the_manual_names_exists():
-    flags = {flag for command in main.commands.values() for option in command.params for flag in option.opts}
+    flags = {
+        flag
+        for command in main.commands.values()
+        for option in command.params
+        for flag in option.opts + option.secondary_opts
+    }
     named = {
         flag
         for page in PAGES

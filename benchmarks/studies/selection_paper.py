@@ -174,12 +174,7 @@ def _boxes(axes, groups: dict[str, tuple[np.ndarray, np.ndarray]], title: str, y
             "medianprops": {"color": "black"},
             "boxprops": {"facecolor": colour},
         }
-        axes.boxplot(
-            parts,
-            positions=np.arange(len(parts)) + shift,
-            widths=0.3,
-            **style,
-        )
+        axes.boxplot(parts, positions=np.arange(len(parts)) + shift, widths=0.3, **style)
     axes.set_xticks(range(len(groups)), list(groups))
     axes.set(title=title, ylabel=ylabel)
 

@@ -18,7 +18,6 @@ from gwasel.core.job import Job, Shelve, State, unfinished
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.regions import Regions, no_regions, read_regions
 from gwasel.io.states import Shelf, read_header, read_states, write_states
-from gwasel.options.earlier import former_defaults
 from gwasel.options.shared import AnalysisOptions
 from gwasel.run.driver import Backend, drive
 from gwasel.run.identity import PART_NAME, make_header, require_same, require_same_version
@@ -128,6 +127,7 @@ def _resume(analysis: Analysis[Any], checkpoint: Path, stored: dict[str, Any]) -
 def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None) -> Result:
     options, session, header = analysis.options, analysis.session, analysis.header()
     states, prepared = _resume(analysis, checkpoint, resumed) if resumed and checkpoint else ([], {})
+    header["adopted"] = resumed and resumed.get("adopted")
 
     def save() -> None:
         if checkpoint and session.outputs:
@@ -186,8 +186,7 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
         resumed = read_header(checkpoint) if options.resume and checkpoint and checkpoint.exists() else None
         if resumed and options.seed is None:
             options = replace(options, seed=resumed["parameters"]["seed"])
-        if resumed and resumed["format_version"] == 1:
-            former = former_defaults(options.command, resumed["parameters"])
+        if resumed and (former := resumed.get("adopted")):  # the defaults of the release that began it
             unset = {
                 name: value
                 for name, value in former.items()

@@ -90,10 +90,12 @@ def _record_dosages(record: Any, n_samples: int, autosomes: int) -> Array:
 
 def read_vcf(inputs: Inputs, path: str, autosomes: int) -> Study:
     """A VCF can only be read in order, so its genotypes are copied once to temporary files."""
-    library, sites = _library("cyvcf2", "vcf"), []
+    library = _library("cyvcf2", "vcf")
+    sites: list[Site] = []
     inputs.note(path)
     calls, dosages = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
-    calls.write(MAGIC), dosages.write(MAGIC)
+    calls.write(MAGIC)
+    dosages.write(MAGIC)
     with _readable(path, "VCF or BCF"):
         vcf = library.VCF(path)
         samples = make_samples(path, texts(vcf.samples), None)
@@ -101,6 +103,8 @@ def read_vcf(inputs: Inputs, path: str, autosomes: int) -> Study:
         if not n:
             raise InputError(f"{path} has sites but no samples.")
         for record in vcf:
+            if not record.FORMAT:  # and perhaps no alleles, on which cyvcf2 would crash
+                raise ValueError(f"record {len(sites) + 1:,} has no genotypes. It may be cut short.")
             sites.append(
                 (record.CHROM, record.POS, record.ID or ".", ",".join(record.ALT) or ".", record.REF)
             )
@@ -108,7 +112,8 @@ def read_vcf(inputs: Inputs, path: str, autosomes: int) -> Study:
             calls.write(_hard_calls(values[None]).data)
             if has_dosages:
                 dosages.write(np.nan_to_num(np.rint(values * _STEPS), nan=_ABSENT).astype(np.uint16).data)
-    calls.flush(), dosages.flush()
+    calls.flush()
+    dosages.flush()
     stored = BedFile(path, dosages, 2 * n)
 
     def read(indices: Array) -> Array:

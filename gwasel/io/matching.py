@@ -25,7 +25,7 @@ _ALLELE_PAIRS = (
     ("ALLELE1", "ALLELE2"),  # METAL; in SAIGE, the other way round
     ("ALT", "REF"),  # FinnGen; in PLINK 2, A1 says which
 )
-_OF_SAIGE = ("AF_ALLELE2", "AC_ALLELE2")
+OF_SAIGE = ("AF_ALLELE2", "AC_ALLELE2")
 SITE_KEYS = (
     *VARIANT_KEYS,
     *CHROMOSOME_KEYS,
@@ -85,7 +85,7 @@ class _Sites:
                 continue
             if names == ("ALT", "REF") and (tested := self._column(("A1",))) is not None:
                 return tested, pc.if_else(pc.equal(tested, other), effect, other)
-            is_saige = names[1] == "ALLELE2" and self._table.find(*_OF_SAIGE) is not None
+            is_saige = names[1] == "ALLELE2" and self._table.find(*OF_SAIGE) is not None
             return (other, effect) if is_saige else (effect, other)
         if (alone := self._column(("A1", "EFFECT_ALLELE", "EA"))) is not None:
             return alone, None

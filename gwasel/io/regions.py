@@ -71,7 +71,7 @@ def _spans(intervals: Intervals, variants: Variants, window: int) -> tuple[Array
     if (elsewhere := numbers < 0).any():
         log.info(
             f"{source}: {elsewhere.sum():,} intervals are on chromosomes with no variant, as at"
-            f" {intervals.label(elsewhere.argmax())}."
+            f" {intervals.label(int(elsewhere.argmax()))}."
         )
     return order, first, stop
 

@@ -15,7 +15,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import OUTPUT, Shelve, State
-from gwasel.options.earlier import completed
+from gwasel.options.earlier import completed, former_defaults
 
 FORMAT_VERSION = 2
 """Format 1 held nothing prepared, and one block in each chain."""
@@ -112,6 +112,8 @@ def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]
             for options in (header, header["fingerprint"]) if not newer else ():
                 name = "parameters" if options is header else "settings"
                 options[name] = completed(header["command"], options[name])
+            if header["format_version"] == 1:
+                header["adopted"] = former_defaults(header["command"], header["parameters"])
     except _DAMAGE as error:
         raise InputError(
             f"{path} is truncated, damaged or not gwasel's ({error}). Remove it and run that job again."

@@ -14,7 +14,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import mask, numbers
 from gwasel.io.files import Inputs
-from gwasel.io.matching import match
+from gwasel.io.matching import OF_SAIGE, SITE_KEYS, match
 from gwasel.io.tables import Table, fold, read_table
 from gwasel.io.variants import POSITION_KEYS, VARIANT_KEYS, Variants
 
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _Z = ("Z_STAT", "T_STAT", "Z", "ZSCORE", "Z-SCORE", "Z_SCORE", "STAT", "Z_OR_F_STAT", "T_OR_F_STAT")
 _CHI_SQUARE = ("CHISQ", "CHISQ_BOLT_LMM", "CHISQ_BOLT_LMM_INF")
 _EFFECTS, _RATIOS = ("BETA", "EFFECT", "B"), ("OR", "ODDS_RATIO", "HAZARD_RATIO")
-_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR", "SEBETA")
+_ERRORS = ("SE", "STANDARD_ERROR", "LOG(OR)_SE", "STDERR", "STD_ERR", "SEBETA")
 _P = ("P", "P_VALUE", "P-VALUE", "P.VALUE", "PVAL", "PVALUE", "P_BOLT_LMM", "P_BOLT_LMM_INF")
 _LOG10_P = ("LOG10P", "LOG10_P", "NEG_LOG10_P", "NEG_LOG_10_P_VALUE", "MLOGP", "LOG(P)")
 _ADDITIVE_TEST = "(?i)^ADD(-WGR.*)?$"
@@ -37,6 +37,23 @@ class Results(NamedTuple):
 
     sizes: Array  # abs(z); NaN where the file has none
     signs: Array  # of A1's effect; 0 where the file does not tell
+
+
+def _needed(names: list[str]) -> list[str]:
+    known = {
+        *SITE_KEYS,
+        *OF_SAIGE,
+        *_Z,
+        *_CHI_SQUARE,
+        *_EFFECTS,
+        *_RATIOS,
+        *_ERRORS,
+        *_P,
+        *_LOG10_P,
+        "TEST",
+        "EXTRA",
+    }
+    return [name for name in names if fold(name) in known or _OF_ONE_TRAIT.fullmatch(fold(name))]
 
 
 def _first(*candidates: Array) -> Array:
@@ -62,13 +79,15 @@ def _statistics(table: Table, labels: pa.Array) -> tuple[Array, Array]:
             f"{table.source}: {labels[wrong.argmax()]} has P {p[wrong][0]:g}. Name a column of logarithms"
             " LOG10P."
         )
+    lowest = p == p[p >= 0].min(initial=1)
+    is_floor = (p < _UNDERFLOW) | (lowest & (lowest.sum() > 1))  # such as R's 2.2e-16
     with np.errstate(divide="ignore", invalid="ignore"):
         z, effect = column(*_Z), _first(column(*_EFFECTS), np.log(column(*_RATIOS)))
         errors = _first(column(*_ERRORS))
         exact = np.abs(
             _first(z, np.sqrt(column(*_CHI_SQUARE)), effect / np.where(errors > 0, errors, np.nan))
         )
-        log_p = _first(-np.abs(column(*_LOG10_P)) * np.log(10), np.log(np.where(p > _UNDERFLOW, p, np.nan)))
+        log_p = _first(-np.abs(column(*_LOG10_P)) * np.log(10), np.log(np.where(is_floor, np.nan, p)))
         tested, least = (
             -ndtri_exp(logs - np.log(2)) for logs in (log_p, np.log(np.where(p == 0, 1e-323, p)))
         )
@@ -95,7 +114,7 @@ def _of_one_trait(table: Table) -> Table:
 
 def read_sumstats(inputs: Inputs, path: str, variants: Variants) -> Results:
     """The additive tests. Where several rows are about one variant, the strongest counts."""
-    table = _of_one_trait(read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS)))
+    table = _of_one_trait(read_table(inputs, path, (*VARIANT_KEYS, *POSITION_KEYS), needed=_needed))
     if (test := table.find("TEST")) is not None:
         additive = mask(pc.match_substring_regex(table.columns[test], _ADDITIVE_TEST))
         table = table.take(np.flatnonzero(additive))

@@ -13,7 +13,8 @@ _NEIGHBOURS = 16  # of so many consecutive columns, the best stands for all
 class Space(Protocol):
     """Columns and a response as least squares, with errors that are independent and alike."""
 
-    response: Array
+    @property
+    def response(self) -> Array: ...
 
     def rows(self, indices: Array) -> Array: ...
 

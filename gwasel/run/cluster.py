@@ -2,7 +2,6 @@
 
 import logging
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -103,10 +102,7 @@ def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
     settings = parse_toml(path, Inputs().text(path))
     jobs, interface = settings.pop("jobs", 1), settings.get("interface")
     interface = interface or dask.config.get("jobqueue.slurm.interface", None)
-    if security is True and "shared_temp_directory" not in settings:  # whence the workers read their keys
-        settings["shared_temp_directory"] = stack.enter_context(
-            tempfile.TemporaryDirectory(".keys", "gwasel", ".")
-        )
+    settings.setdefault("shared_temp_directory", ".")  # whence the workers read temporary keys
     # Unless the profile names an interface, nothing listens beyond this machine.
     scheduler: dict[str, Any] = dict(_NO_WEB_PAGES)
     extra = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -122,7 +118,9 @@ def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is not a usable Slurm profile: {error}") from None
     stack.callback(_close, cluster)
-    trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True)
+    trial = subprocess.run(
+        ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
+    )
     if trial.returncode:
         raise InputError(f"{path}: Slurm rejects this profile: {trial.stderr.strip()}")
     cluster.scale(jobs=jobs)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import gwasel
-from tests.helpers import binary, linked_genotypes, write_fileset, write_table
+from tests.helpers import binary, linked_genotypes, write_fileset, write_table, write_vcf
 
 PIECES = [
     b"\t",
@@ -54,6 +54,12 @@ def make_files():
     write_table("genes", {"ID": ids, "GENE": "AABBB"})
     write_table("sumstats", {"ID": ids, "TEST": ["ADD"] * 5, "BETA": rng.random(5).round(2), "SE": [0.1] * 5})
     Path("bed").write_text("chr1\t0\t2500\tA\nchr1\t3500\t9000\tB\n")
+    sites = {"CHR": [1] * 5, "BP": range(1000, 6000, 1000), "A1": "AGTCA", "A2": "GACTC"}
+    write_table("placed", sites | {"OR": 1 + rng.random(5).round(2), "P": rng.random(5).round(2)})
+    write_table("sexes", {"IID": people, "SEX": "MF" * 12})
+    Path("g.gtf").write_text('1\tlab\tgene\t900\t3100\t.\t+\t.\tgene_id "T"; gene_name "A";\n')
+    calls = np.array(["0/0:0.1", "0|1:1", "1/1:1.8"])[x.T.astype(int)]
+    write_vcf([" ".join(["1 A GT:DS", *row]) for row in calls], people)
     Path("keep").write_text("".join(f"{name} {name}\n" for name in people[2:]))
     Path("extract").write_text("\n".join(ids[1:]))
     Path("list").write_text("f\n")
@@ -75,6 +81,10 @@ def make_files():
         "genes": loads(regions="genes"),
         "bed": loads(regions="bed", annot_bed="bed"),
         "sumstats": loads(annot_sumstats="sumstats"),
+        "placed": loads(annot_sumstats="placed"),
+        "sexes": loads(update_sex="sexes"),
+        "g.gtf": loads(regions="g.gtf"),
+        "g.vcf": loads(bfile=None, vcf="g.vcf", pheno="pheno"),
         "r.bmu.manifest.json": lambda: gwasel.bmu(config="r.bmu.manifest.json", dry_run=True),
         **{
             name: lambda: gwasel.enrich(interactions=hits, pairs="pairs")

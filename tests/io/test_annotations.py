@@ -97,7 +97,8 @@ FORMATS = {
         "TEST": ["ADD"] * 6 + ["age"] * 6,
         "Z_STAT": [*Z, *[9] * 6],
     },
-    "PLINK 1": {"SNP": IDS, "CHISQ": Z**2, "P": [0.5] * 6},
+    "PLINK 1": {"SNP": IDS, "CHISQ": Z**2, "P": [f"{p:.2g}" for p in 2 * norm.sf(np.abs(Z))]},
+    "P with a floor": {"SNP": IDS, "Z": Z, "P": (2 * norm.sf(np.abs(Z))).clip(0.3)},
     "odds ratios": {"SNP": IDS, "OR": np.exp(Z / 10), "SE": [0.1] * 6},
     "regenie": {"GENPOS": SITES, "ID": IDS, "TEST": ["ADD"] * 6, "BETA": Z / 10, "SE": [0.1] * 6},
     "GWAS-SSF": {
@@ -189,7 +190,7 @@ def test_the_frequency_of_rare_variants_is_no_leak():
     [
         ("regions", "chr start end strand biotype\n1 0 9000 + coding\n", "names the region"),
         ("regions", "1;1.000;9.000;A\n", "not a position"),
-        ("regions", "variant chr gene\nrs1 1 A\n", "no BED interval"),
+        ("regions", "marker chr gene\nrs1 1 A\n", "no BED interval"),
         ("regions", "rs1 APOE\nrs2 Apoe\n", "both 'APOE' and 'Apoe'"),
         ("annot", "ID;dose;bmi\nrs1;850;20,5\nrs2;1.200;21,5\n", "no mark for thousands"),
         ("annot", "ID;dose;bmi\nrs1;850;20.5\nrs2;1,200;21.5\n", "decimals or thousands"),

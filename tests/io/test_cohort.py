@@ -116,7 +116,11 @@ def test_variant_names_chromosomes_and_alleles(small):
     assert [row["REASON"] for row in read_rows(folder / "r.bmu.excluded.tsv")] == ["not autosomal"] * 3 + [
         "monomorphic"
     ]
-    assert gwasel.bmu(folder / "f", chr="X,chr2").variants["ID"].to_pylist() == ["NA", "x1", "x2"]
+    assert gwasel.bmu(folder / "f", chr="X,chr2", x_sex=False).variants["ID"].to_pylist() == [
+        "NA",
+        "x1",
+        "x2",
+    ]
     assert len(gwasel.bmu(folder / "f", extract=write_table("t", {"SNP": ["a"]})).variants) == 2
 
 

@@ -44,7 +44,7 @@ CASES = {
     "bad magic": (edit("small.bed", lambda d: b"PK" + d[2:]), [], "magic bytes"),
     "short bim": (edit("small.bim", drop_lines(1)), [], "5 variants of small.bim"),
     "short fam": (edit("small.fam", drop_lines(4)), [], "199 samples of small.fam"),
-    "seven-column fam": (edit("small.fam", lambda d: d.replace(b"\n", b" 1\n")), [], "line 1: 7 fields"),
+    "ragged fam": (edit("small.fam", lambda d: d.replace(b"\n", b" 1\n", 1)), [], "line 1: 7 fields"),
     "repeated sample": (edit("small.fam", lambda d: d.replace(b"s2 s2 ", b"s1 s1 ")), [], "appears twice"),
     "bad position": (edit("small.bim", lambda d: d.replace(b"2000", b"2k")), [], "'2k' for rs2"),
     "too many chromosomes": (edit("small.bim", lambda d: b"29" + d[1:]), [], "--chr-set"),

@@ -16,7 +16,17 @@ from gwasel.io.files import Inputs
 from gwasel.io.sources import open_study
 from gwasel.options.selection import BmuOptions
 from tests.helpers import (
-    DATA, binary, cli, column, linked_genotypes, needs_data, read_rows, tables, write_fileset, write_table,
+    DATA,
+    binary,
+    cli,
+    column,
+    linked_genotypes,
+    needs_data,
+    read_rows,
+    tables,
+    write_fileset,
+    write_table,
+    write_vcf,
 )  # fmt: skip
 
 needs_plink = pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is absent")
@@ -29,19 +39,6 @@ def plink(*arguments):
 def opened(**source):
     study = open_study(Inputs(), BmuOptions.parse(source))
     return study, np.arange(len(study.variants))
-
-
-def write_vcf(records, samples):
-    formats = (("GT", 1, "String"), ("DS", 1, "Float"), ("GP", "G", "Float"))
-    lines = ["##fileformat=VCFv4.3", "##contig=<ID=1>", "##contig=<ID=X>"]
-    lines += [f'##FORMAT=<ID={name},Number={n},Type={kind},Description="">' for name, n, kind in formats]
-    lines.append("\t".join(["#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".replace(" ", "\t"), *samples]))
-    for j, record in enumerate(records):
-        chromosome, alt, *cells = record.split()
-        lines.append(
-            "\t".join([chromosome, str(1000 * (j + 1)), f"rs{j + 1}", "G", alt, ".", ".", ".", *cells])
-        )
-    Path("g.vcf").write_text("\n".join(lines) + "\n")
 
 
 def test_vcf_calls_dosages_and_ploidy():
@@ -141,8 +138,10 @@ def test_a_sex_biased_disease_has_no_hits_on_x(on_x):
 
 @needs_plink
 def test_x_is_tested_and_counted_as_in_plink2(on_x):
-    write_table("pheno", {"FID": (ids := [f"s{i + 1}" for i in range(1500)]), "IID": ids, "y": on_x[1] + on_x[0][:, 4] / 9 + np.sin(np.arange(1500))})  # fmt: skip
-    plink("--bfile", "g", "--chr", "X", "--remove-nosex", "--mac", 500, "--pheno", "pheno", "--glm", "allow-no-covars", "hide-covar", "omit-ref")  # fmt: skip
+    ids, y = [f"s{i + 1}" for i in range(1500)], on_x[1] + on_x[0][:, 4] / 9 + np.sin(np.arange(1500))
+    write_table("pheno", {"FID": ids, "IID": ids, "y": y})
+    glm = ("--glm", "allow-no-covars", "hide-covar", "omit-ref")
+    plink("--bfile", "g", "--chr", "X", "--remove-nosex", "--mac", 500, "--pheno", "pheno", *glm)
     ours, theirs = gwasel.bmu("g", chr="X", mac=500, pheno="pheno").variants, read_rows("p.y.glm.linear")
     assert ours["ID"].to_pylist() == [row["ID"] for row in theirs] and "rs5" in ours["ID"].to_pylist()
     assert len(ours) < 10

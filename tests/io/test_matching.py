@@ -24,13 +24,18 @@ Z = np.array([0.5, -1.25, 4, -2, 3, 6.5])
 # {e} is the allele that the effect is for, and {o} the other.
 LAYOUTS = {
     "plink1": "CHR=1 SNP={id} BP={pos} A1={e} A2={o} CHISQ={chi} P={p} OR={ratio}",
-    "plink2": "#CHROM=1 POS={pos} ID=. REF={e} ALT={o} A1={e} TEST=ADD OR={ratio} LOG(OR)_SE=0.1 Z_STAT={z} P={p}",
-    "regenie": "CHROM=1 GENPOS={pos} ID={id} ALLELE0={o} ALLELE1={e} BETA={b} SE=0.05 CHISQ={chi} LOG10P={lp}",
-    "saige": "CHR=1 POS={pos} MarkerID={id} Allele1={o} Allele2={e} AF_Allele2=0.3 BETA={b} SE=0.1 Tstat=77 p.value={p}",
+    "plink2": "#CHROM=1 POS={pos} ID=. REF={e} ALT={o} A1={e} TEST=ADD OR={ratio}"
+    " LOG(OR)_SE=0.1 Z_STAT={z} P={p}",
+    "regenie": "CHROM=1 GENPOS={pos} ID={id} ALLELE0={o} ALLELE1={e} BETA={b}"
+    " SE=0.05 CHISQ={chi} LOG10P={lp}",
+    "saige": "CHR=1 POS={pos} MarkerID={id} Allele1={o} Allele2={e} AF_Allele2=0.3 BETA={b} SE=0.1"
+    " Tstat=77 p.value={p}",
     "bolt": "SNP={id} CHR=1 BP={pos} GENPOS=0.2 ALLELE1={e} ALLELE0={o} BETA={b} SE=0.1 P_BOLT_LMM_INF={p}",
     "fastgwa": "CHR=1 SNP={id} POS={pos} A1={e} A2={o} N=9 AF1=0.3 BETA={b} SE=0.1 P={p}",
-    "metal": "MarkerName=1:{pos} Allele1={small_e} Allele2={small_o} Weight=9 Zscore={z} P-value={p} Direction=+-",
-    "ssf": "chromosome=1 base_pair_location={pos} effect_allele={e} other_allele={o} beta={b} standard_error=#NA p_value={p} rsid=#NA",
+    "metal": "MarkerName=1:{pos} Allele1={small_e} Allele2={small_o} Weight=9"
+    " Zscore={z} P-value={p} Direction=+-",
+    "ssf": "chromosome=1 base_pair_location={pos} effect_allele={e} other_allele={o} beta={b}"
+    " standard_error=#NA p_value={p} rsid=#NA",
     "finngen": "#chrom=1 pos=7{pos} ref={o} alt={e} rsids=rs77,{id} pval={p} mlogp={lp} beta={b} sebeta=0.1",
     "neale": "variant=1:{pos}:{o}:{e} minor_allele=N beta={b} se=0.1 tstat={z} pval={p}",
     "z alone": "SNP={id} EA={e} NEA={o} z-score={z}",

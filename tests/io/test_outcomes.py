@@ -54,7 +54,8 @@ def test_sentinels_are_found_and_honest_columns_pass():
     for n in rng.integers(200, 20_000, 20):
         honest = (
             rng.poisson(0.7, n), rng.integers(-2, 3, n), rng.normal(170, 8, n).round(), rng.normal(size=n),
-            rng.lognormal(1, 1, n).round(), rng.exponential(3, n) * (rng.random(n) < 0.3), rng.integers(1, 6, n),
+            rng.lognormal(1, 1, n).round(), rng.exponential(3, n) * (rng.random(n) < 0.3),
+            rng.integers(1, 6, n),
         )  # fmt: skip
         for values in (values.astype(float) for values in honest):
             assert not len(sentinels(values)) and not len(stray_codes(values))

@@ -247,4 +247,4 @@ def test_mouse_hdl():
     )
     assert result.manifest["results"]["background"]["share"] == pytest.approx(0.36, abs=0.02)
     assert result.variants["ID"][scores.argmax()].as_py() == "rs13476237"
-    assert stats.chi2.isf(10 ** -scores.max(), 1) == pytest.approx(77, rel=0.15)
+    assert scores.max() == pytest.approx(20.0, rel=0.15)  # GEMMA's, whose variances include this signal

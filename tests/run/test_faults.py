@@ -42,7 +42,7 @@ def test_slurm_without_workers_stops_with_a_checkpoint_and_a_log(small, slurm, m
     assert reason in cli(*SCAN, "--scheduler", "slurm.toml", "--out", "r", status=75)
     assert reason in Path("r.synergy.checkpoint.log").read_text()
     assert "Resuming" in cli(*SCAN, "--out", "r", "--resume")
-    assert not [*Path().glob("*checkpoint*"), *Path().glob("*.keys")]
+    assert not list(Path().glob("*checkpoint*"))
 
 
 def test_a_profile_that_slurm_rejects_is_refused_with_its_reason(small, slurm):

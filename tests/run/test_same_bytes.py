@@ -65,7 +65,10 @@ def test_stopped_and_resumed_at_random_moments(job, cohort, short_steps, monkeyp
     for _ in range(3):
         left[0] = rng.integers(2, 4)
         assert "--resume" in cli(*command(job, cohort, "pieces"), "--resume", "--threads", 1, status=75)
-        assert [path.name.split(".", 2)[2] for path in Path().glob("pieces*")] == ["checkpoint.npz"]
+        assert {path.name.split(".", 2)[2] for path in Path().glob("pieces*")} == {
+            "checkpoint.npz",
+            "checkpoint.log",
+        }
     assert "Resuming" in cli(*command(job, cohort, "pieces"), "--resume")
     assert tables("pieces") == tables("whole")
     assert not list(Path().glob("*checkpoint*"))
