@@ -159,7 +159,10 @@ def genome() -> None:
         " hide-covar --threads 1 --out glm"
     )
     row("`plink2 --glm`", f"{peer.cpu:.0f}", f"{peer.mib:.0f}", "", "")
-    for label, options, count in (("`ibmu`", "", 1), ("`ibmu --memory 800`, two threads", "--memory 800", 2)):
+    for label, options, count in (
+        ("`ibmu`", "", 1),
+        ("`ibmu --memory 1024`, two threads", "--memory 1024", 2),
+    ):
         cost = gwasel(f"{_ibmu(prefix)} {options}", threads=count)
         outcome = f"{manifest('ibmu')['status']}; {_loci_found(prefix, 'out.ibmu.variants.tsv')} of 20 loci"
         row(label, f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / peer.cpu:.2f}", outcome)

@@ -50,8 +50,12 @@ class Match(NamedTuple):
 
 def _whole_numbers(column: pa.Array) -> Array:
     """-1 for a row that has no position."""
-    valid = pc.match_substring_regex(column, r"^\d{1,12}(\.0*)?$|^\d(\.\d+)?[eE]\+?0?\d$")
+    valid = pc.match_substring_regex(column, r"^\d{1,12}(\.00?)?$|^\d(\.\d+)?[eE]\+?0?\d$")
     return pc.if_else(valid, column, "-1").cast(pa.float64()).to_numpy().astype(np.int64)
+
+
+def _is_grouped(column: pa.Array) -> Array:
+    return mask(pc.match_substring_regex(column, r"^\d{1,3}(\D\d{3})+$"))
 
 
 class _Sites:
@@ -70,6 +74,11 @@ class _Sites:
         self.chromosomes = self._column(CHROMOSOME_KEYS, "chrom")
         positions = self._column(POSITION_KEYS, "pos")
         self.positions = None if positions is None else _whole_numbers(positions)
+        if not keys and positions is not None and (marked := _is_grouped(positions)).any():
+            raise InputError(
+                f"{table.source}: the position {positions[marked.argmax()]} has a mark for thousands. Write"
+                " plain digits."
+            )
 
     def _column(self, names: tuple[str, ...], field: str = "") -> pa.Array | None:
         if (index := self._table.find(*names)) is not None:

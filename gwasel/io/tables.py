@@ -181,10 +181,11 @@ def _parse(
     at = 0
     for _ in range(skip):
         at = text.find("\n", at) + 1 or len(text)
-    names, body = [str(index) for index in range(width)], text[at:].encode()
+    names, body = [str(index) for index in range(width)], text.encode()
+    body += b"" if body.endswith(b"\n") and at < len(text) else b"\n"
     try:
         table = arrow_csv.read_csv(
-            pa.py_buffer(body if body.endswith(b"\n") else body + b"\n"),
+            pa.py_buffer(body).slice(len(text[:at].encode())),
             arrow_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=max(1 << 22, 1024 * width)
             ),

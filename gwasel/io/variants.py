@@ -37,8 +37,8 @@ class Chromosomes(NamedTuple):
 
 
 def chromosome_name(text: str, autosomes: int) -> str:
-    """One spelling for each chromosome: chr1 is 1, and for humans 23 is X."""
-    name = re.sub("^(CHR)?(0(?=[XYM]))?", "", text.upper())
+    """One spelling for each chromosome: chr1 and 1.0 are 1, and for humans 23 is X."""
+    name = re.sub(r"^(CHR)?(0(?=[XYM]))?|\.0$", "", text.upper())
     if name.isascii() and name.isdigit() and len(name) < 9:
         beyond = int(name) - autosomes
         return ("X", "Y", "XY", "MT")[beyond - 1] if 1 <= beyond <= 4 else str(int(name))

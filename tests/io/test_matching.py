@@ -95,6 +95,14 @@ def test_positions_of_another_build_do_not_match_by_chance():
         read_sumstats(Inputs(), "other", variants_of("g.bim"))
 
 
+def test_positions_as_pandas_and_spreadsheets_write_them(small):
+    write_table("other", {"CHR": ["1.0", "1.0", ""], "BP": ["1000.0", "2e+03", ""], "Z": [1, 2, 3]})
+    assert read_sumstats(Inputs(), "other", variants_of()).sizes[:2].tolist() == [1, 2]
+    write_table("other", {"CHR": [1], "BP": ["1,000"], "Z": [1]})
+    with pytest.raises(InputError, match="mark for thousands"):
+        read_sumstats(Inputs(), "other", variants_of())
+
+
 def test_parquet_tables_are_read_as_text_ones(small):
     marks = {"CHR": [1] * 6, "BP": np.arange(6, 0, -1) * 1000.0, "score": Z, "skipped": Z * Z}
     pq.write_table(pa.table(marks), "marks.parquet")
