@@ -127,3 +127,19 @@ def test_calls_missing_among_cases_are_no_effect(coding, scale):
 
 def test_pips_respect_max_size(cohort):
     assert column(gwasel.bmu(cohort, max_size=1, iterations=200, seed=1).variants, "PIP").sum() < 1.001
+
+
+@pytest.mark.parametrize("effect", [0, 1.5])
+def test_einsum_never_gets_an_empty_axis(monkeypatch, effect):
+    """It would read stray memory, and now and then return NaN."""
+    einsum, rng = np.einsum, np.random.default_rng(1)
+
+    def checked(subscripts, *operands, **options):
+        result = einsum(subscripts, *operands, **options)
+        assert not result.size or all(np.size(operand) for operand in operands), subscripts
+        return result
+
+    monkeypatch.setattr(np, "einsum", checked)
+    x = linked_genotypes(rng, 600, 200)
+    gwasel.ibmu(x, pheno=binary(rng, effect * x[:, 9]), annot=rng.normal(size=200), iterations=100, seed=1)
+    gwasel.bmu(x, pheno=binary(rng, effect * x[:, 9]), baseline="fixed", iterations=100, seed=1)

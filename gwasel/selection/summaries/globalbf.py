@@ -54,9 +54,7 @@ def log_marginal_likelihood(study: Study, draws: Draws, clusters: Array, chances
     which = np.arange(0, len(draws.complete), 1 + values // _MOST_VALUES)
     models, heads = draws.models.take(draws.complete[which]), draws.heads[draws.complete[which]]
     coefficients, groups = draws.coefficients(which), study.groups(models.members["term"])
-    predictors = np.einsum(
-        "ij,ji->i", coefficients[:, : prior.n_dense][models.owners], prior.effects[:, groups]
-    )
+    predictors = (coefficients[:, : prior.n_dense][models.owners] * prior.effects[:, groups].T).sum(axis=1)
     member, gene = prior.by_group[groups].nonzero()
     lifts = np.bincount(member, coefficients[models.owners[member], prior.n_dense + gene], len(groups))
     odds = log_prior_odds(prior.baseline + predictors + prior.spread * lifts) - np.log(study.terms.each)

@@ -126,7 +126,9 @@ class _Models:
         scores, cross = np.split(products, [len(ridges)], axis=1)
         solved = cross @ self._typical.inverse.astype(np.float32)
         explained = (solved @ self._explained).reshape(len(terms), len(ridges), solved.shape[1])
-        information = (squares[:, None] - np.einsum("imk,ik->im", explained, solved)).clip(0)
+        # Over an empty axis, einsum can read stray memory.
+        taken = np.einsum("imk,ik->im", explained, solved) if solved.size else explained.sum(axis=2)
+        information = (squares[:, None] - taken).clip(0)
         before: Array | float = (
             _NO_ROOM * self._full.astype(np.float32) - self._likelihood.corrections_of(terms)[self._scales].T
         )
