@@ -17,7 +17,7 @@ COHORTS = {
     "null": ({"causal": 0, "alpha": 0}, 60),
     "polygenic": ({"causal": 30, "odds_ratio": 1.6, "alpha": 0}, 60),
     "weakly polygenic": ({"causal": 30, "odds_ratio": 1.25, "alpha": 0}, 60),
-    "varied": ({"causal": 8, "alpha": 1}, 60),
+    "varied": ({"causal": 8, "alpha": 1}, 240),
 }
 VARIED_SD = 0.4
 BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])
