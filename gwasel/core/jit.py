@@ -25,6 +25,7 @@ from numba.core import config
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -109,8 +110,10 @@ class _SharedCache(FunctionCache):
     """A kernel cache that many jobs may fill at once, and whose failure never stops a run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports all that compiling needs, which is a third of a short run.
+        rtsys.initialize(target_context)
         try:
-            compiled = super().load_overload(sig, target_context)
+            compiled = self._load_overload(sig, target_context)
         except (OSError, EOFError, UnpicklingError):  # cut short, as by a full disk
             compiled = None
             with suppress(OSError):
