@@ -93,6 +93,7 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
     log, terminal = logging.getLogger("gwasel"), _Terminal()
     log.setLevel(logging.INFO)
     log.addHandler(terminal)
+    log.propagate = False  # a library may give the root a handler, which would repeat every line
     try:
         with on_stop(_interrupt):
             _require_address_space()
@@ -119,4 +120,5 @@ def run_on_terminal(kind: type[Options], values: dict[str, Any], finish: Finish 
         return FAULT
     finally:
         log.removeHandler(terminal)
+        log.propagate = True
         gc.freeze()  # spares the exit a last collection

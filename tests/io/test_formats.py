@@ -22,6 +22,7 @@ from tests.helpers import (
     column,
     linked_genotypes,
     needs_data,
+    process,
     read_rows,
     tables,
     write_fileset,
@@ -105,6 +106,12 @@ def test_bgen_and_vcf_agree_on_odd_ploidies_and_damage_is_named():
         Path(name).write_bytes((DATA / "imputed" / name).read_bytes()[:100_000])
         with pytest.raises(InputError, match="cannot be read as"):
             opened(**{kind: name})
+
+
+@needs_data
+def test_a_bgen_run_says_each_line_once():
+    with process("bmu", "--bgen", DATA / "imputed/complex.bgen") as child:
+        assert child.stderr.read().count("10 variants of 4 samples") == 1
 
 
 @pytest.fixture
