@@ -89,9 +89,9 @@ def _plan_on_worker(
     threadpool_limits(1)
     alone = type(options).parse(header["parameters"] | {"threads": 1, "memory": None})
     analysis = kind(alone, Session(alone, Frontend(), None))
-    host = Path(os.uname().nodename)
-    require_same_version(host, analysis.header(), header, "this run")
-    require_same(host, analysis.header(), header, "this run", "Workers must see the same files.")
+    host, theirs = Path(os.uname().nodename), analysis.header()
+    require_same_version(host, theirs, header, "this run")
+    require_same(host, theirs, header, "this run", "Workers must see the same files.")
     analysis.shelf = np.asarray  # the client does the shelving
     job = analysis.plan(prepared)
     assert job is not None

@@ -32,6 +32,12 @@ def offsets(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
+def ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Every index in some ranges, one range after another: the range that it is in, and the index."""
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (starts - offsets(sizes)[:-1])[owners]
+
+
 def distinct_rows(matrix: Array) -> tuple[Array, Array]:
     """The first row of each kind, and each row's kind."""
     kinds = np.zeros(len(matrix), np.int64)

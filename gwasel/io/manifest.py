@@ -95,8 +95,9 @@ def _toml_values(path: str, text: str) -> dict[str, Any]:
     return values
 
 
-def _replayed_values(path: str, text: str, kind: type[Options], other_data: bool) -> dict[str, Any]:
-    manifest = _parse_manifest(path, text)
+def _replayed_values(
+    path: str, manifest: dict[str, Any], kind: type[Options], other_data: bool
+) -> dict[str, Any]:
     if manifest.get("command") != kind.command:
         raise InputError(f"{path} describes a run of {manifest.get('command')}, not of {kind.command}.")
     # How a run was carried out belongs to its machine and its day, and is not replayed.
@@ -145,9 +146,10 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
         return given
     path = str(given.pop("config"))
     text = Inputs().text(path)
-    if text.lstrip().startswith("{"):
+    manifest = _parse_manifest(path, text) if text.lstrip().startswith("{") else None
+    if manifest:
         other_data = issubclass(kind, AnalysisOptions) and bool(given.keys() & _DATA_OPTIONS)
-        values = _replayed_values(path, text, kind, other_data)
+        values = _replayed_values(path, manifest, kind, other_data)
     else:
         values = _toml_values(path, text)
     try:
@@ -155,7 +157,7 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     overruled = [*SOURCES, "bim", "fam", "sample"] if given.keys() & set(SOURCES) else []
-    if text.lstrip().startswith("{"):
-        _refuse_changed_inputs(path, _parse_manifest(path, text), kind, {*given, *overruled})
+    if manifest:
+        _refuse_changed_inputs(path, manifest, kind, {*given, *overruled})
     overruled += PAPER if given.get("paper") else []
     return {name: value for name, value in values.items() if name not in overruled} | given

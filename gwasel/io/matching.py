@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gwasel.core.arrays import Array, offsets
+from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError
 from gwasel.io.cells import mask, places, texts
 from gwasel.io.tables import Table
@@ -162,8 +162,8 @@ def _by_position(sites: _Sites, variants: Variants) -> tuple[Array, Array]:
     sizes, on_these = stop - first, np.isin(variants.physical_chromosomes, numbers).sum()
     if np.count_nonzero(sizes) < _LEAST_SHARE * min(len(placed), on_these):
         return nothing, nothing
-    pairs = np.repeat(np.arange(len(placed)), sizes)
-    return placed[pairs], order[np.arange(len(pairs)) + (first - offsets(sizes)[:-1])[pairs]]
+    rows, found = ranges(first, sizes)
+    return placed[rows], order[found]
 
 
 def _is_same_build(source: str, sites: _Sites, variants: Variants, rows: Array, found: Array) -> bool:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from gwasel.core.arrays import Array, offsets
+from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import categories, refuse_near_duplicates, texts
 from gwasel.io.files import Inputs
@@ -94,9 +94,8 @@ def in_intervals(inputs: Inputs, path: str, variants: Variants) -> Array:
 def _from_intervals(intervals: Intervals, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
     """Each row's region name, then the rows and the variants that they hold, pair by pair."""
     order, first, stop = _spans(intervals, variants, window)
-    sizes = stop - first
-    rows = np.repeat(np.arange(len(sizes)), sizes)
-    return intervals.names, rows, order[np.arange(len(rows)) + (first - offsets(sizes)[:-1])[rows]]
+    rows, found = ranges(first, stop - first)
+    return intervals.names, rows, order[found]
 
 
 def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Array]:

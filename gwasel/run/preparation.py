@@ -11,7 +11,6 @@ from filelock import FileLock
 
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
-from gwasel.core.version import VERSION
 from gwasel.io.states import read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
 
@@ -32,12 +31,12 @@ def prepared_once(options: AnalysisOptions, header: dict[str, Any], prepare: Cal
             stack.enter_context(FileLock(lock))
         with suppress(InputError):
             stored = read_header(path)
-            if (stored["fingerprint"], stored.get("version")) == (header["fingerprint"], VERSION):
+            if (stored["fingerprint"], stored.get("version")) == (header["fingerprint"], header["version"]):
                 log.info(f"Taking the warm-up from {path}.")
                 return read_states(path, np.asarray)[1]
         if prepared := prepare():
             with suppress(OSError):
-                write_states(draft, header | {"version": VERSION}, [], prepared)
+                write_states(draft, header, [], prepared)
                 draft.replace(path)
         return prepared
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gwasel.core.arrays import Array, offsets
+from gwasel.core.arrays import Array, offsets, ranges
 from gwasel.selection.model.study import Point, Study
 
 HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8")])
@@ -37,8 +37,8 @@ class ModelList:
 
     def take(self, models: Array) -> "ModelList":
         sizes = self.sizes[models]
-        shifts = np.repeat(self.starts[models] - offsets(sizes)[:-1], sizes)
-        return ModelList(sizes, self.members[np.arange(len(shifts)) + shifts])
+        _, places = ranges(self.starts[models], sizes)
+        return ModelList(sizes, self.members[places])
 
     def incidence(self, n_variants: int, n_codings: int) -> sparse.csr_array:
         """[model, variant] -> 1 where the variant is in, under any coding."""
