@@ -12,7 +12,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import categories, numbers_unless_text, refuse_near_duplicates
 from gwasel.io.files import Inputs
-from gwasel.io.matching import match
+from gwasel.io.matching import about, match
 from gwasel.io.regions import DESCRIPTIVE
 from gwasel.io.tables import Table, choose, fold, read_table
 from gwasel.io.variants import POSITION_KEYS, VARIANT_KEYS, Variants
@@ -111,7 +111,8 @@ def _join(table: Table, everything: Variants, analysed: Array) -> tuple[pa.Array
             " never matched by their order. For LDSC's thin files, paste in the IDs of the bim that they were"
             " made from."
         )
-    log.info(f"{table.source}: {len(np.unique(found.rows)):,} of its {len(table):,} rows match a variant.")
+    total = len(table) + table.skipped
+    log.info(f"{table.source}: {len(np.unique(found.rows)):,} of its {total:,} rows match a variant.")
     return found.labels, found.rows, analysed[found.variants]
 
 
@@ -196,7 +197,9 @@ def add_tables(
         return set(names) - set(headers[-1]) | _picked(headers[-1], wanted)
 
     for source in sources:
-        table = read_table(inputs, source, (*VARIANT_KEYS, *POSITION_KEYS), "annot", needed)
+        table = read_table(
+            inputs, source, (*VARIANT_KEYS, *POSITION_KEYS), "annot", needed, about(everything)
+        )
         ids, matched, variants = _join(table, everything, analysed)
         usable = headers[-1]
         stack = frozenset(usable)

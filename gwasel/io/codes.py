@@ -22,6 +22,18 @@ def without_minus_nine(values: Array, codes: tuple[str, ...], where: str) -> Arr
     return np.where(marked, np.nan, values)
 
 
+def without_nines(values: Array, codes: tuple[str, ...], where: str) -> Array:
+    """Of a covariate, in which only sentinels such as -999 and 9999 may be missing: 0 is often measured."""
+    values = without_minus_nine(values, codes, where)
+    found = values[np.isin(np.abs(values), 10 ** np.arange(2, 7) - 1)]
+    if len(found) and len(found := np.intersect1d(found, sentinels(values))) and not codes:
+        raise InputError(
+            f"{where} holds {found[0]:g}, far from its other values. Give --input-missing-phenotype"
+            f" {found[0]:g} if it means missing, or --input-missing-phenotype NA if it was measured."
+        )
+    return np.where(np.isin(values, np.intersect1d(found, as_numbers(codes))), np.nan, values)
+
+
 def as_numbers(codes: tuple[str, ...]) -> list[float]:
     try:
         return [float(code) for code in codes if code.upper() != "NA"]

@@ -8,7 +8,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.cells import categories, numbers_unless_text, refuse_near_duplicates
-from gwasel.io.codes import without_minus_nine
+from gwasel.io.codes import without_nines
 from gwasel.io.files import Inputs
 from gwasel.io.samples import Samples, SampleTable, read_sample_table
 from gwasel.io.tables import choose
@@ -44,7 +44,7 @@ def _covariate(source: SampleTable, index: int, categorical: bool, missing: tupl
     remedy = f", or pass --covar-categorical {name}"
     values = None if categorical else numbers_unless_text(table, index, source.ids, remedy)
     if values is not None:
-        values = source.spread(without_minus_nine(values, missing, f"{table.source}: {name}"), np.nan)
+        values = source.spread(without_nines(values, missing, f"{table.source}: {name}"), np.nan)
         _warn_if_codes(name, values)
         return Covariate(name, values, None)
     levels, codes = categories(table.columns[index], ("-9", "-9.0"))

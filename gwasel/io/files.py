@@ -1,6 +1,7 @@
 """Opens input files, and keeps the record of what was read."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import pyarrow as pa
 from gwasel.core.errors import InputError
 
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_PIECE_BYTES = 1 << 23
 
 
 def describe_file(path: str | Path) -> dict[str, Any]:
@@ -29,12 +31,20 @@ def reading(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror or error}.") from None
+
+
+def _decoded(path: str, data: bytes, lines_before: int) -> str:
+    try:
+        text = data.decode().replace("\ufeff", "")  # joined files have a byte-order mark each
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8 text or CSV; a compressed"
             " file's name must end in .gz, .bz2 or .zst."
         ) from None
+    if "\0" in text:
+        raise InputError(f"{path}: this is not UTF-8 text. Save the file as UTF-8 text or CSV.")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 class Inputs:
@@ -70,20 +80,27 @@ class Inputs:
         self._seen.append({"path": f"({name}, in memory)", "size": size, "sha256": digest.hexdigest()})
         self.reopenable = False
 
-    def text(self, path: str) -> str:
-        """A text file or pipe, whole, with plain line ends."""
+    def _opened(self, path: str) -> str | pa.Buffer:
+        if Path(path).is_file():
+            self._seen.append(describe_file(path) | {"path": path})
+            return path
+        data = self._piped[path] = self._piped.get(path) or Path(path).read_bytes()
+        self._seen.append({"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()})
+        self.reopenable = False
+        return pa.py_buffer(data)
+
+    def pieces(self, path: str) -> Iterator[str]:
+        """A text file or pipe, some whole lines at a time, with plain line ends."""
         with reading(path):
-            data = self._piped.get(path) or Path(path).read_bytes()
+            source, lines = self._opened(path), 0
             self._guard(path)
-            if not Path(path).is_file():
-                self._piped[path], self.reopenable = data, False
-            self._seen.append({"path": path, "size": len(data), "sha256": hashlib.sha256(data).hexdigest()})
-            if codec := _CODECS.get(Path(path).suffix.lower()):
-                data = pa.input_stream(pa.py_buffer(data), compression=codec).read()
-            text = data.decode().replace("\ufeff", "")  # joined files have a byte-order mark each
-        if "\0" in text:
-            raise InputError(f"{path}: this is not UTF-8 text. Save the file as UTF-8 text or CSV.")
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+            with io.BufferedReader(pa.input_stream(source, _CODECS.get(Path(path).suffix.lower()))) as stream:
+                while data := stream.read(_PIECE_BYTES) + stream.readline():
+                    yield _decoded(path, data, lines)
+                    lines += data.count(b"\n")
+
+    def text(self, path: str) -> str:
+        return "".join(self.pieces(path))
 
     def records(self) -> list[dict[str, Any]]:
         """Path, size and SHA-256 of each input, in the order of reading."""

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError
 from gwasel.io.cells import mask, places, texts
-from gwasel.io.tables import Table
+from gwasel.io.tables import Table, Wanted
 from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Variants, genome_places
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class _Sites:
     """A table's positions and alleles: from their columns, or else from IDs such as 1:1000:G:A."""
 
     def __init__(self, table: Table, keys: list[int]) -> None:
-        self._table = table
+        self.table = table
         self._spelled = next(
             (
                 pc.extract_regex(table.columns[key], _SPELLED_SITE)
@@ -81,8 +81,8 @@ class _Sites:
             )
 
     def _column(self, names: tuple[str, ...], field: str = "") -> pa.Array | None:
-        if (index := self._table.find(*names)) is not None:
-            return self._table.columns[index]
+        if (index := self.table.find(*names)) is not None:
+            return self.table.columns[index]
         if field and self._spelled is not None:
             return pc.fill_null(pc.struct_field(self._spelled, field), "")
         return None
@@ -94,7 +94,7 @@ class _Sites:
                 continue
             if names == ("ALT", "REF") and (tested := self._column(("A1",))) is not None:
                 return tested, pc.if_else(pc.equal(tested, other), effect, other)
-            is_saige = names[1] == "ALLELE2" and self._table.find(*OF_SAIGE) is not None
+            is_saige = names[1] == "ALLELE2" and self.table.find(*OF_SAIGE) is not None
             return (other, effect) if is_saige else (effect, other)
         if (alone := self._column(("A1", "EFFECT_ALLELE", "EA"))) is not None:
             return alone, None
@@ -147,7 +147,7 @@ def _by_id(table: Table, keys: list[int], variants: Variants) -> tuple[Array, Ar
     return rows, found
 
 
-def _by_position(sites: _Sites, variants: Variants) -> tuple[Array, Array]:
+def _by_position(sites: _Sites, variants: Variants, least_share: float = _LEAST_SHARE) -> tuple[Array, Array]:
     """Each row with every variant at its place."""
     nothing = np.empty(0, np.int64)
     if sites.chromosomes is None or sites.positions is None or variants.table["POS"].null_count:
@@ -160,7 +160,7 @@ def _by_position(sites: _Sites, variants: Variants) -> tuple[Array, Array]:
     )
     first, stop = (np.searchsorted(variants.places[order], stated, side) for side in ("left", "right"))
     sizes, on_these = stop - first, np.isin(variants.physical_chromosomes, numbers).sum()
-    if np.count_nonzero(sizes) < _LEAST_SHARE * min(len(placed), on_these):
+    if np.count_nonzero(sizes) < least_share * min(len(placed) + sites.table.skipped, on_these):
         return nothing, nothing
     rows, found = ranges(first, sizes)
     return placed[rows], order[found]
@@ -188,9 +188,25 @@ def _best(owners: Array, quality: Array) -> Array:
     return quality == top[owners]
 
 
+def _keys(table: Table) -> list[int]:
+    return [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
+
+
+def about(variants: Variants) -> Wanted:
+    """The rows that `match` could use."""
+
+    def wanted(piece: Table) -> Array:
+        keys, kept = _keys(piece), np.zeros(len(piece), bool)
+        kept[_by_id(piece, keys, variants)[0]] = True
+        kept[_by_position(_Sites(piece, keys), variants, 0)[0]] = True
+        return kept
+
+    return wanted
+
+
 def match(table: Table, variants: Variants) -> Match | None:
     """None if the table has neither IDs nor positions."""
-    keys = [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
+    keys = _keys(table)
     sites = _Sites(table, keys)
     if not keys and (sites.chromosomes is None or sites.positions is None):
         return None

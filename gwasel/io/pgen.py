@@ -52,7 +52,7 @@ class _Pgen:
 
 
 def _read_pvar(inputs: Inputs, path: str, text: str) -> pa.Table:
-    table = read_text(path, text, ("CHROM",), lambda names: [n for n in names if fold(n) != "INFO"])
+    table = read_text(path, [text], ("CHROM",), lambda names: [n for n in names if fold(n) != "INFO"])
     if not table.has_header:
         return read_bim(inputs, path)
     chromosome, position, name, alt, ref = [table.find(key) for key in ("CHROM", "POS", "ID", "ALT", "REF")]

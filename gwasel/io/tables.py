@@ -4,8 +4,10 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import mode
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing, suggestion
 from gwasel.io.files import Inputs
 
@@ -34,6 +37,7 @@ class Table:
     has_header: bool
     delimiter: str = "\t"
     in_memory: bool = False
+    skipped: int = 0  # rows that were not wanted
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -49,6 +53,10 @@ class Table:
 
     def take(self, rows: Any) -> "Table":
         return replace(self, columns=[column.take(rows) for column in self.columns])
+
+
+Wanted = Callable[[Table], Array]
+"""From a piece of a long table to a mask of the rows worth keeping."""
 
 
 def fold(name: str) -> str:
@@ -170,6 +178,7 @@ def _leading_lines(text: str) -> list[tuple[int, str]]:
 def _parse(
     source: str, text: str, delimiter: str, skip: int, width: int, fields: Sequence[int], quoted: bool
 ) -> list[pa.Array]:
+    """A negative `skip` is the number of lines that came before this text."""
     wrong: list[Any] = []
 
     def judge(row: Any) -> str:
@@ -203,6 +212,7 @@ def _parse(
             ) from None
         row = wrong[0]
         line = text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
+        line -= min(skip, 0)
         raise InputError(
             f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in"
             f" {row.text[:70]!r}. Write NA for a missing value, and quote any that holds the separator."
@@ -257,14 +267,12 @@ def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
     return [column.filter(filled) for column in columns]
 
 
-def _named_table(source: str, shape: _Shape, names: list[str], columns: list[pa.Array]) -> Table:
+def _named_table(shape: _Shape, table: Table) -> Table:
     if shape.header is None:
-        kept = [index for index, column in enumerate(columns) if _has_text(column)]
-    elif len(shape.header) < shape.width and _has_text(columns[-1]):
-        raise _ragged(source, shape)
-    else:
-        kept = [index for index, name in enumerate(names) if name]
-    return Table(source, names, columns, shape.header is not None, shape.delimiter).select(kept)
+        return table.select([index for index, column in enumerate(table.columns) if _has_text(column)])
+    if len(shape.header) < shape.width and _has_text(table.columns[-1]):
+        raise _ragged(table.source, shape)
+    return table.select([index for index, name in enumerate(table.names) if name])
 
 
 def _has_r_row_numbers(shape: _Shape, lines: list[tuple[int, str]]) -> bool:
@@ -274,29 +282,53 @@ def _has_r_row_numbers(shape: _Shape, lines: list[tuple[int, str]]) -> bool:
     return is_short and all(re.match(r'"\d+"', line) and not line.endswith(shape.delimiter) for line in rows)
 
 
-def read_text(source: str, text: str, keys: Collection[str], needed: Needed) -> Table:
-    text = unicodedata.normalize("NFC", text)
-    lines = _leading_lines(text)
-    if not lines:
-        return Table(source, [], [], False)
-    shape = max((_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit)
-    if _has_r_row_numbers(shape, lines):
-        shape = shape._replace(header=["", *(shape.header or ())])
+def _cells(source: str, text: str, shape: _Shape, skip: int, fields: list[int]) -> list[pa.Array]:
     if shape.delimiter == " ":
         text = _single_spaced(text)
     elif '"' in text:
         text = re.sub(f'(^|{shape.delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
-    skip = shape.first_line + (shape.header is not None)
-    names = _column_names(source, shape)
-    wanted = {"", *(needed(names) if shape.header else names)}
-    fields = [index for index, name in enumerate(names) if name in wanted]
     columns = _parse(source, text, shape.delimiter, skip, shape.width, fields, quoted=True)
     if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
         raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
     if " " in text or "\xa0" in text:
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
-    columns = _without_empty_rows(columns)
-    return _named_table(source, shape, [names[index] for index in fields], columns)
+    return _without_empty_rows(columns)
+
+
+def _stacked(pieces: Iterator[Table], wanted: Wanted | None) -> Table:
+    """The first piece is kept whole, so that messages have examples."""
+    first, skipped = next(pieces), 0
+    parts = [[column] for column in first.columns]
+    for piece in pieces:
+        kept = piece.take(np.flatnonzero(wanted(piece))) if wanted else piece
+        skipped += len(piece) - len(kept)
+        for part, column in zip(parts, kept.columns, strict=True):
+            part.append(column)
+    return replace(first, columns=[pa.concat_arrays(parts.pop(0)) for _ in first.columns], skipped=skipped)
+
+
+def read_text(
+    source: str, pieces: Iterable[str], keys: Collection[str], needed: Needed, wanted: Wanted | None = None
+) -> Table:
+    """The first piece gives the table's shape."""
+    texts = (unicodedata.normalize("NFC", piece) for piece in pieces)
+    if not (lines := _leading_lines(first := next(texts, ""))):
+        return Table(source, [], [], False)
+    shape = max((_shape(lines, delimiter, keys) for delimiter in _DELIMITERS), key=lambda found: found.fit)
+    if _has_r_row_numbers(shape, lines):
+        shape = shape._replace(header=["", *(shape.header or ())])
+    names = _column_names(source, shape)
+    used = {"", *(needed(names) if shape.header else names)}
+    fields = [index for index, name in enumerate(names) if name in used]
+
+    def tables() -> Iterator[Table]:
+        lines_before, has_header = 0, shape.header is not None
+        for text in chain([first], texts):
+            columns = _cells(source, text, shape, -lines_before or shape.first_line + has_header, fields)
+            yield Table(source, [names[index] for index in fields], columns, has_header, shape.delimiter)
+            lines_before += text.count("\n")
+
+    return _named_table(shape, _stacked(tables(), wanted))
 
 
 def _with_index(frame: Any, keys: Sequence[str]) -> Any:
@@ -319,38 +351,48 @@ def _from_memory(inputs: Inputs, data: Any, keys: Sequence[str], role: str, need
         data = {f"V{index + 1}": column for index, column in enumerate(matrix.reshape(len(matrix), -1).T)}
     names = data.column_names if isinstance(data, pa.Table) else list(data)
     wanted = needed(list(map(str, names)))
-    table = _as_text(role, lambda: pa.table({str(name): data[name] for name in names if str(name) in wanted}))
+    with _arrow_errors(role):
+        table = _as_text(role, pa.table({str(name): data[name] for name in names if str(name) in wanted}))
     inputs.note_memory(role, (buffer for column in table.columns for buffer in column.buffers() if buffer))
     return replace(table, in_memory=True)
 
 
-def _as_text(source: str, read: Callable[[], pa.Table]) -> Table:
+@contextmanager
+def _arrow_errors(source: str) -> Iterator[None]:
     try:
-        table = read()
-        columns = [
-            pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "") for column in table.columns
-        ]
+        yield
     except (pa.ArrowException, TypeError, OSError) as error:
         raise InputError(f"{source}: cannot be read as a table: {error}") from None
+
+
+def _as_text(source: str, table: pa.Table) -> Table:
+    columns = [pc.fill_null(column.cast(pa.large_string()).combine_chunks(), "") for column in table.columns]
     return Table(source, table.column_names, columns, True)
 
 
-def _read_parquet(path: str, needed: Needed) -> pa.Table:
+def _parquet_pieces(path: str, needed: Needed) -> Iterator[Table]:
     from pyarrow.parquet import ParquetFile
 
-    with open(path, "rb") as opened, ParquetFile(opened) as file:
+    with _arrow_errors(path), open(path, "rb") as opened, ParquetFile(opened) as file:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        wanted = needed(names)
-        return file.read([name for name in names if name in wanted], use_threads=False)
+        names = list(filter(needed(names).__contains__, names))
+        for batch in file.iter_batches(1 << 17, columns=names, use_threads=False):
+            yield _as_text(path, pa.table(batch))
+        yield _as_text(path, file.schema_arrow.empty_table().select(names))  # in case it has no rows
 
 
 def read_table(
-    inputs: Inputs, source: Any, keys: Sequence[str], role: str = "table", needed: Needed = set
+    inputs: Inputs,
+    source: Any,
+    keys: Sequence[str],
+    role: str = "table",
+    needed: Needed = set,
+    wanted: Wanted | None = None,
 ) -> Table:
     """A file, or columns in memory. The header is the line that names one of `keys`, if any does."""
     if not isinstance(source, str):
         return _from_memory(inputs, source, keys, role, needed)
     if source.lower().endswith(".parquet"):
         inputs.note(source)
-        return _as_text(source, lambda: _read_parquet(source, needed))
-    return read_text(source, inputs.text(source), keys, needed)
+        return _stacked(_parquet_pieces(source, needed), wanted)
+    return read_text(source, inputs.pieces(source), keys, needed, wanted)

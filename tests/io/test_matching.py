@@ -13,8 +13,10 @@ from scipy.stats import norm
 import gwasel
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
+from gwasel.io.matching import about
 from gwasel.io.plink import read_bim
 from gwasel.io.sumstats import read_sumstats
+from gwasel.io.tables import read_table
 from gwasel.io.variants import make_variants
 from tests.helpers import DATA, cli, column, read_rows, write_fileset, write_table
 
@@ -169,3 +171,20 @@ def test_reported_cases(folder):
     else:
         values = [float(list(row.values())[-1]) for row in read_rows("out.ibmu.annot.tsv")]
         assert values[: len(expected)] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["long.tsv", "long.parquet"])
+def test_a_long_table_is_read_in_pieces_without_the_rows_of_other_variants(small, name):
+    count = 500_000
+    ids, values = np.char.add("other_variant_", np.arange(count).astype(str)), np.zeros(count)
+    ids[(ours := np.linspace(0, count - 1, 6).astype(int))], values[ours] = small.ids, Z
+    write_table("long.tsv", {"ID": ids, "score": values})
+    pq.write_table(pa.table({"ID": ids, "score": values}), "long.parquet")
+    table = read_table(Inputs(), name, ("ID",), wanted=about(variants_of()))
+    assert len(table) + table.skipped == count and table.skipped > 100_000
+    used = gwasel.ibmu("small", annot=name, annot_raw=True, write_annot=True).annot
+    assert column(used, "score").tolist() == Z.tolist()
+    with open("long.tsv", "a") as file:
+        file.write("rs1\t2\t3\n")
+    with pytest.raises(InputError, match=f"line {count + 2}: 3 fields"):
+        read_table(Inputs(), "long.tsv", ("ID",))

@@ -104,3 +104,14 @@ def test_a_manifest_refuses_changed_inputs_unless_they_are_named(small):
     assert manifest("b", "bmu")["inputs"] != manifest("a", "bmu")["inputs"]
     Path("small.fam").write_text(Path("small.fam").read_text().replace(" 1\n", " 2\n", 1))
     assert "small.fam changed after" in cli(*replay, "--covar", "small.covar", status=2)
+
+
+@pytest.mark.parametrize("code", [-999, 999, -99])
+def test_a_sentinel_in_a_covariate_is_refused_or_missing(small, code):
+    age = small.rng.normal(50, 5, 203).round()
+    age[:5], smoker = code, small.rng.integers(2, size=203)
+    covar = np.column_stack([age, smoker])
+    with pytest.raises(InputError, match=f"--input-missing-phenotype {code}"):
+        counts(small.x, small.y, covar=covar)
+    assert counts(small.x, small.y + 1, covar=covar, input_missing_phenotype=f"{code},0")["samples"] == 198
+    assert counts(small.x, small.y, covar=covar, input_missing_phenotype="NA")["samples"] == 203

@@ -10,11 +10,12 @@ from gwasel.io.states import read_header, read_states, write_states
 from tests.helpers import cli, manifest, read_rows
 
 
-@pytest.fixture(
-    autouse=True, params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda p: p.name
-)
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(autouse=True)
 def stored(request, tmp_path):
-    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / getattr(request, "param", "1"), tmp_path, dirs_exist_ok=True)
 
 
 def pairs(prefix):
@@ -88,3 +89,14 @@ def test_ibmu_parts_merge_with_their_own_draws():
     cli("merge", "--out", "split")
     assert read_rows("split.ibmu.trace.tsv") == read_rows("merged.ibmu.trace.tsv")
     assert np.abs(figures("split") - figures("merged")).max() < 0.05
+
+
+@pytest.mark.parametrize("stored", ["2"], indirect=True)
+def test_parts_and_manifests_of_the_second_format():
+    cli("merge", "--out", "split")
+    cli("synergy-scan", "--config", "merged.synergy.manifest.json", "--out", "again")
+    assert pairs("split") == pairs("again") == pairs("merged")
+    assert read_rows("split.ibmu.trace.tsv") == read_rows("merged.ibmu.trace.tsv")
+    assert np.abs(figures("split") - figures("merged")).max() < 0.01
+    cli("ibmu", "--config", "merged.ibmu.manifest.json", "--out", "again", "--allow-unconverged")
+    assert manifest("again", "ibmu")["results"]["background"]
