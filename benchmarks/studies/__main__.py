@@ -6,11 +6,22 @@ from benchmarks.harness import main
 from benchmarks.studies.calibration import calibration
 from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
+from benchmarks.studies.summaries import annotated_loci, borrowed_ld
 from benchmarks.studies.synergy_paper import synergy_paper
 from gwasel.report.style import SETTINGS
 
 with rc_context(SETTINGS):
     main(
         __doc__,
-        (calibration, mice, unrelated, synergy_paper, selection_defaults, selection_paper, paper_length),
+        (
+            calibration,
+            mice,
+            unrelated,
+            borrowed_ld,
+            annotated_loci,
+            synergy_paper,
+            selection_defaults,
+            selection_paper,
+            paper_length,
+        ),
     )

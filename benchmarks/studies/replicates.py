@@ -53,9 +53,12 @@ def is_causal(made: gwasel.Result, variants) -> np.ndarray:
     return np.isin(column(variants, "ID"), column(made.truth, "VARIANTS"))
 
 
-def run_peers(methods: str, prefixes: list[Path], rscript: str = "Rscript") -> list[dict[str, np.ndarray]]:
-    """Each R peer's score for each variant of each fileset."""
-    command = [rscript, ROOT / "benchmarks" / "peers.R", methods, *prefixes]
+def run_peers(
+    methods: str | None, prefixes: list[Path], rscript: str = "Rscript"
+) -> list[dict[str, np.ndarray]]:
+    """Each R peer's score for each variant of each fileset. With no methods, those of susie_rss."""
+    script = [ROOT / "benchmarks" / "peers.R", methods] if methods else [ROOT / "benchmarks" / "rss.R"]
+    command = [rscript, *script, *prefixes]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     results = []
     for prefix in prefixes:

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 from gwasel.api.session import Frontend, Result, Session, open_session, seeded, stem_of
 from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.job import Job, Shelve, State, unfinished
-from gwasel.io.cohort import Cohort, load_cohort
+from gwasel.io.cohort import Cohort
+from gwasel.io.filters import Panel
 from gwasel.io.regions import Regions, no_regions, read_regions
 from gwasel.io.states import Shelf, read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
@@ -37,23 +38,28 @@ class Analysis(ABC, Generic[Chosen]):
 
     tables: ClassVar[tuple[str, ...]]
     label: ClassVar[str]
-    hard_calls: ClassVar[bool]
     shares_preparation = False  # whether it is worth passing from one part to the others
 
     def __init__(self, options: Chosen, session: Session) -> None:
-        self.session, self.workers = session, session.threads
-        self.cohort: Cohort = load_cohort(session.inputs, options, self.workers, self.hard_calls)
-        self.options = replace(options, pheno_type="quantitative" if self.cohort.quantitative else "binary")
-        self.regions: Regions = no_regions(len(self.cohort.variants))
+        self.session, self.workers, self.options = session, session.threads, options
+        self.panel = self.load()
+        if isinstance(self.panel, Cohort):
+            self.options = replace(
+                options, pheno_type="quantitative" if self.panel.quantitative else "binary"
+            )
+        self.regions: Regions = no_regions(len(self.panel.variants))
         if options.regions:
             regions = read_regions(
-                session.inputs, options.regions, self.cohort.all_variants, options.window_kb
+                session.inputs, options.regions, self.panel.all_variants, options.window_kb
             )
-            self.regions = regions.take(self.cohort.rows)
+            self.regions = regions.take(self.panel.rows)
             if not self.regions.names:
                 raise InputError(f"{options.regions}: none of the analysed variants lies in a region.")
         self.resolved: dict[str, Any] = {}  # what each option that was left to the data became
         self.shelf: Shelve = Shelf(session.outputs.staging if session.outputs else None)
+
+    @abstractmethod
+    def load(self) -> Panel: ...
 
     @property
     @abstractmethod
@@ -161,7 +167,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
                         break
         if options.parallel and session.outputs:
             write_states(session.outputs.stage(PART_NAME), header, states, prepared)
-            return session.finish(options, data=analysis.cohort.counts)
+            return session.finish(options, data=analysis.panel.counts)
         combined = job.combine(states) if job else None
         del job  # and with it the columns that it kept at hand
         return_free_memory()
@@ -201,7 +207,7 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
             )
         forecast = analysis.forecast()
         if options.dry_run:
-            return session.finish(analysis.options, data=analysis.cohort.counts, results=forecast)
+            return session.finish(analysis.options, data=analysis.panel.counts, results=forecast)
         result = _carry_out(analysis, checkpoint, resumed)
         if checkpoint:
             checkpoint.unlink(missing_ok=True)

@@ -6,22 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from gwasel.api.observed import Observed
 from gwasel.api.session import Session
-from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.annotations import Builder, add_tables
-from gwasel.io.cohort import Cohort
-from gwasel.io.phenotypes import measurements
+from gwasel.io.filters import Panel
 from gwasel.io.regions import Regions, in_intervals
 from gwasel.io.sumstats import read_sumstats
-from gwasel.io.tables import choose
-from gwasel.null.model import NullModel
 from gwasel.options.selection import IbmuOptions
-from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.prior import Annotations
-from gwasel.selection.model.regression import Glm
-from gwasel.selection.model.terms import Terms
-from gwasel.selection.summaries.leaks import absolute_t, leaking
+from gwasel.selection.summaries.leaks import leaking
 
 log = logging.getLogger(__name__)
 
@@ -51,42 +45,29 @@ def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
 
 
 def build_annotations(
-    options: IbmuOptions, session: Session, cohort: Cohort, regions: Regions, likelihood: Likelihood, z: Array
+    options: IbmuOptions, session: Session, panel: Panel, regions: Regions, observed: Observed
 ) -> Annotations:
-    """`z` is each variant's own statistic."""
-    predictors = likelihood.terms.predictors
-    inputs, builder = session.inputs, Builder(len(cohort.variants), bool(options.annot_raw))
-    add_tables(builder, inputs, options.annot, options.annot_name, cohort.all_variants, cohort.rows)
+    inputs, builder = session.inputs, Builder(len(panel.variants), bool(options.annot_raw))
+    add_tables(builder, inputs, options.annot, options.annot_name, panel.all_variants, panel.rows)
     files = options.annot_bed + options.annot_sumstats
     for path in options.annot_bed:
         name = _name_by_file(path, files)
-        builder.indicator(name, np.flatnonzero(in_intervals(inputs, path, cohort.all_variants)[cohort.rows]))
+        builder.indicator(name, np.flatnonzero(in_intervals(inputs, path, panel.all_variants)[panel.rows]))
     for index, name in enumerate(regions.names if options.annot_regions else ()):
         builder.indicator(name, np.sort(regions.variants_of(index)))
     for path in options.annot_sumstats:
         name = _name_by_file(path, files)
-        builder.numbers(name, read_sumstats(inputs, path, cohort.all_variants).sizes[cohort.rows])
-    names = cohort.phenotypes.table.names
-    for index in choose(names, options.annot_biomarker, "--annot-biomarker"):
-        trait = measurements(cohort.phenotypes, index, options.input_missing_phenotype)[cohort.samples]
-        known = trait[~np.isnan(trait)]
-        if len(known) < len(cohort.confounders) + 4 or not np.ptp(known):
-            raise InputError(
-                f"--annot-biomarker {names[index]} is constant, or known for too few of the analysed samples."
-            )
-        additive = Glm(Terms(predictors), likelihood.slab, NullModel(trait, True, cohort.confounders))
-        builder.numbers(names[index], absolute_t(additive, cohort.confounders, trait, session.threads))
+        builder.numbers(name, read_sumstats(inputs, path, panel.all_variants).sizes[panel.rows])
+    for name, values in observed.biomarkers(options.annot_biomarker):
+        builder.numbers(name, values)
     annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))
-    # A rare variant's statistic takes few values, which follow its frequency, as honest annotations may.
-    data = cohort.data
-    rarer_outcome = 1 if cohort.quantitative else min(cohort.outcome.mean(), 1 - cohort.outcome.mean())
-    smooth = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency) * rarer_outcome >= 10
-    if leak := leaking(predictors, z, annotations, smooth | (not data.counts_alleles)):
+    z, smooth = observed.own_statistics()
+    if leak := leaking(observed.terms.predictors, z, annotations, smooth):
         raise InputError(
             f"Annotation {leak} tracks this run's own association statistics more closely than an"
             " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"
             " it from other samples."
         )
     if options.annot_prior == "normal":
-        _warn_if_vague(annotations, len(cohort.variants), options.annot_sd)
+        _warn_if_vague(annotations, len(panel.variants), options.annot_sd)
     return annotations

@@ -18,7 +18,6 @@ from gwasel.selection.model.codings import CODINGS
 from gwasel.selection.model.marginal import Marginal
 from gwasel.selection.model.skew import binary_tests, neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
-from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
@@ -71,6 +70,14 @@ def slab_for(
     return scales, Slab(np.ones(1), aic=True) if options.evidence == "aic" else Slab(np.array(scales))
 
 
+def require_informed(options: BmuOptions, reason: str, remedy: str) -> None:
+    if options.risk_index or options.sampler != "informed" or options.estimator == "renormalised":
+        raise InputError(
+            f"{reason}, which --risk-index, --estimator renormalised and samplers other than informed cannot"
+            f" use. {remedy}"
+        )
+
+
 def transformed(cohort: Cohort, transform: str | None) -> Cohort | None:
     """With normal scores for an outcome, if --transform calls for them."""
     if transform == "rank" and not cohort.quantitative:
@@ -98,11 +105,11 @@ def null_for(cohort: Cohort) -> tuple[NullModel, float]:
 
 
 def marginal_tests(
-    study: Study, null: NullModel, found: Marginal, workers: Workers
+    terms: Terms, null: NullModel, found: Marginal, is_quadratic: bool, workers: Workers
 ) -> tuple[Array, Array, Array]:
     """Each variant's effect, its standard error and -log10 P, under the first coding."""
-    terms = replace(study.terms, codings=study.terms.codings[:1])
-    z, errors = found.z[:: study.terms.each], found.errors[:: study.terms.each]
+    z, errors = found.z[:: terms.each], found.errors[:: terms.each]
+    terms = replace(terms, codings=terms.codings[:1])
     beta, freedom = z * errors, len(null.outcome) - len(null.fixed) - 1
     if not null.gaussian:
         deviates, ratios = binary_tests(terms, null.fixed, null.fit(), z, workers)
@@ -111,7 +118,7 @@ def marginal_tests(
             errors * ratios * np.where(z == deviates, 1, z / (deviates + 1e-300)),
             neg_log10_p(deviates),
         )
-    elif study.blocks[0].likelihood.is_quadratic:
+    elif is_quadratic:
         scores = neg_log10_p(z)
     else:  # Student's t; far out, by Wallace's approximation
         errors = errors * np.sqrt(np.maximum(len(null.outcome) - z * z, 1e-9) / freedom)

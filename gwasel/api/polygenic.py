@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gwasel.api.modelling import require_informed
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array, batches, unit_rows
 from gwasel.core.errors import InputError
@@ -75,15 +76,9 @@ class Polygenic:
 
     def _reserve(self) -> None:
         options, (genome, places) = self._options, self._whole
-        needs_one_block = (
-            options.risk_index or options.sampler != "informed" or options.estimator == "renormalised"
-        )
-        if self.route == IN_BLOCKS and needs_one_block:
-            raise InputError(
-                "These data need a polygenic background in LD blocks, which --risk-index, --estimator"
-                " renormalised and samplers other than informed cannot use. Keep at most"
-                f" {self.limits.exact:,} variants with --extract, or give --polygenic none."
-            )
+        if self.route == IN_BLOCKS:
+            remedy = f"Keep at most {self.limits.exact:,} variants with --extract, or give --polygenic none."
+            require_informed(options, "These data need a polygenic background in LD blocks", remedy)
         n, m, block = genome.n_samples, len(genome), self.limits.block
         needs = {
             BY_SAMPLES: 9 * n * n,
@@ -158,7 +153,7 @@ class Polygenic:
                 self._terms,
                 self._slab,
                 bounds[number],
-                space.rows(own),
+                space.rows(own).__getitem__,
                 space.response / unit,
                 unit,
                 variances,

@@ -14,6 +14,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.core.job import State
 from gwasel.core.messages import duration
+from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.variants import least_distance, read_variant_list
 from gwasel.options.synergy import ScanOptions
 from gwasel.synergy import measures, scan
@@ -52,7 +53,7 @@ def _quantiles(neg_log_p: Array) -> dict[str, Array]:
 
 class Scan(Analysis[ScanOptions]):
     tables = ("interactions", "variants", "cells", "excluded")
-    label, hard_calls = "Scanning", True
+    label = "Scanning"
 
     def __init__(self, options: ScanOptions, session: Session) -> None:
         super().__init__(options, session)
@@ -85,6 +86,10 @@ class Scan(Analysis[ScanOptions]):
             )
         seed = options.seed or 0
         self.request = scan.Request(options.rank_by, options.top, options.max_p, options.permutations, seed)
+
+    def load(self) -> Cohort:
+        self.cohort = load_cohort(self.session.inputs, self.options, self.workers, hard_calls=True)
+        return self.cohort
 
     def _listed(self, path: str | None) -> Array | None:
         """Which of the analysed variants a file names."""

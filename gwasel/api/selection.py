@@ -2,25 +2,28 @@
 
 import logging
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gwasel.api import selection_tables as tables
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.annotating import build_annotations
-from gwasel.api.modelling import marginal_tests, null_for, slab_for, terms_for, transformed
-from gwasel.api.polygenic import Polygenic
+from gwasel.api.individuals import Individuals
+from gwasel.api.observed import Observed
 from gwasel.api.session import Frontend, Result, Session
+from gwasel.api.summarised import Summarised
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
-from gwasel.null.background import Background
+from gwasel.io.cells import texts
+from gwasel.io.cohort import Cohort, load_cohort
+from gwasel.io.filters import Panel
+from gwasel.io.harmonising import Harmonised, harmonise
 from gwasel.options.selection import BmuOptions, IbmuOptions
-from gwasel.selection.model.marginal import Marginal, marginal
 from gwasel.selection.model.prior import Annotations, Prior
-from gwasel.selection.model.regression import Glm
-from gwasel.selection.model.study import Block, Study
+from gwasel.selection.model.study import Study
 from gwasel.selection.paper.renormalised import renormalise
 from gwasel.selection.paper.single_flip import SingleFlip
 from gwasel.selection.sampling.chains import Chains, Schedule, upgraded
@@ -54,46 +57,42 @@ class Selection(Analysis[BmuOptions]):
         "annot",
         "excluded",
     )
-    label, hard_calls = "Sampling", False
+    label = "Sampling"
     shares_preparation, settings = True, Settings()
 
     def __init__(self, options: BmuOptions, session: Session) -> None:
         super().__init__(options.with_presets(), session)
-        options, scored = self.options, transformed(self.cohort, self.options.transform)
-        self.cohort = cohort = scored or self.cohort
-        self.resolved |= {"transform": "rank" if scored else "none"} if options.transform == "auto" else {}
-        p = len(cohort.variants)
+        options, panel, p = self.options, self.panel, len(self.panel.variants)
         if p < 2:
             raise InputError("Selection needs at least two variants, and one remains.")
-        fill = options.fill if cohort.data.calls else "mean"
-        if fill != options.fill and cohort.counts["missing_rate"]:
-            log.info("Missing dosages take their variant's mean.")
-        terms = terms_for(options, cohort, self.regions, fill == "linked", self.workers)
-        self.null, self.unit = null_for(cohort)
-        scales, slab = slab_for(options, cohort, terms, self.null)
-        likelihood = Glm(terms, slab, self.null)
-        self._blocks = [Block(likelihood, 0, p)]
+        self.observed: Observed
+        if isinstance(panel, Harmonised):
+            self.observed = Summarised(options, panel, session)
+        else:
+            assert isinstance(panel, Cohort)
+            self.observed = Individuals(options, panel, self.regions, session)
+
         self.annotations, learned = Annotations(), options.baseline == "learned"
         prior = Prior(self.annotations, p, learned)
         if isinstance(options, IbmuOptions):
-            self.annotations = build_annotations(
-                options, session, cohort, self.regions, likelihood, self.marginal.z[:: terms.each]
-            )
+            self.annotations = build_annotations(options, session, panel, self.regions, self.observed)
             prior = Prior(self.annotations, p, learned, options.annot_sd, options.annot_prior == "select")
-        self.study = Study(self._blocks, prior, options.max_size)
+        self.study = Study(self.observed.blocks, prior, options.max_size)
+
         sampler = self._choose_sampler()
         most = options.max_iterations or (20_000_000 if sampler == "single-flip" else 500_000)
         if (options.burn_in or 0) >= (options.iterations or most):
             raise InputError("--burn-in must be less than the number of iterations.")
-        self.resolved |= {"prior_sd": scales} if not options.prior_sd else {}
+        self.resolved |= {"prior_sd": self.observed.options.prior_sd} if not options.prior_sd else {}
         self.resolved |= {"sampler": sampler} if options.sampler == "auto" else {}
-        self.options = replace(options, fill=fill, prior_sd=scales, sampler=sampler, max_iterations=most)
-        self._polygenic = Polygenic(self.options, cohort, self.null, terms, slab, session)
-        self._background: dict[str, Any] | None = None  # for the manifest, once it is settled
+        self.options = self.observed.options = replace(
+            self.observed.options, sampler=sampler, max_iterations=most
+        )
 
-    @cached_property
-    def marginal(self) -> Marginal:
-        return marginal(self._blocks, self.workers)
+    def load(self) -> Panel:
+        if self.options.sumstats is not None:
+            return harmonise(self.session.inputs, self.options, self.workers)
+        return load_cohort(self.session.inputs, self.options, self.workers, hard_calls=False)
 
     def _choose_sampler(self) -> str | None:
         options = self.options
@@ -113,38 +112,37 @@ class Selection(Analysis[BmuOptions]):
 
     def forecast(self) -> dict[str, Any]:
         study, options, prior = self.study, self.options, self.study.prior
-        n, terms = len(self.cohort.outcome), len(study.terms)
+        n, terms = study.blocks[0].likelihood.n_rows, len(study.terms)
         hot = min(hot_capacity(study, study.blocks[0], self.settings) * study.terms.each, terms)
         shared = KERNEL_BYTES + 8 * n * hot + 4 * hot**2 + 160 * terms + 1500 * n
         lifts = 1600 * min(prior.n_coefficients - prior.n_dense, 20_000)
         shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (
             8 * study.n_variants + lifts + (1 << 22)
         )
-        each = (24 << 20) + n * (4 * (len(self.cohort.confounders) + 100) + 4 * hot) + 9 * hot**2
+        each = (
+            (24 << 20) + n * (4 * (len(self.panel.counts.get("covariates", ())) + 100) + 4 * hot) + 9 * hot**2
+        )
         memory = self.session.fit_memory(shared, each)
         how = f"Running {options.chains} {options.sampler} chains with seed {options.seed}"
         log.info(f"{how if self.uses_seed else 'Enumerating every model'}, in about {memory:,.0f} MiB.")
         return {"expected_memory_mib": round(memory)}
 
-    def _adopt(self, background: Background | None) -> None:
-        """Until now the study has had no background."""
-        self._background = self._polygenic.report(background) if self.options.polygenic != "none" else {}
-        if self.options.polygenic == "auto":
-            self.resolved["polygenic"] = "on" if background else "none"
-        if background:
-            blocks, self.marginal = self._polygenic.blocks(background)
-            self.study = replace(self.study, blocks=blocks)
+    def _adopt(self, prepared: State) -> None:
+        if self.observed.results is None:
+            self.observed.adopt(prepared)
+            self.study = replace(self.study, blocks=self.observed.blocks)
 
     def prepare(self) -> State:
-        options = self.options
-        background = self._polygenic.fit() if options.polygenic != "none" else None
-        self._adopt(background)
-        prepared = {"has_background": np.array(bool(background))} | (
-            background.arrays() if background else {}
-        )
+        options, prepared = self.options, self.observed.fit()
+        self._adopt(prepared)
         if options.sampler == "informed":
             prepared |= warm_up(
-                self.study, self.marginal, options.chains, options.seed or 0, self.settings, self.workers
+                self.study,
+                self.observed.marginal,
+                options.chains,
+                options.seed or 0,
+                self.settings,
+                self.workers,
             ).arrays()
         return prepared
 
@@ -153,8 +151,7 @@ class Selection(Analysis[BmuOptions]):
 
     def plan(self, prepared: State) -> Chains | None:
         options: Any = self.options
-        if self._background is None:
-            self._adopt(Background.of(prepared) if prepared.get("has_background") else None)
+        self._adopt(prepared)
         study, first = self.study, _FIRST_REVIEW
         if options.sampler == "enumerate":
             return None
@@ -199,29 +196,43 @@ class Selection(Analysis[BmuOptions]):
     def _estimate(self, draws: Draws) -> Posterior:
         estimator, chosen = Estimator(self.study, draws, self.regions.members), self.options.estimator
         if chosen == "rao-blackwell":
-            return estimator.smoothed(self.marginal, self.settings, self.workers)
+            return estimator.smoothed(self.observed.marginal, self.settings, self.workers)
         if chosen == "frequency":
             return estimator.counted()
         return renormalise(self.study, estimator.counted(), self.regions.members, self.workers)
 
     def conclude(self, combined: Draws | None) -> Result:
-        options, study, session, cohort = self.options, self.study, self.session, self.cohort
+        options, study, session, panel, observed = (
+            self.options,
+            self.study,
+            self.session,
+            self.panel,
+            self.observed,
+        )
         if combined is None:
             posterior = enumeration.enumerate_models(study, self.regions.members, self.workers)
             diagnostics = {"converged": True, "max_pip_se": posterior.error.max()}
         else:
             diagnostics, posterior = self._judge(combined), self._estimate(combined)
-        is_placed = not cohort.variants.table["POS"].null_count and cohort.variants.positions.any()
-        layout = Layout(cohort.variants.chromosomes.codes, cohort.variants.places if is_placed else None)
-        view = tables.View(cohort, study, posterior, *sets_and_loci(study, posterior, layout), self.unit)
-        beta, errors, scores = marginal_tests(study, self.null, self.marginal, self.workers)
-        alone = {"MARGINAL_BETA": beta * self.unit, "MARGINAL_SE": errors * self.unit, "NEG_LOG10_P": scores}
-        alone["WEIGHT"] = weights(study, posterior, self.marginal.information, self.workers) * self.unit
+        is_placed = not panel.variants.table["POS"].null_count and panel.variants.positions.any()
+        layout = Layout(panel.variants.chromosomes.codes, panel.variants.places if is_placed else None)
+        view = tables.View(panel, study, posterior, *sets_and_loci(study, posterior, layout), observed.unit)
+        beta, errors, scores = observed.tests()
+        alone = {
+            "MARGINAL_BETA": beta * observed.unit,
+            "MARGINAL_SE": errors * observed.unit,
+            "NEG_LOG10_P": scores,
+        }
+        alone["WEIGHT"] = (
+            weights(study, posterior, self.observed.marginal.information, self.workers) * observed.unit
+        )
         variants = view.variants(combined.entered if combined and options.first_entry else None, alone)
+        if len(gone := observed.contradicting):
+            variants = variants.take(np.delete(np.arange(len(variants)), gone))
         session.put("variants", variants)
         session.put("models", view.models())
         session.put("credible_sets", view.credible_sets())
-        session.put("loci", view.loci())
+        session.put("loci", view.loci(observed.about_loci))
         session.put("alpha", alpha := view.alpha())
         if self.regions.names:
             session.put("regions", view.regions(self.regions))
@@ -229,14 +240,15 @@ class Selection(Analysis[BmuOptions]):
             session.put("trace", tables.trace(combined))
             session.put("chains", view.chains(combined))
         if getattr(options, "write_annot", False):
-            session.put("annot", tables.annotations(self.annotations, cohort))
-        session.put("excluded", cohort.excluded)
-        results = view.results() | ({"background": self._background} if self._background else {})
+            session.put("annot", tables.annotations(self.annotations, panel))
+        dropped = [panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
+        session.put("excluded", [panel.excluded, pa.table(dropped, panel.excluded.column_names)])
+        results = view.results() | (observed.results or {})
         if log.isEnabledFor(logging.INFO):
-            log.info(tables.summary(variants, alpha, results))
+            log.info(tables.summary(variants, alpha, results) + observed.remarks())
         status = "complete" if diagnostics["converged"] else "not_converged"
-        sections = {"data": cohort.counts, "results": results, "diagnostics": diagnostics}
-        return session.finish(options, status, resolved=self.resolved, **sections)
+        sections = {"data": panel.counts, "results": results, "diagnostics": diagnostics}
+        return session.finish(options, status, resolved=self.resolved | observed.resolved, **sections)
 
 
 def run(options: BmuOptions, frontend: Frontend) -> Result:

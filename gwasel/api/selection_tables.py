@@ -1,6 +1,6 @@
 """A posterior as the tables that users read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from scipy.special import expit, log_ndtr
 
 from gwasel.core.arrays import Array, batches, odds_against
 from gwasel.io.cells import texts
-from gwasel.io.cohort import Cohort
+from gwasel.io.filters import Panel
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
 from gwasel.report.summary import as_text, leading_variants, shown, strongest_annotations
@@ -21,7 +21,7 @@ from gwasel.selection.summaries.credible import CredibleSet
 from gwasel.selection.summaries.loci import Locus
 from gwasel.selection.summaries.posterior import Posterior
 
-_MOST_MODELS = 1000
+_MOST_MODELS, _MOST_MEMBERS = 1000, 250_000
 _TRACE_POINTS = 500
 _CHAIN_ROWS = 2000
 
@@ -38,7 +38,7 @@ def _bayes_factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array
 class View:
     """Each public method gives the table, or the manifest's section, of its name."""
 
-    cohort: Cohort
+    panel: Panel
     study: Study
     posterior: Posterior
     sets: list[CredibleSet]
@@ -46,7 +46,7 @@ class View:
     unit: float  # of the outcome
 
     def _ids(self, variants: Array) -> list[str]:
-        return self.cohort.variants.column("ID").take(variants).to_pylist()
+        return self.panel.variants.column("ID").take(variants).to_pylist()
 
     @property
     def _log_base_empty(self) -> float:
@@ -57,7 +57,7 @@ class View:
 
     def _stretches(self, groups: list[Array]) -> dict[str, pa.Array]:
         """Each group's chromosome, which is its first variant's, and its first and last positions there."""
-        variants, ends = self.cohort.variants, np.zeros((3, len(groups)), np.int64)
+        variants, ends = self.panel.variants, np.zeros((3, len(groups)), np.int64)
         for number, group in enumerate(groups):
             group = group[variants.chromosomes.codes[group] == variants.chromosomes.codes[group[0]]]
             ends[:, number] = group[0], *group[np.argsort(variants.positions[group])[[0, -1]]]
@@ -68,12 +68,12 @@ class View:
         }
 
     def variants(self, entered: Array | None, last: dict[str, Array]) -> pa.Table:
-        posterior, terms, variants = self.posterior, self.study.terms, self.cohort.variants
+        posterior, terms, variants = self.posterior, self.study.terms, self.panel.variants
         in_set = np.zeros(len(variants), np.int64)
         for number, found in enumerate(self.sets, 1):
             in_set[found.variants] = number
         columns = {name: variants.column(name) for name in ("CHROM", "POS", "ID", "A1", "A2")} | {
-            "A1_FREQ": self.cohort.data.frequency * (1 if self.cohort.data.counts_alleles else np.nan),
+            "A1_FREQ": self.panel.frequency,
             "PIP": expit(posterior.log_odds),
             "PIP_SE": posterior.error,
             **_bayes_factors(posterior.log_odds, posterior.prior_log_odds, self._log_base_empty),
@@ -95,6 +95,7 @@ class View:
     def models(self) -> pa.Table:
         models, codings = self.posterior.models, self.study.terms.codings
         best = np.argsort(-self.posterior.model_chances, kind="stable")[:_MOST_MODELS]
+        best = best[models.sizes[best].cumsum() - models.sizes[best] < _MOST_MEMBERS]
         chosen = models.take(best)
         terms = chosen.members["term"][np.lexsort((chosen.members["term"], chosen.owners))]
         names = self._ids(terms // len(codings))
@@ -133,14 +134,16 @@ class View:
         }
         return result_table(columns)
 
-    def loci(self) -> pa.Table:
+    def loci(self, further: Callable[[Array], dict[str, Array]]) -> pa.Table:
         groups = [locus.variants for locus in self.found_loci]
+        leads = np.array([group[0] for group in groups], np.int64)
         columns = {
             "LOCUS": np.arange(len(groups)) + 1,
             **self._stretches(groups),
-            "LEAD": texts(self._ids(np.array([group[0] for group in groups], np.int64))),
+            "LEAD": texts(self._ids(leads)),
             "PIP": np.array([locus.chance for locus in self.found_loci], float),
             "SIGNALS": np.array([locus.signals for locus in self.found_loci], float),
+            **further(leads),
         }
         return result_table(columns)
 
@@ -199,9 +202,9 @@ def trace(draws: Draws) -> pa.Table:
     return result_table(columns)
 
 
-def annotations(used: Annotations, cohort: Cohort) -> Iterator[pa.Table]:
-    for rows in batches(np.arange(len(cohort.variants)), max((1 << 24) // len(used.names), 1)):
-        columns = {"ID": cohort.variants.column("ID").take(rows)}
+def annotations(used: Annotations, panel: Panel) -> Iterator[pa.Table]:
+    for rows in batches(np.arange(len(panel.variants)), max((1 << 24) // len(used.names), 1)):
+        columns = {"ID": panel.variants.column("ID").take(rows)}
         for name, column in zip(used.names, used.columns, strict=True):
             is_dense = column.dtype.kind == "f"  # otherwise it lists the variants that have the annotation
             columns[name] = column[rows] if is_dense else np.isin(rows, column).astype(np.int8)

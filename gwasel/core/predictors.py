@@ -63,3 +63,24 @@ class Dosages(Predictors):
             absent = np.isnan(values[row])
             values[row, absent] = values[row, ~absent].mean(dtype=np.float64)
         return values
+
+
+class Correlations(Predictors):
+    """Variants of which only the LD is known."""
+
+    def __init__(self, matrix: Array, slots: Array, n_samples: int | None) -> None:
+        """Without `n_samples`, it is told from the chance correlations of the variants farthest apart."""
+        self._matrix, self._slots, self.n_variants = matrix, slots, len(slots)
+        self.signs = np.ones(len(slots), np.float32)  # -1 where the matrix counts the other allele
+        far = matrix[: len(matrix) // 4 + 1, -len(matrix) // 4 :]
+        self.n_samples = n_samples or int(np.clip(0.455 / (np.median(far**2) + 1e-9), 200, 1e6))
+
+    def columns(self, indices: Array) -> Array:
+        raise NotImplementedError("A matrix of LD has no samples.")
+
+    absent = columns
+
+    def correlations(self, indices: Array, others: Array | None = None) -> Array:
+        others = indices if others is None else others
+        found = self._matrix[np.ix_(self._slots[indices], self._slots[others])]
+        return found * self.signs[indices, None] * self.signs[others]

@@ -4,34 +4,30 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
-from gwasel.core.equilibrium import hardy_weinberg_p
 from gwasel.core.errors import InputError, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
-from gwasel.io.cells import mask, texts
+from gwasel.io.cells import texts
 from gwasel.io.covariates import Covariate, design, read_covariates
 from gwasel.io.files import Inputs
+from gwasel.io.filters import Panel, choose_samples, choose_variants, failures
 from gwasel.io.phenotypes import Outcome, read_outcome
-from gwasel.io.samples import MALE, SampleTable, read_sample_list, read_sample_table
+from gwasel.io.samples import MALE, SampleTable, read_sample_table
 from gwasel.io.selected import Selected, missing_by_sample, select
-from gwasel.io.sexes import allele_counts, read_sexes, sex_covariate
+from gwasel.io.sexes import read_sexes, sex_covariate
 from gwasel.io.sieve import Sieve
 from gwasel.io.sources import open_study
 from gwasel.io.study import Study
-from gwasel.io.variants import Variants, make_variants, on_chromosomes, read_variant_list
+from gwasel.io.variants import Variants, make_variants, on_chromosomes
 from gwasel.null.flaws import separating
 from gwasel.options.shared import AnalysisOptions
 
 log = logging.getLogger(__name__)
-
-_ROUNDING = 1e-12
 
 
 class Whole(NamedTuple):
@@ -43,42 +39,14 @@ class Whole(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cohort:
-    all_variants: Variants
-    rows: Array  # of the analysed variants among those
-    variants: Variants
+class Cohort(Panel):
     data: Selected
     samples: Array  # a mask over the fileset's
     outcome: Array
     quantitative: bool
     confounders: Array
     phenotypes: SampleTable
-    excluded: pa.Table
-    counts: dict[str, Any]  # for the manifest
     whole: Callable[[], Whole]
-
-
-def _choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variants) -> tuple[Sieve, Array]:
-    """Also returns those that the lists allow, wherever they lie."""
-    sieve = Sieve("variants", len(variants))
-    sieve.drop("--chr" if options.chr else "not autosomal", ~on_chromosomes(variants, options.chr))
-    if options.given("from_bp", "to_bp"):
-        if np.ptp(variants.chromosomes.codes[sieve.kept]):
-            raise InputError("--from-bp and --to-bp need --chr to name a single chromosome.")
-        first = options.from_bp or 0
-        last = np.inf if options.to_bp is None else options.to_bp
-        sieve.drop("--from-bp/--to-bp", (variants.positions < first) | (variants.positions > last))
-    allowed = np.ones(len(variants), bool)
-    several = mask(pc.fill_null(pc.match_substring(variants.column("A1"), ","), False))
-    for reason, unusable in (("negative position", variants.positions < 0), ("multiallelic", several)):
-        if unusable.any():
-            allowed &= ~unusable
-            sieve.drop(reason, unusable)
-    for flag, path, wanted in (("--extract", options.extract, True), ("--exclude", options.exclude, False)):
-        if path:
-            allowed &= (passes := read_variant_list(inputs, path, variants) == wanted)
-            sieve.drop(flag, ~passes)
-    return sieve, allowed
 
 
 def _conditioned(variants: Variants, ids: tuple[str, ...]) -> Array:
@@ -110,21 +78,6 @@ def _phenotypes(inputs: Inputs, options: AnalysisOptions, study: Study) -> Sampl
     if study.phenotypes is None:
         raise InputError(f"{study.samples.source} holds no outcome: give one with --pheno.")
     return study.phenotypes
-
-
-def _choose_samples(
-    inputs: Inputs, options: AnalysisOptions, study: Study, rows: Array, workers: Workers
-) -> Sieve:
-    """`rows` are the variants that --mind judges by."""
-    sieve = Sieve("samples", len(study.samples))
-    if options.keep:
-        sieve.drop("--keep", ~read_sample_list(inputs, options.keep, study.samples))
-    if options.remove:
-        sieve.drop("--remove", read_sample_list(inputs, options.remove, study.samples))
-    if options.mind is not None:
-        absent = missing_by_sample(study, rows, workers)
-        sieve.drop("--mind", absent > (options.mind + _ROUNDING) * len(rows))
-    return sieve
 
 
 def _drop_incomplete(sieve: Sieve, outcome: Outcome, covariates: list[Covariate]) -> None:
@@ -169,32 +122,6 @@ def _check_confounders(names: list[str], confounders: Array, outcome: Array, qua
         )
 
 
-def _failures(
-    options: AnalysisOptions, study: Study, samples: Array, rows: Array, data: Selected,
-    *, haploid: Array, males: Array, workers: Workers,
-) -> dict[str, Array]:  # fmt: skip
-    """Those that fail each filter that depends on the samples. Males have one copy of the `haploid`."""
-    n, failures, haploid, males = data.n_samples, {}, haploid[rows], samples & males
-    if options.geno is not None:
-        failures["--geno"] = n - data.called > (options.geno + _ROUNDING) * n
-    if (flags := options.given("hwe", "maf", "mac")) and not data.counts_alleles:
-        raise InputError(f"{flags[0]} needs allele counts from 0 to 2, and {study.source} has other values.")
-    if options.hwe is not None:
-        if study.calls is None:
-            raise InputError(f"--hwe needs hard calls, and {study.source} has none.")
-        counts = (data if data.calls else select(study, samples, rows, True, workers)).counts.copy()
-        if haploid.any() and males.any():
-            counts[haploid] -= select(study, males, rows[haploid], True, workers).counts
-        failures["--hwe"] = hardy_weinberg_p(counts) < options.hwe
-    if options.given("maf", "mac"):
-        minor, total = allele_counts(study, data, rows, haploid, males, workers)
-        if options.maf is not None:
-            failures["--maf"] = minor < (options.maf - _ROUNDING) * total
-        if options.mac is not None:
-            failures["--mac"] = minor < options.mac - 1e-6
-    return failures | {"monomorphic": ~data.varies}
-
-
 def _report_lost_dosages(study: Study, samples: Array, rows: Array, data: Selected, workers: Workers) -> None:
     absent = data.n_samples * len(rows) - int(data.called.sum())
     if absent and (lost := absent - int(missing_by_sample(study, rows, workers)[samples].sum())):
@@ -211,11 +138,11 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     outcome = read_outcome(phenotypes, options)
     covariates = read_covariates(inputs, options, study.samples)
 
-    by_variant, allowed = _choose_variants(inputs, options, variants)
+    by_variant, allowed = choose_variants(inputs, options, variants)
     conditioned = _conditioned(variants, options.condition)
     rows = np.flatnonzero(by_variant.kept)
 
-    by_sample = _choose_samples(inputs, options, study, rows, workers)
+    by_sample = choose_samples(inputs, options, study, rows, workers)
     sexes, haploid = read_sexes(inputs, options, study), variants.on("X", "Y") & (options.x_sex is not False)
     if haploid[rows].any() and (sex := sex_covariate(sexes, covariates, study.samples.source)):
         by_sample.drop("unknown sex", sexes == 0)
@@ -238,10 +165,10 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
     data = select(study, samples, rows, hard_calls, workers)
     if hard_calls and study.dosages and study.calls:
         _report_lost_dosages(study, samples, rows, data, workers)
-    failures = partial(
-        _failures, options, study, samples, haploid=haploid, males=sexes == MALE, workers=workers
+    failing = partial(
+        failures, options, study, samples, haploid=haploid, males=sexes == MALE, workers=workers
     )
-    for reason, fails in failures(rows, data).items():
+    for reason, fails in failing(rows, data).items():
         by_variant.drop(reason, fails, rows)
     if len(conditioned) and not hard_calls:
         by_variant.drop("--condition", np.isin(rows, conditioned), rows)
@@ -255,7 +182,7 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
             np.setdiff1d(np.flatnonzero(allowed & on_chromosomes(variants, ())), conditioned), rows
         )
         found = select(study, samples, wider, hard_calls, workers)
-        kept = np.flatnonzero(~np.any(list(failures(wider, found).values()), axis=0))
+        kept = np.flatnonzero(~np.any(list(failing(wider, found).values()), axis=0))
         return Whole(
             found.take(kept), variants.chromosomes.codes[wider[kept]], np.searchsorted(wider[kept], rows)
         )
@@ -278,6 +205,7 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
         all_variants=variants,
         rows=rows,
         variants=variants.take(rows),
+        frequency=data.frequency * (1 if data.counts_alleles else np.nan),
         data=data,
         samples=samples,
         outcome=values,

@@ -24,7 +24,7 @@ else:
 SCHEMA_VERSION = 1
 
 _ALWAYS_REPLAYED = {"out", "seed", "allow_unconverged"}
-_DATA_OPTIONS = {*SOURCES, "pheno", "pheno_name", "pheno_type"}
+_DATA_OPTIONS = {*SOURCES, "sumstats", "ld", "pheno", "pheno_name", "pheno_type"}
 
 
 def _as_json(value: Any) -> Any:
@@ -156,7 +156,9 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
         kind.convert(values)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    overruled = [*SOURCES, "bim", "fam", "sample"] if given.keys() & set(SOURCES) else []
+    overruled = (
+        [*SOURCES, "ld", "panel_size", "bim", "fam", "sample"] if given.keys() & {*SOURCES, "ld"} else []
+    )
     if manifest:
         _refuse_changed_inputs(path, manifest, kind, {*given, *overruled})
     overruled += PAPER if given.get("paper") else []

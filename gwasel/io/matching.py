@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError
-from gwasel.io.cells import mask, places, texts
+from gwasel.io.cells import joined, mask, places, texts
 from gwasel.io.tables import Table, Wanted
-from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Variants, genome_places
+from gwasel.io.variants import CHROMOSOME_KEYS, POSITION_KEYS, VARIANT_KEYS, Variants, genome_places, unplaced
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ SITE_KEYS = (
 
 _SPELLED_SITE = r"^(?P<chrom>[^:_]+)[:_](?P<pos>\d+)(?:[:_](?P<ref>[ACGTacgt]+)[:_/](?P<alt>[ACGTacgt]+)|$)"
 _LEAST_SHARE = 0.01  # of positions. Fewer may coincide by chance with another build's
+_FEWEST_STRANDS, _STRAY_STRANDS = 50, 0.002
 _DISAGREE, _UNCHECKED, _OTHER_STRAND, _SAME = range(4)
 
 
@@ -46,6 +47,8 @@ class Match(NamedTuple):
     rows: Array
     variants: Array
     signs: Array  # 1 where the row's effect allele is A1, -1 where it is A2, and 0 where that cannot be told
+    as_written: Array  # the same, if both are on one strand
+    refused: Array  # the rows that are for other alleles
 
 
 def _whole_numbers(column: pa.Array) -> Array:
@@ -111,11 +114,11 @@ def _allele_codes(columns: list[pa.Array]) -> tuple[Array, Array]:
     return numbers, np.where((numbers >= 0) & (numbers < 4), 3 - numbers, -2)
 
 
-def _compare(sites: _Sites, variants: Variants, rows: Array, found: Array) -> tuple[Array, Array]:
-    """How well the alleles of each pair agree, and its sign."""
+def _compare(sites: _Sites, variants: Variants, rows: Array, found: Array) -> Array:
+    """As rows: how well the alleles of each pair agree, its sign, and whether they are A/T or C/G."""
     effect, other = sites.alleles()
     if effect is None or not len(rows):
-        return np.full(len(rows), _UNCHECKED), np.zeros(len(rows), int)
+        return np.outer([_UNCHECKED, 0, 0], np.ones(len(rows), int))
     ours = [variants.column(name).take(found) for name in ("A1", "A2")]
     (a1, a2, *stated), (mirrored, _, *flipped) = _allele_codes(
         [*ours, *(column.take(rows) for column in (effect, other) if column is not None)]
@@ -127,8 +130,14 @@ def _compare(sites: _Sites, variants: Variants, rows: Array, found: Array) -> tu
 
     same, across, known = sign(stated), sign(flipped), np.min([a1, a2, *stated], axis=0) >= 0
     agreement = np.select([~known, same != 0, across != 0], [_UNCHECKED, _SAME, _OTHER_STRAND], _DISAGREE)
-    # A/T and C/G read the same from either strand.
-    return agreement, np.where(same != 0, same, across) * (known & (mirrored != a2))
+    return np.array([agreement, np.where(same != 0, same, across) * known, mirrored == a2])
+
+
+def _signs(agreement: Array, signs: Array, is_palindrome: Array) -> Array:
+    """A/T and C/G read the same from either strand. They take the others' strand, if that is all one."""
+    others = agreement[(is_palindrome == 0) & (signs != 0)]
+    is_one_strand = len(others) >= _FEWEST_STRANDS and np.mean(others == _OTHER_STRAND) < _STRAY_STRANDS
+    return signs * (is_one_strand | (is_palindrome == 0))
 
 
 def _by_id(table: Table, keys: list[int], variants: Variants) -> tuple[Array, Array]:
@@ -192,6 +201,18 @@ def _keys(table: Table) -> list[int]:
     return [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
 
 
+def _labels(table: Table, sites: _Sites) -> pa.Array:
+    """A row's ID; or else its place, or its number."""
+    keys = _keys(table)
+    if keys and not pc.any(absent := pc.is_in(table.columns[keys[0]], texts(["", ".", "NA", "#NA"]))).as_py():
+        return table.columns[keys[0]]
+    if sites.chromosomes is None or sites.positions is None:
+        made = pa.array(np.arange(len(table)) + 1).cast(pa.large_string())
+    else:
+        made = joined(sites.chromosomes, pa.array(sites.positions), separator=":")
+    return pc.if_else(absent, made, table.columns[keys[0]]) if keys else made
+
+
 def about(variants: Variants) -> Wanted:
     """The rows that `match` could use."""
 
@@ -211,8 +232,8 @@ def match(table: Table, variants: Variants) -> Match | None:
     if not keys and (sites.chromosomes is None or sites.positions is None):
         return None
     rows, found = _by_id(table, keys, variants)
-    agreement, signs = _compare(sites, variants, rows, found)
-    named = agreement > _DISAGREE
+    compared = _compare(sites, variants, rows, found)
+    named = compared[0] > _DISAGREE
     if (
         _is_same_build(table.source, sites, variants, rows, found)
         and not np.isin(np.arange(len(table)), rows[named]).all()
@@ -220,16 +241,29 @@ def match(table: Table, variants: Variants) -> Match | None:
         more, theirs = _by_position(sites, variants)
         free = ~np.isin(more, rows[named]) & ~np.isin(theirs, found[named])
         rows, found = np.append(rows, more[free]), np.append(found, theirs[free])
-        agreement, signs = np.hstack(
-            [(agreement, signs), _compare(sites, variants, more[free], theirs[free])]
-        )
+        compared = np.hstack([compared, _compare(sites, variants, more[free], theirs[free])])
+    agreement = compared[0]
     kept = (agreement > _DISAGREE) & _best(rows, agreement) & _best(found, agreement)
-    if refused := len(np.setdiff1d(rows, rows[kept])):
-        log.info(f"{table.source}: {refused:,} rows are for other alleles than those of {variants.source}.")
-    if refused and not kept.any():
+    if len(refused := np.setdiff1d(rows, rows[kept])):
+        log.info(
+            f"{table.source}: {len(refused):,} rows are for other alleles than those of {variants.source}."
+        )
+    if len(refused) and not kept.any():
         raise InputError(
             f"{table.source}: its rows name variants of {variants.source}, but never with the same alleles."
             " Check the genome build and the allele columns."
         )
-    labels = table.columns[keys[0] if keys else table.find(*POSITION_KEYS) or 0]
-    return Match(labels, rows[kept], found[kept], signs[kept])
+    labels = _labels(table, sites)
+    return Match(labels, rows[kept], found[kept], _signs(*compared[:, kept]), compared[1, kept], refused)
+
+
+def described(table: Table) -> pa.Table:
+    """The rows as variants: CHROM POS ID A1 A2, with nulls for what the table does not say."""
+    sites = _Sites(table, _keys(table))
+    columns = dict(zip(("A1", "A2"), sites.alleles(), strict=True))
+    if sites.chromosomes is not None and sites.positions is not None:
+        columns |= {"CHROM": sites.chromosomes, "POS": pa.array(sites.positions.clip(0))}
+    bare = unplaced(_labels(table, sites))
+    return pa.table(
+        {name: bare[name] if columns.get(name) is None else columns[name] for name in bare.column_names}
+    )

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, Reader
 from gwasel.core.errors import InputError
 from gwasel.core.job import OUTPUT, Shelve, State
 from gwasel.options.earlier import completed, former_defaults
@@ -21,6 +21,7 @@ FORMAT_VERSION = 2
 """Format 1 held nothing prepared, and one block in each chain."""
 
 _PREPARED = "prepared"
+_FEW_ROWS = 40  # more are read in one piece
 
 # What reading a damaged archive can raise.
 _DAMAGE = (
@@ -50,6 +51,16 @@ class Shelf:
             self._file.write(records.tobytes())
             self._file.flush()
         return ShelvedRecords(self, offset, len(records), records.dtype)
+
+    def rows(self, matrix: Array) -> Reader:
+        records = self(matrix.view([("row", matrix.dtype, matrix.shape[1:])]).ravel())
+
+        def read(indices: Array) -> Array:
+            if 0 < len(indices) < _FEW_ROWS:
+                return np.concatenate([records[index : index + 1]["row"] for index in indices.tolist()])
+            return records[: indices.max(initial=-1) + 1]["row"][indices]
+
+        return read
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)

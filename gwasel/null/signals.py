@@ -35,7 +35,8 @@ def threshold(n_columns: int) -> float:
     return 2 * float(np.log(n_columns)) + 2
 
 
-def _forward(gram: Array, scores: Array, least: float, most: int) -> list[int]:
+def forward(gram: Array, scores: Array, least: float, most: int) -> list[int]:
+    """Columns in turn, while one adds a χ² above `least`."""
     chosen: list[int] = []
     information, floor, factor = (
         np.diag(gram).copy(),
@@ -73,5 +74,5 @@ def select(space: Space, least: float, earlier: Array, strengths: Array | None =
         return NO_SIGNALS
     rows = space.rows(candidates)
     gram, scores = (rows @ rows.T).astype(np.float64), rows @ space.response
-    chosen = np.sort(np.array(_forward(gram, scores, least, min(_MOST, rows.shape[1] // 2)), np.int64))
+    chosen = np.sort(np.array(forward(gram, scores, least, min(_MOST, rows.shape[1] // 2)), np.int64))
     return Signals(candidates[chosen], np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[chosen]))

@@ -19,6 +19,13 @@ _VALUES_HELD = 1 << 27
 _LEAST_VALUE = 2e-6  # of the largest; smaller eigenvalues are rounding
 
 
+def _leading(gram: Array) -> tuple[Array, Array]:
+    """Eigenvalues and their vectors, less those no larger than the errors that negative ones betray."""
+    values, vectors = eigh(gram.T, lower=False, overwrite_a=True, check_finite=False, driver="evd")
+    first = np.searchsorted(values, max(_LEAST_VALUE * values[-1], -values[0], 1e-30))
+    return values[first:].astype(np.float64), vectors[:, first:]
+
+
 @dataclass(frozen=True)
 class Spectrum:
     values: Array
@@ -27,17 +34,22 @@ class Spectrum:
     scales: Array  # what standardised the columns
 
     @staticmethod
-    def of(gram: Array, scores: Array, scales: Array, least: float = 0.0) -> "Spectrum":
-        """`gram` is used up. Directions whose eigenvalue is below `least` are dropped."""
+    def of(gram: Array, scores: Array, scales: Array) -> "Spectrum":
+        """`gram` is used up."""
         gram *= scales.astype(gram.dtype)
         gram *= scales.astype(gram.dtype)[:, None]
-        values, vectors = eigh(gram.T, lower=False, overwrite_a=True, check_finite=False, driver="evd")
-        first = np.searchsorted(values, max(_LEAST_VALUE * values[-1], least, 1e-30))
-        values, vectors = values[first:].astype(np.float64), vectors[:, first:]
+        values, vectors = _leading(gram)
         response = (scores * scales).astype(vectors.dtype) @ vectors / np.sqrt(values)
         columns = np.multiply(vectors, np.sqrt(values).astype(np.float32), dtype=np.float32, order="C")
         columns /= scales.astype(np.float32)[:, None]
         return Spectrum(values, columns, response, scales)
+
+    @staticmethod
+    def of_rows(rows: Array, scores: Array) -> "Spectrum":
+        """The same from standardised [column, sample], which is quicker if the samples are fewer."""
+        values, vectors = _leading(rows.T @ rows)
+        columns = rows @ vectors
+        return Spectrum(values, columns, scores.astype(np.float32) @ columns / values, np.ones(len(rows)))
 
     def residual(self, signals: Signals) -> Array:
         return self.response - signals.effects @ self.columns[signals.indices]

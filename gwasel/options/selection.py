@@ -5,9 +5,11 @@ from typing import Any
 
 from gwasel.core.errors import InputError
 from gwasel.options.base import FILE, FLAG, NAMES, TABLE, choice, count, group, listed, number, repeated
-from gwasel.options.shared import AnalysisOptions, outcome
+from gwasel.options.shared import SOURCES, AnalysisOptions, outcome
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
+summaries = group("Summary statistics")
+_OF_PEOPLE = ("pheno", "pheno_name", "one", "pheno_type", "covar", "condition", "risk_index", "paper")
 
 PAPER = {
     "evidence": "aic",
@@ -34,6 +36,13 @@ _DEFAULT = {
 @dataclass(frozen=True, kw_only=True)
 class BmuOptions(AnalysisOptions):
     command = kind = "bmu"
+    sources = (*SOURCES, "ld")
+
+    sumstats: Any = summaries(TABLE, "Association results. The genotypes are then the LD panel.")
+    ld: Any = summaries(TABLE, "Instead of a panel: a square matrix of signed r, as text or .npy.")
+    in_sample_ld: bool = summaries(FLAG, "The LD comes from the study's own samples.")
+    sample_size: int | None = summaries(count(10, 1e10), "N, where the results do not give it.")
+    panel_size: int | None = summaries(count(10, 1e10), "People behind --ld. Default: told from its noise.")
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
@@ -73,6 +82,18 @@ class BmuOptions(AnalysisOptions):
 
     def check(self) -> None:
         super().check()
+        self.require("sumstats", "ld", "in_sample_ld", "sample_size")
+        self.require("ld", "panel_size")
+        self.exclusive("in_sample_ld", "panel_size")
+        for name in ("keep", "remove", "mind", "geno", "hwe", "maf", "mac"):
+            self.exclusive("ld", name)
+        if self.sumstats is not None:
+            unusable = self.given(*_OF_PEOPLE) + ["--coding"] * (self.coding != "additive")
+            unusable += ["--evidence aic"] * (self.evidence == "aic") + ["--transform"] * (
+                self.transform == "rank"
+            )
+            if unusable:
+                raise InputError(f"{unusable[0]} needs each person's data, so it cannot go with --sumstats.")
         if self.risk_index and self.coding != "additive":
             raise InputError("--risk-index sums minor-allele counts, so it cannot go with --coding.")
         if self.parallel and (self.seed is None or self.iterations is None):
@@ -114,6 +135,7 @@ class IbmuOptions(BmuOptions):
         super().check()
         self.require("regions", "annot_regions")
         self.require("annot", "annot_name")
+        self.exclusive("sumstats", "annot_biomarker")
         if not self.given("annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"):
             raise InputError(
                 "ibmu needs annotations: give --annot or one of the --annot-* builders, or run bmu."

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from gwasel.core.errors import InputError
 from gwasel.options.base import (
@@ -49,6 +49,8 @@ class RunOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class AnalysisOptions(RunOptions):
+    sources: ClassVar[tuple[str, ...]] = SOURCES
+
     bfile: str | None = genotypes(PREFIX, "PLINK 1 fileset.")
     bed: str | None = genotypes(FILE, "With --bim and --fam, a fileset whose names differ.")
     bim: str | None = genotypes(FILE, "Variants of --bed.")
@@ -105,8 +107,8 @@ class AnalysisOptions(RunOptions):
     tls_key: str | None = cluster(FILE, "Key of that certificate.")
 
     def check(self) -> None:
-        self.exclusive(*SOURCES)
-        if not self.given(*SOURCES):
+        self.exclusive(*self.sources)
+        if not self.given(*self.sources):
             raise InputError("No genotypes were given: use --bfile, --pfile, --vcf, --bgen or --matrix.")
         self.require("bgen", "sample")
         self.require("bim", "bed")

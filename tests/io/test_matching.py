@@ -40,6 +40,10 @@ LAYOUTS = {
     " standard_error=#NA p_value={p} rsid=#NA",
     "finngen": "#chrom=1 pos=7{pos} ref={o} alt={e} rsids=rs77,{id} pval={p} mlogp={lp} beta={b} sebeta=0.1",
     "neale": "variant=1:{pos}:{o}:{e} minor_allele=N beta={b} se=0.1 tstat={z} pval={p}",
+    "regenie htp": "Name={id} Chr=1 Pos={pos} Ref={o} Alt={e} Effect={ratio} LCI_Effect=0.1 Pval={p}",
+    "pan-ukb": "chr=1 pos={pos} ref={o} alt={e} beta_meta={b} se_meta=0.1 neglog10_pval_meta={lp} beta_EUR=7",
+    "catalog": "hm_rsid={id} hm_other_allele={o} hm_effect_allele={e} hm_beta={b} effect_allele=A beta=7"
+    " standard_error=0.1 p_value={p}",
     "z alone": "SNP={id} EA={e} NEA={o} z-score={z}",
 }  # fmt: skip
 
@@ -188,3 +192,17 @@ def test_a_long_table_is_read_in_pieces_without_the_rows_of_other_variants(small
         file.write("rs1\t2\t3\n")
     with pytest.raises(InputError, match=f"line {count + 2}: 3 fields"):
         read_table(Inputs(), "long.tsv", ("ID",))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "size"),
+    [
+        ("Effect StdErr P-value", "0.0070 0.0001 2.16e-545", 50),
+        ("BETA SE P_BOLT_LMM_INF P_BOLT_LMM", "0.6 0.1 2.0E-09 5.6E-10", 6.2),
+        ("BETA SE P CONVERGE", "0.6 0.1 2.0E-09 0", np.nan),
+        ("BETA.Y1 SE.Y1 LOG10P.Y1 EXTRA", "0.6 0.1 NA NA", np.nan),
+    ],
+)
+def test_tiny_and_failed_tests(small, header, row, size):
+    Path("s.txt").write_text(f"SNP {header}\nrs1 {row}\nrs2 0.0001 1 0.9999 1\n")
+    assert read_sumstats(Inputs(), "s.txt", variants_of()).sizes[0] == pytest.approx(size, 0.01, nan_ok=True)

@@ -9,7 +9,6 @@ import pytest
 from gwasel.io.states import read_header, read_states, write_states
 from tests.helpers import cli, manifest, read_rows
 
-
 STORED = Path(__file__).parent / "stored"
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, Reader
 from gwasel.null.genome import Genome
 from gwasel.null.kinship import Whitening
 from gwasel.selection.model.likelihood import (
@@ -40,7 +40,7 @@ class Reduced(Linear):
         terms: Terms,
         slab: Slab,
         first: int,
-        columns: Array,
+        columns: Reader,
         response: Array,
         unit: float,
         variances: Array,
@@ -56,7 +56,7 @@ class Reduced(Linear):
         self._first, self._columns, self._variances = first, columns, variances
 
     def columns(self, terms: Array) -> Array:
-        return self._columns[terms - self._first].astype(np.float32, copy=False)
+        return self._columns(terms - self._first)
 
     def rows(self, columns: Array) -> Array:
         return columns

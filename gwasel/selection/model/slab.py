@@ -14,14 +14,16 @@ TYPICAL_VARIANCE = 0.375
 
 LARGEST_SCALE = 3.2
 
-_FLOOR_IN_ERRORS, _HIGHEST_FLOOR = 4.0, 0.8
+_FLOOR_IN_ERRORS = 4.0
 _AIC_RIDGE = 0.02  # keeps collinear columns apart in single precision
 
 
-def default_scales(standard_error: float, largest: float = LARGEST_SCALE) -> tuple[float, ...]:
+def default_scales(
+    standard_error: float, largest: float = LARGEST_SCALE, highest_floor: float = 0.8
+) -> tuple[float, ...]:
     """From effects that the study could see. Smaller ones would admit hundreds of invisible variants."""
-    floor = float(f"{min(_FLOOR_IN_ERRORS * standard_error, _HIGHEST_FLOOR):.4g}")
-    doublings = max(math.ceil(math.log2(largest / floor) - 1e-9), 0)
+    floor = float(f"{min(_FLOOR_IN_ERRORS * standard_error, highest_floor):.4g}")
+    doublings = max(math.ceil(math.log2(max(largest / floor, 1)) - 1e-9), 0)
     return tuple(floor * 2**step for step in range(doublings + 1))
 
 

@@ -1,0 +1,162 @@
+"""The price of LD that comes from other people.
+
+A row whose eigenvalue is d has variance  inflation + ratio · d + noise / d.  The ratio is the polygenic
+background, which the genome shares. The inflation is at least 1 + χ² / n, for a block whose effects have that
+total χ² and a panel of n: that is the panel's sampling error, times the effects. The noise is in each z on
+its own, and takes what the panel cannot explain. Both rise only where a block's own rows demand it.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import Workers
+from gwasel.null.linkage import Linkage, Rotated
+from gwasel.null.signals import NO_SIGNALS, Signals, forward, select, threshold
+from gwasel.null.spectra import Scaled
+from gwasel.null.variance import CONVINCING
+
+_BLOCKS_FITTED = 48
+_MOST_ROUNDS, _MOST_PURGES = 3, 5
+_CONTRADICTION, _LEAST_GAP = 40.0, 3.0  # a χ², and the difference in z that it must stand for
+_LEAST_NOISE = 1e-6
+_RATIOS = np.append(0, 1e-3 * 1.4 ** np.arange(30))
+KAPPA = float(__import__("os").environ.get("KAPPA", 1))
+
+
+class Mismatch(NamedTuple):
+    inflation: float
+    noise: float
+
+    def variances(self, rotated: Rotated, ratio: float) -> Array:
+        return self.inflation + ratio * rotated.reach + self.noise / rotated.values
+
+
+class Fit(NamedTuple):
+    """Of one block."""
+
+    variants: Array  # its own that were kept, and its neighbours' signals
+    rotated: Rotated
+    mismatch: Mismatch
+    signals: Signals
+
+    def space(self, ratio: float) -> Scaled:
+        return Scaled(self.rotated, self.mismatch.variances(self.rotated, ratio) ** -0.5)
+
+    def worth(self, ratios: Array) -> Array:
+        variances = self.mismatch.variances(self.rotated, 0) + ratios[:, None] * self.rotated.reach
+        return _log_likelihood(self.rotated.residual(self.signals) ** 2, variances)
+
+
+def _log_likelihood(squares: Array, variances: Array) -> Array:
+    return -(np.log(variances) + squares / variances).sum(axis=-1) / 2
+
+
+def _estimate(rotated: Rotated, residual: Array, ratio: float, least: float) -> Mismatch:
+    """By maximum likelihood, on grids that close in."""
+    squares, shared, inverse = (
+        each.astype(np.float32) for each in (residual**2, ratio * rotated.reach, 1 / rotated.values)
+    )
+    lows = np.log([least, _LEAST_NOISE])
+    highs = np.log([least + 2 * squares.mean(), 2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE])
+    for _ in range(4):
+        grids = np.linspace(lows, highs, 7).T
+        inflations, noises = np.exp(grids).astype(np.float32)
+        values = _log_likelihood(squares, inflations[:, None, None] + (shared + noises[:, None] * inverse))
+        best = np.array(np.unravel_index(values.argmax(), values.shape))
+        lows, highs = (grids[[0, 1], np.clip(best + step, 0, 6)] for step in (-1, 1))
+    gain = values.max() - _log_likelihood(squares, least + shared)
+    return (
+        Mismatch(float(inflations[best[0]]), float(noises[best[1]]))
+        if gain > 2 * CONVINCING
+        else Mismatch(least, 0.0)
+    )
+
+
+def _refined(linkage: Linkage, fit: Fit, ratio: float) -> Fit:
+    """Estimate the mismatch and pick the signals in turn."""
+    rotated, price = fit.rotated, threshold(len(linkage.z))
+    for rounds_left in reversed(range(_MOST_ROUNDS + 1)):
+        residual = rotated.residual(fit.signals)
+        effects = float(np.sum((rotated.response - residual) ** 2) + ratio * len(fit.variants))
+        if linkage.panel_size == np.inf:  # the noise is what the effects leave of the outcome's variance
+            least = max(1 - effects / linkage.samples[fit.variants].max(), 0.05)
+        else:
+            least = 1 + KAPPA * effects / linkage.panel_size
+        fit = fit._replace(mismatch=_estimate(rotated, residual, ratio, least))
+        if not rounds_left:
+            break
+        earlier, fit = (
+            fit.signals.indices,
+            fit._replace(signals=select(fit.space(ratio), price, fit.signals.indices)),
+        )
+        if np.array_equal(earlier, fit.signals.indices) and not len(earlier):
+            break
+    return fit
+
+
+def _contradictions(fit: Fit, ratio: float) -> Array:
+    """The places of the z-scores that are far from what all the others predict.
+
+    Here the directions that the panel lacks count too: they are all that tells identical variants apart.
+    """
+    rotated, space = fit.rotated, fit.space(ratio)
+    vectors = rotated.basis * np.sqrt(rotated.values).astype(np.float32)
+    stray, n_stray = (
+        rotated.z - vectors @ (rotated.z.astype(np.float32) @ vectors),
+        len(vectors) - len(rotated.values),
+    )
+    spread = max(stray @ stray / max(n_stray, 1), fit.mismatch.noise, 1e-3)
+
+    rows, held = (
+        rotated.basis * space.factors.astype(np.float32),
+        np.linalg.qr(space.rows(fit.signals.indices).T)[0],
+    )
+    rows = rows - (rows @ held) @ held.T
+    scores = rows @ space.response.astype(np.float32) + stray / spread
+    information = (
+        np.einsum("ij,ij->i", rows, rows) + (1 - np.einsum("ij,ij->i", vectors, vectors)).clip(0) / spread
+    )
+    suspects = np.flatnonzero((scores**2 > _CONTRADICTION * information) & (information > 1e-3))
+    rows, vectors = rows[suspects].astype(float), vectors[suspects].astype(float)
+    gram = rows @ rows.T + (np.eye(len(suspects)) - vectors @ vectors.T) / spread
+    chosen = forward(gram, scores[suspects], _CONTRADICTION, min(len(suspects), 20))
+    gaps = np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[suspects[chosen]])
+    return suspects[chosen][np.abs(gaps) > _LEAST_GAP]
+
+
+def fit_block(linkage: Linkage, cuts: Array, number: int, ratio: float, earlier: Fit | None = None) -> Fit:
+    def afresh(variants: Array) -> Fit:
+        return Fit(variants, linkage.rotated(variants), Mismatch(1.0, 0.0), NO_SIGNALS)
+
+    fit = earlier or afresh(
+        np.union1d(np.arange(*cuts[number : number + 2]), linkage.neighbours(cuts, number))
+    )
+    for _ in range(_MOST_PURGES):
+        fit = _refined(linkage, fit, ratio)
+        if not 0 < len(wrong := _contradictions(fit, ratio)) < len(fit.variants) / 2:
+            return fit
+        fit = afresh(np.delete(fit.variants, wrong))
+    return _refined(linkage, fit, ratio)
+
+
+def fit_ratio(linkage: Linkage, cuts: Array, insist: bool, workers: Workers) -> tuple[float, dict[int, Fit]]:
+    """From some blocks, spread evenly, whose fits come too. It is 0 unless the data call for it."""
+    numbers = np.unique(np.linspace(0, len(cuts) - 2, _BLOCKS_FITTED).round().astype(int)).tolist()
+    fits = list(workers.map(lambda number: fit_block(linkage, cuts, number, 0.0), numbers, "Finding linkage"))
+
+    def worth(some: list[Fit], ratios: Array) -> Array:
+        cost = threshold(len(linkage.z)) / 2 * sum(len(fit.signals.indices) for fit in some)
+        return np.sum([fit.worth(ratios) for fit in some], axis=0) - cost
+
+    plain, ratio, mixed, ratios = worth(fits, _RATIOS[:1])[0], 0.0, fits, _RATIOS[insist:]
+    for _ in range(2 * _MOST_ROUNDS):
+        if (better := float(ratios[worth(mixed, ratios).argmax()])) == ratio:
+            break
+        ratio = better
+        mixed = list(workers.map(partial(_refined, linkage, ratio=ratio), mixed, "Fitting the background"))
+    if not insist and worth(mixed, np.array([ratio]))[0] < plain + CONVINCING:
+        ratio, mixed = 0.0, fits
+    return ratio, dict(zip(numbers, mixed, strict=True))
