@@ -192,7 +192,8 @@ class Summarised(Observed):
             "most_noise": worst[1],
         }
         mismatch |= {"panel_size": None if size == np.inf else size, "contradicting": len(self.contradicting)}
-        self.results = {"blocks": len(self.blocks), "ld_mismatch": mismatch, "signals_left_out": lost}
+        starts = self._panel.variants.column("ID").take([block.start for block in self.blocks]).to_pylist()
+        self.results = {"block_starts": starts, "ld_mismatch": mismatch, "signals_left_out": lost}
         if ratio:
             share = ratio * self.terms.n_variants / np.median(self._linkage.samples)
             known = {"share": share} if (self._panel.statistics.samples > 0).any() else {}

@@ -16,13 +16,15 @@ def _cut_one(
     start: int, stop: int, correlations: Callable[[Array], Array], squares: Array, longest: int
 ) -> list[int]:
     cuts, reach = [start], max(int(_REACH * longest), 1)
+    band = np.tri(longest, k=2 * reach, dtype=bool) & ~np.tri(longest, dtype=bool)
     while stop - cuts[-1] > longest:
         first, last = cuts[-1] + longest // 3, min(cuts[-1] + longest, stop - longest // 4)
         near = np.arange(first - reach, min(last + reach, stop))
         weights = np.maximum(squares[near] / _SIGNAL, 1).astype(np.float32)
-        linkage = np.tril(np.triu(correlations(near) ** 4, 1), 2 * reach) * np.outer(weights, weights)
+        linkage = np.square(np.square(r := correlations(near), out=r), out=r)
+        linkage *= band[: len(near), : len(near)]
         # Moving a cut past a variant adds its links forwards, and takes away its links back.
-        across = np.cumsum(linkage.sum(axis=1, dtype=np.float64) - linkage.sum(axis=0, dtype=np.float64))
+        across = np.cumsum(weights * (linkage @ weights - weights @ linkage), dtype=np.float64)
         cuts.append(first + int(across[reach - 1 : last - near[0]].argmin()))
     return cuts
 

@@ -20,10 +20,10 @@ from gwasel.null.variance import CONVINCING
 
 _BLOCKS_FITTED = 48
 _MOST_ROUNDS, _MOST_PURGES = 3, 5
-_CONTRADICTION, _LEAST_GAP = 40.0, 3.0  # a χ², and the difference in z that it must stand for
+_CONTRADICTION = 40.0  # the χ² of a z against all the others...
+_DISCORD, _PARTNER_R2 = 16.0, 0.3  # ...and against one that is so closely linked
 _LEAST_NOISE = 1e-6
 _RATIOS = np.append(0, 1e-3 * 1.4 ** np.arange(30))
-KAPPA = float(__import__("os").environ.get("KAPPA", 1))
 
 
 class Mismatch(NamedTuple):
@@ -84,7 +84,7 @@ def _refined(linkage: Linkage, fit: Fit, ratio: float) -> Fit:
         if linkage.panel_size == np.inf:  # the noise is what the effects leave of the outcome's variance
             least = max(1 - effects / linkage.samples[fit.variants].max(), 0.05)
         else:
-            least = 1 + KAPPA * effects / linkage.panel_size
+            least = 1 + effects / linkage.panel_size
         fit = fit._replace(mismatch=_estimate(rotated, residual, ratio, least))
         if not rounds_left:
             break
@@ -97,7 +97,22 @@ def _refined(linkage: Linkage, fit: Fit, ratio: float) -> Fit:
     return fit
 
 
-def _contradictions(fit: Fit, ratio: float) -> Array:
+def _are_discordant(linkage: Linkage, suspects: Array, variants: Array) -> Array:
+    """Whether each has a partner whose z it could not have caused, nor the reverse.
+
+    Against the whole block a true signal looks wrong too, since its neighbours lack its chance correlations.
+    """
+    r, ours, theirs = (
+        linkage.panel.correlations(suspects, variants),
+        linkage.z[suspects, None],
+        linkage.z[variants],
+    )
+    spread = 0.5 + (1 - r * r) * (1 + 4 * np.maximum(ours**2, theirs**2) / linkage.panel_size)
+    gaps = np.minimum((theirs - r * ours) ** 2, (ours - r * theirs) ** 2)
+    return ((gaps > _DISCORD * spread) & (r * r > _PARTNER_R2)).any(axis=1)
+
+
+def _contradictions(linkage: Linkage, fit: Fit, ratio: float) -> Array:
     """The places of the z-scores that are far from what all the others predict.
 
     Here the directions that the panel lacks count too: they are all that tells identical variants apart.
@@ -120,11 +135,11 @@ def _contradictions(fit: Fit, ratio: float) -> Array:
         np.einsum("ij,ij->i", rows, rows) + (1 - np.einsum("ij,ij->i", vectors, vectors)).clip(0) / spread
     )
     suspects = np.flatnonzero((scores**2 > _CONTRADICTION * information) & (information > 1e-3))
+    if len(suspects):
+        suspects = suspects[_are_discordant(linkage, fit.variants[suspects], fit.variants)]
     rows, vectors = rows[suspects].astype(float), vectors[suspects].astype(float)
     gram = rows @ rows.T + (np.eye(len(suspects)) - vectors @ vectors.T) / spread
-    chosen = forward(gram, scores[suspects], _CONTRADICTION, min(len(suspects), 20))
-    gaps = np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[suspects[chosen]])
-    return suspects[chosen][np.abs(gaps) > _LEAST_GAP]
+    return suspects[forward(gram, scores[suspects], _CONTRADICTION, min(len(suspects), 20))]
 
 
 def fit_block(linkage: Linkage, cuts: Array, number: int, ratio: float, earlier: Fit | None = None) -> Fit:
@@ -136,7 +151,7 @@ def fit_block(linkage: Linkage, cuts: Array, number: int, ratio: float, earlier:
     )
     for _ in range(_MOST_PURGES):
         fit = _refined(linkage, fit, ratio)
-        if not 0 < len(wrong := _contradictions(fit, ratio)) < len(fit.variants) / 2:
+        if not 0 < len(wrong := _contradictions(linkage, fit, ratio)) < len(fit.variants) / 2:
             return fit
         fit = afresh(np.delete(fit.variants, wrong))
     return _refined(linkage, fit, ratio)
