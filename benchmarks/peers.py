@@ -1,11 +1,9 @@
-"""Times gwasel beside plink1.9, plink2 and susieR, as whole processes, and prints the ratios."""
+"""Times gwasel beside plink2 and susieR, as whole processes, and prints the ratios."""
 
 import csv
 import shlex
 import sys
 from collections.abc import Iterator
-from functools import cache
-from math import comb
 
 import numpy as np
 
@@ -14,54 +12,6 @@ from benchmarks.harness import DATA, GWASEL, ROOT, WORK, cohort, gwasel, heading
 COMMON = "--min-maf 0.05 --causal 10 --covariates 5"
 MISSING = f"{COMMON} --missing 0.01"
 GENOME = "--causal 20 --odds-ratio 1.3 --covariates 5 --missing 0.01 --alpha 1,0.2"
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2"}
-
-
-@cache
-def boost_rate(prefix: str, variants: int) -> float:
-    """PLINK's pairs per CPU second, on the first variants of a fileset."""
-    ids = [line.split()[1] for line in (WORK / f"{prefix}.bim").read_text().splitlines()[:variants]]
-    (WORK / "first.txt").write_text("\n".join(ids))
-    plink = "plink1.9 --allow-no-sex --threads 1 --memory 2000"
-    timed(f"{plink} --bfile {shlex.quote(prefix)} --extract first.txt --make-bed --out first")
-    return (
-        comb(len(ids), 2)
-        / timed(f"{plink} --bfile first --fast-epistasis boost --epi1 1e-10 --out boost").cpu
-    )
-
-
-def _scan_row(
-    case: str, target: float | str, prefix: str, options: str, variants: int = 10_000, **environment: str
-) -> None:
-    cost = gwasel(f"synergy-scan --bfile {shlex.quote(prefix)} {options}", **environment)
-    rate = manifest("synergy")["results"]["tests"] / cost.cpu
-    peer = boost_rate(prefix, variants)
-    row(
-        case,
-        f"{cost.cpu:.1f}",
-        f"{cost.mib:.0f}",
-        f"{rate / 1e6:.1f}",
-        f"{peer / 1e6:.2f}",
-        f"{rate / peer:.1f}",
-        target,
-    )
-
-
-def scan() -> None:
-    heading("Scan", "CPU s", "MiB", "Million sets/s", "PLINK's", "Ratio", "Target")
-    whole = cohort(3500, 50_000, COMMON)
-    gappy = cohort(3500, 50_000, MISSING)
-    plain = "--background none"
-    _scan_row("3,500 x 50,000, plain table", 20, whole, plain)
-    _scan_row("The same, 1% missing", 15, gappy, plain)
-    _scan_row("The same, five covariates and background", 8, gappy, f"--covar {gappy}.simulate.covar.tsv")
-    _scan_row("50,000 x 15,000, 1% missing, plain", 10, cohort(50_000, 15_000, MISSING), plain, 2500)
-    _scan_row(
-        "Triples, 3,500 x 1,200, 1% missing, plain", 4, gappy, f"{plain} --order 3 --chr 1 --to-bp 6000000"
-    )
-    if DATA.exists():
-        _scan_row("mice, defaults", 3, str(DATA / "mice" / "mice"), "", 10_074)
-    _scan_row("AVX2 only, 3,500 x 50,000, 1% missing, plain", 6, gappy, plain, **AVX2)
 
 
 def threads() -> None:
@@ -247,6 +197,6 @@ def full_scan() -> None:
 if __name__ == "__main__":
     main(
         __doc__,
-        (scan, selection, susie, genes, threads, parts, genome, scaling, plumbing, full_scan),
-        ("scan", "selection", "susie"),
+        (selection, susie, genes, threads, parts, genome, scaling, plumbing, full_scan),
+        ("selection", "susie"),
     )

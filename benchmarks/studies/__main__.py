@@ -4,6 +4,7 @@ from matplotlib import rc_context
 
 from benchmarks.harness import main
 from benchmarks.studies.calibration import calibration
+from benchmarks.studies.null_scans import null_scans
 from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
 from benchmarks.studies.summaries import annotated_loci, borrowed_ld
@@ -19,6 +20,7 @@ with rc_context(SETTINGS):
             unrelated,
             borrowed_ld,
             annotated_loci,
+            null_scans,
             synergy_paper,
             selection_defaults,
             selection_paper,

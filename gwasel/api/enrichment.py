@@ -1,12 +1,14 @@
 """`enrich`."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from gwasel.api.session import Frontend, Result, open_session
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.cells import texts
 from gwasel.io.files import Inputs
@@ -15,19 +17,19 @@ from gwasel.io.regions import read_regions
 from gwasel.io.tsv import result_table
 from gwasel.options.synergy import EnrichOptions
 from gwasel.report.summary import as_text
-from gwasel.synergy.enrichment import fisher
+from gwasel.synergy.enrichment import fisher, size_classes
 
 log = logging.getLogger(__name__)
 
 
 class _Counts(NamedTuple):
-    """Of pairs or of genes. The lists have an entry for each reference set."""
+    """Of pairs or of genes, as [reference set, class] and as [class]."""
 
     names: list[str]
-    sizes: list[int]
-    overlaps: list[int]
-    hits: int
-    universe: int
+    sizes: Array
+    overlaps: Array
+    hits: Array
+    universe: Array
 
 
 def _count_pairs(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Counts:
@@ -52,7 +54,8 @@ def _count_pairs(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Co
             f"The hits and {options.pairs} hold {len(hits | reference):,} pairs, more than the {universe:,}"
             " that were scanned."
         )
-    return _Counts([options.pairs], [len(reference)], [len(hits & reference)], len(hits), universe)
+    sizes, overlaps = np.array([[len(reference)]]), np.array([[len(hits & reference)]])
+    return _Counts([options.pairs], sizes, overlaps, np.array([len(hits)]), np.array([universe]))
 
 
 def _count_genes(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Counts:
@@ -64,19 +67,25 @@ def _count_genes(inputs: Inputs, options: EnrichOptions, scan: ScanFiles) -> _Co
         )
     everyone = np.arange(len(scan.variants))
     regions = read_regions(inputs, options.regions, scan.variants, options.window_kb).take(everyone)
-    scanned = {name.upper() for name in regions.names}
+    classes = size_classes(np.diff(regions.members.indptr))
+    scanned = {name.upper(): number for name, number in zip(regions.names, classes.tolist(), strict=True)}
     hit_variants = scan.variants.join(texts(scan.members.ravel().tolist()))[1]
     hits = {name.upper() for name in regions.take(hit_variants).names}
     listed = read_gene_sets(inputs, options.gene_sets)
-    sets = {name: genes & scanned for name, genes in listed.items() if genes & scanned}
+    sets = {name: genes & scanned.keys() for name, genes in listed.items() if genes & scanned.keys()}
     if not sets:
         raise InputError(
             f"{options.gene_sets}: no gene matches {options.regions}, which has names such as"
             f" '{regions.names[0]}' where this has '{min(next(iter(listed.values())))}'."
         )
-    sizes = [len(genes) for genes in sets.values()]
-    overlaps = [len(genes & hits) for genes in sets.values()]
-    return _Counts(list(sets), sizes, overlaps, len(hits), len(scanned))
+
+    def count(genes: Iterable[str]) -> Array:
+        return np.bincount(np.array([scanned[gene] for gene in genes], int), minlength=classes.max() + 1)
+
+    sizes, overlaps = np.array([(count(genes), count(genes & hits)) for genes in sets.values()]).swapaxes(
+        0, 1
+    )
+    return _Counts(list(sets), sizes, overlaps, count(hits), count(scanned))
 
 
 def run(options: EnrichOptions, frontend: Frontend) -> Result:
@@ -86,9 +95,13 @@ def run(options: EnrichOptions, frontend: Frontend) -> Result:
         scan = read_scan(session.inputs, options.interactions, options.top)
         count, unit = (_count_pairs, "pairs") if options.pairs else (_count_genes, "genes")
         names, sizes, overlaps, hits, universe = count(session.inputs, options, scan)
-        tests = fisher(np.array(overlaps), np.array(sizes), hits, universe)
-        table = result_table({"SET": texts(names), "SIZE": sizes, "OVERLAP": overlaps, **tests})
+        tests = fisher(overlaps, sizes, hits, universe)
+        table = result_table(
+            {"SET": texts(names), "SIZE": sizes.sum(axis=1), "OVERLAP": overlaps.sum(axis=1), **tests}
+        )
         table = table.take(np.argsort(tests["P"], kind="stable"))
         session.put("enrichment", table)
-        log.info(as_text(f"Enrichment of {hits:,} hits among {universe:,} {unit}", table[:10]))
-        return session.finish(options, results={"hits": hits, "universe": universe, "tests": len(names)})
+        log.info(as_text(f"Enrichment of {hits.sum():,} hits among {universe.sum():,} {unit}", table[:10]))
+        return session.finish(
+            options, results={"hits": hits.sum(), "universe": universe.sum(), "tests": len(names)}
+        )

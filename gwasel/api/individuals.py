@@ -7,8 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gwasel.api.modelling import marginal_tests, null_for, slab_for, terms_for, transformed
+from gwasel.api.modelling import marginal_tests, slab_for, terms_for
 from gwasel.api.observed import Observed
+from gwasel.api.outcomes import null_for, transformed
 from gwasel.api.polygenic import Polygenic
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
@@ -19,6 +20,7 @@ from gwasel.io.phenotypes import measurements
 from gwasel.io.regions import Regions
 from gwasel.io.tables import choose
 from gwasel.null.background import Background
+from gwasel.null.flaws import has_heavy_tails
 from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.regression import Glm
@@ -32,7 +34,7 @@ log = logging.getLogger(__name__)
 class Individuals(Observed):
     def __init__(self, options: BmuOptions, cohort: Cohort, regions: Regions, session: Session) -> None:
         super().__init__(session)
-        scored = transformed(cohort, options.transform)
+        scored = transformed(cohort, options.transform, has_heavy_tails)
         self._cohort = cohort = scored or cohort
         self.resolved |= {"transform": "rank" if scored else "none"} if options.transform == "auto" else {}
         fill = options.fill if cohort.data.calls else "mean"

@@ -11,7 +11,6 @@ from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
-from gwasel.null.flaws import has_heavy_tails, normal_scores, residuals
 from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.codings import CODINGS
@@ -76,32 +75,6 @@ def require_informed(options: BmuOptions, reason: str, remedy: str) -> None:
             f"{reason}, which --risk-index, --estimator renormalised and samplers other than informed cannot"
             f" use. {remedy}"
         )
-
-
-def transformed(cohort: Cohort, transform: str | None) -> Cohort | None:
-    """With normal scores for an outcome, if --transform calls for them."""
-    if transform == "rank" and not cohort.quantitative:
-        raise InputError("--transform rank needs a quantitative outcome.")
-    if transform == "none" or not cohort.quantitative:
-        return None
-    left = residuals(cohort.outcome, cohort.confounders)
-    if transform == "auto":
-        if not has_heavy_tails(left):
-            return None
-        farthest = cohort.outcome[np.abs(left).argmax()]
-        log.warning(
-            f"The outcome has heavy tails or an outlier (the farthest value is {farthest:g}), so its normal"
-            " scores are used, and effects are in SDs."
-        )
-    return replace(cohort, outcome=normal_scores(left))
-
-
-def null_for(cohort: Cohort) -> tuple[NullModel, float]:
-    """With the unit of its effects, in the outcome's."""
-    y, unit = cohort.outcome, float(cohort.outcome.std()) if cohort.quantitative else 1.0
-    return NullModel(
-        (y - y.mean()) / unit if cohort.quantitative else y, cohort.quantitative, cohort.confounders
-    ), unit
 
 
 def marginal_tests(

@@ -20,6 +20,7 @@ from gwasel.null.background import (
     Fitted,
     Limits,
     Working,
+    bytes_needed,
     fit_background,
     route_for,
 )
@@ -80,15 +81,9 @@ class Polygenic:
             remedy = f"Keep at most {self.limits.exact:,} variants with --extract, or give --polygenic none."
             require_informed(options, "These data need a polygenic background in LD blocks", remedy)
         n, m, block = genome.n_samples, len(genome), self.limits.block
-        needs = {
-            BY_SAMPLES: 9 * n * n,
-            BY_VARIANTS: 13 * m * m + (1 << 29),
-            IN_BLOCKS: 2 * block * len(places),
-        }
+        needs = 2 * block * len(places) if self.route == IN_BLOCKS else bytes_needed(self.route, n, m)
         try:
-            self._session.fit_memory(
-                needs[self.route], 12 * n * block if self.route == IN_BLOCKS else 3 << 24
-            )
+            self._session.fit_memory(needs, 12 * n * block if self.route == IN_BLOCKS else 3 << 24)
         except InputError as error:
             raise InputError(
                 f"With its polygenic background: {error} --polygenic none does without one."

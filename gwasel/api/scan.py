@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
+from gwasel.api.outcomes import null_for, transformed
+from gwasel.api.scan_adjustment import adopt, fit_adjustment
 from gwasel.api.scan_tables import Tabulator
 from gwasel.api.session import Frontend, Result, Session
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError
 from gwasel.core.job import State
 from gwasel.core.messages import duration
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.variants import least_distance, read_variant_list
+from gwasel.null.flaws import is_not_normal
 from gwasel.options.synergy import ScanOptions
 from gwasel.synergy import measures, scan
-from gwasel.synergy.background import indicators, select_background
-from gwasel.synergy.outcome import Outcome
+from gwasel.synergy.inflation import SETS, Inflation, inflation
 from gwasel.synergy.planes import Factors
-from gwasel.synergy.refit import Models, adjust
 from gwasel.synergy.screen import SCORE, Rules
 from gwasel.synergy.search import Search, Shortlist
 from gwasel.synergy.tiling import Tiling, arrange
@@ -33,34 +34,38 @@ _STRANDS = 128  # for each part
 _CLUSTER_PARTS = 16  # a Dask run is cut as finely as this many parts
 _CLUSTER_CORES = 4096  # the most that one is assumed to have
 _QQ_POINTS = 200
+_INFLATED, _GENOME = 1.12, 1000  # among fewer variants, the echoes of one interaction can inflate all sets
 
 
 def _with_defaults(options: ScanOptions) -> ScanOptions:
     top = options.top or (1000 if options.max_p is None else None)
     # A scan of single variants is a search for main effects, so none are adjusted away.
     background = "none" if options.order == 1 else options.background
-    return replace(options, top=top, background=background)
+    polygenic = options.polygenic or options.background
+    return replace(
+        options, top=top, background=background, polygenic=polygenic, transform=options.transform or "auto"
+    )
 
 
-def _quantiles(neg_log_p: Array) -> dict[str, Array]:
-    """The points of a QQ plot, from ascending values. They are densest in the tail."""
-    count = max(len(neg_log_p), 1)
-    ranks = np.unique(np.geomspace(1, count, _QQ_POINTS).astype(int))[: len(neg_log_p)]
-    expected = -np.log10((ranks - 0.5) / count)
-    observed = neg_log_p[-ranks] / math.log(10)
-    return {"expected": expected.round(4), "observed": observed.round(4)}
+def _quantiles(drawn: Inflation) -> dict[str, Array]:
+    """The points of a QQ plot. They are densest in the tail."""
+    count = min(len(drawn.observed), len(drawn.expected))
+    ranks = np.unique(np.geomspace(1, max(count, 1), _QQ_POINTS).astype(int))[:count]
+    return {name: (getattr(drawn, name)[-ranks] / math.log(10)).round(4) for name in ("expected", "observed")}
 
 
 class Scan(Analysis[ScanOptions]):
     tables = ("interactions", "variants", "cells", "excluded")
-    label = "Scanning"
+    cohort: Cohort
+    label, shares_preparation = "Scanning", True
 
     def __init__(self, options: ScanOptions, session: Session) -> None:
-        super().__init__(options, session)
-        self.options = options = _with_defaults(self.options)
-        cohort, variants = self.cohort, self.cohort.variants
-        if cohort.quantitative:
-            raise InputError("synergy-scan needs a binary outcome, and this one is quantitative.")
+        super().__init__(_with_defaults(options), session)
+        options, scored = self.options, transformed(self.cohort, self.options.transform, is_not_normal)
+        self.cohort = cohort = scored or self.cohort
+        variants, (self.null, self.unit) = cohort.variants, null_for(cohort)
+        if options.transform == "auto" and cohort.quantitative:
+            self.resolved["transform"] = "rank" if scored else "none"
         if cohort.data.calls is None:
             raise InputError(
                 "synergy-scan needs hard calls: 0, 1, 2 or missing. Write a feature of -1 and +1 as 0 and 2."
@@ -68,13 +73,12 @@ class Scan(Analysis[ScanOptions]):
         if (options.min_distance or options.inter_chr) and variants.table["POS"].null_count:
             raise InputError("--min-distance and --inter-chr need positions, and the predictors have none.")
         self.factors = Factors(cohort.data.calls, cohort.data.frequency > 0.5, options.coding)
-        self.cases = cohort.outcome.astype(np.uint8)
         set_a, set_b = self._listed(options.set_a), self._listed(options.set_b)
         self.arrangement, prefix_stop, last_start = arrange(len(variants), set_a, set_b)
         self.tiling = Tiling(
             options.order,
             len(self.arrangement),
-            len(self.cases),
+            len(self.null.outcome),
             1 + options.permutations,
             prefix_stop,
             last_start,
@@ -88,7 +92,10 @@ class Scan(Analysis[ScanOptions]):
         self.request = scan.Request(options.rank_by, options.top, options.max_p, options.permutations, seed)
 
     def load(self) -> Cohort:
-        self.cohort = load_cohort(self.session.inputs, self.options, self.workers, hard_calls=True)
+        distinct = self.options.polygenic != "none"
+        self.cohort = load_cohort(
+            self.session.inputs, self.options, self.workers, hard_calls=True, distinct=distinct
+        )
         return self.cohort
 
     def _listed(self, path: str | None) -> Array | None:
@@ -107,13 +114,13 @@ class Scan(Analysis[ScanOptions]):
         return parts
 
     def _shared_bytes(self) -> int:
-        permuted_outcomes = len(self.cases) * self.options.permutations
+        permuted_outcomes = len(self.null.outcome) * self.options.permutations
         tables = 200 * self.tiling.n_variants + 400 * (self.options.top or 0)
         return KERNEL_BYTES + (80 << 20) + permuted_outcomes + tables
 
     def _cpu_seconds(self) -> float:
         slowdown = 1
-        if len(self.cohort.confounders) or self.options.background == "auto":
+        if len(self.cohort.confounders) or self.cohort.quantitative or self.options.background == "auto":
             slowdown += 1
         if self.options.rank_by != "test":
             slowdown += 2
@@ -141,23 +148,20 @@ class Scan(Analysis[ScanOptions]):
             "expected_memory_mib": round(memory),
         }
 
+    def prepare(self) -> State:
+        return fit_adjustment(self.options, self.cohort, self.factors, self.null, self.session)
+
     def plan(self, prepared: State) -> Search:
-        options = self.options
-        forced = self.cohort.confounders
-        variants = self.cohort.variants
-        chosen: list[int] = []
-        if options.background == "auto":
-            chosen = select_background(self.factors, self.cases, forced, self.workers)
-        self.background = variants.column("ID").take(np.array(chosen, int)).to_pylist()
-        if chosen:
-            log.info(f"Adjusting for {len(chosen)} main effects: {listing(self.background, 20)}.")
-        adjustment, risks = adjust(self.cases, np.vstack([forced, indicators(self.factors, chosen)]))
-        self.models = Models(self.factors, adjustment, options.order)
-        ranking, goal = self.request.screening(self.models.adjusted)
+        options, variants = self.options, self.cohort.variants
+        prepared = prepared or self.prepare()  # parts of 0.4.0 and earlier hold none
+        self.models, self.adjustment = adopt(prepared, self.cohort, self.factors, self.null, options.order)
+        if options.polygenic == "auto":
+            self.resolved["polygenic"] = "on" if "prediction" in prepared else "none"
+        ranking, goal = self.request.screening(self.models)
         distance = least_distance(options.min_distance, options.inter_chr)
         rules = Rules(ranking, variants.places, distance, 1.0 if options.max_r2 is None else options.max_r2)
         parts = _CLUSTER_PARTS if options.scheduler else self._n_parts
-        outcome = Outcome.given(self.cases, risks, ranking == SCORE)
+        outcome = self.models.outcome(ranking == SCORE)
         return Search(
             self.factors, self.arrangement, self.tiling, outcome, rules, goal, _STRANDS * parts, self.shelf
         )
@@ -166,7 +170,9 @@ class Scan(Analysis[ScanOptions]):
         options = self.options
         wanted = measures.MEASURES if options.all_measures else (*measures.MEASURES[:2], options.rank_by)
         possible = [
-            name for name in measures.MEASURES if options.order == 2 or name not in measures.PAIRS_ONLY
+            name
+            for name in measures.MEASURES
+            if self.models.shape.order == 2 or name not in measures.PAIRS_ONLY
         ]
         return tuple(name for name in possible if name in wanted)
 
@@ -174,33 +180,43 @@ class Scan(Analysis[ScanOptions]):
         session, cohort, models, workers = self.session, self.cohort, self.models, self.workers
         names, permuted = self._measures(), self.options.permutations > 0
         runs = scan.rank(shortlist, models, self.request, workers, self.shelf)
-        tabulator = Tabulator(cohort, models, self.regions, shortlist.n_sets, names, permuted)
+        tabulator = Tabulator(cohort, models, self.regions, shortlist.n_sets, names, permuted, self.unit)
         described = scan.describe(runs, models, self.request, names, workers)
         session.put("interactions", map(tabulator.interactions, described))
-        information = scan.mutual_information(self.factors, cohort.data.counts, self.cases, workers)
+        information = scan.mutual_information(models, cohort.data.counts, workers)
         session.put("variants", tabulator.variants(information))
         session.put("cells", tabulator.cells())
         session.put("excluded", cohort.excluded)
         return tabulator
 
     def conclude(self, combined: Shortlist) -> Result:
+        drawn = inflation(self.models, self.arrangement[self.tiling.sample(SETS)], self.workers)
+        if self.options.polygenic != "none" and drawn.factor > _INFLATED and len(self.arrangement) >= _GENOME:
+            log.warning(
+                f"The test is inflated by {drawn.factor:.2f}, so every statistic is divided by that before"
+                " its P is taken. Principal components as covariates may remove the cause."
+            )
+            self.models = replace(self.models, inflation=drawn.factor)
         tabulator = self._put_tables(combined)
-        factor, drawn = scan.inflation(self.models, self.tiling, self.arrangement, self.workers)
         if log.isEnabledFor(logging.INFO):
-            log.info(tabulator.summary() + f" Genomic inflation: {factor:.2f}.")
+            log.info(tabulator.summary() + f" Genomic inflation: {drawn.factor:.2f}.")
         results = {
             "tests": combined.n_sets,
             "reported": tabulator.reported,
             "significant": tabulator.significant,
-            "background_variants": self.background,
+            "independent": tabulator.independent,
+            **self.adjustment,
         }
         diagnostics = {
-            "genomic_inflation": factor,
-            "inflation_sets": len(drawn),
+            "genomic_inflation": drawn.factor,
+            "genomic_control": self.models.inflation,
+            "inflation_sets": len(drawn.observed),
             "neg_log10_p_quantiles": _quantiles(drawn),
         }
         data = self.cohort.counts
-        return self.session.finish(self.options, data=data, results=results, diagnostics=diagnostics)
+        return self.session.finish(
+            self.options, resolved=self.resolved, data=data, results=results, diagnostics=diagnostics
+        )
 
 
 def run(options: ScanOptions, frontend: Frontend) -> Result:

@@ -13,9 +13,9 @@ from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
 from gwasel.io.variants import CHROMOSOME_SPAN
-from gwasel.report.summary import as_text, brief_sets
-from gwasel.synergy.clumps import MOST_SETS, clump
-from gwasel.synergy.refit import Models
+from gwasel.report.summary import as_text, brief_sets, leading_sets
+from gwasel.synergy.clumps import MOST_SETS, clump, in_turn
+from gwasel.synergy.models import Models
 
 _COLUMN_OF = {"synergy": "SYNERGY", "adjusted-synergy": "ADJ_SYNERGY"}
 _LEADS = 12  # clumps whose best set is shown, and has its cells written
@@ -32,11 +32,13 @@ class Tabulator:
         n_tests: int,
         measures: tuple[str, ...],
         permuted: bool,
+        unit: float,
     ) -> None:
         self._cohort, self._models, self._regions = cohort, models, regions
         self._n_tests, self._measures, self._permuted = n_tests, measures, permuted
         p = len(cohort.variants)
-        self.reported = self.significant = 0
+        self.reported = self.significant = self.independent = 0
+        self._unit = unit  # of the model's outcome
         self._hits, self._best = np.zeros(p, np.int64), np.full(p, -np.inf)
         self._partners = np.full((p, models.order - 1), -1)
 
@@ -92,6 +94,19 @@ class Tabulator:
                 columns[f"GENE{number}"] = self._regions.labels(members)
         return columns
 
+    def _conditional(self, sets: Array, scores: Array, clumps: Array) -> dict[str, Any]:
+        """For the best set of each significant clump."""
+        needed, given = math.log(max(self._n_tests, 1) / 0.05), np.full(len(sets), np.nan)
+        rows = np.flatnonzero((clumps > 0) & (scores > needed))
+        rows = rows[np.argsort(-scores[rows], kind="stable")]
+        rows = rows[np.sort(np.unique(clumps[rows], return_index=True)[1])]
+        given[rows] = in_turn(sets[rows], self._models, needed)
+        self.independent += int((given > needed).sum())
+        return {
+            "P_CONDITIONAL": np.exp(-given),
+            "INDEPENDENT": pa.array((given > needed) * 1, mask=np.isnan(given)),
+        }
+
     def interactions(self, found: dict[str, Array]) -> pa.Table:
         sets, score = found["members"].astype(np.int64), found["neg_log_p"]
         clumps = self._clumps(sets)
@@ -109,15 +124,15 @@ class Tabulator:
             "TABLE_P": np.exp(-found["table_neg_log_p"]),
             "R2": found["r2"] * (1 if sets.shape[1] > 1 else np.nan),
             "DISTANCE": self._distance(sets),
-            "BETA": found["beta"],
-            "SE": found["se"],
+            "BETA": found["beta"] * self._unit,
+            "SE": found["se"] * self._unit,
             "CLUMP": pa.array(clumps, mask=clumps == 0),
             **self._optional_columns(sets, found),
+            **self._conditional(sets, score, clumps),
         }
         table = result_table(columns)
         if not self.reported:
-            _, firsts = np.unique(clumps[clumps > 0], return_index=True)
-            leads = firsts[:_LEADS]
+            leads = leading_sets(table)[:_LEADS]
             self._leads, self._lead_sets = table.take(leads), sets[leads]
         self._tally(sets, score)
         self.reported += len(sets)
@@ -139,22 +154,32 @@ class Tabulator:
     def cells(self) -> pa.Table:
         """The genotype table of each leading clump's best set."""
         sets, levels = self._lead_sets, self._models.shape.levels
-        counts = self._models.tables(sets).reshape(-1, 2).astype(np.int64)
+        sizes, sums, squares = self._models.moments(sets).reshape(-1, 3).T
         rows = np.arange(len(sets)).repeat(len(levels))
         columns = {
-            "CLUMP": rows + 1,
+            "CLUMP": self._leads["CLUMP"].take(rows),
             "VARIANTS": self._ids(sets[rows]),
             "LEVELS": texts([",".join(map(str, cell)) for cell in levels] * len(sets)),
-            "CASES": counts[:, 0].copy(),
-            "CONTROLS": counts[:, 1].copy(),
         }
-        return result_table(columns)
+        if not self._models.null.gaussian:
+            return result_table(
+                columns | {"CASES": sums.astype(np.int64), "CONTROLS": (sizes - sums).astype(np.int64)}
+            )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sd = np.sqrt((squares - sums**2 / sizes).clip(0) / np.where(sizes > 1, sizes - 1, np.nan))
+            mean = self._cohort.outcome.mean() + sums / sizes * self._unit
+        return result_table(columns | {"N": sizes.astype(np.int64), "MEAN": mean, "SD": sd * self._unit})
 
     def summary(self) -> str:
         totals = (
             f"Tested {self._n_tests:,} sets and reported {self.reported:,};"
             f" {self.significant:,} of those pass Bonferroni's 0.05."
+            f" Independent interactions: {self.independent:,}."
         )
         if not self.reported:
             return totals
-        return as_text("Best set of each clump", brief_sets(self._leads)[:10]) + "\n" + totals
+        return (
+            as_text("Best set of each clump, less the echoes of others", brief_sets(self._leads)[:10])
+            + "\n"
+            + totals
+        )

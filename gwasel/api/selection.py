@@ -191,7 +191,8 @@ class Selection(Analysis[BmuOptions]):
             "iterations": draws.iterations,
             "burn_in": draws.burn_in,
         }
-        return figures | vars(verdict) | {"problems": verdict.problems}
+        figures |= {name: value for name, value in vars(verdict).items() if name != "block_errors"}
+        return figures | {"problems": verdict.problems}
 
     def _estimate(self, draws: Draws) -> Posterior:
         estimator, chosen = Estimator(self.study, draws, self.regions.members), self.options.estimator

@@ -24,6 +24,7 @@ from gwasel.io.sieve import Sieve
 from gwasel.io.sources import open_study
 from gwasel.io.study import Study
 from gwasel.io.variants import Variants, make_variants, on_chromosomes
+from gwasel.null.duplicates import duplicates
 from gwasel.null.flaws import separating
 from gwasel.options.shared import AnalysisOptions
 
@@ -86,6 +87,19 @@ def _drop_incomplete(sieve: Sieve, outcome: Outcome, covariates: list[Covariate]
         sieve.drop("missing covariate", np.any([np.isnan(c.values) for c in covariates], axis=0))
 
 
+def _drop_duplicates(sieve: Sieve, study: Study, rows: Array, workers: Workers) -> None:
+    def columns(some: Array) -> Array:
+        return (
+            select(study, kept, some, True, workers)
+            .predictors(some, False, workers)
+            .columns(np.arange(len(some)))
+        )
+
+    kept = sieve.kept
+    if study.calls and len(repeats := duplicates(columns, rows)):
+        sieve.drop("duplicate", np.ones(len(repeats), bool), np.flatnonzero(kept)[repeats])
+
+
 def _variant_as_covariate(
     study: Study, variants: Variants, row: int, name: str, samples: Array,
     *, linked: bool, hard_calls: bool, workers: Workers,
@@ -129,8 +143,10 @@ def _report_lost_dosages(study: Study, samples: Array, rows: Array, data: Select
         log.warning(f"{lost:,} dosages ({share:.1%}) have no hard call, and count as missing.")
 
 
-def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool) -> Cohort:
-    """`hard_calls` ignores a pgen's dosages."""
+def load_cohort(
+    inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool, distinct: bool = False
+) -> Cohort:
+    """`hard_calls` ignores a pgen's dosages. `distinct` drops duplicated samples."""
     study = open_study(inputs, options)
     variants = make_variants(study.source, study.variants, study.autosomes or options.chr_set)
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
@@ -148,6 +164,8 @@ def load_cohort(inputs: Inputs, options: AnalysisOptions, workers: Workers, hard
         by_sample.drop("unknown sex", sexes == 0)
         covariates.append(sex)
     _drop_incomplete(by_sample, outcome, covariates)
+    if distinct:
+        _drop_duplicates(by_sample, study, np.flatnonzero(allowed & on_chromosomes(variants, ())), workers)
     samples = by_sample.kept
     values = outcome.values[samples]
     split = _cases_and_controls(outcome.name, values, outcome.quantitative)

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.io.cells import places
+from gwasel.io.cells import numbers, places
 from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun
 from gwasel.io.tables import read_table
 from gwasel.io.tsv import as_typed
 from gwasel.io.variants import Variants, least_distance, make_variants, unplaced
+from gwasel.synergy.echoes import without_echoes
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +37,19 @@ def _scanned_variants(source: str, run: FinishedRun) -> Variants:
 
 
 def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
-    """The best sets, and whatever the scan's other files, if beside them, say about the rest."""
+    """The best independent sets, and whatever the scan's other files, if beside them, say about the rest."""
     table = read_table(inputs, source, ("ID1",), "interactions")
     columns = [index for number in range(1, 5) if (index := table.find(f"ID{number}")) is not None]
     if not columns or not len(table):
         raise InputError(f"{table.source} must be a scan's {_SUFFIX}, with at least one set.")
-    members = np.array([as_typed(table.columns[index][:top]).to_pylist() for index in columns], object).T
+    rows = np.arange(len(table))
+    if (clumps := table.find("CLUMP")) is not None:
+        labels, flags = table.columns[columns[0]], table.find("INDEPENDENT")
+        known = np.ones(len(table)) if flags is None else numbers(table, flags, labels)
+        rows = without_echoes(np.nan_to_num(numbers(table, clumps, labels)), known)
+    members = np.array(
+        [as_typed(table.columns[index].take(rows[:top])).to_pylist() for index in columns], object
+    ).T
     stem = source.removesuffix(f".{_SUFFIX}") if isinstance(source, str) else ""
     if not stem or not FinishedRun.exists(stem):
         return ScanFiles(members, None, None, {})

@@ -15,7 +15,7 @@ import numpy as np
 from gwasel.core.arrays import Array, Reader
 from gwasel.core.errors import InputError
 from gwasel.core.job import OUTPUT, Shelve, State
-from gwasel.options.earlier import completed, former_defaults
+from gwasel.options.earlier import completed, former_defaults, lacked
 
 FORMAT_VERSION = 2
 """Format 1 held nothing prepared, and one block in each chain."""
@@ -120,6 +120,8 @@ def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]
                         prepared[name] = archive[key]
                     else:
                         states[int(number)] |= shelved({name: archive[key]}, shelf)
+            if not newer and (missing := lacked(header["command"], header["parameters"])):
+                header["adopted"] = missing | (header.get("adopted") or {})
             for options in (header, header["fingerprint"]) if not newer else ():
                 name = "parameters" if options is header else "settings"
                 options[name] = completed(header["command"], options[name])

@@ -16,12 +16,13 @@ import numpy as np
 from gwasel.core.arrays import Array, unit_rows
 from gwasel.core.job import State, Workers
 from gwasel.null.cuts import cut
+from gwasel.null.duplicates import duplicates
 from gwasel.null.genome import Genome
 from gwasel.null.kinship import Kinship
 from gwasel.null.model import NullFit, NullModel, Weighted
 from gwasel.null.screen import Screen
 from gwasel.null.signals import NO_SIGNALS, Signals, Space, select, threshold
-from gwasel.null.similarity import duplicates, similarity
+from gwasel.null.similarity import similarity
 from gwasel.null.spectra import Spectra, Spectrum, spectrum_of
 from gwasel.null.variance import CONVINCING, Variances, estimate, without_background
 
@@ -49,6 +50,11 @@ def route_for(n_samples: int, n_columns: int, limits: Limits) -> str:
         if n_columns < n_samples and (n_samples > limits.exact or 2 * n_columns < n_samples)
         else BY_SAMPLES
     )
+
+
+def bytes_needed(route: str, n_samples: int, n_columns: int) -> int:
+    """By an exact route."""
+    return 9 * n_samples**2 if route == BY_SAMPLES else 13 * n_columns**2 + (1 << 29)
 
 
 @dataclass(frozen=True)
@@ -197,9 +203,9 @@ def fit_background(
     reserve()
     route: Kinship | Spectra
     if name == BY_SAMPLES:
-        matrix = similarity(genome, workers)
+        matrix, repeats = similarity(genome, workers), duplicates(genome.columns, np.arange(len(genome)))
         # Duplicates share their noise as well as their genes, which no background can express.
-        weighted = (working := Working(null, genome, clear.indices, duplicates(matrix))).weighted
+        weighted = (working := Working(null, genome, clear.indices, repeats)).weighted
         route = Kinship(genome, matrix, weighted, workers, screen.errors)
     elif name == BY_VARIANTS:
         whole = working.block(cuts, 0, cuts[:0])

@@ -25,6 +25,13 @@ def has_heavy_tails(values: Array) -> bool:
     return bool(np.mean(values**4) > _KURTOSIS or np.abs(values).max() > _FARTHEST)
 
 
+def is_not_normal(values: Array) -> bool:
+    """A stricter test, for statistics that may rest on a cell of one or two samples."""
+    n, skew, excess = len(values), abs(np.mean(values**3)), np.mean(values**4) - 3
+    is_skewed, has_tails = skew > max(3.5 * (6 / n) ** 0.5, 0.1), excess > max(4.5 * (24 / n) ** 0.5, 0.25)
+    return bool(is_skewed or has_tails or np.abs(values).max() > -ndtri(1e-3 / n))
+
+
 def normal_scores(values: Array) -> Array:
     """Ties share their mean rank."""
     _, levels, counts = np.unique(values.round(11), return_inverse=True, return_counts=True)

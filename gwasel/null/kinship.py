@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, lapack, solve_triangular
 
 from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
@@ -60,6 +60,11 @@ class Whitening:
         return solve_triangular(
             self._factor, rows.T, int(transposed), True, overwrite_b=True, check_finite=False
         ).T
+
+    def precision(self) -> tuple[Array, Array]:
+        """The variance's inverse times the response, and its diagonal. The factor is used up."""
+        inverse = lapack.strtri(self._factor, lower=1, overwrite_c=1)[0]
+        return self.response.astype(np.float32) @ inverse, np.einsum("ij,ij->j", inverse, inverse)
 
     def rows_of(self, columns: Array) -> Array:
         return self._solved(self.weighted.rows(columns))

@@ -13,7 +13,6 @@ BY_BITS_FROM = 40_000
 """From so many variants, calls are compared as bits. Sorted by frequency, a run has nearly one scale."""
 
 _RUNS, _LONGEST_RUN = 48, 8192
-_IDENTICAL, _MOST_COPIES = 0.05, 12  # of the usual squared distance; siblings are at a half
 _TILE = 12  # samples whose bits stay in the nearest cache
 _LABEL = "Finding the samples' relatedness"
 
@@ -88,19 +87,3 @@ def similarity(genome: Genome, workers: Workers) -> Array:
     if genome.calls and len(genome) >= BY_BITS_FROM:
         return by_bits(genome, *genome.calls, workers)
     return by_products(genome, workers)
-
-
-def duplicates(matrix: Array) -> Array:
-    """The samples that are genetically an earlier one again.
-
-    Among the variants of one locus many samples are alike by chance, and then none is taken for a duplicate.
-    """
-    squares, later, partners, similar = np.diag(matrix).copy(), [], 0, 0
-    for band in batches(np.arange(len(matrix)), 256):
-        distances = (squares[band, None] + squares - 2 * matrix[band]) / (2 * squares.mean())
-        same = distances < _IDENTICAL
-        later.append(band[same.argmax(axis=1) < band])
-        partners = max(partners, int(same.sum(axis=1).max()))
-        similar += int((distances < 3 * _IDENTICAL).sum() - same.sum())
-    found = np.concatenate(later)
-    return found if partners <= _MOST_COPIES and similar <= len(found) else found[:0]

@@ -7,14 +7,22 @@ _BINARY_SCALES = [0.1, 0.2, 0.4, 0.8, 1.6, 3.2]
 _SCALES = (_BINARY_SCALES, [0.025, 0.05, *_BINARY_SCALES])  # the default --prior-sd up to 0.3.0
 
 # Options that came after 0.3.0, with the values that give its models.
-_ALL: dict[str, Any] = {"x_sex": False, "input_missing_phenotype": ["-9"]}
-_SELECTION = _ALL | {"polygenic": "none", "transform": "none"}
-_SUPPLIED = {"synergy-scan": _ALL, "bmu": _SELECTION, "ibmu": _SELECTION | {"annot_prior": "normal"}}
+_ALL: dict[str, Any] = {
+    "x_sex": False,
+    "input_missing_phenotype": ["-9"],
+    "polygenic": "none",
+    "transform": "none",
+}
+_SUPPLIED = {"synergy-scan": _ALL, "bmu": _ALL, "ibmu": _ALL | {"annot_prior": "normal"}}
+
+
+def lacked(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in _SUPPLIED.get(str(command), {}).items() if name not in parameters}
 
 
 def completed(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Stored options, with those that their release lacked."""
-    return _SUPPLIED.get(str(command), {}) | dict(parameters)
+    return lacked(command, parameters) | dict(parameters)
 
 
 def decided_by_data(parameters: Mapping[str, Any]) -> list[str]:

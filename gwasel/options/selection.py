@@ -5,7 +5,7 @@ from typing import Any
 
 from gwasel.core.errors import InputError
 from gwasel.options.base import FILE, FLAG, NAMES, TABLE, choice, count, group, listed, number, repeated
-from gwasel.options.shared import SOURCES, AnalysisOptions, outcome
+from gwasel.options.shared import SOURCES, AnalysisOptions
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
 summaries = group("Summary statistics")
@@ -50,14 +50,6 @@ class BmuOptions(AnalysisOptions):
         "Equally likely SDs of effects. Default: four standard errors, doubling to 3.2.",
     )
     baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
-    transform: str | None = outcome(
-        choice("auto", "none", "rank"),
-        "Use normal scores of a quantitative outcome. Default: if its tails are heavy.",
-    )
-    polygenic: str | None = model(
-        choice("auto", "on", "none"),
-        "A background of small effects, which also absorbs relatives. Default: auto.",
-    )
     coding: str = model(choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive")
     fill: str = model(choice("linked", "mean"), "What a missing call becomes.", "linked")
     risk_index: bool = model(FLAG, "Sum each region's included variants into one column.")

@@ -69,10 +69,19 @@ class AnalysisOptions(RunOptions):
     pheno_type: str | None = outcome(choice("binary", "quantitative"), "Default: told from the values.")
     input_missing_phenotype: tuple[str, ...] = outcome(NAMES, "Codes that mean missing, as in -99,0; or NA.")
 
+    transform: str | None = outcome(
+        choice("auto", "none", "rank"),
+        "Use normal scores of a quantitative outcome. Default: if it is far from normal.",
+    )
+
     covar: tuple[Any, ...] = confounders(repeated(TABLE), "Table of covariates; may be repeated.")
     covar_name: tuple[str, ...] = confounders(NAMES, "Columns to use, as in age,PC1-PC10. Default: all.")
     covar_categorical: tuple[str, ...] = confounders(NAMES, "Columns whose numbers are category codes.")
     condition: tuple[str, ...] = confounders(NAMES, "Variants to force into every model.")
+    polygenic: str | None = confounders(
+        choice("auto", "on", "none"),
+        "A background of small effects, which also absorbs relatives. Default: auto.",
+    )
     update_sex: str | None = confounders(FILE, "Table of each sample's sex: 1 or M, 2 or F.")
     x_sex: bool | None = confounders(FLAG, "Allow for sex when X or Y is analysed. Default: on.", None)
 

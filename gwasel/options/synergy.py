@@ -54,7 +54,7 @@ class EnrichOptions(RunOptions):
     command = kind = "enrich"
 
     interactions: Any = enrichment(TABLE, "A scan's interactions.tsv.")
-    top: int = enrichment(count(), "How many of its best sets are hits.", 100)
+    top: int = enrichment(count(), "How many of its best independent sets are hits.", 100)
     pairs: str | None = enrichment(FILE, "Reference pairs, two IDs a line.")
     gene_sets: str | None = enrichment(FILE, "Gene sets in GMT format; needs --regions.")
     regions: str | None = enrichment(FILE, "Table of variant and gene, or BED intervals of genes.")

@@ -7,7 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
@@ -15,7 +14,7 @@ from matplotlib import rc_context
 from gwasel.core.version import VERSION
 from gwasel.report import scan_plots, selection_plots
 from gwasel.report.style import SETTINGS, Plot
-from gwasel.report.summary import brief_sets, leading_variants, shown
+from gwasel.report.summary import brief_sets, leading_sets, leading_variants, shown
 
 _TITLES = {
     "bmu": "Joint selection (bmu)",
@@ -62,8 +61,7 @@ def _leading_rows(kind: str, tables: dict[str, pa.Table]) -> pa.Table:
     if kind != "synergy":
         return leading_variants(tables["variants"], _ROWS)
     sets = tables["interactions"]
-    clumps, firsts = np.unique(sets["CLUMP"].fill_null(0).to_numpy(), return_index=True)
-    return brief_sets(sets.take(firsts[clumps > 0][:_ROWS]))
+    return brief_sets(sets.take(leading_sets(sets)[:_ROWS]))
 
 
 def _plots(kind: str, runs: dict[str, Run]) -> Iterator[Plot]:

@@ -10,7 +10,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_SET_COLUMNS = ("CHROM", "ID", "GENE", "SYNERGY", "STAT", "DF", "P", "P_BONFERRONI", "P_FWER")
+from gwasel.core.arrays import Array
+from gwasel.synergy.echoes import without_echoes
+
+_SET_COLUMNS = (
+    "CHROM",
+    "ID",
+    "GENE",
+    "SYNERGY",
+    "STAT",
+    "DF",
+    "P",
+    "P_BONFERRONI",
+    "P_FWER",
+    "P_CONDITIONAL",
+)
 
 
 def leading_variants(variants: pa.Table, count: int) -> pa.Table:
@@ -22,6 +36,11 @@ def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
     """The rows whose weights are the most standard deviations from 0, in their own order."""
     strength = np.abs(alpha["MEAN"].to_numpy()) / alpha["SD"].to_numpy().clip(1e-9)
     return alpha.take(np.sort(np.argsort(-strength, kind="stable")[:count]))
+
+
+def leading_sets(sets: pa.Table) -> Array:
+    known = sets["INDEPENDENT"].to_numpy() if "INDEPENDENT" in sets.column_names else np.ones(len(sets))
+    return without_echoes(sets["CLUMP"].fill_null(0).to_numpy(), known)
 
 
 def brief_sets(sets: pa.Table) -> pa.Table:

@@ -1,23 +1,27 @@
-"""Forward selection of the main effects that a scan adjusts for."""
+"""The main effects that a scan adjusts for: on the outcome, and on a quantity's variance."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtrc
 
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
 from gwasel.core.job import Workers
+from gwasel.null.model import NullModel
+from gwasel.synergy.models import models_for
 from gwasel.synergy.outcome import Outcome
 from gwasel.synergy.planes import Factors
 from gwasel.synergy.ranking import as_score, merge
-from gwasel.synergy.refit import Models, adjust
 from gwasel.synergy.screen import SCORE, Rules
 from gwasel.synergy.search import TEST_DECIMALS, Goal, Search
 from gwasel.synergy.tiling import Tiling
 
 MOST = 20
 _REFITTED = 30  # of the best scores in each pass
+_UNEVEN = 1e-4  # the P at which covariates are taken to change the variance
+_PRIOR_SAMPLES = 2.0  # of the usual variance, which each column's own are pooled with
 
 
 def indicators(factors: Factors, variants: list[int]) -> Array:
@@ -40,17 +44,39 @@ def _best_scores(factors: Factors, outcome: Outcome, workers: Workers) -> Array:
     return np.concatenate(list(merge(search.combine(states).runs, _REFITTED)))["members"]
 
 
-def select_background(factors: Factors, cases: Array, forced: Array, workers: Workers) -> list[int]:
-    """Add the most significant variant while one passes 0.05 / p, given `forced` columns."""
-    factors = replace(factors, coding="genotype")
+def select_background(factors: Factors, null: NullModel, workers: Workers) -> list[int]:
+    """Add the most significant variant while one passes 0.05 / p."""
+    factors = replace(factors, coding="genotype", exposure=None)
     needed = math.log(factors.genotypes.n_variants / 0.05)
     chosen: list[int] = []
     while len(chosen) < MOST:
-        adjustment, risks = adjust(cases, np.vstack([forced, indicators(factors, chosen)]))
-        outcome = Outcome.given(cases, np.full(len(cases), cases.mean()) if risks is None else risks, True)
-        sets = np.sort(_best_scores(factors, outcome, workers), axis=0)
-        scores = as_score(Models(factors, adjustment, 1).test(sets)["score"], TEST_DECIMALS - 2)
+        models = models_for(factors, null.given(indicators(factors, chosen)), 1)
+        sets = np.sort(_best_scores(factors, models.outcome(True), workers), axis=0)
+        scores = as_score(models.test(sets)["score"], TEST_DECIMALS - 2)
         if scores.max() <= needed:
             break
         chosen.append(int(sets[scores.argmax(), 0]))
     return chosen
+
+
+def _log_variances(columns: Array, squares: Array) -> Array:
+    """By a gamma regression of the squared residuals."""
+    design, logs = np.vstack([np.ones(len(squares)), columns]), np.zeros(len(squares))
+    ridge = np.diag(np.append(0, _PRIOR_SAMPLES / np.ptp(columns, axis=1) ** 2))
+    solver = np.linalg.pinv(design @ design.T + ridge)
+    for _ in range(25):
+        logs = (solver @ (design @ (logs + (squares * np.exp(-logs) - 1).clip(max=20)))) @ design
+    return logs
+
+
+def even_out(factors: Factors, null: NullModel, workers: Workers) -> tuple[list[int], Array | None]:
+    """The variants that change a quantity's variance; and weights, if they or the adjustment do."""
+    residuals = models_for(factors, null, 1).least_squares.residuals
+    sizes, columns = np.abs(residuals / residuals.std()), null.confounders
+    left = models_for(factors, null._replace(outcome=sizes), 1).least_squares.residuals
+    if not len(columns) or chdtrc(len(columns), len(sizes) * (sizes.var() / left.var() - 1)) > _UNEVEN:
+        columns = columns[:0]
+    chosen = select_background(factors, NullModel(sizes, True, columns), workers)
+    if not len(columns := np.vstack([columns, indicators(factors, chosen)])):
+        return chosen, None
+    return chosen, np.exp(-_log_variances(columns, sizes**2))

@@ -5,6 +5,7 @@ one such model is a true bound. A few rounds of adjusting the table's lines, the
 along one axis, find a good one. Every routine works on the vectors at the offsets in `live`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.jit import inline, kernel
 from gwasel.core.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, reciprocal, store
+from gwasel.synergy.counts import by_level
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.planes import BLOCK
-from gwasel.synergy.statistics import VARIANCE_CUSHION
+from gwasel.synergy.planes import BLOCK, PLANES
 
 _ROUNDS = 8
 _TINY = 1e-12
@@ -27,12 +28,19 @@ class BoundRoom(NamedTuple):
     needed: Array  # the statistic that each set must reach
     live: Array
     excess: Array  # [cell size] -> its part in the correction for sparse cells
+    cushion: float  # of the variances
+    models: Array  # [cell of the prefix] -> scratch
 
 
-def bound_room(shape: Layout, excess: Array) -> BoundRoom:
+def bound_room(shape: Layout, excess: Array, cushion: float) -> BoundRoom:
     needed = aligned_zeros((BLOCK,), np.float32)
     return BoundRoom(
-        aligned_zeros((len(shape.levels), BLOCK), np.float32), needed, np.zeros(32, np.int64), excess
+        aligned_zeros((len(shape.levels), BLOCK), np.float32),
+        needed,
+        np.zeros(32, np.int64),
+        excess,
+        cushion,
+        np.zeros((len(shape.levels), 2), np.float32),
     )
 
 
@@ -43,9 +51,9 @@ def _occupied(cell: Array, at: int, scores: bool) -> Lanes:
 
 
 @inline
-def _variance(cell: Array, at: int) -> Lanes:
+def _variance(cell: Array, at: int, cushion: float) -> Lanes:
     variance = load(cell, at + BLOCK)
-    return variance + lesser(variance * 1e30, floats(VARIANCE_CUSHION))
+    return variance + lesser(variance * 1e30, floats(cushion))
 
 
 @inline
@@ -57,7 +65,7 @@ def _expect(cell: Array, odds: Array, at: int, sums: tuple[Lanes, ...]) -> tuple
 
 
 @kernel
-def _adjust_lines(table: Array, lines: Array, scores: bool, fit: Array, live: Array) -> None:
+def _adjust_lines(table: Array, lines: Array, scores: bool, cushion: float, fit: Array, live: Array) -> None:
     """Scale each line's odds by observed over expected, or take its mean out of the residuals."""
     three = lines.shape[1] == 3
     for line in lines:
@@ -74,7 +82,7 @@ def _adjust_lines(table: Array, lines: Array, scores: bool, fit: Array, live: Ar
             if three:
                 store(z, at, load(z, at) * factor)
         for at in live[: len(live) * scores]:
-            u, v, w = _variance(a, at), _variance(b, at), _variance(c, at) * three
+            u, v, w = _variance(a, at, cushion), _variance(b, at, cushion), _variance(c, at, cushion) * three
             mean = (load(x, at) + load(y, at) + load(z, at) * three) * reciprocal(u + v + w + _TINY)
             store(x, at, load(x, at) - mean * u)
             store(y, at, load(y, at) - mean * v)
@@ -82,10 +90,10 @@ def _adjust_lines(table: Array, lines: Array, scores: bool, fit: Array, live: Ar
 
 
 @inline
-def _misfit(cell: Array, fit: Array, at: int, scores: bool) -> Lanes:
+def _misfit(cell: Array, fit: Array, at: int, scores: bool, cushion: float) -> Lanes:
     value = load(fit, at)
     if scores:
-        return value * value * reciprocal(_variance(cell, at) + _TINY)
+        return value * value * reciprocal(_variance(cell, at, cushion) + _TINY)
     # o log(o/e) - o + e <= (o - e)² / (e + min(o, e)), which needs no logarithm.
     cases, controls, share = load(cell, at), load(cell, at + BLOCK), reciprocal(value + 1)
     fit_controls, gap = (cases + controls) * share, (cases - controls * value) * share
@@ -135,6 +143,47 @@ def _allow_for_sparse_cells(table: Array, shape: Layout, room: BoundRoom, wanted
             room.needed[lane] *= 1 + max(excess, 0.0) / len(shape.corners)
 
 
+@inline
+def _rough_misfit(
+    first: Lanes, second: Lanes, mean: Lanes, share: Lanes, cushion: Lanes
+) -> tuple[Lanes, Lanes]:
+    """With whether the cell is occupied. A cell's size is its second channel, and a `share` of its first."""
+    size = second + first * share
+    occupied = lesser(size * 1e30, floats(1))
+    size = size + occupied * cushion
+    gap = first - size * mean
+    return gap * gap * reciprocal(size + _TINY), occupied
+
+
+@kernel
+def sift(sums: Array, totals: Array, scores: bool, critical: Array, room: BoundRoom, wanted: Array) -> None:
+    """A first, rough `mark_possible`, under the model in which the last variant does nothing.
+
+    A cell's deviance is at most k (o - e)² / n, where k is its value when all are cases, or all controls.
+    """
+    n_cells, span = len(totals) - 1, totals.shape[1] * BLOCK
+    n_levels, share, cushion = len(room.fit) // n_cells, floats(not scores), floats(room.cushion * scores)
+    for cell in range(n_cells):
+        first, second = totals[cell, 0], totals[cell, 1]
+        mean = first / (second + 1.0) if scores else (first + 0.5) / (first + second + 1.0)
+        rare = min(mean, 1 - mean)
+        k = 1.0 if scores else -2 * min(math.log(rare) / (1 - rare) ** 2, math.log1p(-rare) / rare**2)
+        room.models[cell, 0], room.models[cell, 1] = mean, k * _RELATIVE_MARGIN
+    for vector in range(32):
+        bound, lost = floats(_ABSOLUTE_MARGIN), floats(n_cells * n_levels)
+        for cell in range(n_cells * (wanted[vector] != 0)):
+            at, centre = cell * PLANES * span + vector * WIDTH, floats(room.models[cell, 0])
+            a, b = (
+                by_level(sums, span, at, totals[cell, 0]),
+                by_level(sums, span, at + BLOCK, totals[cell, 1]),
+            )
+            u, x = _rough_misfit(a[0], b[0], centre, share, cushion)
+            v, y = _rough_misfit(a[1], b[1], centre, share, cushion)
+            w, z = _rough_misfit(a[2], b[2], centre, share, cushion)
+            bound, lost = bound + (u + v + w) * room.models[cell, 1], lost - (x + y + z)
+        wanted[vector] &= not_below(bound, greater(critical[0] - lost * critical[1], floats(critical[2])))
+
+
 @kernel
 def mark_possible(
     table: Array, shape: Layout, scores: bool, critical: Array, room: BoundRoom, wanted: Array
@@ -161,10 +210,10 @@ def mark_possible(
                     store(fit, at, load(counts, at) if scores else floats(1))
         elif number == 1 and shape.order > 2 and not scores:
             _allow_for_sparse_cells(table, shape, room, wanted)
-        _adjust_lines(table, shape.lines, scores, room.fit, live)
+        _adjust_lines(table, shape.lines, scores, room.cushion, room.fit, live)
         for at in live:
             bound = floats(0)
             for cell in range(len(table)):
-                bound = bound + _misfit(table[cell], room.fit[cell], at, scores)
+                bound = bound + _misfit(table[cell], room.fit[cell], at, scores, room.cushion)
             bound = bound * _RELATIVE_MARGIN + _ABSOLUTE_MARGIN
             wanted[at // WIDTH] &= not_below(bound, load(room.needed, at))

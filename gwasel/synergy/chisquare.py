@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import kernel
+from gwasel.core.jit import inline, kernel
 
 
 @kernel
@@ -25,6 +25,17 @@ def neg_log_p(statistic: float, df: int) -> float:
     for _ in range(df // 2):
         total, term, shape = total + term, term * x / shape, shape + 1
     return max(x - math.log(total), 0.0)
+
+
+@inline
+def corrected_score(statistic: float, df: int, excess: float) -> float:
+    """-log P, after shrinking a statistic that sparse cells inflate."""
+    return neg_log_p(statistic / max(1.0, 1 + excess / max(df, 1)), df)
+
+
+def neg_log_ps(statistics: Array, df: Array, excess: Array) -> Array:
+    shrunk = statistics / np.maximum(1, 1 + excess / np.maximum(df, 1))
+    return np.array(list(map(neg_log_p, shrunk.tolist(), df.tolist())))
 
 
 @kernel

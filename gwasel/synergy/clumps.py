@@ -1,4 +1,4 @@
-"""Groups reported sets that tag the same interaction."""
+"""Groups reported sets that tag the same interaction, and tells interactions from the echoes of others."""
 
 from itertools import permutations
 
@@ -6,11 +6,14 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.predictors import Predictors
+from gwasel.synergy.models import Models
+from gwasel.synergy.rosters import assign_cells
 
 MIN_R2 = 0.5
 MOST_SETS = 3000  # the work grows with its square; at most ranking.LEAST_MERGED
 
 _AT_ONCE = 256
+_MOST_COLUMNS = 400  # later interactions are independent of the leading ones, but not held in the model
 
 
 def clump(sets: Array, predictors: Predictors) -> Array:
@@ -32,3 +35,25 @@ def clump(sets: Array, predictors: Predictors) -> Array:
             if rest[offset] < 0:
                 rest[row & (rest < 0)] = start + offset
     return np.unique(leads, return_inverse=True)[1] + 1
+
+
+def _cell_indicators(models: Models, members: Array) -> Array:
+    """Centred, with the mean for a sample that lacks a call."""
+    (levels, (rows,)), cells = (
+        models.factors.of_sets(members[None]),
+        np.empty(len(models.null.outcome), np.uint8),
+    )
+    assign_cells(levels, rows, models.shape.n_levels, cells)
+    called = cells < len(models.shape.levels)
+    marks = cells == np.unique(cells[called])[1:, None]
+    return (marks - marks[:, called].mean(axis=1, keepdims=True)) * called
+
+
+def in_turn(sets: Array, models: Models, needed: float) -> Array:
+    """Each set's -log P, given the earlier ones that reached what is `needed`."""
+    scores, room = np.empty(len(sets)), len(models.null.confounders) + _MOST_COLUMNS
+    for index, members in enumerate(sets):
+        scores[index] = np.nan_to_num(models.test(members[None])["score"][0])
+        if scores[index] > needed and index + 1 < len(sets) and len(models.null.confounders) < room:
+            models = models.given(_cell_indicators(models, members))
+    return scores

@@ -1,82 +1,21 @@
 """Genotype tables of one prefix against a whole block of last variants.
 
-A set is a prefix and one more variant. The prefix sorts the samples into cells. Adding the bit
-planes of a cell's samples, with carry-save adders, gives that cell's counts for every variant of
-the block at once. The fullest cell is never visited: it is the block's margin less the others.
+Adding the bit planes of a list's samples, with carry-save adders, counts them for every variant of the block
+at once. Sums are [cell of the prefix, plane, channel, variant].
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.genotypes import MISSING
 from gwasel.core.jit import inline, kernel
 from gwasel.core.lanes import WIDTH, Lanes, floats, full_adder, load, store, to_floats, words
 from gwasel.synergy.planes import BLOCK, PLANES
+from gwasel.synergy.rosters import ROWS_PER_STEP
 
-ROWS_PER_STEP = 16
-_ROWS_PER_FLUSH = 240  # the most whole steps whose count fits in eight bits
+_ROWS_PER_FLUSH = 240  # whose count fits in eight bits
 
-
-class Roster(NamedTuple):
-    """The samples of one prefix, grouped by cell and then by kind. Any leading axes index slots."""
-
-    rows: Array  # offsets into a plane; each group is padded to whole steps
-    starts: Array  # [cell * kinds + kind] -> where the group starts
-    totals: Array  # [cell, channel]
-    skipped: Array  # [1] -> the cell left out, or -1
-
-
-@inline
-def roster_at(rosters: Roster, slot: int) -> Roster:
-    rows, starts, totals, skipped = rosters
-    return Roster(rows[slot], starts[slot], totals[slot], skipped[slot])
-
-
-@kernel
-def assign_cells(levels: Array, members: Array, n_levels: int, cells: Array) -> None:
-    """Each sample's genotype combination. One past the last stands for any missing call."""
-    beyond = np.uint8(n_levels ** len(members))
-    for i in range(len(cells)):
-        cells[i] = 0
-    for member in members:
-        row = levels[member]
-        for i in range(len(cells)):
-            absent = (row[i] == np.uint8(MISSING)) | (cells[i] == beyond)
-            cells[i] = beyond if absent else np.uint8(cells[i] * np.uint8(n_levels) + row[i])
-
-
-@kernel
-def enrol(cells: Array, kinds: Array, weights: Array, skip: bool, roster: Roster, ends: Array) -> None:
-    """Fill a roster by counting sort. A sample adds its kind's weights to its cell's channels."""
-    n, n_kinds, n_cells = len(cells), len(weights), len(roster.totals)
-    for group in range(n_cells * n_kinds):
-        ends[group] = 0
-    for i in range(n):
-        ends[np.uint64(cells[i] * n_kinds + kinds[i])] += 1
-    filled, fullest = 0, -1
-    for cell in range(n_cells):
-        began = filled
-        for channel in range(weights.shape[1]):
-            roster.totals[cell, channel] = 0
-        for kind in range(n_kinds):
-            group = cell * n_kinds + kind
-            size = ends[group]
-            for channel in range(weights.shape[1]):
-                roster.totals[cell, channel] += size * weights[kind, channel]
-            roster.starts[group] = ends[group] = filled
-            padded = filled + (size + ROWS_PER_STEP - 1) // ROWS_PER_STEP * ROWS_PER_STEP
-            for place in range(filled + size, padded):
-                roster.rows[place] = n * WIDTH
-            filled = padded
-        if filled - began > fullest:
-            fullest, roster.skipped[0] = filled - began, cell if skip else -1
-    roster.starts[n_cells * n_kinds] = filled
-    for i in range(n):
-        index = np.uint64(cells[i] * n_kinds + kinds[i])
-        roster.rows[ends[index]] = i * WIDTH
-        ends[index] += 1
+Counter = tuple[Lanes, ...]
+"""Eight vectors, each with one bit of every variant's count."""
 
 
 @inline
@@ -96,22 +35,45 @@ def _exchange(low: Lanes, high: Lanes, distance: int, mask: int) -> tuple[Lanes,
 
 
 @inline
-def _count_rows(plane: Array, rows: Array, start: int, stop: int) -> tuple[Lanes, ...]:
-    """Byte q of the t-th vector returned counts the rows that have bit 8q + t set."""
-    b0 = b1 = b2 = b3 = b4 = b5 = b6 = b7 = words(0)
-    for at in range(start, stop, ROWS_PER_STEP):
+def _add_rows(plane: Array, rows: Array, start: int, stop: int, counter: Counter) -> Counter:
+    b0, b1, b2, b3, b4, b5, b6, b7 = counter
+    for at in range(start, stop, 2 * ROWS_PER_STEP):
         first, b0, b1 = _add_four(plane, rows, at, b0, b1)
         second, b0, b1 = _add_four(plane, rows, at + 4, b0, b1)
         early, b2 = full_adder(b2, first, second)
-        first, b0, b1 = _add_four(plane, rows, at + 8, b0, b1)
-        second, b0, b1 = _add_four(plane, rows, at + 12, b0, b1)
-        late, b2 = full_adder(b2, first, second)
+        late = words(0)
+        if at + ROWS_PER_STEP < stop:
+            first, b0, b1 = _add_four(plane, rows, at + 8, b0, b1)
+            second, b0, b1 = _add_four(plane, rows, at + 12, b0, b1)
+            late, b2 = full_adder(b2, first, second)
         carry, b3 = full_adder(b3, early, late)
         carry, b4 = b4 & carry, b4 ^ carry
         carry, b5 = b5 & carry, b5 ^ carry
         carry, b6 = b6 & carry, b6 ^ carry
         b7 = b7 ^ carry
-    # The counters are spread over eight vectors, a bit in each: transpose them into bytes.
+    return b0, b1, b2, b3, b4, b5, b6, b7
+
+
+@inline
+def _bit(value: int, place: int) -> Lanes:
+    return words(-(value >> place & 1))
+
+
+@inline
+def _counting_from(n: int) -> Counter:
+    return _bit(n, 0), _bit(n, 1), _bit(n, 2), _bit(n, 3), _bit(n, 4), _bit(n, 5), _bit(n, 6), _bit(n, 7)
+
+
+@inline
+def _complement(counter: Counter) -> Counter:
+    (b0, b1, b2, b3, b4, b5, b6, b7), ones = counter, words(-1)
+    return b0 ^ ones, b1 ^ ones, b2 ^ ones, b3 ^ ones, b4 ^ ones, b5 ^ ones, b6 ^ ones, b7 ^ ones
+
+
+@inline
+def _as_bytes(counter: Counter) -> tuple[Lanes, ...]:
+    """Byte q of the t-th vector returned is the count at bit 8q + t."""
+    b0, b1, b2, b3, b4, b5, b6, b7 = counter
     (b0, b1), (b2, b3) = _exchange(b0, b1, 1, 0x55555555), _exchange(b2, b3, 1, 0x55555555)
     (b4, b5), (b6, b7) = _exchange(b4, b5, 1, 0x55555555), _exchange(b6, b7, 1, 0x55555555)
     (b0, b2), (b1, b3) = _exchange(b0, b2, 2, 0x33333333), _exchange(b1, b3, 2, 0x33333333)
@@ -122,65 +84,79 @@ def _count_rows(plane: Array, rows: Array, start: int, stop: int) -> tuple[Lanes
 
 
 @inline
-def _flush(counts: tuple[Lanes, ...], weight: float, out: Array) -> None:
-    for t in range(8):
-        for q in range(4):
-            at = (8 * q + t) * WIDTH
-            store(out, at, load(out, at) + to_floats((counts[t] >> 8 * q) & 0xFF) * weight)
+def _flush(counts: tuple[Lanes, ...], bias: int, weights: Array, out: Array, origin: int) -> None:
+    zero = floats(bias)
+    for channel in range(len(weights)):
+        if weights[channel] != 0:
+            weight, first = floats(weights[channel]), origin + channel * BLOCK
+            for t in range(8):
+                for q in range(4):
+                    at = first + (8 * q + t) * WIDTH
+                    store(out, at, load(out, at) + (to_floats((counts[t] >> 8 * q) & 0xFF) - zero) * weight)
 
 
 @kernel
-def tally(planes: Array, used: Array, roster: Roster, weights: Array, sums: Array) -> None:
-    """Set sums[cell, plane, channel, variant], for every cell but the skipped one."""
-    n_kinds, channels = weights.shape
+def tally(
+    planes: Array, used: Array, rows: Array, starts: Array, weights: Array, afresh: bool, sums: Array
+) -> None:
+    """Move the listed samples into and out of the sums."""
+    n_groups, span = len(weights), weights.shape[1] * BLOCK
+    for at in range(0, sums.size * afresh, WIDTH):
+        store(sums, at, floats(0))
     for plane in range(PLANES):
-        if not used[plane]:
-            continue
-        for cell in range(len(roster.totals)):
-            if cell == roster.skipped[0]:
-                continue
-            out = sums[cell, plane]
-            for at in range(0, channels * BLOCK, WIDTH):
-                store(out, at, floats(0))
-            for kind in range(n_kinds):
-                group = cell * n_kinds + kind
-                start, stop = roster.starts[group], roster.starts[group + 1]
-                silent = True
-                for channel in range(channels):
-                    silent &= weights[kind, channel] == 0
-                while start < stop and not silent:
-                    end = min(start + _ROWS_PER_FLUSH, stop)
-                    counts = _count_rows(planes[plane], roster.rows, start, end)
-                    for channel in range(channels):
-                        if weights[kind, channel] != 0:
-                            _flush(counts, weights[kind, channel], out[channel])
-                    start = end
+        bits = planes[plane]
+        for cell in range(len(sums) * used[plane]):
+            for group in range(n_groups):
+                first = 2 * (cell * (n_groups + 1) + group)
+                joining, leaving, stop = starts[first], starts[first + 1], starts[first + 2]
+                middle = leaving
+                while joining < middle or leaving < stop:
+                    # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
+                    gone, counter = min(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
+                    if gone:
+                        counter = _add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone))
+                        counter = _complement(counter)
+                    come = min(middle - joining, _ROWS_PER_FLUSH - gone)
+                    counts = _as_bytes(_add_rows(bits, rows, joining, joining + come, counter))
+                    _flush(counts, gone, weights[group], sums, (cell * PLANES + plane) * span)
+                    joining, leaving = joining + come, leaving + gone
 
 
 @kernel
-def assemble(sums: Array, margins: Array, used: Array, roster: Roster, table: Array) -> None:
-    """Complete a tally into table[cell of the whole set, channel, variant]."""
-    n_cells, channels = roster.totals.shape
-    n_levels, skipped = len(table) // (n_cells - 1), roster.skipped[0]
-    span = channels * BLOCK
+def complete(margins: Array, used: Array, skipped: int, sums: Array) -> None:
+    span = sums.shape[2] * BLOCK
     for plane in range(PLANES):
-        if used[plane]:
-            for at in range(plane * span, (plane + 1) * span, WIDTH):
-                rest = load(margins, at)
-                for cell in range(n_cells):
-                    if cell != skipped:
-                        rest = rest - load(sums, cell * PLANES * span + at)
-                store(sums, skipped * PLANES * span + at, rest)
-    has_first, has_second, has_missing = used[0], used[1], used[2]
-    for cell in range(n_cells - 1):
-        source, target = sums[cell], cell * n_levels * span
-        for channel in range(channels):
-            total = floats(roster.totals[cell, channel])
-            for at in range(channel * BLOCK, (channel + 1) * BLOCK, WIDTH):
-                first = load(source, at) if has_first else floats(0)
-                second = load(source, span + at) if has_second else floats(0)
-                called = total - load(source, 2 * span + at) if has_missing else total
-                store(table, target + at, called - first - second)
-                store(table, target + span + at, first)
+        for at in range(plane * span, (plane + used[plane]) * span, 4 * WIDTH):
+            a, b = load(margins, at), load(margins, at + WIDTH)
+            c, d = load(margins, at + 2 * WIDTH), load(margins, at + 3 * WIDTH)
+            for cell in range(len(sums)):
+                if cell != skipped:
+                    source = cell * PLANES * span + at
+                    a, b = a - load(sums, source), b - load(sums, source + WIDTH)
+                    c, d = c - load(sums, source + 2 * WIDTH), d - load(sums, source + 3 * WIDTH)
+            for place, rest in enumerate((a, b, c, d)):
+                store(sums, skipped * PLANES * span + at + place * WIDTH, rest)
+
+
+@inline
+def by_level(sums: Array, span: int, at: int, total: float) -> tuple[Lanes, Lanes, Lanes]:
+    """One channel of a prefix's cell, at each level of the last variant."""
+    first, second = load(sums, at), load(sums, span + at)
+    return floats(total) - load(sums, 2 * span + at) - first - second, first, second
+
+
+@kernel
+def assemble(sums: Array, totals: Array, wanted: Array, table: Array) -> None:
+    """Set table[cell of the whole set, channel, variant], in the vectors that hold a wanted set."""
+    n_cells, channels = totals.shape
+    n_levels, span = len(table) // (n_cells - 1), channels * BLOCK
+    for vector in range(32):
+        for cell in range((n_cells - 1) * (wanted[vector] != 0)):
+            for channel in range(channels):
+                at = channel * BLOCK + vector * WIDTH
+                parts = by_level(sums, span, cell * PLANES * span + at, totals[cell, channel])
+                target = cell * n_levels * span + at
+                store(table, target, parts[0])
+                store(table, target + span, parts[1])
                 if n_levels == 3:
-                    store(table, target + 2 * span + at, second)
+                    store(table, target + 2 * span, parts[2])

@@ -13,6 +13,7 @@ class Layout(NamedTuple):
     """Cells are numbered with the last variant's level changing fastest."""
 
     order: int
+    n_exposures: int  # the leading axes, which are no variants
     n_levels: int
     levels: Array  # [cell, axis]
     lines: Array  # [line, level] -> cell; the runs of cells along each axis
@@ -39,7 +40,8 @@ def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
 
 
 @cache
-def layout(order: int, n_levels: int) -> Layout:
+def layout(order: int, n_levels: int, exposed: bool = False) -> Layout:
+    order += exposed
     shape = (n_levels,) * order
     levels = np.array(list(product(range(n_levels), repeat=order)))
     cells = np.arange(len(levels)).reshape(shape)
@@ -49,4 +51,6 @@ def layout(order: int, n_levels: int) -> Layout:
     corners = np.flatnonzero(levels.all(axis=1))
     n_lower = len(levels) - len(corners)
     all_lines = np.ascontiguousarray(np.concatenate(lines))
-    return Layout(order, n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2)))
+    return Layout(
+        order, int(exposed), n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2))
+    )

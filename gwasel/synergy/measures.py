@@ -1,6 +1,7 @@
 """Information measures and correlations of many tables at once, in double precision.
 
-Tables are [cell, channel, set], with cases and controls as the first two channels.
+Tables are [cell, channel, set], with cases and controls as the first two channels. A quantity has its
+sums and counts there, once it is scaled to a variance of 1.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import fill
-from gwasel.core.jit import as_float, inline, kernel
+from gwasel.core.jit import as_float, as_int, inline, kernel
 from gwasel.synergy.layout import Layout
 
 MEASURES = ("synergy", "adjusted-synergy", "schneidman", "ignac", "watanabe", "han")
@@ -28,14 +29,24 @@ class MeasureRoom(NamedTuple):
     entropies: Array  # [subset of axes, set]
     moments: Array
     values: Array
+    gaussian: bool
+    sums: Array  # a quantity's entries
 
 
-def measure_room(shape: Layout, n_samples: int, sets: int) -> MeasureRoom:
+def measure_room(shape: Layout, n_samples: int, sets: int, gaussian: bool) -> MeasureRoom:
     counts = np.arange(n_samples + 1.0)
     entries = np.zeros((len(shape.parts), sets), np.uint32)
     entropies, moments = np.zeros((2 << shape.order, sets)), np.zeros((6, sets))
     x_log_x = counts * np.log(np.maximum(counts, 1))
-    return MeasureRoom(x_log_x, entries, entropies, moments, np.zeros(sets))
+    return MeasureRoom(
+        x_log_x,
+        entries,
+        entropies,
+        moments,
+        np.zeros(sets),
+        gaussian,
+        np.zeros((len(entries) * gaussian, sets)),
+    )
 
 
 @kernel
@@ -66,6 +77,35 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
         entropy = entropies[subset]
         for i in range(sets):
             entropy[i] = (whole[i] - entropy[i]) * share[i]
+
+
+@kernel
+def _gaussian_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
+    """A quantity's own entropy counts as 0, and given variants as log(1 - R²) / 2 of their cell means."""
+    sums, entropies, sets, with_outcome = room.sums, room.entropies, table.shape[2], 1 << shape.order
+    for subset in range(len(entropies)):
+        fill(entropies[subset], 0.0)
+    is_count = True
+    for entry in range(len(sums)):
+        parts, subset = shape.parts[entry], shape.subsets[entry]
+        if subset & with_outcome:  # such entries come in pairs: a sum, and then its count
+            for i in range(sets):
+                total = table[entry // 2, entry % 2, i] if parts[0] < 0 else 0.0
+                for part in parts:
+                    total += sums[part, i] if part >= 0 else 0.0
+                sums[entry, i] = total
+            is_count = not is_count
+            for i in range(sets * is_count):
+                entropies[subset, i] += sums[entry - 1, i] ** 2 / max(sums[entry, i], 1.0)
+                entropies[subset - with_outcome, i] += room.x_log_x[int(sums[entry, i])]
+                room.values[i] = max(sums[entry, i], 1.0)
+    for subset in range(with_outcome - 1, -1, -1):
+        for i in range(sets):
+            explained = (entropies[with_outcome + subset, i] - entropies[with_outcome, i]) / room.values[i]
+            entropies[subset, i] = (entropies[0, i] - entropies[subset, i]) / room.values[i]
+            entropies[with_outcome + subset, i] = (
+                entropies[subset, i] + math.log(max(1 - explained, 1e-9)) / 2
+            )
 
 
 @kernel
@@ -109,7 +149,10 @@ def _coefficient(which: int, subset: int, axes: int) -> int:
 @kernel
 def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
     """Set `room.values` to one of MEASURES; NaN where its denominator is zero."""
-    _entropies(table, shape, room)
+    if room.gaussian:
+        _gaussian_entropies(table, shape, room)
+    else:
+        _entropies(table, shape, room)
     h, values, sets = room.entropies, room.values, table.shape[2]
     fill(values, 0.0)
     for subset in range(1, len(h)):
@@ -119,7 +162,9 @@ def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
     if which == ADJUSTED:
         spread = 1 if shape.n_levels == 3 else 4  # a two-level feature is -1 or +1
         for axis in range(shape.order):
-            _moments(table, (0, 2), shape.levels[:, axis], shape.levels[:, axis], room.moments)
+            _moments(
+                table, (as_int(room.gaussian), 2), shape.levels[:, axis], shape.levels[:, axis], room.moments
+            )
             for i in range(sets):
                 values[i] = _ratio(values[i], spread * room.moments[3, i]) * (1 if axis else 8)
     elif which == SCHNEIDMAN:  # subsets of a pair: 1 is X1, 2 is X2, 4 is Y
@@ -137,7 +182,7 @@ def largest_r2(table: Array, channels: tuple[int, int], shape: Layout, room: Mea
     values, moments = room.values, room.moments
     fill(values, 0.0)
     for first in range(shape.order):
-        for second in range(first):
+        for second in range(shape.n_exposures, first):
             _moments(table, channels, shape.levels[:, first], shape.levels[:, second], moments)
             for i in range(len(values)):
                 r2 = moments[5, i] * moments[5, i] / max(moments[3, i] * moments[4, i], 1e-300)

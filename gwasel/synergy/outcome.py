@@ -1,80 +1,161 @@
-"""The outcome as the counter sees it: kinds of samples, each adding fixed weights to its cell."""
+"""The outcome as the counter sees it: groups of samples, each adding fixed weights to its cell."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array
 
-STRATA = 8
+VARIANCE_CUSHION = 0.25
+"""Added to each occupied cell's variance in a binary outcome's score. Without it, one case at a fitted risk
+of 0.001 scores 1000 in any set that isolates it, where the likelihood ratio gives 14."""
+
+_STRATA, _RISK_ERROR = 8, 0.002  # fewer strata serve if they lose no more than this share of the variance
+_DIGITS, _WIDEST_STEP = 3, 0.32  # a quantity is rounded to 27 levels, at most so many SDs apart
+
+
+class Grouping(NamedTuple):
+    kinds: Array  # [sample]
+    signs: Array  # [kind, group] -> 1, -1 or 0
+    weights: Array  # [group, channel]
 
 
 class Layers(NamedTuple):
     """The observed outcome, then permutations of it, each as its difference from the observed."""
 
     kinds: Array  # [layer, sample]
-    weights: Array  # [layer, kind, channel]
+    lists: Array  # [layer, turn, kind] -> twice one of its groups, plus 1 if negative; or a group beyond all
+    weights: Array  # [layer, group, channel]
+    totals: Array  # [layer, channel]
 
 
-def stratify(risks: Array) -> Array:
-    """Group fitted risks by k-means, on the scale on which their sampling variance is even."""
-    angles = np.arcsin(np.sqrt(risks)).round(9)
-    centres = np.unique(angles)
-    if len(centres) > STRATA:
-        centres = np.linspace(centres[0], centres[-1], STRATA)
-    for _ in range(30):
-        nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, angles)
-        strata = np.unique(nearest, return_inverse=True)[1]
-        centres = np.bincount(strata, angles) / np.bincount(strata)
-    return strata
+def _stacked(groupings: list[Grouping]) -> Layers:
+    n_kinds, n_groups = np.max([each.signs.shape for each in groupings], axis=0)
+    turns = max(np.count_nonzero(each.signs, axis=1).max() for each in groupings)
+    lists = np.full((len(groupings), turns, n_kinds), 2 * n_groups, np.uint32)
+    weights = np.zeros((len(groupings), n_groups, groupings[0].weights.shape[1]), np.float32)
+    for layer, (_, signs, own) in enumerate(groupings):
+        kinds, groups = np.nonzero(signs)
+        lists[layer, (signs != 0).cumsum(axis=1)[kinds, groups] - 1, kinds] = 2 * groups + (
+            signs[kinds, groups] < 0
+        )
+        weights[layer, : len(own), : own.shape[1]] = own
+    totals = [np.bincount(each.kinds, minlength=len(each.signs)) @ each.signs for each in groupings]
+    totals = [sizes @ own[: len(sizes)].astype(float) for sizes, own in zip(totals, weights, strict=True)]
+    return Layers(np.array([each.kinds for each in groupings], np.uint8), lists, weights, np.array(totals))
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Cases, with the risks that the adjustment alone gives them."""
+def _on_grid(weights: Array, total: float) -> Array:
+    """On this grid every sum is exact in float32, so no table depends on the order of adding."""
+    grain = 2.0 ** np.ceil(np.log2(total + 512 * np.abs(weights).sum()) - 22)
+    return np.where(weights > 0, np.maximum(np.round(weights / grain), 1), np.round(weights / grain)) * grain
 
-    cases: Array
+
+class Outcome(ABC):
+    values: Array
     strata: Array
-    risks: Array | None  # of each stratum; None to count cases and controls instead
+    cushion, gaussian = 0.0, True
 
-    @staticmethod
-    def given(cases: Array, risks: Array | None, scores: bool) -> "Outcome":
-        if risks is None:
-            return Outcome(cases, np.zeros(len(cases), int), None)
-        strata = stratify(risks)
-        means = np.bincount(strata, risks) / np.bincount(strata)
-        return Outcome(cases, strata, means if scores else None)
+    @abstractmethod
+    def observed(self, with_counts: bool) -> Grouping: ...
 
-    def _observed(self) -> tuple[Array, Array]:
-        if self.risks is None:
-            return self.cases, np.array([[0.0, 1.0, 1.0], [1.0, 0.0, 1.0]])
-        kinds, risks = 2 * self.strata + self.cases, np.repeat(self.risks, 2)
-        residuals = np.arange(len(risks)) % 2 - risks
-        # Where the adjustment fits a stratum badly, the residuals vary more than it predicts.
-        seen = np.bincount(self.strata, residuals[kinds] ** 2) / np.bincount(self.strata)
-        weights = np.column_stack([residuals, np.maximum(risks * (1 - risks), seen.repeat(2))])
-        # On this grid every sum is exact in float32, so no table depends on the order of adding.
-        grain = 2.0 ** np.ceil(np.log2(np.abs(weights[kinds]).sum(axis=0).max()) - 23)
-        weights = np.round(weights / grain) * grain
-        weights[:, 1] = np.maximum(weights[:, 1], grain)
-        return kinds, np.column_stack([weights, np.ones(len(risks))])
+    @abstractmethod
+    def change(self, values: Array) -> Grouping:
+        """What must be added to the observed outcome to give this one."""
 
     def permuted(self, seed: int, number: int) -> Array:
-        """The cases, shuffled within strata."""
-        keys = np.random.default_rng([seed, number]).random(len(self.cases))
-        shuffled = np.empty_like(self.cases)
-        shuffled[np.argsort(self.strata, kind="stable")] = self.cases[np.argsort(self.strata + keys)]
+        """The values, shuffled within strata."""
+        keys = np.random.default_rng([seed, number]).random(len(self.values))
+        shuffled = np.empty_like(self.values)
+        shuffled[np.argsort(self.strata, kind="stable")] = self.values[np.argsort(self.strata + keys)]
         return shuffled
 
     def layers(self, permutations: range, seed: int, with_counts: bool) -> Layers:
-        """Channels are cases and controls, or residuals and variances; then perhaps plain counts."""
-        observed, base = self._observed()
-        kinds = np.empty((1 + len(permutations), len(self.cases)), np.uint8)
-        weights = np.zeros((len(kinds), max(len(base), 3 if permutations else 0), 3), np.float32)
-        kinds[0], weights[0, : len(base)] = observed, base
-        for layer, number in enumerate(permutations, 1):
-            shuffled = self.permuted(seed, number)
-            kinds[layer] = (shuffled != self.cases) * (1 + shuffled)
-            weights[layer, 1], weights[layer, 2] = base[0] - base[1], base[1] - base[0]
-        return Layers(kinds, np.ascontiguousarray(weights[:, :, : 2 + with_counts]))
+        changes = (self.change(self.permuted(seed, number)) for number in permutations)
+        return _stacked([self.observed(with_counts), *changes])
+
+
+def stratify(risks: Array) -> Array:
+    """Group fitted risks by k-means, on the scale on which their sampling variance is even: a quarter."""
+    angles = np.arcsin(np.sqrt(risks)).round(9)
+    for count in range(1, _STRATA + 1):
+        if len(centres := np.unique(angles)) > count:
+            centres = np.linspace(centres[0], centres[-1], count)
+        for _ in range(30):
+            strata = np.unique(
+                np.searchsorted((centres[1:] + centres[:-1]) / 2, angles), return_inverse=True
+            )[1]
+            centres = np.bincount(strata, angles) / np.bincount(strata)
+        if np.mean((angles - centres[strata]) ** 2) < _RISK_ERROR / 4:
+            break
+    return strata
+
+
+@dataclass
+class Cases(Outcome):
+    """Its channels are cases and controls; or, given risks, residuals and variances, and perhaps counts."""
+
+    values: Array
+    strata: Array
+    risks: Array | None  # of each stratum
+    cushion, gaussian = VARIANCE_CUSHION, False
+
+    @staticmethod
+    def given(cases: Array, risks: Array | None, scores: bool) -> "Cases":
+        if risks is None:
+            return Cases(cases, np.zeros(len(cases), int), None)
+        strata = stratify(risks)
+        return Cases(cases, strata, np.bincount(strata, risks) / np.bincount(strata) if scores else None)
+
+    def observed(self, with_counts: bool) -> Grouping:
+        if self.risks is None:
+            return Grouping(self.values, np.eye(2), np.array([[0.0, 1.0], [1.0, 0.0]]))
+        risks, sizes = self.risks, np.bincount(self.strata)
+        # Where the adjustment fits a stratum badly, the residuals vary more than it predicts.
+        seen = np.bincount(self.strata, (self.values - risks[self.strata]) ** 2) / sizes
+        variances = np.maximum(risks * (1 - risks), seen).clip(1e-30)
+        by_stratum = _on_grid(np.column_stack([-risks, variances]), 1 + self.values.sum() + sizes @ variances)
+        weights = np.vstack([np.column_stack([by_stratum, np.ones(len(risks))]), [1, 0, 0]])
+        signs = np.column_stack([np.eye(len(risks)).repeat(2, axis=0), np.arange(2 * len(risks)) % 2])
+        return Grouping(2 * self.strata + self.values, signs, weights[:, : 2 + with_counts])
+
+    def change(self, values: Array) -> Grouping:
+        weights = np.array([[1.0, -1.0 if self.risks is None else 0.0]])
+        return Grouping(1 + values - self.values, np.array([[-1], [0], [1]]), weights)
+
+
+class Quantity(Outcome):
+    """Its channels are sums of values, whose variance is 1, and counts.
+
+    The values are rounded, and written in balanced ternary. Each digit is a group, which a sample joins,
+    leaves or ignores.
+    """
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.strata = (
+            (values - values.mean()) / max(values.std(), 1e-300),
+            np.zeros(len(values), int),
+        )
+
+    @cached_property
+    def _step(self) -> float:
+        step = np.array(min(np.abs(self.values).max() / (3**_DIGITS // 2), _WIDEST_STEP) + 1e-9)
+        return float(_on_grid(step, np.abs(self.values).sum() + 1e4))
+
+    def _levels(self, values: Array) -> Array:
+        return np.rint(values / self._step).clip(-(3**_DIGITS // 2), 3**_DIGITS // 2).astype(int)
+
+    def _in_digits(self, levels: Array, count: int) -> Grouping:
+        powers = 3 ** np.arange(count)
+        signs = np.arange(3**count)[:, None] // powers % 3 - 1
+        return Grouping(levels + 3**count // 2, signs, np.outer(powers * self._step, [1, 0]))
+
+    def observed(self, with_counts: bool) -> Grouping:
+        kinds, signs, weights = self._in_digits(self._levels(self.values), _DIGITS)
+        return Grouping(kinds, np.column_stack([signs, np.ones(len(signs))]), np.vstack([weights, [0, 1]]))
+
+    def change(self, values: Array) -> Grouping:
+        return self._in_digits(self._levels(values) - self._levels(self.values), _DIGITS + 1)

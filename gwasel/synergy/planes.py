@@ -9,6 +9,7 @@ from gwasel.core.arrays import Array, aligned_zeros, batches
 from gwasel.core.genotypes import MISSING, Genotypes
 from gwasel.core.jit import kernel
 from gwasel.core.lanes import WIDTH
+from gwasel.synergy.layout import Layout, layout
 
 BLOCK = 32 * WIDTH
 """Variants in one vector of bits. Variant v is bit v // WIDTH of word v % WIDTH."""
@@ -26,10 +27,18 @@ class Factors:
     genotypes: Genotypes
     a1_is_major: Array
     coding: str
+    exposure: Array | None = None  # each sample's level; it is the first member of every set
 
     @property
     def n_levels(self) -> int:
-        return max(_LEVEL_OF_MINOR_COUNT[self.coding]) + 1
+        return (
+            max(*_LEVEL_OF_MINOR_COUNT[self.coding], 0 if self.exposure is None else int(self.exposure.max()))
+            + 1
+        )
+
+    def shape(self, order: int) -> Layout:
+        """Of the table of so many variants."""
+        return layout(order, self.n_levels, self.exposure is not None)
 
     def take(self, indices: Array) -> "Factors":
         genotypes = self.genotypes.take(indices)
@@ -50,7 +59,11 @@ class Factors:
     def of_sets(self, sets: Array) -> tuple[Array, Array]:
         """The levels of every variant in some sets, and the sets as rows of those."""
         variants, rows = np.unique(sets, return_inverse=True)
-        return self.levels(variants), rows.reshape(sets.shape)
+        levels, rows = self.levels(variants), rows.reshape(sets.shape)
+        if self.exposure is None:
+            return levels, rows
+        exposure = np.pad(self.exposure, (0, levels.shape[1] - len(self.exposure)), constant_values=MISSING)
+        return np.vstack([levels, exposure]), np.insert(rows, 0, len(levels), axis=1)
 
 
 class Stripe(NamedTuple):

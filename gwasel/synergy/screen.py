@@ -5,30 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
-from gwasel.core.jit import as_int, inline, kernel
+from gwasel.core.elementary import copy
+from gwasel.core.jit import as_bool, as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, load, store
-from gwasel.synergy.bounds import BoundRoom, bound_room, mark_possible
-from gwasel.synergy.counts import ROWS_PER_STEP, Roster, assemble, assign_cells, enrol, roster_at, tally
+from gwasel.synergy.bounds import BoundRoom, bound_room, mark_possible, sift
+from gwasel.synergy.counts import assemble, complete, tally
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
-from gwasel.synergy.outcome import Layers
+from gwasel.synergy.outcome import Layers, Outcome
 from gwasel.synergy.planes import BLOCK, PLANES, Stripe
+from gwasel.synergy.rosters import Rosters, Tile, assign_cells, enrol, has_room, make_rosters
 
 DEVIANCE, SCORE = -1, -2
 """What a screen may rank by, besides the index of a measure."""
 
-_ROSTER_BYTES = 1 << 23
-_PREFIXES_AT_ONCE = 96
 SOFT_LIMIT = 4096
 """Several prefixes are abandoned once this many sets pass: the thresholds need to rise first."""
-
-
-class Tile(NamedTuple):
-    """The sets made of one of these prefixes and a later variant of a stripe."""
-
-    prefixes: Array  # [prefix, member] -> variant, in ascending order
-    rows: Array  # the same, as rows of `levels`
-    levels: Array
 
 
 class Rules(NamedTuple):
@@ -43,14 +35,12 @@ class Rules(NamedTuple):
 class Room(NamedTuple):
     """One thread's scratch space and output."""
 
-    rosters: Roster
-    everyone: Roster
-    cells: Array
-    ends: Array
-    margins: Array
-    sums: Array
-    observed: Array
-    permuted: Array
+    rosters: Rosters
+    everyone: Rosters
+    margins: Array  # [layer] -> sums of one cell
+    sums: Array  # [layer], and then a permuted outcome's whole
+    totals: Array  # of that whole
+    table: Array
     bounds: BoundRoom
     eligible: Array
     wanted: Array
@@ -60,37 +50,23 @@ class Room(NamedTuple):
     values: Array  # [candidate] -> its measure, if ranked by one
 
 
-def _rosters(slots: int, n_cells: int, layers: Layers) -> Roster:
-    (_, n), (_, n_kinds, channels) = layers.kinds.shape, layers.weights.shape
-    groups = n_cells * n_kinds
-    return Roster(
-        np.empty((slots, n + groups * ROWS_PER_STEP), np.uint32),
-        np.empty((slots, groups + 1), np.int64),
-        np.empty((slots, n_cells, channels), np.float32),
-        np.empty((slots, 1), np.int64),
-    )
-
-
-def make_room(shape: Layout, layers: Layers, stripe_size: int, excess: Array) -> Room:
-    (n_layers, n), (_, n_kinds, channels) = layers.kinds.shape, layers.weights.shape
-    n_cells = len(shape.levels)
-    prefix_cells = n_cells // shape.n_levels + 1
-    at_once = min(max(_ROSTER_BYTES // (4 * n * n_layers), 8), _PREFIXES_AT_ONCE)
-    capacity = max(SOFT_LIMIT, stripe_size * n_layers)
-    observed, permuted = aligned_zeros((2, n_cells, channels, BLOCK), np.float32)
+def make_room(shape: Layout, outcome: Outcome, layers: Layers, stripe_size: int, excess: Array) -> Room:
+    (n_layers, n), channels, n_cells = layers.kinds.shape, layers.weights.shape[2], len(shape.levels)
+    prefix_cells, capacity = n_cells // shape.n_levels + 1, max(SOFT_LIMIT, stripe_size * n_layers)
+    everyone = make_rosters(1, layers, 1)
+    everyone.cells[:] = 0
+    enrol(True, -1, 0, 0, layers, everyone)
     return Room(
-        rosters=_rosters(at_once * n_layers, prefix_cells, layers),
-        everyone=_rosters(n_layers, 1, layers),
-        cells=np.empty(n, np.uint8),
-        ends=np.empty(prefix_cells * n_kinds, np.uint32),
+        rosters=make_rosters(prefix_cells, layers),
+        everyone=everyone,
         margins=aligned_zeros((n_layers, 1, PLANES, channels, BLOCK), np.float32),
-        sums=aligned_zeros((prefix_cells, PLANES, channels, BLOCK), np.float32),
-        observed=observed,
-        permuted=permuted,
-        bounds=bound_room(shape, excess),
+        sums=aligned_zeros((n_layers + 1, prefix_cells, PLANES, channels, BLOCK), np.float32),
+        totals=np.empty((prefix_cells, channels), np.float32),
+        table=aligned_zeros((n_cells, channels, BLOCK), np.float32),
+        bounds=bound_room(shape, excess, outcome.cushion),
         eligible=np.empty(32, np.int64),
         wanted=np.empty(32, np.int64),
-        measures=measure_room(shape, n, BLOCK),
+        measures=measure_room(shape, n, BLOCK, outcome.gaussian),
         found=np.empty((capacity, 3), np.int64),
         tables=np.empty((capacity, n_cells, 2), np.float32),
         values=np.empty(capacity),
@@ -106,10 +82,8 @@ def _strike(masks: Array, lane: int) -> int:
 
 
 @kernel
-def _mark_eligible(
-    prefix: Array, origin: int, lanes: tuple[int, int], shape: Layout, rules: Rules, room: Room
-) -> int:
-    """Set a bit for each set that passes the pair filters, and count them."""
+def _mark_eligible(prefix: Array, origin: int, lanes: tuple[int, int], rules: Rules, room: Room) -> int:
+    """Set a bit for each set that is far enough apart, and count them."""
     low, high = lanes
     for vector in range(32):
         begin = min(max(low - vector * WIDTH, 0), WIDTH)
@@ -120,22 +94,35 @@ def _mark_eligible(
         for lane in range(low, high if rules.min_distance else low):
             if abs(rules.places[origin + lane] - rules.places[member]) < rules.min_distance:
                 count -= _strike(room.eligible, lane)
-    if rules.max_r2 < 1:
-        channels = (2, 3) if rules.ranking == SCORE else (0, 2)
-        largest_r2(room.observed, channels, shape, room.measures)
-        for lane in range(low, high):
-            if room.measures.values[lane] > rules.max_r2:
-                count -= _strike(room.eligible, lane)
     return count
 
 
 @kernel
-def _mark_wanted(table: Array, ranking: int, threshold: Array, shape: Layout, room: Room) -> None:
+def _strike_linked(sums: Array, totals: Array, shape: Layout, rules: Rules, room: Room) -> int:
+    assemble(sums, totals, room.eligible, room.table)
+    channels = (2, 3) if totals.shape[1] > 2 else (as_int(room.measures.gaussian), 2)
+    largest_r2(room.table, channels, shape, room.measures)
+    count = 0
+    for lane in range(BLOCK):
+        if room.measures.values[lane] > rules.max_r2:
+            count += _strike(room.eligible, lane)
+    return count
+
+
+@kernel
+def _mark_wanted(
+    sums: Array, totals: Array, ranking: int, threshold: Array, shape: Layout, room: Room
+) -> None:
+    table = room.table
     for vector in range(32):
-        room.wanted[vector] = room.eligible[vector]
+        room.wanted[vector] = room.eligible[vector] if ranking < 0 else 1
+    if ranking < 0 and shape.order < 3:  # beyond pairs, that model leaves too much
+        sift(sums, totals, ranking == SCORE, threshold, room.bounds, room.wanted)
+    assemble(sums, totals, room.wanted, table)
     if ranking < 0:
         mark_possible(table, shape, ranking == SCORE, threshold, room.bounds, room.wanted)
         return
+    copy(room.eligible, room.wanted)
     measure(table, ranking, shape, room.measures)
     for vector in range(32 if threshold[0] > -np.inf else 0):
         reached = 0
@@ -162,15 +149,31 @@ def _collect(table: Array, label: tuple[int, int, int], count: int, limit: int, 
     return count
 
 
-@kernel
-def _enrol_layers(
-    levels: Array, members: Array, n_levels: int, layers: Layers, rosters: Roster, slot: int,
-    skip: bool, room: Room,
-) -> None:  # fmt: skip
-    assign_cells(levels, members, n_levels, room.cells)
-    for layer in range(len(layers.kinds)):
-        roster = roster_at(rosters, slot * len(layers.kinds) + layer)
-        enrol(room.cells, layers.kinds[layer], layers.weights[layer], skip, roster, room.ends)
+@inline
+def _enrol_batch(tile: Tile, first: int, n_levels: int, layers: Layers, rosters: Rosters) -> tuple[int, int]:
+    """As many prefixes as fit. Returns where they stop, and the least last variant of their sets."""
+    slot, least = as_int(0), 1 << 62
+    while first + slot < len(tile.prefixes) and has_room(slot, layers, rosters):
+        index = first + slot
+        assign_cells(tile.levels, tile.rows[index], n_levels, rosters.cells[slot & 1])
+        enrol(tile.afresh[index] or not slot, tile.skipped[index], slot, slot & 1, layers, rosters)
+        slot, least = slot + 1, min(least, _after(tile.prefixes[index]))
+    return first + slot, least
+
+
+@inline
+def _after(prefix: Array) -> int:
+    return prefix[-1] + 1 if len(prefix) else 0
+
+
+@inline
+def _add_observed(layer: int, totals: Array, room: Room) -> None:
+    observed, change, whole = room.sums[0], room.sums[layer], room.sums[-1]
+    for at in range(0, whole.size, WIDTH):
+        store(whole, at, load(observed, at) + load(change, at))
+    for cell in range(totals.shape[1]):
+        for channel in range(totals.shape[2]):
+            room.totals[cell, channel] = totals[0, cell, channel] + totals[layer, cell, channel]
 
 
 @kernel
@@ -179,43 +182,50 @@ def screen(
     room: Room,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the candidates into `room`. Return their number (-1 if too many) and the sets tried."""
-    n_layers, n_prefixes = len(layers.kinds), len(tile.prefixes)
-    at_once = len(room.rosters.rows) // n_layers
-    limit = SOFT_LIMIT if n_prefixes > 1 else len(room.found)
-    count, tried = as_int(0), 0
-    nobody = tile.rows[0][:0]
-    _enrol_layers(tile.levels, nobody, shape.n_levels, layers, room.everyone, count, count > 0, room)
-    for first in range(0, n_prefixes, at_once):
-        last = min(first + at_once, n_prefixes)
-        for index in range(first, last):
-            members, slot = tile.rows[index], index - first
-            _enrol_layers(tile.levels, members, shape.n_levels, layers, room.rosters, slot, slot >= 0, room)
+    n_layers, rosters, everyone = len(layers.kinds), room.rosters, room.everyone
+    limit = SOFT_LIMIT if len(tile.prefixes) > 1 else len(room.found)
+    count, tried, last = as_int(0), 0, as_int(0)
+    while last < len(tile.prefixes):
+        first = last
+        last, least = _enrol_batch(tile, first, shape.n_levels, layers, rosters)
         for block in range(len(stripe.planes)):
             planes, used = stripe.planes[block], stripe.used[block]
-            origin, has_margins = stripe.stop - (len(stripe.planes) - block) * BLOCK, False
+            origin = stripe.stop - (len(stripe.planes) - block) * BLOCK
+            if origin + BLOCK <= least:
+                continue
+            for layer in range(n_layers):
+                starts, margins = everyone.starts[0, layer], room.margins[layer]
+                tally(planes, used, everyone.rows, starts, layers.weights[layer], as_bool(True), margins)
             for index in range(first, last):
-                prefix = tile.prefixes[index]
-                after = prefix[-1] + 1 if len(prefix) else 0
-                lanes = (max(after - origin, stripe.start - origin, 0), as_int(BLOCK))
-                if lanes[0] >= lanes[1]:
-                    continue
+                prefix, slot = tile.prefixes[index], index - first
+                lanes = (max(_after(prefix) - origin, stripe.start - origin, 0), as_int(BLOCK))
                 for layer in range(n_layers):
-                    weights, margins = layers.weights[layer], room.margins[layer]
-                    if not has_margins:
-                        tally(planes, used, roster_at(room.everyone, layer), weights, margins)
-                    roster = roster_at(room.rosters, (index - first) * n_layers + layer)
-                    table = room.permuted if layer else room.observed
-                    tally(planes, used, roster, weights, room.sums)
-                    assemble(room.sums, margins, used, roster, table)
+                    sums, totals, afresh = (
+                        room.sums[layer],
+                        rosters.totals[slot, layer],
+                        tile.afresh[index] or not slot,
+                    )
+                    tally(
+                        planes,
+                        used,
+                        rosters.rows,
+                        rosters.starts[slot, layer],
+                        layers.weights[layer],
+                        afresh,
+                        sums,
+                    )
+                    complete(room.margins[layer], used, tile.skipped[index], sums)
+                    if lanes[0] >= lanes[1]:
+                        continue
                     if layer:
-                        for at in range(0, table.size, WIDTH):
-                            store(table, at, load(table, at) + load(room.observed, at))
+                        _add_observed(layer, rosters.totals[slot], room)
+                        sums, totals = room.sums[-1], room.totals
                     else:
-                        tried += _mark_eligible(prefix, origin, lanes, shape, rules, room)
+                        tried += _mark_eligible(prefix, origin, lanes, rules, room)
+                        tried -= _strike_linked(sums, totals, shape, rules, room) if rules.max_r2 < 1 else 0
                     if thresholds[layer, 0] < np.inf:
-                        _mark_wanted(table, rules.ranking, thresholds[layer], shape, room)
-                        count = _collect(table, (layer, index, origin), count, limit, room)
+                        _mark_wanted(sums, totals, rules.ranking, thresholds[layer], shape, room)
+                        count = _collect(room.table, (layer, index, origin), count, limit, room)
                         if count < 0:
                             return -1, 0
-                has_margins = True
     return count, tried

@@ -12,11 +12,11 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.job import OUTPUT, Shelve, State
 from gwasel.synergy.chisquare import critical_line, excess_deviances
-from gwasel.synergy.layout import layout
 from gwasel.synergy.outcome import Layers, Outcome
 from gwasel.synergy.planes import Factors, Stripe, make_stripe
 from gwasel.synergy.ranking import RUN_LENGTH, Cutoff, as_score, best_first, record_type
-from gwasel.synergy.screen import DEVIANCE, SCORE, Room, Rules, Tile, make_room, screen
+from gwasel.synergy.rosters import Tile, make_tile
+from gwasel.synergy.screen import DEVIANCE, SCORE, Room, Rules, make_room, screen
 from gwasel.synergy.statistics import deviance_test, score_test
 from gwasel.synergy.tiling import Tiling
 
@@ -53,8 +53,9 @@ class Search:
         self._goal = goal
         self._n_strands = n_strands
         self._shelve = shelve
-        self._shape = layout(tiling.order, factors.n_levels)
-        self._excess = excess_deviances(tiling.order, outcome.cases)
+        self._shape = factors.shape(tiling.order)
+        self._excess = excess_deviances(0 if outcome.gaussian else self._shape.order, outcome.values)
+        self._outcome = outcome
         numbers = range(goal.permutations)
         with_counts = rules.ranking == SCORE and rules.max_r2 < 1
         self._batches = [
@@ -119,7 +120,7 @@ class Search:
         gaps = np.diff(np.sort(self._rules.places[prefixes], axis=1), axis=1)
         prefixes = prefixes[(gaps >= self._rules.min_distance).all(axis=1)]
         levels, rows = self._factors.of_sets(prefixes)
-        return Tile(prefixes, rows, levels)
+        return make_tile(prefixes, rows, levels, self._shape.n_levels)
 
     def _threshold_for(self, score: float) -> tuple[float, float, float]:
         if self._rules.ranking >= 0 or np.isinf(score):
@@ -129,7 +130,7 @@ class Search:
     def _room(self, layers: Layers) -> Room:
         rooms = vars(self._thread)
         if (key := str(len(layers.kinds))) not in rooms:
-            rooms[key] = make_room(self._shape, layers, self._tiling.stripe_size, self._excess)
+            rooms[key] = make_room(self._shape, self._outcome, layers, self._tiling.stripe_size, self._excess)
         return rooms[key]
 
     def _candidates(
@@ -148,7 +149,7 @@ class Search:
             scores += permuted_best[first : first + _PERMUTATIONS_AT_ONCE].tolist()
             thresholds = np.array([self._threshold(score) for score in scores])
             piece = slice(max(stop - size, 0), stop)
-            part = Tile(tile.prefixes[piece], tile.rows[piece], tile.levels)
+            part = tile.part(piece)
             count, tried = screen(part, stripe, layers, thresholds, self._shape, self._rules, room)
             if count < 0:
                 size = max(len(part.prefixes) // 8, 1)
@@ -170,4 +171,4 @@ class Search:
         tables = room.tables[:count]
         if self._rules.ranking == DEVIANCE:
             return as_score(deviance_test(tables, self._shape, self._excess, floors)["score"], TEST_DECIMALS)
-        return as_score(score_test(tables, self._shape)["score"], TEST_DECIMALS)
+        return as_score(score_test(tables, self._shape, self._outcome.cushion)["score"], TEST_DECIMALS)

@@ -9,23 +9,13 @@ from gwasel.core.cholesky import factorise, whiten
 from gwasel.core.elementary import fill
 from gwasel.core.glm import Regression, climb, fit, regression
 from gwasel.core.jit import as_bool, as_float, inline, kernel
-from gwasel.synergy.chisquare import neg_log_p
+from gwasel.synergy.chisquare import corrected_score, neg_log_p
 from gwasel.synergy.layout import Layout
-
-VARIANCE_CUSHION = 0.25
-"""Added to each occupied cell's variance in the score. Without it, one case at a fitted risk of
-0.001 scores 1000 in any set that isolates it, where the likelihood ratio gives 14."""
 
 _STAGES = (2, 2, 3)  # Newton steps between looks at the floor
 
 TEST = np.dtype([("stat", "f8"), ("df", "i8"), ("score", "f8")])
 """A test's result. The score is -log P, and NaN where there is no test."""
-
-
-@inline
-def corrected_score(statistic: float, df: int, excess: float) -> float:
-    """-log P, after shrinking a statistic that sparse cells inflate."""
-    return neg_log_p(statistic / max(1.0, 1 + excess / max(df, 1)), df)
 
 
 @inline
@@ -78,7 +68,7 @@ def _deviances(
 
 
 @kernel
-def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Array) -> None:
+def _scores(tables: Array, shape: Layout, cushion: float, gram: Array, moments: Array, out: Array) -> None:
     for index in range(len(tables)):
         occupied, total = 0, 0.0
         for j in range(shape.n_lower):
@@ -88,7 +78,7 @@ def _scores(tables: Array, shape: Layout, gram: Array, moments: Array, out: Arra
         for cell in range(tables.shape[1]):
             residual, variance = as_float(tables[index, cell, 0]), tables[index, cell, 1]
             if variance > 0:
-                variance += VARIANCE_CUSHION
+                variance += cushion
                 occupied, total = occupied + 1, total + residual * residual / variance
                 for j in range(shape.n_lower):
                     if shape.terms[j, cell]:
@@ -112,8 +102,8 @@ def deviance_test(tables: Array, shape: Layout, excess: Array, floors: Array | N
     return out
 
 
-def score_test(tables: Array, shape: Layout) -> Array:
+def score_test(tables: Array, shape: Layout, cushion: float) -> Array:
     """The weighted misfit of lower-order terms, for [set, cell, residual or variance]."""
     out = np.empty(len(tables), TEST)
-    _scores(tables, shape, np.empty((shape.n_lower,) * 2), np.empty(shape.n_lower), out)
+    _scores(tables, shape, cushion, np.empty((shape.n_lower,) * 2), np.empty(shape.n_lower), out)
     return out

@@ -8,7 +8,7 @@ from scipy.stats import chi2
 import gwasel
 from gwasel.synergy import scan
 from gwasel.synergy.chisquare import critical_value, neg_log_p
-from gwasel.synergy.outcome import Outcome
+from gwasel.synergy.outcome import Cases
 from tests.helpers import binary, column, dataset, linked_genotypes, needs_data, sets_of
 from tests.reference.scan import brute_force
 from tests.synergy.test_exactness import awkward_cohort
@@ -116,7 +116,7 @@ def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
     options = {"rank_by": measure, "background": "none"}
     heading = "NEG_LOG10_P" if measure == "test" else "SYNERGY"
     table = gwasel.synergy_scan(x, pheno=y, permutations=30, seed=5, top=60, **options).interactions
-    outcome = Outcome.given(y, None, False)
+    outcome = Cases.given(y, None, False)
     best = [
         column(gwasel.synergy_scan(x, pheno=outcome.permuted(5, k), top=1, **options).interactions, heading)[
             0
@@ -130,9 +130,9 @@ def test_permuted_scans_equal_scans_of_the_permuted_outcome(measure):
 
 def test_adjusted_permutations_keep_strata_and_hold_their_level():
     rng = np.random.default_rng(0)
-    outcome = Outcome.given(rng.integers(2, size=500), rng.random(500), True)
+    outcome = Cases.given(rng.integers(2, size=500), rng.random(500), True)
     assert (
-        np.bincount(outcome.strata, outcome.permuted(1, 0)) == np.bincount(outcome.strata, outcome.cases)
+        np.bincount(outcome.strata, outcome.permuted(1, 0)) == np.bincount(outcome.strata, outcome.values)
     ).all()
     smallest = []
     for seed in range(40):

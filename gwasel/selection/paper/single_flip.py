@@ -58,6 +58,9 @@ class SingleFlip:
         model = Model(variants * study.terms.each, len(study.slab) // 2)
         return Point([model], np.zeros(study.prior.n_coefficients))
 
+    def paced(self, efforts: Array) -> "SingleFlip":
+        return self
+
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
         study, (start,), count = self.study, point.models, len(iterations)
         flips, each = rng.integers(0, len(study.terms), count), study.terms.each

@@ -10,14 +10,16 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
+from gwasel.core.arrays import Array
 from gwasel.core.job import State
 from gwasel.selection.model.study import Point, Study
-from gwasel.selection.sampling.diagnostics import judge
+from gwasel.selection.sampling.diagnostics import Convergence, judge
 from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList
 from gwasel.selection.sampling.trace import Round
 
 _SECONDS_AT_A_TIME = 0.4
 _SPARSE_VALUES = 1 << 21
+_EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.2, 64.0), 1.4, 1.3
 _HOPELESS_CROWDING = 0.25
 _RECORDS = ("heads", "members", "empties", "dense", "sparse")
 
@@ -29,6 +31,9 @@ class Rounds(Protocol):
     def round_length(self) -> int: ...
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
+
+    def paced(self, efforts: Array) -> "Rounds":
+        """With each block's steps multiplied."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ class Chains:
 
     def advance(self, state: State) -> State:
         with self._making:
-            sampler = self._sampler
+            sampler = self._sampler.paced(state["efforts"]) if "efforts" in state else self._sampler
         study, done, goal, entered = (
             self._study,
             int(state["done"]),
@@ -139,7 +144,21 @@ class Chains:
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
         growth = float(np.clip(0.8 * verdict.shortfall, 1.12, 2.5))
         longer = min(int(goal * growth) + 1, schedule.max_iterations)
-        return [self._prolong(state, longer) for state in states]
+        efforts = {}
+        if len(self._study.blocks) > 1:
+            efforts["efforts"] = self._efforts(states[0].get("efforts", 1.0), verdict, goal)
+            longer = min(longer, max(int(_GROWTH_IN_BLOCKS * goal) + 1, self._independent_length))
+        return [self._prolong(state, longer) | efforts for state in states]
+
+    @property
+    def _independent_length(self) -> int:
+        """The iterations that would do for a PIP of a half, if each were an independent draw."""
+        return int(0.25 / self._schedule.tolerance**2 / len(self._starts))
+
+    def _efforts(self, earlier: Array, verdict: Convergence, goal: int) -> Array:
+        """Blocks that mix slowly get more of each iteration, so that the rest need not wait for them."""
+        needed = goal * (verdict.block_errors / verdict.tolerance) ** 2
+        return np.clip(earlier * np.clip(needed / (_AIM * self._independent_length), 0.25, 4), *_EFFORTS)
 
     def _prolong(self, state: State, goal: int) -> State:
         before, after = self._strides(int(state["goal"])), self._strides(goal)

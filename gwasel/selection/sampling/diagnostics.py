@@ -65,6 +65,7 @@ class Convergence:
     min_ess: float
     crowded_share: float  # of draws at or near --max-size
     tolerance: float
+    block_errors: Array  # the largest of each block's PIPs
 
     @property
     def problems(self) -> list[str]:
@@ -98,4 +99,7 @@ def judge(draws: Draws, study: Study, tolerance: float) -> Convergence:
     rhat, ess = mixing(draws.by_chain(np.column_stack([_normal_scores(draws.models.sizes), dense])))
     is_limited = np.array([study.max_size < block.n_variants for block in study.blocks])
     crowded = (np.mean(draws.heads["size"] >= _CROWDED * study.max_size, axis=0) * is_limited).max()
-    return Convergence(float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance)
+    by_block = np.maximum.reduceat(errors, [block.start for block in study.blocks])
+    return Convergence(
+        float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance, by_block
+    )

@@ -5,7 +5,7 @@ by the ratio of exact to approximate evidence at its two ends. That is Metropoli
 posterior, at the price of one fit. Then it updates the prior that the blocks share.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from gwasel.selection.sampling.pools import Pool, Pools
 from gwasel.selection.sampling.quadratic import Linear, linear
 from gwasel.selection.sampling.trace import Round, Trace, Visit
 from gwasel.selection.sampling.walk import Stride
+
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly
 
 
 class Pace(NamedTuple):
@@ -93,10 +95,18 @@ class Sampler:
     exact: bool = True  # if not, the target is the expansion's posterior
     tilt: Tilt | None = None
     frozen: tuple[Array, ...] = ()  # the groups of the other blocks' members
+    rests: Array | None = None  # [block] -> the share of the iterations in which it does not move
 
     @property
     def round_length(self) -> int:
         return self.pace.round_length
+
+    def paced(self, efforts: Array) -> "Sampler":
+        strides = [
+            (usual._replace(steps=int(usual.steps * max(effort, 1))), short)
+            for (usual, short), effort in zip(self.pace.strides, efforts.tolist(), strict=True)
+        ]
+        return replace(self, pace=self.pace._replace(strides=strides), rests=1 - efforts)
 
     def _walkers(self, point: Point, rng: Generator) -> tuple[list[Walker], Linear]:
         walkers, n_slots = [], 0
@@ -117,8 +127,13 @@ class Sampler:
         n_variants = float(self.study.n_variants)
         for iteration in iterations:
             short = rng.random() < pace.short_share
-            for walker, strides in zip(walkers, pace.strides, strict=True):
-                walker.update(strides[short], probit.predictor, state, stream)
+            moving = (
+                range(len(walkers))
+                if self.rests is None
+                else np.flatnonzero(self.rests <= iteration * _GOLDEN % 1).tolist()
+            )
+            for index in moving:
+                walkers[index].update(pace.strides[index][short], probit.predictor, state, stream)
             if sweeps := int((iteration + 1) * pace.sweeps) - int(iteration * pace.sweeps):
                 groups = np.concatenate([*self.frozen, *(walker.groups for walker in walkers)])
                 update_coefficients(groups, sweeps, n_variants, probit, stream)
