@@ -7,11 +7,11 @@ import numpy as np
 from gwasel.core.genotypes import CALLS_OF_BYTE, MISSING, pack
 
 
-def read_calls(prefix: Path) -> np.ndarray:
-    """[variant, sample], with a missing call as 0."""
+def read_calls(prefix: Path, missing: float = 0) -> np.ndarray:
+    """[variant, sample], with this for a missing call."""
     n, p = (len(Path(f"{prefix}.{ending}").read_text().splitlines()) for ending in ("fam", "bim"))
     calls = CALLS_OF_BYTE[np.fromfile(f"{prefix}.bed", np.uint8)[3:].reshape(p, -1)].reshape(p, -1)[:, :n]
-    return np.where(calls == MISSING, 0, calls)
+    return np.where(calls == MISSING, missing, calls)
 
 
 def patchwork(panel: np.ndarray, samples: int, rng: np.random.Generator, run: int = 40) -> np.ndarray:

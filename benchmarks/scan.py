@@ -19,7 +19,7 @@ OTHER, PLAIN = os.environ.get("GWASEL_BENCHMARK_OTHER"), "--background none"
 
 
 def _make(name: str, samples: int, variants: int, run: int) -> None:
-    """Five covariates and ten main effects, on a binary and a quantitative outcome; 1% of calls are missing."""
+    """Five covariates and ten main effects, on two kinds of outcome. 1% of the calls are missing."""
     rng, source = np.random.default_rng(1), read_calls(DATA / "chr22/chr22")
     calls = np.vstack([patchwork(source, samples, rng, run) for _ in range(0, variants, len(source))])[
         :variants

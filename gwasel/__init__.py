@@ -1,24 +1,9 @@
 """Joint Bayesian variant selection and exhaustive interaction scans for genetic association studies."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gwasel.core.version import VERSION
-
-if TYPE_CHECKING:
-    from gwasel.api import (
-        InputError,
-        Interrupted,
-        Result,
-        bmu,
-        enrich,
-        ibmu,
-        merge,
-        sample_size,
-        simulate,
-        synergy_scan,
-        write_report,
-    )
 
 __version__ = VERSION
 __all__ = [
@@ -41,3 +26,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module("gwasel.api"), name)
     raise AttributeError(f"module 'gwasel' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

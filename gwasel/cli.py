@@ -24,6 +24,6 @@ def main() -> None:
 
 for command in (
     selection.bmu, selection.ibmu, synergy.scan, simulate.simulate,
-    finishing.report, finishing.merge, synergy.enrich, synergy.sample_size,
+    finishing.report, finishing.merge, synergy.enrich, synergy.sample_size, finishing.compile_kernels,
 ):  # fmt: skip
     main.add_command(command)

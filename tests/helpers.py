@@ -25,6 +25,10 @@ WORKERS = Threads(2, NoProgress())
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public test genotypes are absent")
 
 
+def read_plink1_bin(*arguments, **options):
+    return pytest.importorskip("pandas_plink").read_plink1_bin(*arguments, **options)
+
+
 def dataset(name):
     return DATA / name / name
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from pandas_plink import read_plink1_bin
 
 import gwasel
+from benchmarks.cohorts import read_calls
 from benchmarks.harness import heading, row
 from benchmarks.studies.replicates import column, is_causal, replicate, run_peers, save
 from gwasel.report.style import COLOURS, GREY, panels
@@ -26,8 +26,8 @@ BINS = np.array([0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1.001])
 def _redraw_outcome(made: gwasel.Result, prefix: Path, seed: int) -> None:
     """Give the same causal variants normal effects, so that some are too small to find."""
     rng, fam = np.random.default_rng(seed), Path(f"{prefix}.fam")
-    genotypes = read_plink1_bin(f"{prefix}.bed", verbose=False)
-    x = genotypes[:, np.isin(genotypes.snp, column(made.truth, "VARIANTS"))].to_numpy()
+    ids = np.loadtxt(f"{prefix}.bim", str, usecols=1)
+    x = 2.0 - read_calls(prefix, np.nan)[np.isin(ids, column(made.truth, "VARIANTS"))].T
     liability = np.nan_to_num(x - np.nanmean(x, axis=0)) @ rng.normal(0, VARIED_SD, x.shape[1])
     cases = liability + rng.logistic(size=len(x)) > 0
     lines = zip(fam.read_text().splitlines(), cases, strict=True)

@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gwasel.api.session import Frontend, Result, Session, open_session, seeded, stem_of
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend, Session, open_session, seeded, stem_of
 from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.job import Job, Shelve, State, unfinished
 from gwasel.io.cohort import Cohort
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 Chosen = TypeVar("Chosen", bound=AnalysisOptions)
 
+_LARGE = 1 << 27
 KERNEL_BYTES = 90 << 20
 """What compiling or loading the kernels adds to the process."""
 
@@ -43,7 +45,7 @@ class Analysis(ABC, Generic[Chosen]):
     def __init__(self, options: Chosen, session: Session) -> None:
         self.session, self.workers, self.options = session, session.threads, options
         self.panel = self.load()
-        if isinstance(self.panel, Cohort):
+        if isinstance(self.panel, Cohort) and self.panel.times is None:
             self.options = replace(
                 options, pheno_type="quantitative" if self.panel.quantitative else "binary"
             )
@@ -170,6 +172,12 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             return session.finish(options, data=analysis.panel.counts)
         combined = job.combine(states) if job else None
         del job  # and with it the columns that it kept at hand
+        if (
+            checkpoint
+            and sum(getattr(value, "nbytes", 0) for state in states for value in state.values()) > _LARGE
+        ):
+            save_if_able()
+            states.clear()  # what was combined is a copy
         return_free_memory()
         return analysis.conclude(combined)
     except Interrupted as stop:

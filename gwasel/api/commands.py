@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from gwasel.api.session import Frontend, Result
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend
 from gwasel.io.manifest import with_config
 from gwasel.options.base import Options
-from gwasel.options.finishing import MergeOptions, ReportOptions
+from gwasel.options.finishing import CompileOptions, MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
@@ -20,6 +21,7 @@ _MODULES: dict[type[Options], str] = {
     SampleSizeOptions: "power",
     MergeOptions: "parts",
     ReportOptions: "reporting",
+    CompileOptions: "compiling",
 }
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwasel.api.session import Frontend, Result, open_session
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend, open_session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.cells import texts

@@ -6,7 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
+from gwasel.api import trial_tables
 from gwasel.api.modelling import marginal_tests, slab_for, terms_for
 from gwasel.api.observed import Observed
 from gwasel.api.outcomes import null_for, transformed
@@ -15,6 +17,7 @@ from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
+from gwasel.core.predictors import WithProducts
 from gwasel.io.cohort import Cohort
 from gwasel.io.phenotypes import measurements
 from gwasel.io.regions import Regions
@@ -41,7 +44,11 @@ class Individuals(Observed):
         if fill != options.fill and cohort.counts["missing_rate"]:
             log.info("Missing dosages take their variant's mean.")
         self.terms = terms_for(options, cohort, regions, fill == "linked", self.workers)
-        self._null, self.unit = null_for(cohort)
+        self._null, self._unit = null_for(cohort)
+        self._plain, self.units = self.terms.predictors, np.full(len(cohort.variants), self._unit)
+        if cohort.exposure and isinstance(self._plain, WithProducts):
+            self._plain, self.exposure = self._plain.plain, cohort.exposure.name
+            self.units = np.append(self.units, self.units / cohort.exposure.values.std())
         scales, self._slab = slab_for(options, cohort, self.terms, self._null)
         self.blocks = [Block(Glm(self.terms, self._slab, self._null), 0, self.terms.n_variants)]
         self.options = replace(options, fill=fill, prior_sd=scales)
@@ -51,7 +58,7 @@ class Individuals(Observed):
         cohort, data = self._cohort, self._cohort.data
         rarer_outcome = 1 if cohort.quantitative else min(cohort.outcome.mean(), 1 - cohort.outcome.mean())
         smooth = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency) * rarer_outcome >= 10
-        return self.marginal.z[:: self.terms.each], smooth | (not data.counts_alleles)
+        return self.marginal.z[:: self.terms.each][: len(smooth)], smooth | (not data.counts_alleles)
 
     def biomarkers(self, names: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
         cohort, offered = self._cohort, self._cohort.phenotypes.table.names
@@ -65,9 +72,7 @@ class Individuals(Observed):
                     f"--annot-biomarker {offered[index]} is constant, or known for too few of the analysed"
                     " samples."
                 )
-            additive = Glm(
-                Terms(self.terms.predictors), self._slab, NullModel(trait, True, cohort.confounders)
-            )
+            additive = Glm(Terms(self._plain), self._slab, NullModel(trait, True, cohort.confounders))
             yield offered[index], absolute_t(additive, cohort.confounders, trait, self.workers)
 
     @cached_property
@@ -90,3 +95,15 @@ class Individuals(Observed):
     def tests(self) -> tuple[Array, Array, Array]:
         is_quadratic = self.blocks[0].likelihood.is_quadratic
         return marginal_tests(self.terms, self._null, self.marginal, is_quadratic, self.workers)
+
+    def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:
+        cohort, p = self._cohort, self._plain.n_variants
+        if cohort.times is not None and cohort.data.counts_alleles:
+            yield "survival", trial_tables.survival(cohort, self._plain, leads[leads < p])
+        if cohort.exposure:
+            yield (
+                "arms",
+                trial_tables.arms(
+                    cohort, cohort.exposure, self._null, self._plain, leads[leads >= p] - p, self._unit
+                ),
+            )

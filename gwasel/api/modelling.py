@@ -9,6 +9,7 @@ from scipy.special import stdtr
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
+from gwasel.core.predictors import WithProducts
 from gwasel.io.cohort import Cohort
 from gwasel.io.regions import Regions
 from gwasel.null.model import NullModel
@@ -21,6 +22,7 @@ from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
+_NOTABLE_Z = 3.0  # beyond this, Cox's model is fitted in full
 _MOST_INDICES = 16  # that one variant adds to
 
 
@@ -45,8 +47,15 @@ def terms_for(options: BmuOptions, cohort: Cohort, regions: Regions, linked: boo
         raise InputError(
             "--coding and --risk-index need allele counts from 0 to 2, and the predictors have other values."
         )
+    predictors = data.predictors(cohort.variants.chromosomes.codes, linked, workers)
+    if exposure := cohort.exposure:
+        if len(exposure.labels) > 2 and not exposure.is_quantity:
+            raise InputError(f"--interact: {exposure.name} has three categories. Compare two, with --keep.")
+        predictors = WithProducts(
+            predictors, (exposure.values - exposure.values.mean()) / exposure.values.std()
+        )
     return Terms(
-        data.predictors(cohort.variants.chromosomes.codes, linked, workers),
+        predictors,
         CODINGS if options.coding == "any" else (options.coding,),
         data.frequency > 0.5 if by_minor else None,
         _risk_indices(regions) if options.risk_index else None,
@@ -84,7 +93,18 @@ def marginal_tests(
     z, errors = found.z[:: terms.each], found.errors[:: terms.each]
     terms = replace(terms, codings=terms.codings[:1])
     beta, freedom = z * errors, len(null.outcome) - len(null.fixed) - 1
-    if not null.gaussian:
+    if null.times is not None and not is_quadratic:
+        notable, plain = (
+            np.flatnonzero(np.abs(z) > _NOTABLE_Z),
+            null.effects(np.empty((0, len(null.times))))[1],
+        )
+        fits = workers.map(
+            lambda term: null.effects(terms.columns(term)), list(notable[:, None]), "Refining tests"
+        )
+        for term, (effects, value) in zip(notable, fits, strict=True):
+            (beta[term], errors[term]), z[term] = effects[:, 0], np.sqrt(2 * max(value - plain, 0))
+        scores = neg_log10_p(z)
+    elif not null.gaussian and null.times is None:
         deviates, ratios = binary_tests(terms, null.fixed, null.fit(), z, workers)
         beta, errors, scores = (
             beta * ratios,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
@@ -22,7 +23,8 @@ class Observed(ABC):
     options: BmuOptions  # with what was left to the data filled in
     terms: Terms
     blocks: list[Block]
-    unit = 1.0  # of the model's effects, in the outcome's
+    units: Array  # [variant, and then each again if it has a product] -> of its effect, in the outcome's
+    exposure: str | None = None
 
     def __init__(self, session: Session) -> None:
         self.session, self.workers = session, session.threads
@@ -55,6 +57,10 @@ class Observed(ABC):
     def about_loci(self, leads: Array) -> dict[str, Array]:
         """Further columns for the loci of these variants."""
         return {}
+
+    def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:
+        """Further tables on the loci of these variants."""
+        return iter(())
 
     def remarks(self) -> str:
         """For the end of the summary."""

@@ -9,10 +9,21 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.cohort import Cohort
-from gwasel.null.flaws import normal_scores, residuals
+from gwasel.null.flaws import normal_scores, residuals, weights_for
 from gwasel.null.model import NullModel
 
 log = logging.getLogger(__name__)
+
+
+def _weights(cohort: Cohort) -> Array | None:
+    """A variance that differs with the exposure would make products look like effects."""
+    if cohort.exposure is None:
+        return None
+    columns = cohort.exposure.columns / cohort.exposure.columns.std(axis=1, keepdims=True)
+    columns = columns if cohort.exposure.has_levels else np.vstack([columns, np.abs(columns)])
+    left = residuals(cohort.outcome, cohort.confounders)
+    limit = 4 * np.quantile(np.abs(left), 0.95)
+    return weights_for(columns, left.clip(-limit, limit))
 
 
 def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array], bool]) -> Cohort | None:
@@ -21,7 +32,9 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
         raise InputError("--transform rank needs a quantitative outcome.")
     if transform == "none" or not cohort.quantitative:
         return None
-    left = residuals(cohort.outcome, cohort.confounders)
+    left, weights = residuals(cohort.outcome, cohort.confounders), _weights(cohort)
+    roots = 1 if weights is None else weights**0.5  # or the ranks would squeeze the effects in the wider arm
+    left = left * roots / np.std(left * roots) if weights is not None else left
     if transform == "auto":
         if not is_unfit(left):
             return None
@@ -30,12 +43,14 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
             f"The outcome has a long tail or an outlier (the farthest value is {farthest:g}), so its normal"
             " scores are used, and effects are in SDs."
         )
-    return replace(cohort, outcome=normal_scores(left))
+    return replace(cohort, outcome=normal_scores(left) / roots)
 
 
 def null_for(cohort: Cohort) -> tuple[NullModel, float]:
     """With the unit of its effects, in the outcome's."""
     y = cohort.outcome
     if not cohort.quantitative:
-        return NullModel(y.astype(np.uint8), False, cohort.confounders), 1.0
-    return NullModel((y - y.mean()) / y.std(), True, cohort.confounders), float(y.std())
+        return NullModel(y.astype(np.uint8), False, cohort.confounders, cohort.times), 1.0
+    return NullModel((y - y.mean()) / y.std(), True, cohort.confounders, None, _weights(cohort)), float(
+        y.std()
+    )

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gwasel.api.analysis import Analysis, merge_parts
-from gwasel.api.session import Frontend, Result
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun

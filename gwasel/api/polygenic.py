@@ -11,6 +11,7 @@ from gwasel.api.modelling import require_informed
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array, batches, unit_rows
 from gwasel.core.errors import InputError
+from gwasel.core.predictors import WithProducts
 from gwasel.io.cohort import Cohort
 from gwasel.null.background import (
     BY_SAMPLES,
@@ -58,19 +59,24 @@ class Polygenic:
     def _whole(self) -> tuple[Genome, Array]:
         """With the place of each analysed term in it. The routes by variants need every term as a column."""
         options, terms, (data, chromosomes, places) = self._options, self._terms, self._cohort.whole()
+        plain = terms.predictors.plain if isinstance(terms.predictors, WithProducts) else terms.predictors
         if len(places) < len(chromosomes):
-            flipped = None if terms.a1_is_major is None else data.frequency > 0.5
-            terms = Terms(
-                data.predictors(chromosomes, options.fill == "linked", self._workers), terms.codings, flipped
-            )
-        if route_for(data.n_samples, len(terms), self.limits) == BY_SAMPLES:
+            plain = data.predictors(chromosomes, options.fill == "linked", self._workers)
+        has_products = isinstance(terms.predictors, WithProducts)
+        self.route = route_for(
+            data.n_samples, len(chromosomes) * terms.each * (1 + has_products), self.limits
+        )
+        if self.route == BY_SAMPLES:
             calls = None if data.calls is None else (data.calls, data.counts)
-            genome = Genome(
-                Terms(terms.predictors).columns, chromosomes, data.n_samples, data.counts_alleles, calls
-            )
-            self.route = BY_SAMPLES
+            genome = Genome(Terms(plain).columns, chromosomes, data.n_samples, data.counts_alleles, calls)
             return genome, places.repeat(terms.each)
-        self.route = route_for(data.n_samples, len(terms), self.limits)
+        if isinstance(terms.predictors, WithProducts):
+            plain, places = (
+                WithProducts(plain, terms.predictors.exposure),
+                np.append(places, places + len(chromosomes)),
+            )
+            chromosomes = np.append(chromosomes, chromosomes + chromosomes.max() + 1)
+        terms = Terms(plain, terms.codings, None if terms.a1_is_major is None else data.frequency > 0.5)
         return Genome(
             terms.columns, chromosomes.repeat(terms.each), data.n_samples, data.counts_alleles
         ), terms.of(places)
@@ -181,7 +187,7 @@ class Polygenic:
             residual = response - np.linalg.lstsq(rows.T.astype(np.float64), response, rcond=1e-4)[0] @ rows
             block.likelihood.corrections = (
                 block.span.start,
-                skew_corrections(block, working.fit, residual, found),
+                skew_corrections(block, working.fit, self._null.times is None, residual, found),
             )
         return blocks, found
 

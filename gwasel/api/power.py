@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from gwasel.api.session import Frontend, Result
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend
 from gwasel.io.cells import texts
 from gwasel.io.tsv import result_table
 from gwasel.options.synergy import SampleSizeOptions

@@ -1,12 +1,12 @@
 """`report`."""
 
 import logging
-from importlib.util import find_spec
 from pathlib import Path
 
 import pyarrow as pa
 
-from gwasel.api.session import Frontend, Result, open_session
+from gwasel.api.result import Result, require_report_extra
+from gwasel.api.session import Frontend, open_session
 from gwasel.core.errors import InputError
 from gwasel.io.finished import FinishedRun
 from gwasel.options.finishing import ReportOptions
@@ -14,9 +14,22 @@ from gwasel.synergy.clumps import MOST_SETS
 
 log = logging.getLogger(__name__)
 
-_SELECTION_PLOTS = ("pips", "loci", "alpha", "convergence", "genes")
+_SELECTION_PLOTS = ("manhattan", "pips", "loci", "survival", "arms", "alpha", "genes", "qq", "convergence")
 _PLOTS = {"bmu": _SELECTION_PLOTS, "ibmu": _SELECTION_PLOTS, "synergy": ("map", "risks", "qq")}
-_TABLES = ("variants", "credible_sets", "regions", "alpha", "trace", "chains", "interactions", "cells")
+_TABLES = (
+    "variants",
+    "credible_sets",
+    "loci",
+    "surroundings",
+    "survival",
+    "arms",
+    "regions",
+    "alpha",
+    "trace",
+    "chains",
+    "interactions",
+    "cells",
+)
 
 
 def _read_tables(run: FinishedRun) -> dict[str, pa.Table]:
@@ -27,14 +40,18 @@ def _read_tables(run: FinishedRun) -> dict[str, pa.Table]:
     }
 
 
-def run(options: ReportOptions, frontend: Frontend) -> Result:
-    if not (find_spec("matplotlib") and find_spec("jinja2")):
-        raise InputError("The report needs matplotlib and jinja2: install gwasel with its `report` extra.")
-    from gwasel.report.page import Run, render
+def report_on(options: ReportOptions, frontend: Frontend, results: list[Result]) -> Result:
+    """On the runs under the prefix, if there are no `results`."""
+    require_report_extra()
+    from gwasel.report.catalogue import Run
+    from gwasel.report.page import render
 
+    given = {result.kind: Run(result.manifest, result.tables) for result in results if result.kind}
+    if len(given) < len(results):
+        raise InputError("A report takes at most one finished result each of bmu, ibmu and synergy_scan.")
     stems = {kind: f"{options.out}.{kind}" for kind in _PLOTS}
-    stems = {kind: stem for kind, stem in stems.items() if FinishedRun.exists(stem)}
-    if not stems:
+    stems = {kind: stem for kind, stem in stems.items() if not given and FinishedRun.exists(stem)}
+    if not stems and not given:
         raise InputError(
             f"There is no finished bmu, ibmu or synergy-scan run under {options.out}. Give the --out of one."
         )
@@ -47,8 +64,12 @@ def run(options: ReportOptions, frontend: Frontend) -> Result:
     with open_session(options, frontend, [*names, "html"]) as session:
         assert session.outputs is not None
         finished = {kind: FinishedRun(session.inputs, stem) for kind, stem in stems.items()}
-        runs = {kind: Run(run.manifest, _read_tables(run)) for kind, run in finished.items()}
+        runs = given or {kind: Run(run.manifest, _read_tables(run)) for kind, run in finished.items()}
         page = render(Path(str(options.out)).name, runs, session.outputs.stage)
         session.outputs.stage("html").write_text(page, "utf-8", "replace")
         log.info(f"Open {session.outputs.paths['html']} in a browser.")
         return session.finish(options, results={"runs": list(runs)})
+
+
+def run(options: ReportOptions, frontend: Frontend) -> Result:
+    return report_on(options, frontend, [])

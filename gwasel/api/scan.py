@@ -9,9 +9,10 @@ import numpy as np
 
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.outcomes import null_for, transformed
+from gwasel.api.result import Result
 from gwasel.api.scan_adjustment import adopt, fit_adjustment
 from gwasel.api.scan_tables import Tabulator
-from gwasel.api.session import Frontend, Result, Session
+from gwasel.api.session import Frontend, Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
@@ -40,7 +41,7 @@ _INFLATED, _GENOME = 1.12, 1000  # among fewer variants, the echoes of one inter
 def _with_defaults(options: ScanOptions) -> ScanOptions:
     top = options.top or (1000 if options.max_p is None else None)
     # A scan of single variants is a search for main effects, so none are adjusted away.
-    background = "none" if options.order == 1 else options.background
+    background = "none" if options.order == 1 and not options.interact else options.background
     polygenic = options.polygenic or options.background
     return replace(
         options, top=top, background=background, polygenic=polygenic, transform=options.transform or "auto"
@@ -72,7 +73,12 @@ class Scan(Analysis[ScanOptions]):
             )
         if (options.min_distance or options.inter_chr) and variants.table["POS"].null_count:
             raise InputError("--min-distance and --inter-chr need positions, and the predictors have none.")
-        self.factors = Factors(cohort.data.calls, cohort.data.frequency > 0.5, options.coding)
+        if cohort.exposure and not cohort.exposure.has_levels:
+            raise InputError(
+                f"--interact: a scan needs two or three levels, and {cohort.exposure.name} has more."
+            )
+        arms = cohort.exposure.arms.astype(np.uint8) if cohort.exposure else None
+        self.factors = Factors(cohort.data.calls, cohort.data.frequency > 0.5, options.coding, arms)
         set_a, set_b = self._listed(options.set_a), self._listed(options.set_b)
         self.arrangement, prefix_stop, last_start = arrange(len(variants), set_a, set_b)
         self.tiling = Tiling(

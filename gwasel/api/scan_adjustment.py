@@ -56,6 +56,7 @@ def _polygenic(options: ScanOptions, cohort: Cohort, null: NullModel, session: S
 
 def _given(null: NullModel, factors: Factors, prepared: State) -> NullModel:
     null = null.given(prepared["prediction"][None]) if "prediction" in prepared else null
+    null = null._replace(weights=prepared.get("weights", null.weights))
     return null.given(indicators(factors, prepared["main_effects"].tolist()))
 
 
@@ -87,4 +88,4 @@ def adopt(
     if "weights" in prepared:
         results["variance_variants"] = uneven = ids.take(prepared["variance_effects"]).to_pylist()
         log.info(f"The variance differs with {listing(uneven) or 'the adjustment'}, so samples are weighted.")
-    return models_for(factors, _given(null, factors, prepared), order, prepared.get("weights")), results
+    return models_for(factors, _given(null, factors, prepared), order), results

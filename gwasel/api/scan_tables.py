@@ -132,7 +132,8 @@ class Tabulator:
         }
         table = result_table(columns)
         if not self.reported:
-            leads = leading_sets(table)[:_LEADS]
+            self._title, leads = leading_sets(table)
+            leads = leads[:_LEADS]
             self._leads, self._lead_sets = table.take(leads), sets[leads]
         self._tally(sets, score)
         self.reported += len(sets)
@@ -151,6 +152,31 @@ class Tabulator:
         }
         return result_table(columns)
 
+    def _genotypes(self, sets: Array) -> pa.Array:
+        """Each cell's alleles, after its arm if there is an exposure. Null for a level that nothing has."""
+        cohort, factors, names = self._cohort, self._models.factors, []
+        minors, majors = (
+            cohort.variants.alleles(sets.ravel(), side).to_pylist()
+            for side in (factors.a1_is_major, ~factors.a1_is_major)
+        )
+        for minor, major in zip(minors, majors, strict=True):
+            a, b = major or "A", minor or "a"
+            same, mixed, other = (("/" * (len(a + b) > 2)).join(pair) for pair in ((a, a), (a, b), (b, b)))
+            by_coding = {
+                "dominant": [same, f"{mixed} or {other}"],
+                "recessive": [f"{same} or {mixed}", other],
+            }
+            names.append(by_coding.get(factors.coding, [same, mixed, other]))
+        cells = []
+        for start in range(0, len(names), self._models.order):
+            axes = ([cohort.exposure.labels] if cohort.exposure else []) + names[
+                start : start + self._models.order
+            ]
+            for levels in self._models.shape.levels:
+                parts = [axis[level] for axis, level in zip(axes, levels, strict=True) if level < len(axis)]
+                cells.append(",".join(parts) if len(parts) == len(axes) else None)
+        return texts(cells)
+
     def cells(self) -> pa.Table:
         """The genotype table of each leading clump's best set."""
         sets, levels = self._lead_sets, self._models.shape.levels
@@ -161,14 +187,14 @@ class Tabulator:
             "VARIANTS": self._ids(sets[rows]),
             "LEVELS": texts([",".join(map(str, cell)) for cell in levels] * len(sets)),
         }
-        if not self._models.null.gaussian:
-            return result_table(
-                columns | {"CASES": sums.astype(np.int64), "CONTROLS": (sizes - sums).astype(np.int64)}
-            )
-        with np.errstate(divide="ignore", invalid="ignore"):
-            sd = np.sqrt((squares - sums**2 / sizes).clip(0) / np.where(sizes > 1, sizes - 1, np.nan))
-            mean = self._cohort.outcome.mean() + sums / sizes * self._unit
-        return result_table(columns | {"N": sizes.astype(np.int64), "MEAN": mean, "SD": sd * self._unit})
+        if self._models.null.gaussian:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                sd = np.sqrt((squares - sums**2 / sizes).clip(0) / np.where(sizes > 1, sizes - 1, np.nan))
+                mean = self._cohort.outcome.mean() + sums / sizes * self._unit
+            columns |= {"N": sizes.astype(np.int64), "MEAN": mean, "SD": sd * self._unit}
+        else:
+            columns |= {"CASES": sums.astype(np.int64), "CONTROLS": (sizes - sums).astype(np.int64)}
+        return result_table(columns | {"GENOTYPES": self._genotypes(sets)})
 
     def summary(self) -> str:
         totals = (
@@ -178,8 +204,4 @@ class Tabulator:
         )
         if not self.reported:
             return totals
-        return (
-            as_text("Best set of each clump, less the echoes of others", brief_sets(self._leads)[:10])
-            + "\n"
-            + totals
-        )
+        return as_text(self._title, brief_sets(self._leads)[:10]) + "\n" + totals

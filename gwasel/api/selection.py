@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 
 from gwasel.api import selection_tables as tables
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.annotating import build_annotations
 from gwasel.api.individuals import Individuals
 from gwasel.api.observed import Observed
-from gwasel.api.session import Frontend, Result, Session
+from gwasel.api.result import Result
+from gwasel.api.selection_tables import View
+from gwasel.api.session import Frontend, Session
 from gwasel.api.summarised import Summarised
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
 from gwasel.io.cells import texts
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.filters import Panel
 from gwasel.io.harmonising import Harmonised, harmonise
+from gwasel.io.variants import CHROMOSOME_SPAN
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.selection.model.prior import Annotations, Prior
 from gwasel.selection.model.study import Study
@@ -41,6 +46,7 @@ from gwasel.selection.tuning.warmup import warm_up
 
 log = logging.getLogger(__name__)
 
+_LOCI_SHOWN = 24
 _FIRST_REVIEW = 400  # iterations; for single flips, half as many for each variant
 
 
@@ -56,6 +62,9 @@ class Selection(Analysis[BmuOptions]):
         "chains",
         "annot",
         "excluded",
+        "surroundings",
+        "survival",
+        "arms",
     )
     label = "Sampling"
     shares_preparation, settings = True, Settings()
@@ -72,11 +81,20 @@ class Selection(Analysis[BmuOptions]):
             assert isinstance(panel, Cohort)
             self.observed = Individuals(options, panel, self.regions, session)
 
-        self.annotations, learned = Annotations(), options.baseline == "learned"
-        prior = Prior(self.annotations, p, learned)
+        self.annotations, learned, kinds = (
+            Annotations(),
+            options.baseline == "learned",
+            1 + bool(options.interact),
+        )
+        prior = Prior(self.annotations, p, learned, kinds=kinds)
         if isinstance(options, IbmuOptions):
             self.annotations = build_annotations(options, session, panel, self.regions, self.observed)
-            prior = Prior(self.annotations, p, learned, options.annot_sd, options.annot_prior == "select")
+            prior = Prior(
+                self.annotations, p, learned, options.annot_sd, options.annot_prior == "select", kinds
+            )
+        self.regions = self.regions._replace(
+            members=sparse.csc_array(sparse.vstack([self.regions.members] * kinds))
+        )
         self.study = Study(self.observed.blocks, prior, options.max_size)
 
         sampler = self._choose_sampler()
@@ -202,54 +220,62 @@ class Selection(Analysis[BmuOptions]):
             return estimator.counted()
         return renormalise(self.study, estimator.counted(), self.regions.members, self.workers)
 
-    def conclude(self, combined: Draws | None) -> Result:
-        options, study, session, panel, observed = (
-            self.options,
-            self.study,
-            self.session,
-            self.panel,
-            self.observed,
+    def _view(self, posterior: Posterior) -> View:
+        panel, variants, kinds = self.panel, self.panel.variants, np.arange(self.study.prior.kinds)[:, None]
+        # Products lie as if on chromosomes of their own.
+        chromosomes = (variants.chromosomes.codes + kinds * len(variants.chromosomes.names)).ravel()
+        places = (variants.places + kinds * len(variants.chromosomes.names) * CHROMOSOME_SPAN).ravel()
+        is_placed = not variants.table["POS"].null_count and variants.positions.any()
+        found = sets_and_loci(self.study, posterior, Layout(chromosomes, places if is_placed else None))
+        panel = tables.with_products(panel, self.observed.exposure) if self.observed.exposure else panel
+        return View(panel, self.study, posterior, *found, self.observed.units)
+
+    def _put_variants(self, view: View, entered: Array | None) -> Array:
+        """Returns the leads of the loci that stand out most."""
+        observed, (beta, errors, scores), put = self.observed, self.observed.tests(), self.session.put
+        alone = {"MARGINAL_BETA": beta * view.unit, "MARGINAL_SE": errors * view.unit, "NEG_LOG10_P": scores}
+        alone["WEIGHT"] = (
+            weights(self.study, view.posterior, observed.marginal.information, self.workers) * view.unit
         )
+        variants, gone = view.variants(entered, alone), observed.contradicting
+        if len(gone):
+            variants = variants.take(np.delete(np.arange(len(variants)), gone))
+        put("variants", tables.side_by_side(variants) if observed.exposure else variants)
+        dropped = [self.panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
+        put("excluded", [self.panel.excluded, pa.table(dropped, self.panel.excluded.column_names)])
+        if log.isEnabledFor(logging.INFO):
+            log.info(tables.summary(variants, view.alpha(), view.results()) + observed.remarks())
+        leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
+        return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
+
+    def conclude(self, combined: Draws | None) -> Result:
+        options, observed, put = self.options, self.observed, self.session.put
         if combined is None:
-            posterior = enumeration.enumerate_models(study, self.regions.members, self.workers)
+            posterior = enumeration.enumerate_models(self.study, self.regions.members, self.workers)
             diagnostics = {"converged": True, "max_pip_se": posterior.error.max()}
         else:
             diagnostics, posterior = self._judge(combined), self._estimate(combined)
-        is_placed = not panel.variants.table["POS"].null_count and panel.variants.positions.any()
-        layout = Layout(panel.variants.chromosomes.codes, panel.variants.places if is_placed else None)
-        view = tables.View(panel, study, posterior, *sets_and_loci(study, posterior, layout), observed.unit)
-        beta, errors, scores = observed.tests()
-        alone = {
-            "MARGINAL_BETA": beta * observed.unit,
-            "MARGINAL_SE": errors * observed.unit,
-            "NEG_LOG10_P": scores,
-        }
-        alone["WEIGHT"] = (
-            weights(study, posterior, self.observed.marginal.information, self.workers) * observed.unit
-        )
-        variants = view.variants(combined.entered if combined and options.first_entry else None, alone)
-        if len(gone := observed.contradicting):
-            variants = variants.take(np.delete(np.arange(len(variants)), gone))
-        session.put("variants", variants)
-        session.put("models", view.models())
-        session.put("credible_sets", view.credible_sets())
-        session.put("loci", view.loci(observed.about_loci))
-        session.put("alpha", alpha := view.alpha())
+        view = self._view(posterior)
+        leads = self._put_variants(view, combined.entered if combined and options.first_entry else None)
+        put("models", view.models())
+        put("credible_sets", view.credible_sets())
+        put("loci", view.loci(observed.about_loci))
+        put("surroundings", view.surroundings(leads, self.annotations))
+        put("alpha", view.alpha())
+        for name, table in observed.tables(leads):
+            put(name, table)
         if self.regions.names:
-            session.put("regions", view.regions(self.regions))
+            put("regions", view.regions(self.regions))
         if combined:
-            session.put("trace", tables.trace(combined))
-            session.put("chains", view.chains(combined))
+            put("trace", tables.trace(combined))
+            put("chains", view.chains(combined))
         if getattr(options, "write_annot", False):
-            session.put("annot", tables.annotations(self.annotations, panel))
-        dropped = [panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
-        session.put("excluded", [panel.excluded, pa.table(dropped, panel.excluded.column_names)])
+            put("annot", tables.annotations(self.annotations, self.panel))
+
         results = view.results() | (observed.results or {})
-        if log.isEnabledFor(logging.INFO):
-            log.info(tables.summary(variants, alpha, results) + observed.remarks())
+        sections = {"data": self.panel.counts, "results": results, "diagnostics": diagnostics}
         status = "complete" if diagnostics["converged"] else "not_converged"
-        sections = {"data": panel.counts, "results": results, "diagnostics": diagnostics}
-        return session.finish(options, status, resolved=self.resolved | observed.resolved, **sections)
+        return self.session.finish(options, status, resolved=self.resolved | observed.resolved, **sections)
 
 
 def run(options: BmuOptions, frontend: Frontend) -> Result:

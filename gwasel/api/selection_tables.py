@@ -1,7 +1,7 @@
 """A posterior as the tables that users read."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,12 @@ import pyarrow as pa
 from scipy.special import expit, log_ndtr
 
 from gwasel.core.arrays import Array, batches, odds_against
-from gwasel.io.cells import texts
+from gwasel.io.cells import joined, texts
 from gwasel.io.filters import Panel
 from gwasel.io.regions import Regions
 from gwasel.io.tsv import result_table
 from gwasel.report.summary import as_text, leading_variants, shown, strongest_annotations
-from gwasel.selection.model.prior import Annotations
+from gwasel.selection.model.prior import BASELINE_NAMES, Annotations
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling.draws import Draws
 from gwasel.selection.summaries.credible import CredibleSet
@@ -24,6 +24,8 @@ from gwasel.selection.summaries.posterior import Posterior
 _MOST_MODELS, _MOST_MEMBERS = 1000, 250_000
 _TRACE_POINTS = 500
 _CHAIN_ROWS = 2000
+_FLANK, _NEIGHBOURS, _WIDEST = 250_000, (25, 600), 2500  # around a locus: base pairs, variants, and variants
+_SHOWN_ANNOTATIONS = 4
 
 
 def _bayes_factors(log_odds: Array, prior_log_odds: Array, log_base_empty: Array | float) -> dict[str, Array]:
@@ -43,17 +45,20 @@ class View:
     posterior: Posterior
     sets: list[CredibleSet]
     found_loci: list[Locus]
-    unit: float  # of the outcome
+    unit: Array  # of each variant's effect
 
     def _ids(self, variants: Array) -> list[str]:
         return self.panel.variants.column("ID").take(variants).to_pylist()
 
     @property
-    def _log_base_empty(self) -> float:
-        """The log chance that a variant stays out, under the prior that LOG10_BF_BASE compares with."""
-        if self.study.prior.n_baselines:
-            return float(np.log1p(-expit(self.posterior.prior_log_odds).mean()))
-        return float(log_ndtr(-self.study.prior.baseline))
+    def _log_base_empty(self) -> Array:
+        """The log chance that each variant stays out, under the prior that LOG10_BF_BASE compares with."""
+        prior, chances = self.study.prior, expit(self.posterior.prior_log_odds)
+        if prior.n_baselines:
+            return np.log1p(-chances.reshape(prior.kinds, -1).mean(axis=1)).repeat(
+                len(chances) // prior.kinds
+            )
+        return np.full(len(chances), log_ndtr(-prior.baseline))
 
     def _stretches(self, groups: list[Array]) -> dict[str, pa.Array]:
         """Each group's chromosome, which is its first variant's, and its first and last positions there."""
@@ -129,7 +134,7 @@ class View:
             "VARIANTS": texts([",".join(names) for names in ids]),
             **self._stretches([found.variants for found in self.sets]),
             "LEAD_PIP": expit(self.posterior.log_odds[leads]),
-            "BETA": self.posterior.beta[leads] * self.unit,
+            "BETA": (self.posterior.beta * self.unit)[leads],
             "LOCUS": locus_of[leads],
         }
         return result_table(columns)
@@ -148,12 +153,52 @@ class View:
         return result_table(columns)
 
     def regions(self, regions: Regions) -> pa.Table:
-        sizes = np.diff(regions.members.indptr).astype(np.int64)
+        sizes = np.diff(regions.members.indptr).astype(np.int64) // self.study.prior.kinds
         odds = self.posterior.region_log_odds
-        log_base_empty = sizes * self._log_base_empty
+        log_base_empty = self._log_base_empty @ regions.members
         factors = _bayes_factors(odds, self.posterior.region_prior_log_odds, log_base_empty)
         columns = {"REGION": texts(regions.names), "VARIANT_CT": sizes, "PIP": expit(odds)}
-        return result_table(columns | factors)
+        groups = [regions.variants_of(region) for region in range(len(sizes))]
+        return result_table(columns | factors | self._stretches(groups))
+
+    def surroundings(self, leads: Array, marks: Annotations) -> pa.Table:
+        """For plots of these leads' loci: their neighbours' linkage, and the annotations that matter."""
+        variants, predictors, pieces = self.panel.variants, self.study.terms.predictors, [np.empty((3, 0))]
+        p, codes = predictors.n_variants // self.study.prior.kinds, variants.chromosomes.codes
+        for number, locus in enumerate(self.found_loci, 1):
+            if (lead := locus.variants[0]) in leads:
+                first, last, start = locus.variants.min(), locus.variants.max(), lead // p * p
+                reach = int(
+                    np.clip(
+                        np.sum(np.abs(variants.places[:p] - variants.places[lead]) < _FLANK) // 2,
+                        *_NEIGHBOURS,
+                    )
+                )
+                near = np.arange(
+                    max(first - reach, lead - _WIDEST, start),
+                    min(last + reach, lead + _WIDEST, start + p - 1) + 1,
+                )
+                near = near[codes[near] == codes[lead]]
+                pieces.append(
+                    np.array(
+                        [
+                            np.full(len(near), number),
+                            near,
+                            predictors.correlations(locus.variants[:1], near)[0] ** 2,
+                        ]
+                    )
+                )
+        loci, rows, r2 = np.hstack(pieces)
+        rows, first = rows.astype(np.int64) % p, self.study.prior.n_baselines
+        columns = {"LOCUS": loci.astype(np.int64), "ID": variants.column("ID").take(rows), "R2": r2}
+        chances = self.posterior.coefficients.selected[first:] * [
+            name not in marks.genes for name in marks.names
+        ]
+        for index in np.argsort(-chances, kind="stable")[
+            : min(np.count_nonzero(chances), _SHOWN_ANNOTATIONS)
+        ]:
+            columns[f"ANNOT_{marks.names[index]}"] = marks.values(index, p)[rows]
+        return result_table(columns)
 
     def alpha(self) -> pa.Table:
         names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "PIP", "RHAT", "ESS")
@@ -187,6 +232,24 @@ class View:
         }
 
 
+def with_products(panel: Panel, exposure: str) -> Panel:
+    """Each variant again, named for its product."""
+    table = panel.variants.table
+    products = table.set_column(
+        2, "ID", joined(panel.variants.column("ID"), pa.repeat(exposure, len(table)), separator=":")
+    )
+    variants = replace(panel.variants, table=pa.concat_tables([table, products]).combine_chunks())
+    return replace(panel, variants=variants, frequency=np.tile(panel.frequency, 2))
+
+
+def side_by_side(variants: pa.Table) -> pa.Table:
+    """The products' rows as further columns of their variants'."""
+    main, products = variants[: len(variants) // 2], variants[len(variants) // 2 :]
+    for name in ("PIP", "LOG10_BF", "BETA", "BETA_SD", "PIP_SE", "CS", "NEG_LOG10_P"):
+        main = main.append_column(f"GXE_{name}", products[name])
+    return main
+
+
 def trace(draws: Draws) -> pa.Table:
     places = draws.by_chain(np.arange(len(draws.heads)))
     length = places.shape[1]
@@ -213,7 +276,7 @@ def annotations(used: Annotations, panel: Panel) -> Iterator[pa.Table]:
 
 def summary(variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str:
     text = as_text("Top variants", leading_variants(variants, 10))
-    if len(alpha) > 1:
+    if set(alpha["ANNOT"].to_pylist()) - set(BASELINE_NAMES):
         strongest = strongest_annotations(alpha, 8)
         text += as_text("Annotations", strongest.select(["ANNOT", "PIP", "MEAN", "L95", "U95", "P_POSITIVE"]))
     factor = results["log10_global_bf"]

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from gwasel.api.result import Result
 from gwasel.core.errors import InputError
 from gwasel.core.jit import instruction_set
 from gwasel.core.messages import log_line
@@ -29,28 +30,6 @@ from gwasel.run.threads import NoProgress, Progress, Threads
 log = logging.getLogger("gwasel")
 
 Chosen = TypeVar("Chosen", bound=RunOptions)
-
-
-@dataclass(frozen=True)
-class Result:
-    """A run's Arrow tables, which are attributes too (`result.variants`), and its manifest."""
-
-    tables: dict[str, pa.Table]
-    manifest: dict[str, Any]
-
-    @property
-    def converged(self) -> bool:
-        return self.manifest.get("status") != "not_converged"
-
-    def __getattr__(self, name: str) -> pa.Table:
-        tables = vars(self).get("tables", ())  # absent while a copy is being made
-        if name not in tables:
-            raise AttributeError(f"This result has no table '{name}'. It has: {', '.join(tables)}.")
-        return self.tables[name]
-
-    def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
-        return f"Result({self.manifest.get('command')}, {self.manifest.get('status')}; {sizes})"
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,32 @@ import numpy as np
 import pyarrow as pa
 
 from gwasel.api.analysis import KERNEL_BYTES
-from gwasel.api.session import Frontend, Result, Session, open_session, seeded
+from gwasel.api.modelling import marginal_tests
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend, Session, open_session, seeded
 from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
-from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency
+from gwasel.core.fill import fill_by_mean
+from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency, pack
 from gwasel.designs import gwas, ibmu_independent, ibmu_study, synergy
 from gwasel.designs.haplotypes import STRETCH
 from gwasel.designs.simulation import Effect, Given, Simulation
 from gwasel.io.cells import joined, texts
+from gwasel.io.covariates import Covariate, design
 from gwasel.io.plink import write_bed, write_bim, write_fam
 from gwasel.io.regions import read_regions
 from gwasel.io.samples import Samples
 from gwasel.io.sources import open_fileset
 from gwasel.io.tsv import result_table
 from gwasel.io.variants import NOT_AUTOSOMES, Variants, make_variants
+from gwasel.null.model import NullModel
 from gwasel.options.shared import RunOptions
 from gwasel.options.simulate import SimulateOptions
+from gwasel.selection.model.marginal import marginal
+from gwasel.selection.model.regression import Glm
+from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.study import Block
+from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
@@ -35,16 +45,16 @@ _DESIGNS: dict[str, ModuleType] = {
     "ibmu-study": ibmu_study,
     "synergy": synergy,
 }
-_TABLES = ("annot", "covar", "regions", "truth")
-_FILESET = ("bed", "bim", "fam")
+_TABLES = ("annot", "covar", "regions", "truth", "pheno", "sumstats")
+_FILESET = ("bed", "bim", "fam", "panel.bed", "panel.bim", "panel.fam")
 _SPACING, _CHROMOSOMES, _LONGEST = 5000, 22, 250_000_000
 _MOST_IN_MEMORY = 1 << 31
 
 
 def _resolved(options: SimulateOptions) -> SimulateOptions:
-    design = _DESIGNS[options.design]
-    on_given = options.bfile is not None and design in (gwas, ibmu_study)
-    defaults = design.DEFAULTS | ({"bfile": None, "regions": None} if on_given else design.SYNTHETIC)
+    chosen = _DESIGNS[options.design]
+    on_given = options.bfile is not None and chosen in (gwas, ibmu_study)
+    defaults = chosen.DEFAULTS | ({"bfile": None, "regions": None} if on_given else chosen.SYNTHETIC)
     if options.odds_ratio and "interaction_odds_ratio" in defaults:
         defaults["interaction_odds_ratio"] = options.odds_ratio
     own = options.declared().keys() - RunOptions.declared().keys() - {"design"}
@@ -53,6 +63,8 @@ def _resolved(options: SimulateOptions) -> SimulateOptions:
         raise InputError(f"{unused[0]} does not apply to {design_flags}.")
     if options.cases and options.pheno_type == "quantitative":
         raise InputError("--cases needs a binary outcome.")
+    if options.sumstats and options.pheno_type == "survival":
+        raise InputError("--sumstats needs a binary or quantitative outcome.")
     unset = {name: value for name, value in defaults.items() if not options.given(name)}
     return replace(seeded(options), **unset)
 
@@ -95,6 +107,9 @@ def _read_given(session: Session, options: SimulateOptions) -> tuple[Samples, Va
 
 def _truth_table(effects: list[Effect], ids: pa.Array) -> pa.Table:
     kinds = ["main" if len(effect.variants) == 1 else "interaction" for effect in effects]
+    kinds = [
+        "treatment" if effect.treated_only else kind for effect, kind in zip(effects, kinds, strict=True)
+    ]
     names = [",".join(ids.take(list(effect.variants)).to_pylist()) for effect in effects]
     betas = np.array([effect.beta for effect in effects])
     return result_table({"TYPE": texts(kinds), "VARIANTS": texts(names), "BETA": betas})
@@ -126,6 +141,28 @@ def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.A
     return pa.table(people | {name: pa.array(row, mask=row == MISSING) for name, row in rows})
 
 
+def _write_fileset(
+    session: Session,
+    name: str,
+    genotypes: Genotypes,
+    variants: Variants,
+    ids: tuple[pa.Array, pa.Array],
+    outcome: Array,
+) -> None:
+    assert session.outputs is not None
+    stage, n = session.outputs.stage, genotypes.n_samples
+
+    def rows(block: Array) -> Array:
+        if genotypes.samples.all():
+            return genotypes.source(block)
+        return pack(genotypes.calls(block)[:, :n])
+
+    blocks = list(batches(genotypes.variants, STRETCH * max(20_000 // len(genotypes.samples), 1)))
+    write_bed(stage(f"{name}bed"), session.threads.map(rows, blocks, "Writing genotypes"))
+    write_bim(stage(f"{name}bim"), variants.table)
+    write_fam(stage(f"{name}fam"), *ids, outcome)
+
+
 def _put_data(session: Session, made: Simulation, samples: Samples, variants: Variants) -> None:
     genotypes, ids = made.genotypes, variants.column("ID")
     families = pa.repeat("0", len(samples)) if samples.fid is None else samples.fid
@@ -133,15 +170,50 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
     outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome  # PLINK's cases are 2
     for name, table in _tables(made, people, ids):
         session.put(name, table)
+    if made.times is not None:
+        session.put("pheno", result_table(people | {"time": made.times, "event": made.outcome * 1}))
+    others = _numbered("other", made.panel.n_samples) if made.panel else None
     if session.outputs:
-        stage = session.outputs.stage
-        blocks = list(batches(genotypes.variants, STRETCH * max(20_000 // genotypes.n_samples, 1)))
-        write_bed(stage("bed"), session.threads.map(genotypes.source, blocks, "Writing genotypes"))
-        write_bim(stage("bim"), variants.table)
-        write_fam(stage("fam"), families, samples.iid, outcome)
-    else:
-        session.put("genotypes", _genotype_table(genotypes, people, ids))
+        _write_fileset(session, "", genotypes, variants, (families, samples.iid), outcome)
+        if made.panel:
+            _write_fileset(
+                session, "panel.", made.panel, variants, (others, others), np.full(made.panel.n_samples, -9)
+            )
+        return
+    session.put("genotypes", _genotype_table(genotypes, people, ids))
+    if made.times is None:
         session.put("pheno", pa.table(people | {"PHENO1": outcome}))
+    if made.panel:
+        session.put("panel", _genotype_table(made.panel, {"IID": others}, ids))
+
+
+def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Table:
+    """Each variant alone, given the covariates."""
+    genotypes, workers, y, covariates = made.genotypes, session.threads, made.outcome, []
+    for name, values in made.covariates.items():
+        levels, codes = np.unique(values, return_inverse=True)
+        covariates.append(
+            Covariate(name, codes, levels.tolist())
+            if values.dtype.kind == "U"
+            else Covariate(name, values, None)
+        )
+    counts, unit = genotypes.counts(workers), 1 if y.dtype == bool else y.std()
+    null = NullModel(
+        y / unit - y.mean() / unit * (y.dtype != bool),
+        y.dtype != bool,
+        design(covariates, np.ones(len(y), bool))[1],
+    )
+    terms = Terms(fill_by_mean(genotypes, counts))
+    found = marginal([Block(Glm(terms, Slab(np.ones(1)), null), 0, len(variants))], workers)
+    beta, errors, scores = marginal_tests(terms, null, found, False, workers)
+    columns = {name: variants.column(name) for name in ("CHROM", "POS", "ID", "A1", "A2")}
+    figures = {
+        "A1_FREQ": a1_frequency(counts),
+        "N": np.full(len(beta), len(y)),
+        "BETA": beta * unit,
+        "SE": errors * unit,
+    }
+    return result_table(columns | figures | {"NEG_LOG10_P": scores})
 
 
 def _refuse_to_replace_real_data(session: Session) -> None:
@@ -166,11 +238,15 @@ def run(options: SimulateOptions, frontend: Frontend) -> Result:
         else:
             n, p = options.samples or 0, options.variants or 0
             held = 0 if options.design == "gwas" else 4 * n * p
-            session.fit_memory(KERNEL_BYTES + 200 * p + held, 4 * STRETCH * n + (16 << 20))
+            session.fit_memory(
+                KERNEL_BYTES + 200 * p + held, 4 * STRETCH * (n + (options.panel or 0)) + (16 << 20)
+            )
             samples, variants = _invented(n, p)
         rng = np.random.default_rng([options.seed or 0, 0])
         made = _DESIGNS[options.design].simulate(options, given, rng)
         _put_data(session, made, samples, variants)
+        if options.sumstats:
+            session.put("sumstats", _sumstats(session, made, variants))
         data = {"samples": len(samples), "variants": len(variants)}
         if made.outcome.dtype == bool:
             data |= {"cases": int(made.outcome.sum()), "controls": int((~made.outcome).sum())}

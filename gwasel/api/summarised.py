@@ -61,7 +61,7 @@ class Summarised(Observed):
         )
         self._errors, typical = _standard_errors(panel)
         scales = tuple(sorted(set(options.prior_sd)))
-        scales = scales or default_scales(typical, float(np.max(found.sizes * self._errors)), np.inf)
+        scales = scales or default_scales(typical, 2 * float(np.max(found.sizes * self._errors)), np.inf)
         self._slab, self.options = Slab(np.array(scales)), replace(options, prior_sd=scales)
 
         # A t statistic is against what its own variant leaves of the variance. The model needs one variance.
@@ -72,6 +72,7 @@ class Summarised(Observed):
         self._linkage = Linkage(
             found.z / self._widening, samples, panel.predictors, size, places, variants.chromosomes.codes
         )
+        self.units = np.ones(len(variants))
         self._shelf = Shelf(session.outputs.staging if session.outputs else None)
         nothing = Reduced(
             self.terms, self._slab, 0, np.empty((0, 1)).__getitem__, np.zeros(1), 1.0, np.empty(0)

@@ -1,7 +1,7 @@
-"""`merge` and `report`."""
+"""`merge`, `report` and `compile`."""
 
 from gwasel.commands.flags import command
-from gwasel.options.finishing import MergeOptions, ReportOptions
+from gwasel.options.finishing import CompileOptions, MergeOptions, ReportOptions
 
 merge = command(
     MergeOptions,
@@ -14,4 +14,11 @@ report = command(
     ReportOptions,
     "Plot finished runs on one HTML page.\n\nWrites PREFIX.report.html, and each plot as PNG and PDF.",
     "gwasel report --out results/study",
+)
+
+compile_kernels = command(
+    CompileOptions,
+    "Compile every kernel now, so that no later run waits.\n\nFor an installer, an image or a login node. The"
+    " kernels are kept in GWASEL_CACHE, or else ~/.cache/gwasel, for each kind of CPU.",
+    "GWASEL_CACHE=/opt/gwasel-cache gwasel compile",
 )

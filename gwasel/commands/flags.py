@@ -9,7 +9,7 @@ import click
 from gwasel.options.base import FLAG, Declared, Options, flag_of
 
 if TYPE_CHECKING:
-    from gwasel.api.session import Result
+    from gwasel.api.result import Result
 
 Finish = Callable[[Any, "Result"], int]
 """From the options and the API's result to an exit status."""

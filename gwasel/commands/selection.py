@@ -6,7 +6,7 @@ from gwasel.commands.flags import command
 from gwasel.options.selection import BmuOptions, IbmuOptions
 
 if TYPE_CHECKING:
-    from gwasel.api.session import Result
+    from gwasel.api.result import Result
 
 NOT_CONVERGED = 3
 

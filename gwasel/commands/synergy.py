@@ -8,7 +8,7 @@ from gwasel.commands.flags import command
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
 
 if TYPE_CHECKING:
-    from gwasel.api.session import Result
+    from gwasel.api.result import Result
 
 
 def _print_sizes(options: SampleSizeOptions, result: "Result") -> int:

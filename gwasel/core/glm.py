@@ -1,4 +1,4 @@
-"""The one GLM fitter: ridge-penalised binomial or Gaussian regression by Newton's method."""
+"""The one GLM fitter: ridge-penalised binomial, Gaussian or Cox regression by Newton's method."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.cholesky import factorise, solve
+from gwasel.core.cox import RiskSets, partial_likelihood, risk_sets, set_means
 from gwasel.core.elementary import exp_negative, log1p_unit
 from gwasel.core.jit import as_int, inline, kernel, summing_kernel
 
@@ -14,6 +15,7 @@ _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
 _MAX_STEPS = 200
 _ROWS_FOR_SINGLE = 256
 _LEAST_PIVOT = 0.01  # of a column's square. Above it, single precision costs a log determinant under 1e-4
+_NO_SETS = risk_sets(None, np.empty(0), 0)
 
 
 class Regression(NamedTuple):
@@ -21,7 +23,7 @@ class Regression(NamedTuple):
 
     design: Array  # [column, row]
     response: Array  # successes, or the Gaussian outcome
-    trials: Array
+    trials: Array  # or a Gaussian outcome's weights
     precision: Array  # of each coefficient's prior; 0 is flat
     coefficients: Array  # the start on entry, the mode on return
     factor: Array  # Cholesky factor of the curvature
@@ -32,6 +34,7 @@ class Regression(NamedTuple):
     gradient: Array
     step: Array
     gaussian: bool
+    sets: RiskSets
 
 
 def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
@@ -45,6 +48,7 @@ def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
     return Regression(
         design, response, trials, precision, coefficients, factor,
         predictor, residual, weights, aligned_zeros((padded,), np.float32), gradient, step, gaussian,
+        _NO_SETS,
     )  # fmt: skip
 
 
@@ -65,12 +69,11 @@ def _logistic(eta: Array, y: Array, trials: Array, residual: Array, weights: Arr
 
 
 @summing_kernel
-def _gaussian(eta: Array, y: Array, residual: Array, weights: Array) -> float:
+def _gaussian(eta: Array, y: Array, trials: Array, residual: Array, weights: Array) -> float:
     total = 0.0
     for i in range(len(eta)):
-        residual[i] = y[i] - eta[i]
-        weights[i] = 1.0
-        total -= 0.5 * residual[i] * residual[i]
+        weights[i], residual[i] = trials[i], trials[i] * (y[i] - eta[i])
+        total -= 0.5 * residual[i] * (y[i] - eta[i])
     return total
 
 
@@ -81,8 +84,9 @@ def _evaluate(work: Regression, rows: int, columns: int) -> float:
     for j in range(columns):
         work.gradient[j] = -work.precision[j] * work.coefficients[j]
         value += 0.5 * work.gradient[j] * work.coefficients[j]
-    for start in range(0, rows, _CHUNK):
-        stop = min(start + _CHUNK, rows)
+    chunk = max(rows, 1) if len(work.sets.places) else _CHUNK
+    for start in range(0, rows, chunk):
+        stop = min(start + chunk, rows)
         eta, y = work.predictor[start:stop], work.response[start:stop]
         residual, weights = work.residual[start:stop], work.weights[start:stop]
         for i in range(len(eta)):
@@ -92,7 +96,9 @@ def _evaluate(work: Regression, rows: int, columns: int) -> float:
             for i in range(len(eta)):
                 eta[i] += coefficient * x[i]
         if work.gaussian:
-            value += _gaussian(eta, y, residual, weights)
+            value += _gaussian(eta, y, work.trials[start:stop], residual, weights)
+        elif len(work.sets.places):
+            value += partial_likelihood(eta, y, work.sets, residual, weights)
         else:
             value += _logistic(eta, y, work.trials[start:stop], residual, weights)
         for j in range(columns):
@@ -157,6 +163,9 @@ def _set_curvature(work: Regression, weights: Array, rows: int, columns: int) ->
             work.factor[j, k] = 0.0
         work.factor[j, j] = work.precision[j]
     _add_products(work.design, weights, rows, columns, work.factor)
+    if len(work.sets.places):
+        set_means(work.design, columns, work.weights, work.sets)
+        _add_products(work.sets.means, work.sets.weights, len(work.sets.events), columns, work.factor)
 
 
 @kernel
@@ -229,14 +238,3 @@ def climb(
 def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
     """`climb` to the top."""
     return climb(work, rows, columns, need_curvature, primed, as_int(_MAX_STEPS))
-
-
-def fitted(design: Array, response: Array, precision: Array, gaussian: bool = False) -> Regression:
-    """Fit one model, given as [column, sample], from a cold start."""
-    columns, rows = design.shape
-    work = regression(rows, columns, gaussian)
-    work.design[:, :rows], work.response[:rows], work.precision[:] = design, response, precision
-    fit(work, rows, columns, True, False)
-    return work._replace(
-        predictor=work.predictor[:rows], residual=work.residual[:rows], weights=work.weights[:rows]
-    )

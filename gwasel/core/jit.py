@@ -60,7 +60,7 @@ def instruction_set() -> str:
 
 
 @cache
-def _cache_root() -> Path | None:
+def cache_root() -> Path | None:
     """The first writable place for compiled kernels."""
     if chosen := os.environ.get("GWASEL_CACHE") or os.environ.get("NUMBA_CACHE_DIR"):
         root = Path(chosen)
@@ -154,7 +154,7 @@ class _Compiler(Compiler):
 
 def _cached(function: Function, **options: Any) -> Function:
     dispatcher: Any = numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler)(function)
-    if root := _cache_root():
+    if root := cache_root():
         folder = root / _cache_key(Path(function.__code__.co_filename))
         settings: Any = config
         previous, settings.CACHE_DIR = settings.CACHE_DIR, str(folder)

@@ -6,8 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from gwasel.core.arrays import Array, Reader, batches, unit_rows
+from gwasel.core.jit import summing_kernel
 
 _BLOCK_VALUES = 1 << 21
+
+
+@summing_kernel
+def _multiply(columns: Array, chosen: Array, exposure: Array) -> None:
+    for row in range(len(columns)):
+        x, total = columns[row][: len(exposure) * chosen[row]], 0.0
+        for i in range(len(x)):
+            total += x[i]
+        for i in range(len(x)):
+            x[i] = (x[i] - np.float32(total / len(x))) * exposure[i]
 
 
 class Predictors(ABC):
@@ -63,6 +74,22 @@ class Dosages(Predictors):
             absent = np.isnan(values[row])
             values[row, absent] = values[row, ~absent].mean(dtype=np.float64)
         return values
+
+
+class WithProducts(Predictors):
+    """Each variant; and then each again, centred and multiplied by an exposure of mean 0 and SD 1."""
+
+    def __init__(self, plain: Predictors, exposure: Array) -> None:
+        self.plain, self.exposure = plain, exposure.astype(np.float32)
+        self.n_samples, self.n_variants = plain.n_samples, 2 * plain.n_variants
+
+    def absent(self, indices: Array) -> Array:
+        return self.plain.absent(indices % self.plain.n_variants)
+
+    def columns(self, indices: Array) -> Array:
+        out = self.plain.columns(indices % self.plain.n_variants)
+        _multiply(out, indices >= self.plain.n_variants, self.exposure)
+        return out
 
 
 class Correlations(Predictors):

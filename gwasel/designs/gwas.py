@@ -16,6 +16,7 @@ from gwasel.designs.simulation import (
     Given,
     Simulation,
     case_control,
+    censored,
     draw_causal,
     genetic_values,
     main_effects,
@@ -31,6 +32,8 @@ DEFAULTS = {
     "covariates": 2,
     "cases": None,
     "pheno_type": "binary",
+    "treatment_effects": None,
+    "sumstats": False,
 }
 SYNTHETIC = {
     "samples": 2000,
@@ -39,9 +42,11 @@ SYNTHETIC = {
     "missing": 0.0,
     "populations": 1,
     "fst": 0.02,
+    "panel": None,
 }
 
 _COVARIATE_EFFECT, _POPULATION_EFFECT = 0.3, 0.5
+_TREATMENT_EFFECT = -0.3
 _GENE_LENGTH = 25
 
 
@@ -77,30 +82,30 @@ def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], 
     return columns, _COVARIATE_EFFECT / math.sqrt(max(count / 2, 1)) * signs @ values
 
 
-def _interactions(options: Any, minor: Array, rng: Generator) -> list[Effect]:
+def _interactions(count: int, order: int, odds_ratio: float, minor: Array, rng: Generator) -> list[Effect]:
     """Among common variants where there are enough: rare ones' joint cells would be empty."""
-    needed = options.interactions * options.interaction_order
+    needed = count * order
     if needed > (minor > 0).sum():
-        raise InputError(
-            f"{options.interactions} interactions need {needed} variants, and there are {(minor > 0).sum()}."
-        )
+        raise InputError(f"{count} interactions need {needed} variants, and there are {(minor > 0).sum()}.")
     common = np.argsort(-minor, kind="stable")[: max(needed, (minor >= 0.25).sum())]
-    members = np.sort(rng.choice(common, (options.interactions, options.interaction_order), replace=False))
-    return [Effect(tuple(row), math.log(options.interaction_odds_ratio)) for row in members.tolist()]
+    members = np.sort(rng.choice(common, (count, order), replace=False))
+    return [Effect(tuple(row), math.log(odds_ratio)) for row in members.tolist()]
 
 
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
-    populations = None
+    populations = panel = times = None
     if given is None:
         n, p = options.samples, options.variants
-        edges = np.arange(options.populations + 1) * n // options.populations
-        everyone = np.ones(n, bool)
+        total = n + (options.panel or 0)
+        edges = np.arange(options.populations + 1) * total // options.populations
+        everyone = np.isin(np.arange(total), np.arange(n) * total // n)
         model = Haplotypes(options.seed, edges, options.fst, options.min_maf, options.missing)
         observed, frequency = Genotypes(model, everyone, np.arange(p)), model.frequencies(p)
         true = Genotypes(replace(model, missing=0.0), everyone, np.arange(p))
+        panel = Genotypes(model, ~everyone, np.arange(p)) if options.panel else None
         regions: dict[str, Array] = {}
         if options.populations > 1:
-            populations = np.repeat(np.arange(options.populations), np.diff(edges))
+            populations = np.repeat(np.arange(options.populations), np.diff(edges))[everyone]
     else:
         true, frequency, regions = given
         observed, n, p = true, true.n_samples, true.n_variants
@@ -109,16 +114,30 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     annotations, minor = _annotations(p, rng), np.minimum(frequency, 1 - frequency)
     causal = draw_causal(_lift(options.alpha, annotations, p), minor > 0, options.causal, rng)
     effects = main_effects(causal, options.odds_ratio, signs=rng.choice([-1, 1], len(causal)))
-    effects += _interactions(options, minor, rng)
+    effects += _interactions(
+        options.interactions, options.interaction_order, options.interaction_odds_ratio, minor, rng
+    )
 
     covariates, predictor = _confounders(n, options.covariates, rng)
     if populations is not None:
         covariates["population"] = np.char.add("pop", (populations + 1).astype(str))
         predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[populations]
     predictor += genetic_values(true, effects)
-    if options.pheno_type == "quantitative":
+    if options.treatment_effects is not None:
+        treated, chosen = (
+            rng.random(n) < 0.5,
+            _interactions(options.treatment_effects, 1, options.interaction_odds_ratio, minor, rng),
+        )
+        covariates["treatment"] = treated.astype(np.int8)
+        predictor += treated * (genetic_values(true, chosen) + _TREATMENT_EFFECT)
+        effects += [effect._replace(treated_only=True) for effect in chosen]
+    if options.pheno_type == "survival":
+        outcome, times = censored(predictor, options.cases, rng)
+    elif options.pheno_type == "quantitative":
         outcome = (predictor + rng.standard_normal(n)).round(5)
     else:
         outcome = case_control(predictor, options.cases, rng)
     alphas = dict(zip(annotations, options.alpha, strict=False))
-    return Simulation(observed, outcome, effects, annotations, covariates, regions or genes, alphas=alphas)
+    return Simulation(
+        observed, outcome, effects, annotations, covariates, regions or genes, {}, alphas, times, panel
+    )

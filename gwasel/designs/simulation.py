@@ -21,6 +21,7 @@ from gwasel.selection.model.prior import baseline
 class Effect(NamedTuple):
     variants: tuple[int, ...]
     beta: float
+    treated_only: bool = False
 
 
 class Given(NamedTuple):
@@ -41,6 +42,8 @@ class Simulation:
     regions: dict[str, Array] = field(default_factory=dict)
     resolved: dict[str, Any] = field(default_factory=dict)  # options that were drawn at random
     alphas: dict[str, float] = field(default_factory=dict)  # the annotations that inform the truth
+    times: Array | None = None  # to the events that the outcome marks
+    panel: Genotypes | None = None
 
 
 def draw_causal(lift: Array, eligible: Array, count: int, rng: Generator) -> Array:
@@ -59,7 +62,7 @@ def main_effects(variants: Array, odds_ratio: float, signs: Array | float = 1.0)
 def genetic_values(genotypes: Genotypes, effects: list[Effect]) -> Array:
     """The sum of each effect times its product of centred allele counts. A missing call adds nothing."""
     total = np.zeros(genotypes.n_samples)
-    for variants, beta in effects:
+    for variants, beta, _ in effects:
         calls = genotypes.calls(np.array(variants))[:, : genotypes.n_samples]
         counts = np.ma.masked_equal(calls, MISSING).astype(float)
         total += beta * (counts - counts.mean(axis=1, keepdims=True)).filled(0).prod(axis=0)
@@ -75,3 +78,13 @@ def case_control(log_odds: Array, cases: int | None, rng: Generator) -> Array:
     liability = log_odds + rng.logistic(size=len(log_odds))
     outcome[np.argsort(-liability, kind="stable")[:count]] = True
     return outcome
+
+
+def censored(log_hazards: Array, events: int | None, rng: Generator) -> tuple[Array, Array]:
+    """Which samples have an event, and their days. Follow-up varies, and gives exactly so many events."""
+    count = len(log_hazards) // 2 if events is None else events
+    if count > len(log_hazards):
+        raise InputError(f"--cases {count} is more than the {len(log_hazards):,} samples.")
+    days, follow_up = rng.exponential(365 * np.exp(-log_hazards)), rng.uniform(0.3, 1, len(log_hazards))
+    observed = days / follow_up <= (end := np.sort(days / follow_up)[count - 1])
+    return observed, np.ceil(np.minimum(days, end * follow_up))

@@ -29,6 +29,6 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     effects = [Effect(members, float(rng.uniform(1, 2))) for members in sets]
     shift = options.dependence * rng.choice([-1, 1], n)
     present = np.array([rng.random(n) < chance + shift for chance in chances])
-    terms = (beta * np.where(present[list(members)], 1, -1).prod(axis=0) for members, beta in effects)
+    terms = (beta * np.where(present[list(members)], 1, -1).prod(axis=0) for members, beta, _ in effects)
     outcome = rng.random(n) < expit(sum(terms, np.zeros(n)))
     return Simulation(Genotypes.of_calls(2 * present.astype(np.uint8)), outcome, effects)

@@ -13,7 +13,8 @@ from gwasel.core.errors import InputError, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
 from gwasel.io.cells import texts
-from gwasel.io.covariates import Covariate, design, read_covariates
+from gwasel.io.covariates import Covariate, design, independent, read_covariates
+from gwasel.io.exposures import Exposure, exposure_of, with_products
 from gwasel.io.files import Inputs
 from gwasel.io.filters import Panel, choose_samples, choose_variants, failures
 from gwasel.io.phenotypes import Outcome, read_outcome
@@ -23,6 +24,7 @@ from gwasel.io.sexes import read_sexes, sex_covariate
 from gwasel.io.sieve import Sieve
 from gwasel.io.sources import open_study
 from gwasel.io.study import Study
+from gwasel.io.tables import choose
 from gwasel.io.variants import Variants, make_variants, on_chromosomes
 from gwasel.null.duplicates import duplicates
 from gwasel.null.flaws import separating
@@ -45,6 +47,8 @@ class Cohort(Panel):
     samples: Array  # a mask over the fileset's
     outcome: Array
     quantitative: bool
+    times: Array | None  # given, the outcome marks events
+    exposure: Exposure | None
     confounders: Array
     phenotypes: SampleTable
     whole: Callable[[], Whole]
@@ -71,6 +75,14 @@ def _cases_and_controls(name: str, values: Array, quantitative: bool) -> dict[st
             " that are left. Cases are 2 and controls 1, or 1 and 0."
         )
     return {"cases": cases, "controls": len(values) - cases}
+
+
+def _events(name: str, events: Array, times: Array) -> dict[str, int]:
+    if not events.any():
+        raise InputError(f"Outcome {name} has no events among the {len(events):,} samples that are left.")
+    if not np.ptp(times):
+        raise InputError(f"Outcome {name} is {times[0]:g} for every sample that is left, so it is no time.")
+    return {"events": int(events.sum()), "censored": int(len(events) - events.sum())}
 
 
 def _phenotypes(inputs: Inputs, options: AnalysisOptions, study: Study) -> SampleTable:
@@ -168,7 +180,12 @@ def load_cohort(
         _drop_duplicates(by_sample, study, np.flatnonzero(allowed & on_chromosomes(variants, ())), workers)
     samples = by_sample.kept
     values = outcome.values[samples]
-    split = _cases_and_controls(outcome.name, values, outcome.quantitative)
+    times = None if outcome.times is None else outcome.times[samples]
+    split = (
+        _cases_and_controls(outcome.name, values, outcome.quantitative)
+        if times is None
+        else _events(outcome.name, values, times)
+    )
 
     linked = getattr(options, "fill", "linked") == "linked"
     covariates += [
@@ -178,7 +195,15 @@ def load_cohort(
         for row, name in zip(conditioned, options.condition, strict=True)
     ]
     names, confounders = design(covariates, samples)
-    _check_confounders(names, confounders, values, outcome.quantitative)
+    exposure = None
+    if options.interact:
+        exposure = exposure_of(
+            covariates[choose([c.name for c in covariates], [options.interact], "--interact")[0]], samples
+        )
+        names, confounders = independent(*with_products(names, confounders, exposure), ())
+    _check_confounders(
+        names, confounders, values if times is None else times, outcome.quantitative or times is not None
+    )
 
     data = select(study, samples, rows, hard_calls, workers)
     if hard_calls and study.dosages and study.calls:
@@ -205,7 +230,7 @@ def load_cohort(
             found.take(kept), variants.chromosomes.codes[wider[kept]], np.searchsorted(wider[kept], rows)
         )
 
-    kind = f"{split['cases']:,} cases, {split['controls']:,} controls" if split else "quantitative"
+    kind = ", ".join(f"{count:,} {name}" for name, count in split.items()) or "quantitative"
     log.info(
         f"Analysing {len(rows):,} variants in {data.n_samples:,} samples ({outcome.name}: {kind}) with"
         f" {len(names)} covariate columns."
@@ -228,6 +253,8 @@ def load_cohort(
         samples=samples,
         outcome=values,
         quantitative=outcome.quantitative,
+        times=times,
+        exposure=exposure,
         confounders=confounders,
         phenotypes=phenotypes,
         excluded=by_variant.dropped(variants.column("ID")),

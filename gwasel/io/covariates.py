@@ -1,6 +1,7 @@
 """Covariates by sample, and the design matrix that they make."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,6 +68,7 @@ def read_covariates(inputs: Inputs, options: AnalysisOptions, samples: Samples) 
     columns = [(table, index) for table in tables for index in range(len(table.table.names))]
     names = [table.table.names[index] for table, index in columns]
     chosen = choose(names, options.covar_name, "--covar-name") if options.covar_name else range(len(names))
+    chosen = sorted({*chosen, *choose(names, [options.interact] if options.interact else [], "--interact")})
     categorical = choose(names, options.covar_categorical, "--covar-categorical")
     covariates = [
         _covariate(*columns[place], place in categorical, options.input_missing_phenotype) for place in chosen
@@ -102,6 +104,11 @@ def _columns(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array
 def design(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array]:
     """Columns of mean 0 and SD 1 over the kept samples, less any that add nothing."""
     names, matrix = _columns(covariates, kept)
+    return independent(names, matrix, set(names) - {c.name for c in covariates if c.is_implied})
+
+
+def independent(names: list[str], matrix: Array, given: Collection[str]) -> tuple[list[str], Array]:
+    """The same of any columns, which are changed. Dropping one that was `given` is worth a warning."""
     n = matrix.shape[1]
     varies = np.ptp(matrix, axis=1) > 0
     matrix -= matrix.mean(axis=1, keepdims=True)
@@ -113,7 +120,7 @@ def design(covariates: list[Covariate], kept: Array) -> tuple[list[str], Array]:
         if left[index, index] > 1e-7:
             used.append(index)
             left[index:, index:] -= np.outer(left[index:, index], left[index:, index]) / left[index, index]
-        elif not any(c.is_implied and c.name == name for c in covariates):
+        elif name in given:
             reason = "collinear with earlier ones" if varies[index] else "constant"
             log.warning(f"Covariate {name} is dropped: it is {reason}.")
     return [names[index] for index in used], matrix if len(used) == len(names) else matrix[used]

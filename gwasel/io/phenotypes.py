@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     name: str
     values: Array  # NaN for missing
     quantitative: bool
+    times: Array | None = None  # to the events that `values` mark
 
 
 def measurements(source: SampleTable, index: int, codes: tuple[str, ...]) -> Array:
@@ -80,9 +81,27 @@ def _binary_coding(seen: set[float], options: AnalysisOptions, where: str) -> di
     return coding
 
 
+def _survival(source: SampleTable, name: str, times: Array, index: int, codes: tuple[str, ...]) -> Outcome:
+    events, where = measurements(source, index, codes), f"{source.table.source}: {source.table.names[index]}"
+    if source.table.names[index] == name:
+        raise InputError(f"--pheno-name and --event-name both name {name}. The first is the time.")
+    if len(strays := np.setdiff1d(events[~np.isnan(events)], (0, 1))):
+        raise InputError(f"{where} holds {strays[0]:g}, but must be 1 for an event and 0 for censoring.")
+    if (times < 0).any():
+        raise InputError(
+            f"{source.table.source}: {name} holds {np.nanmin(times):g}, and a time cannot be negative."
+        )
+    return Outcome(name, np.where(np.isnan(times), np.nan, events), False, times)
+
+
 def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
-    index = _outcome_column(source, options.pheno_name, getattr(options, "annot_biomarker", ()))
+    event = getattr(options, "event_name", None)
+    events = choose(source.table.names, [event] if event else [], f"--event-name, in {source.table.source}")
+    others = (*getattr(options, "annot_biomarker", ()), *(source.table.names[index] for index in events))
+    index = _outcome_column(source, options.pheno_name, others)
     name, values = source.table.names[index], measurements(source, index, options.input_missing_phenotype)
+    if events:
+        return _survival(source, name, values, events[0], options.input_missing_phenotype)
     seen = set(np.unique(values[~np.isnan(values)])[:4].tolist())
     where = f"{source.table.source}: outcome {name}"
     if not seen or (seen == {0} and options.pheno is None):

@@ -11,10 +11,9 @@ from gwasel.core.errors import InputError
 from gwasel.io.cells import numbers, places
 from gwasel.io.files import Inputs
 from gwasel.io.finished import FinishedRun
-from gwasel.io.tables import read_table
+from gwasel.io.tables import Table, read_table
 from gwasel.io.tsv import as_typed
 from gwasel.io.variants import Variants, least_distance, make_variants, unplaced
-from gwasel.synergy.echoes import without_echoes
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +35,23 @@ def _scanned_variants(source: str, run: FinishedRun) -> Variants:
     return make_variants(source, columns, run.count("parameters", "chr_set"))
 
 
+def _findings(table: Table, labels: pa.Array) -> Array:
+    """The row of each clump's best set, unless other interactions explain it."""
+    if (place := table.find("CLUMP")) is None:
+        return np.arange(len(table))
+    clumps, flags = np.nan_to_num(numbers(table, place, labels)), table.find("INDEPENDENT")
+    echoes = [] if flags is None else clumps[numbers(table, flags, labels) == 0]
+    known, firsts = np.unique(clumps, return_index=True)
+    return np.sort(firsts[(known > 0) & ~np.isin(known, echoes)])
+
+
 def read_scan(inputs: Inputs, source: Any, top: int) -> ScanFiles:
     """The best independent sets, and whatever the scan's other files, if beside them, say about the rest."""
     table = read_table(inputs, source, ("ID1",), "interactions")
     columns = [index for number in range(1, 5) if (index := table.find(f"ID{number}")) is not None]
     if not columns or not len(table):
         raise InputError(f"{table.source} must be a scan's {_SUFFIX}, with at least one set.")
-    rows = np.arange(len(table))
-    if (clumps := table.find("CLUMP")) is not None:
-        labels, flags = table.columns[columns[0]], table.find("INDEPENDENT")
-        known = np.ones(len(table)) if flags is None else numbers(table, flags, labels)
-        rows = without_echoes(np.nan_to_num(numbers(table, clumps, labels)), known)
+    rows = _findings(table, table.columns[columns[0]])
     members = np.array(
         [as_typed(table.columns[index].take(rows[:top])).to_pylist() for index in columns], object
     ).T

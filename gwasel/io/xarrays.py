@@ -1,12 +1,14 @@
 """Everything that involves pandas-plink: its xarray genotypes, and sample-major beds."""
 
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
+from gwasel.core.errors import InputError
 from gwasel.core.genotypes import MISSING, pack
 from gwasel.io.cells import texts
 from gwasel.io.samples import Samples, make_samples
@@ -14,6 +16,11 @@ from gwasel.io.samples import Samples, make_samples
 
 def transpose_bed(bed: str, n_variants: int, n_samples: int, out: IO[bytes]) -> None:
     """Write a sample-major bed's genotypes as variant-major rows."""
+    if not find_spec("pandas_plink"):
+        raise InputError(
+            f"{bed} is sample-major, which takes pandas-plink to read, and that needs Python 3.12 or earlier."
+            " Convert the file with `plink1.9 --make-bed`."
+        )
     from pandas_plink import Chunk, read_plink1_bin  # slow to import
 
     # pandas-plink misreads chunks that split a byte, treats paths as patterns and trips on some

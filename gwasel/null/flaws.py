@@ -1,4 +1,4 @@
-"""Outcomes that no model of variants can be trusted on: heavy tails, and covariates that explain them."""
+"""Outcomes that no model of variants can be trusted on: heavy tails, uneven variance, separation."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,6 +8,7 @@ from gwasel.null.model import NullModel
 
 _KURTOSIS = 6.0  # twice the normal's
 _FARTHEST = 7.0  # SDs. One carrier of a rare allele would be a hit
+_PRIOR_SAMPLES = 2.0  # of the usual variance, which each column's own are pooled with
 _LEAST_INFORMATION = 3.0  # what six cases and six controls hold
 
 
@@ -36,6 +37,17 @@ def normal_scores(values: Array) -> Array:
     """Ties share their mean rank."""
     _, levels, counts = np.unique(values.round(11), return_inverse=True, return_counts=True)
     return ndtri((counts.cumsum() - counts / 2) / len(values))[levels]
+
+
+def weights_for(columns: Array, residuals: Array) -> Array:
+    """The inverse of each sample's variance, by a gamma regression of the squares on some columns."""
+    squares = residuals**2 / np.mean(residuals**2)
+    design, logs = np.vstack([np.ones(len(squares)), columns]), np.zeros(len(squares))
+    ridge = np.diag(np.append(0, _PRIOR_SAMPLES / np.ptp(columns, axis=1) ** 2))
+    solver = np.linalg.pinv(design @ design.T + ridge)
+    for _ in range(25):
+        logs = (solver @ (design @ (logs + (squares * np.exp(-logs) - 1).clip(max=20)))) @ design
+    return np.exp(-logs)
 
 
 def separating(outcome: Array, confounders: Array) -> Array:

@@ -6,6 +6,7 @@ total χ² and a panel of n: that is the panel's sampling error, times the effec
 its own, and takes what the panel cannot explain. Both rise only where a block's own rows demand it.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _BLOCKS_FITTED = 48
 _MOST_ROUNDS, _MOST_PURGES = 3, 5
 _CONTRADICTION = 40.0  # the χ² of a z against all the others...
 _DISCORD, _PARTNER_R2 = 16.0, 0.3  # ...and against one that is so closely linked
+_FLIP = 10.0  # the χ² that a change of sign must gain
 _LEAST_NOISE = 1e-6
 _RATIOS = np.append(0, 1e-3 * 1.4 ** np.arange(30))
 
@@ -112,6 +114,24 @@ def _are_discordant(linkage: Linkage, suspects: Array, variants: Array) -> Array
     return ((gaps > _DISCORD * spread) & (r * r > _PARTNER_R2)).any(axis=1)
 
 
+def _flipped(linkage: Linkage, fit: Fit, ratio: float) -> Array:
+    """A wrong sign can pass as two or three signals. This is the one, if any, whose flip explains more."""
+    rotated, signals, price = fit.rotated, fit.signals, threshold(len(linkage.z))
+    factors = fit.space(ratio).factors
+
+    def misfit(place: int | None) -> float:
+        flip = 0 if place is None else 2 * rotated.z[place] * rotated.basis[place]
+        changed = replace(rotated, response=rotated.response - flip)
+        found = select(Scaled(changed, factors), price, signals.indices)
+        return float(np.sum((changed.residual(found) * factors) ** 2) + price * len(found.indices))
+
+    if len(signals.indices) < 2:
+        return signals.indices[:0]
+    suspects = signals.indices[_are_discordant(linkage, fit.variants[signals.indices], fit.variants)]
+    gains = np.array([misfit(None) - misfit(place) for place in suspects])
+    return suspects[(gains > _FLIP) & (gains == gains.max(initial=0))]
+
+
 def _contradictions(linkage: Linkage, fit: Fit, ratio: float) -> Array:
     """The places of the z-scores that are far from what all the others predict.
 
@@ -151,7 +171,12 @@ def fit_block(linkage: Linkage, cuts: Array, number: int, ratio: float, earlier:
     )
     for _ in range(_MOST_PURGES):
         fit = _refined(linkage, fit, ratio)
-        if not 0 < len(wrong := _contradictions(linkage, fit, ratio)) < len(fit.variants) / 2:
+        wrong = _flipped(linkage, fit, ratio)
+        if (
+            not 0
+            < len(wrong := wrong if len(wrong) else _contradictions(linkage, fit, ratio))
+            < len(fit.variants) / 2
+        ):
             return fit
         fit = afresh(np.delete(fit.variants, wrong))
     return _refined(linkage, fit, ratio)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, row_basis
-from gwasel.core.glm import fitted
+from gwasel.core.cholesky import inverse_diagonal
+from gwasel.core.cox import risk_sets
+from gwasel.core.glm import Regression, fit, regression
 from gwasel.core.jit import summing_kernel
 
 CONFOUNDER_PRECISION = 1 / 5**2
@@ -19,6 +21,12 @@ class NullFit(NamedTuple):
     weights: Array
     pulls: Array
 
+    @staticmethod
+    def of(work: Regression, n: int) -> "NullFit":
+        weights, residual = work.weights[:n], work.residual[:n]
+        means = work.response[:n] - residual / work.trials[:n]
+        return NullFit(work.coefficients, means, weights, weights * work.predictor[:n] + residual)
+
 
 class NullModel(NamedTuple):
     """`outcome` is 0 or 1; or, if `gaussian`, scaled to mean 0 and SD 1, as each of the `confounders` is."""
@@ -26,6 +34,8 @@ class NullModel(NamedTuple):
     outcome: Array
     gaussian: bool
     confounders: Array  # [column, sample]
+    times: Array | None = None  # given, the outcome says which ended in an event
+    weights: Array | None = None  # of the samples, where a quantity's variance is uneven
 
     @property
     def fixed(self) -> Array:
@@ -34,12 +44,37 @@ class NullModel(NamedTuple):
     def given(self, columns: Array) -> "NullModel":
         return self._replace(confounders=np.vstack([self.confounders, columns]))
 
+    def regression(self, room: int, precision: float, of_intercept: float = 0.0) -> Regression:
+        """With the fixed columns in place, under normal priors of these precisions, and room for more."""
+        n, fixed = len(self.outcome), self.fixed
+        work = regression(n, len(fixed) + room, self.gaussian)
+        work.design[: len(fixed), :n], work.response[:n] = fixed, self.outcome
+        work.precision[0], work.precision[1 : len(fixed)] = of_intercept, precision
+        if self.weights is not None:
+            work.trials[:n] = self.weights
+        if self.times is not None:  # the baseline hazard stands in for the intercept
+            work.design[0], work.precision[0] = 0, 1
+            return work._replace(sets=risk_sets(self.times, self.outcome, len(work.design)))
+        return work
+
     def fit(self, precision: float = CONFOUNDER_PRECISION, of_intercept: float = 0.0) -> NullFit:
-        """Under normal priors of these precisions."""
-        precisions = np.array([of_intercept, *[precision] * len(self.confounders)])
-        work = fitted(self.fixed, self.outcome, precisions, self.gaussian)
-        pulls = work.weights * work.predictor + work.residual
-        return NullFit(work.coefficients, self.outcome - work.residual, work.weights, pulls)
+        work, n = self.regression(0, precision, of_intercept), len(self.outcome)
+        fit(work, n, len(work.design), True, False)
+        return NullFit.of(work, n)
+
+    def effects(self, columns: Array) -> tuple[Array, float]:
+        """Without priors: some further columns' effects and standard errors, and the log likelihood."""
+        work, n, first = self.regression(len(columns), 0.0), len(self.outcome), len(self.confounders) + 1
+        work.design[first:, :n] = columns
+        value, rank = fit(work, n, len(work.design), True, False)
+        variances = np.array(
+            [
+                inverse_diagonal(work.factor, len(work.design), j, work.step)
+                for j in range(first, len(work.design))
+            ]
+        )
+        variances *= -2 * value / (n - rank) if self.gaussian else 1
+        return np.where(variances > 0, [work.coefficients[first:], variances**0.5], np.nan), value
 
 
 @summing_kernel

@@ -17,6 +17,7 @@ class Kind:
 
     metavar: str
     convert: Callable[[Any], Any]
+    hint: str  # the types that Python may give
     choices: tuple[str, ...] = ()
     is_path: bool = False
     repeats: bool = False
@@ -67,7 +68,7 @@ def number(
             raise ValueError(wanted)
         return int(parsed) if whole else parsed
 
-    return Kind("N" if whole else "X", convert)
+    return Kind("N" if whole else "X", convert, "int" if whole else "float")
 
 
 def count(low: int = 1, high: float = 2**62) -> Kind:
@@ -80,30 +81,35 @@ def choice(*choices: str) -> Kind:
             raise ValueError("one of " + ", ".join(choices))
         return word
 
-    return Kind("|".join(choices), convert, choices)
+    return Kind("|".join(choices), convert, f"Literal{list(choices)}", choices)
 
 
 def listed(kind: Kind, metavar: str) -> Kind:
     """Values separated by commas, or given as a list."""
+    either = "str | int" if kind.hint == "str" else kind.hint
 
     def convert(value: Any) -> tuple[Any, ...]:
         items = value if isinstance(value, list | tuple) else [value]
         parts = [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
         return tuple(kind.convert(part) for part in parts if str(part).strip())
 
-    return Kind(metavar, convert, repeats=True)
+    return Kind(
+        metavar, convert, f"{either} | Sequence[{either}]" + " | str" * ("str" not in either), repeats=True
+    )
 
 
 def repeated(kind: Kind) -> Kind:
     def convert(value: Any) -> tuple[Any, ...]:
         return tuple(map(kind.convert, value if isinstance(value, list | tuple) else [value]))
 
-    return replace(kind, convert=convert, repeats=True)
+    hint = "Any" if kind.hint == "Any" else f"{kind.hint} | Sequence[{kind.hint}]"
+    return replace(kind, convert=convert, hint=hint, repeats=True)
 
 
-FLAG, TEXT = Kind("", _flag), Kind("TEXT", _text)
-FILE, PREFIX = Kind("FILE", _path, is_path=True), Kind("PREFIX", _path, is_path=True)
-TABLE = Kind("FILE", _source, is_path=True)
+PATH = "str | PathLike[str]"
+FLAG, TEXT = Kind("", _flag, "bool"), Kind("TEXT", _text, "str")
+FILE, PREFIX = Kind("FILE", _path, PATH, is_path=True), Kind("PREFIX", _path, PATH, is_path=True)
+TABLE = Kind("FILE", _source, "Any", is_path=True)
 NAMES, SHARE = listed(TEXT, "A,B"), number(0, 1)
 
 

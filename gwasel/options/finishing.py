@@ -1,8 +1,9 @@
-"""The options of the commands that work on what other runs left under a prefix."""
+"""The options of the commands that analyse nothing themselves."""
 
 from dataclasses import dataclass
 
 from gwasel.core.errors import InputError
+from gwasel.options.base import Options
 from gwasel.options.shared import RunOptions
 
 
@@ -18,3 +19,8 @@ class ReportOptions(RunOptions):
 @dataclass(frozen=True, kw_only=True)
 class MergeOptions(ReportOptions):
     command = kind = "merge"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileOptions(Options):
+    command = kind = "compile"

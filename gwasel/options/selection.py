@@ -4,12 +4,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gwasel.core.errors import InputError
-from gwasel.options.base import FILE, FLAG, NAMES, TABLE, choice, count, group, listed, number, repeated
-from gwasel.options.shared import SOURCES, AnalysisOptions
+from gwasel.options.base import FILE, FLAG, NAMES, TABLE, TEXT, choice, count, group, listed, number, repeated
+from gwasel.options.shared import SOURCES, AnalysisOptions, outcome
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
 summaries = group("Summary statistics")
-_OF_PEOPLE = ("pheno", "pheno_name", "one", "pheno_type", "covar", "condition", "risk_index", "paper")
+_OF_PEOPLE = (
+    "pheno",
+    "pheno_name",
+    "one",
+    "pheno_type",
+    "event_name",
+    "covar",
+    "condition",
+    "risk_index",
+    "paper",
+)
 
 PAPER = {
     "evidence": "aic",
@@ -44,6 +54,10 @@ class BmuOptions(AnalysisOptions):
     sample_size: int | None = summaries(count(10, 1e10), "N, where the results do not give it.")
     panel_size: int | None = summaries(count(10, 1e10), "People behind --ld. Default: told from its noise.")
 
+    event_name: str | None = outcome(
+        TEXT, "Column of 1 for an event and 0 for censoring; the outcome is then a time."
+    )
+
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
         listed(number(1e-6, 1e3), "X,Y"),
@@ -76,6 +90,12 @@ class BmuOptions(AnalysisOptions):
         super().check()
         self.require("sumstats", "ld", "in_sample_ld", "sample_size")
         self.require("ld", "panel_size")
+        self.exclusive("event_name", "pheno_type")
+        self.exclusive("event_name", "one")
+        if self.interact and (self.risk_index or self.coding != "additive"):
+            raise InputError(
+                "--interact multiplies allele counts, so it cannot go with --coding or --risk-index."
+            )
         self.exclusive("in_sample_ld", "panel_size")
         for name in ("keep", "remove", "mind", "geno", "hwe", "maf", "mac"):
             self.exclusive("ld", name)

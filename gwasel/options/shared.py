@@ -77,6 +77,9 @@ class AnalysisOptions(RunOptions):
     covar: tuple[Any, ...] = confounders(repeated(TABLE), "Table of covariates; may be repeated.")
     covar_name: tuple[str, ...] = confounders(NAMES, "Columns to use, as in age,PC1-PC10. Default: all.")
     covar_categorical: tuple[str, ...] = confounders(NAMES, "Columns whose numbers are category codes.")
+    interact: str | None = confounders(
+        TEXT, "A covariate, such as a treatment, that may change variants' effects."
+    )
     condition: tuple[str, ...] = confounders(NAMES, "Variants to force into every model.")
     polygenic: str | None = confounders(
         choice("auto", "on", "none"),
@@ -106,10 +109,11 @@ class AnalysisOptions(RunOptions):
     resume: bool = cluster(FLAG, "Continue from the checkpoint, if there is one.")
     checkpoint_seconds: float = cluster(number(0), "Time between checkpoints.", 300.0)
     parallel: tuple[int, int] | None = cluster(
-        Kind("K N", _part, n_words=2), "Run part K of N; see `gwasel merge`."
+        Kind("K N", _part, "tuple[int, int]", n_words=2), "Run part K of N; see `gwasel merge`."
     )
     scheduler: str | None = cluster(
-        Kind("ADDRESS", TEXT.convert), "Run on Dask: a scheduler's address, 'local', or a TOML profile."
+        Kind("ADDRESS", TEXT.convert, "str"),
+        "Run on Dask: a scheduler's address, 'local', or a TOML profile.",
     )
     tls_ca_file: str | None = cluster(FILE, "Certificate authority of a tls:// scheduler.")
     tls_cert: str | None = cluster(FILE, "Certificate to show it.")
@@ -123,7 +127,7 @@ class AnalysisOptions(RunOptions):
         self.require("bim", "bed")
         self.require("fam", "bed")
         self.require("bed", "bim", "fam")
-        self.require("covar", "covar_name", "covar_categorical")
+        self.require("covar", "covar_name", "covar_categorical", "interact")
         self.require("regions", "window_kb")
         self.require("chr", "from_bp", "to_bp")
         self.require("out", "resume", "parallel")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gwasel.options.base import FILE, PREFIX, choice, count, group, listed, number
+from gwasel.options.base import FILE, FLAG, PREFIX, choice, count, group, listed, number
 from gwasel.options.shared import MAX_SAMPLES, MAX_VARIANTS, RunOptions
 
 cohort, effects = group("Cohort"), group("Effects")
@@ -20,8 +20,8 @@ class SimulateOptions(RunOptions):
     )
     samples: int | None = cohort(count(4, MAX_SAMPLES), "Default: 2000, or the paper's number.")
     variants: int | None = cohort(count(2, MAX_VARIANTS), "Default: 5000, or the paper's number.")
-    cases: int | None = cohort(count(), "Exact number of cases. Default: half of the samples.")
-    pheno_type: str | None = cohort(choice("binary", "quantitative"), "Default: binary.")
+    cases: int | None = cohort(count(), "Exact number of cases, or of events. Default: half of the samples.")
+    pheno_type: str | None = cohort(choice("binary", "quantitative", "survival"), "Default: binary.")
     bfile: str | None = cohort(PREFIX, "Simulate the outcome on these genotypes.")
     regions: str | None = cohort(FILE, "Genes of --bfile, as a table of variant and region, or BED.")
     min_maf: float | None = cohort(number(1e-6, 0.5), "Rarest allele frequency. Default: 0.01.")
@@ -31,10 +31,16 @@ class SimulateOptions(RunOptions):
     fst: float | None = cohort(number(0, 1, open_ended=True), "Their divergence. Default: 0.02.")
     dependence: float | None = cohort(number(0, 0.1), "The synergy design's hidden shift. Default: 0.")
 
+    sumstats: bool = cohort(FLAG, "Also write each variant's association test.")
+    panel: int | None = cohort(count(30, MAX_SAMPLES), "Also write this many other people, as an LD panel.")
+
     causal: int | None = effects(count(0), "Main effects. Default: 5, or the paper's number.")
     odds_ratio: float | None = effects(RATIO, "Of each main effect. Default: 1.5, or the paper's.")
     alpha: tuple[float, ...] = effects(
         listed(number(-10, 10), "X,Y"), "Effect of each annotation on the prior."
+    )
+    treatment_effects: int | None = effects(
+        count(0), "Variants that act only in the treated half of a trial."
     )
     interactions: int | None = effects(count(0), "Interacting sets. Default: 0, or the paper's 3.")
     interaction_order: int | None = effects(count(2, 16), "Variants in each. Default: 2.")

@@ -38,7 +38,9 @@ class ScanOptions(AnalysisOptions):
     def check(self) -> None:
         super().check()
         self.require("set_a", "set_b")
-        if self.order != 2 and self.rank_by in ("schneidman", "ignac"):
+        if self.interact and self.order == 4:
+            raise InputError("--interact joins every set, so --order can be at most 3.")
+        if self.order + bool(self.interact) != 2 and self.rank_by in ("schneidman", "ignac"):
             raise InputError(f"--rank-by {self.rank_by} is defined for pairs only: use --order 2.")
         if self.order != 2 and self.set_a:
             raise InputError("--set-a selects pairs: use --order 2, or narrow the scan with --extract.")

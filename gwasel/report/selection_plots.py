@@ -1,13 +1,13 @@
 """Plots of `bmu` and `ibmu` runs."""
 
-from collections.abc import Iterator
 from itertools import cycle
 
 import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import betaincinv, chdtri
 
-from gwasel.core.arrays import Array
 from gwasel.report.style import (
     BLUE,
     COLOURS,
@@ -17,6 +17,7 @@ from gwasel.report.style import (
     RED,
     Genome,
     Plot,
+    label_points,
     panels,
     short,
     values,
@@ -25,42 +26,82 @@ from gwasel.report.style import (
 from gwasel.report.summary import strongest_annotations
 
 MOST_LOCI, MOST_ANNOTATIONS, MOST_GENES = 24, 30, 30
+_MOST_LABELS, _GENOME_WIDE = 14, -np.log10(5e-8)
 _NO_FACTOR = -99  # stands for a missing Bayes factor, so that it sorts last
 
 
-def _alignment(along: float) -> str:
-    """Keeps a label inside the plot, given how far along the axis it is."""
-    if along < 0.05:
-        return "left"
-    return "right" if along > 0.95 else "center"
-
-
-def _label_peaks(axes: Axes, x: Array, pip: Array, ids: pa.ChunkedArray) -> None:
-    """Name the likeliest variants, except where a label would cover an earlier one."""
-    start, width = x.min(), np.ptp(x)
-    count = min((pip > 0.3).sum(), 40)
-    labelled: list[tuple[float, float]] = []
-    for index in np.argsort(-pip, kind="stable")[:count]:
-        place, height = point = x[index], pip[index]
-        if all(abs(place - at) > 0.11 * width or abs(height - level) > 0.08 for at, level in labelled):
-            labelled.append(point)
-            label, side = short(ids[index], 16), _alignment((place - start) / max(width, 1))
-            axes.annotate(label, point, (0, 4), textcoords="offset points", ha=side, fontsize=7)
-
-
-def _pips(variants: pa.Table, genome: Genome) -> Plot:
-    figure, (axes,) = panels(1, 1, 3.2)
-    pip, in_set = values(variants, "PIP"), np.isfinite(values(variants, "CS"))
-    shown = visible(genome.x, pip)
+def _along_genome(axes: Axes, variants: pa.Table, genome: Genome, column: str, least: float) -> None:
+    """Marks the sets' variants, and names the peaks above `least`."""
+    heights = np.nan_to_num(values(variants, column))
+    in_set = np.isfinite(values(variants, "GXE_CS" if column.startswith("GXE") else "CS"))
+    shown = visible(genome.x, heights)
     for parity, colour in enumerate((DARK, GREY)):
         points = shown[genome.chromosomes[shown] % 2 == parity]
-        axes.plot(genome.x[points], pip[points], ".", color=colour, markersize=4)
+        axes.plot(
+            genome.x[points], heights[points], ".", color=colour, markersize=3.5, rasterized=len(shown) > 5000
+        )
     if in_set.any():
-        axes.plot(genome.x[in_set], pip[in_set], "o", color=ORANGE, markersize=4, label="In a credible set")
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98))
-    _label_peaks(axes, genome.x, pip, variants["ID"])
-    axes.set(ylabel="PIP", ylim=(-0.03, 1.1))
+        axes.plot(
+            genome.x[in_set], heights[in_set], "o", color=ORANGE, markersize=3.5, label="In a credible set"
+        )
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=8)
+    axes.set(ylim=np.array([-0.02, 1.14]) * max(heights.max(), 1 if column.endswith("PIP") else least))
+    axes.margins(x=0.02)
+    peaks: list[int] = []
+    for index in shown[np.argsort(-heights[shown], kind="stable")][:3000]:
+        is_apart = np.all(np.abs(genome.x[peaks] - genome.x[index]) > 0.012 * np.ptp(genome.x))
+        peaks += [index] * bool(heights[index] > least and len(peaks) < _MOST_LABELS and is_apart)
+    label_points(
+        axes, genome.x[peaks], heights[peaks], [short(variants["ID"][int(index)], 20) for index in peaks]
+    )
     genome.label(axes.xaxis)
+
+
+def _by_kind(variants: pa.Table, column: str, label: str) -> tuple[Figure, list[tuple[Axes, str]]]:
+    """A panel for the variants, and another for their products if there are any."""
+    columns = [name for name in (column, f"GXE_{column}") if name in variants.column_names]
+    figure, grid = panels(len(columns), 1, 3.0 if len(columns) == 1 else 2.5)
+    for axes, name in zip(grid, (label, f"{label} of the product"), strict=False):
+        axes.set_ylabel(name)
+    return figure, list(zip(grid, columns, strict=True))
+
+
+def manhattan(variants: pa.Table, genome: Genome) -> Plot:
+    figure, kinds = _by_kind(variants, "NEG_LOG10_P", "−log10 P")
+    for axes, column in kinds:
+        axes.axhline(_GENOME_WIDE, color=RED, linewidth=0.7, linestyle="--")
+        _along_genome(axes, variants, genome, column, _GENOME_WIDE)
+    reading = "Each variant tested alone, given the covariates and any relatedness. The line is P = 5 × 10⁻⁸."
+    return Plot("manhattan", "Association", reading, figure)
+
+
+def quantiles(variants: pa.Table) -> Plot:
+    observed = values(variants, "NEG_LOG10_P")
+    observed = -np.sort(-observed[np.isfinite(observed)])
+    ranks = np.unique(np.geomspace(1, len(observed), 1500).round().astype(int))
+    expected, rest = -np.log10((ranks - 0.5) / len(observed)), len(observed) + 1 - ranks
+    figure, (axes,) = panels(1, 1, 3.8, 4.2)
+    band = (-np.log10(betaincinv(ranks, rest, level)) for level in (0.025, 0.975))
+    axes.fill_between(expected, *band, color="#e4e4e4", linewidth=0)
+    axes.plot([0, expected[0]], [0, expected[0]], color=GREY, linewidth=0.8)
+    axes.plot(expected, observed[ranks - 1], ".", color=BLUE, markersize=4)
+    inflation = chdtri(1, 10.0 ** -np.median(observed)) / chdtri(1, 0.5)
+    axes.set(
+        xlabel="Expected −log10 P",
+        ylabel="Observed −log10 P",
+        title=f"Median χ² over its expectation: {inflation:.2f}",
+    )
+    reading = (
+        "The single-variant tests against chance, with a 95% band for unlinked variants. A polygenic trait"
+        " or a narrow window lifts the whole curve; so does structure that no covariate holds."
+    )
+    return Plot("qq", "Quantiles", reading, figure)
+
+
+def pips(variants: pa.Table, genome: Genome) -> Plot:
+    figure, kinds = _by_kind(variants, "PIP", "PIP")
+    for axes, column in kinds:
+        _along_genome(axes, variants, genome, column, 0.3)
     reading = (
         "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in the"
         " model, averaged over the others. Linked variants share one signal, so several middling PIPs in one"
@@ -69,7 +110,8 @@ def _pips(variants: pa.Table, genome: Genome) -> Plot:
     return Plot("pips", "Inclusion probabilities", reading, figure)
 
 
-def _loci(variants: pa.Table, genome: Genome) -> Plot:
+def sets(variants: pa.Table, genome: Genome) -> Plot:
+    """For a stored run that has no table of its loci's surroundings."""
     sets, pip = values(variants, "CS"), values(variants, "PIP")
     count = min(int(np.nanmax(sets)), MOST_LOCI)
     figure, grid = panels(count, min(count, 4), 2.3)
@@ -96,10 +138,9 @@ def _loci(variants: pa.Table, genome: Genome) -> Plot:
     return Plot("loci", "Credible sets", reading, figure)
 
 
-def _alpha(alpha: pa.Table) -> Plot:
+def alpha(alpha: pa.Table) -> Plot:
     alpha = strongest_annotations(alpha, MOST_ANNOTATIONS)
     figure, (axes,) = panels(1, 1, 1.3 + 0.22 * len(alpha))
-    figure.subplots_adjust(left=0.25)
     low, high, rows = values(alpha, "L95"), values(alpha, "U95"), np.arange(len(alpha))
     colours = np.where((low > 0) | (high < 0), RED, BLUE).tolist()
     axes.axvline(0, color=GREY, linewidth=0.8)
@@ -115,7 +156,7 @@ def _alpha(alpha: pa.Table) -> Plot:
     return Plot("alpha", "Annotation weights", reading, figure)
 
 
-def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
+def convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     figure, (sizes, evidence, agreement) = panels(3, 3, 3.0)
     chain, steps = values(trace, "CHAIN"), values(trace, "ITERATION")
     for number, colour in zip(np.unique(chain)[:12], cycle(COLOURS)):
@@ -130,7 +171,6 @@ def _convergence(trace: pa.Table, chains: pa.Table) -> Plot:
     for name, colour in zip(other_chains, cycle(COLOURS[1:] + COLOURS[:1])):
         agreement.plot(values(chains, "CHAIN1"), values(chains, name), ".", color=colour, markersize=4)
     agreement.set(xlabel="PIP in chain 1", ylabel="PIP in each other chain")
-    figure.subplots_adjust(wspace=0.42)
     reading = (
         "Each colour is a chain, after burn-in. The traces should overlap with no drift, and the points"
         " should lie on the diagonal. A point far from it is a variant that the chains disagree about."
@@ -149,7 +189,6 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
     leading = list(factors.values())[-1]
     genes = sorted(leading, key=lambda gene: -leading[gene])[:MOST_GENES]
     figure, (axes,) = panels(1, 1, 3.6)
-    figure.subplots_adjust(bottom=0.27)
     width = 0.8 / len(factors)
     for index, (kind, by_gene) in enumerate(factors.items()):
         heights = [by_gene[gene] if by_gene.get(gene, _NO_FACTOR) > _NO_FACTOR else np.nan for gene in genes]
@@ -166,15 +205,3 @@ def gene_factors(regions: dict[str, pa.Table]) -> Plot:
         " Where both commands were run, the gap between their bars is what the annotations added."
     )
     return Plot("genes", "Bayes factors by region", reading, figure)
-
-
-def plots(tables: dict[str, pa.Table]) -> Iterator[Plot]:
-    variants = tables["variants"]
-    genome = Genome(variants)
-    yield _pips(variants, genome)
-    if len(tables["credible_sets"]):
-        yield _loci(variants, genome)
-    if tables["alpha"]["ANNOT"].to_pylist() not in ([], ["(baseline)"]):
-        yield _alpha(tables["alpha"])
-    if "trace" in tables:
-        yield _convergence(tables["trace"], tables["chains"])

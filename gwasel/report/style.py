@@ -1,5 +1,6 @@
 """How every plot looks, and the genome axis that several share."""
 
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from gwasel.core.arrays import Array
 
@@ -31,14 +33,64 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def panels(count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` axes, in rows that are `height` inches tall."""
+class Drawing(Figure):
+    """A notebook shows it without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := BytesIO(), format="png", dpi=110)
+        return png.getvalue()
+
+
+def panels(count: int, columns: int, height: float, width: float | None = None) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes, each of so many inches. By default they fill the page's width."""
     rows = -(-count // columns)
-    total = height * rows
-    figure = Figure((WIDTH, total))
-    figure.subplots_adjust(left=0.08, right=0.98, bottom=0.55 / total, top=1 - 0.35 / total)
-    figure.subplots_adjust(wspace=0.32, hspace=0.95 / (height - 0.9))
+    figure = Drawing((width * columns if width else WIDTH, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def label_points(axes: Axes, x: Array, y: Array, names: list[str], others: Array) -> None:
+    """Each name is tied to its point by a line, in the nearest free place. With none, it is left out.
+
+    `others` are all the points, as [point, x or y].
+    """
+    (left, right), (low, high), (width, height) = (
+        axes.get_xlim(),
+        axes.get_ylim(),
+        axes.bbox.size * 72 / axes.figure.dpi,
+    )
+    points, others = (
+        (some - (left, low)) / (right - left, high - low) * (width, height)
+        for some in (np.column_stack([x, y]), others)
+    )
+    taken = np.hstack([others - 1, others + 1])
+    for name, (u, v), point in zip(names, points, zip(x, y, strict=True), strict=True):
+        length = 4.6 * len(name)
+        for across, up in ((7, 7), (-7, 7), (7, -7), (-7, -7), (7, 18), (-7, 18)):
+            start = u + across - length * (across < 0)
+            box = np.array([start, v + up - 4, start + length, v + up + 4])
+            is_clear = ((box[2:] < taken[:, :2]) | (taken[:, 2:] < box[:2])).any(axis=1).all()
+            if is_clear and box[0] > 0 and box[2] < width and box[3] < height + 6:
+                line = {
+                    "arrowstyle": "-",
+                    "linewidth": 0.5,
+                    "color": DARK,
+                    "shrinkA": 0,
+                    "shrinkB": 2,
+                    "relpos": (int(across < 0), 0.5),
+                }
+                axes.annotate(
+                    name,
+                    point,
+                    (across, up),
+                    textcoords="offset points",
+                    ha="left" if across > 0 else "right",
+                    va="center",
+                    fontsize=7,
+                    arrowprops=line,
+                    in_layout=False,
+                )
+                taken = np.vstack([taken, box])
+                break
 
 
 def values(table: pa.Table, name: str) -> Array:
@@ -70,6 +122,13 @@ class Genome:
     def label(self, axis: Axis) -> None:
         if not self.placed:
             axis.set_label_text("Predictor")
+            return
+        if len(self.names) == 1:
+            shift = self.positions[0] - self.x[0]
+            ticks = MaxNLocator(8).tick_values(self.positions.min(), self.positions.max())
+            ticks = ticks[(ticks >= self.positions.min()) & (ticks <= self.positions.max())]
+            axis.set_ticks(ticks - shift, [f"{tick / 1e6:.7g}" for tick in ticks])
+            axis.set_label_text(f"Chromosome {short(self.names[0])}, Mb")
             return
         middles, shown = (self.edges[1:] + self.edges[:-1]) / 2, [0]
         for index in range(1, len(middles)):

@@ -11,7 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from gwasel.core.arrays import Array
-from gwasel.synergy.echoes import without_echoes
 
 _SET_COLUMNS = (
     "CHROM",
@@ -38,13 +37,66 @@ def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
     return alpha.take(np.sort(np.argsort(-strength, kind="stable")[:count]))
 
 
-def leading_sets(sets: pa.Table) -> Array:
-    known = sets["INDEPENDENT"].to_numpy() if "INDEPENDENT" in sets.column_names else np.ones(len(sets))
-    return without_echoes(sets["CLUMP"].fill_null(0).to_numpy(), known)
+def leading_sets(sets: pa.Table) -> tuple[str, Array]:
+    """A title, and the rows of the independent interactions; or, if there are none, of each clump's best."""
+    if "INDEPENDENT" in sets.column_names and len(
+        rows := np.flatnonzero(sets["INDEPENDENT"].to_numpy() == 1)
+    ):
+        return "Independent interactions", rows
+    clumps, firsts = np.unique(sets["CLUMP"].fill_null(0).to_numpy(), return_index=True)
+    return "Best set of each clump", firsts[clumps > 0]
 
 
 def brief_sets(sets: pa.Table) -> pa.Table:
     return sets.select([name for name in sets.column_names if name.rstrip("1234") in _SET_COLUMNS])
+
+
+def facts(manifest: dict[str, Any]) -> dict[str, str]:
+    data, results, diagnostics = manifest["data"], manifest["results"], manifest["diagnostics"]
+    found = {
+        "Samples": data.get("samples"),
+        "Cases": data.get("cases"),
+        "Events": data.get("events"),
+        "Variants": data["variants"],
+        "Covariate columns": len(data["covariates"]) if "covariates" in data else None,
+        "Share in the background": results.get("background", {}).get("share"),
+        "Sets tested": results.get("tests"),
+        "Independent interactions": results.get("independent"),
+        "Pass Bonferroni": results.get("significant"),
+        "Main effects adjusted for": len(results["background_variants"]) if "tests" in results else None,
+        "Genomic inflation": diagnostics.get("genomic_inflation"),
+        "Loci": results.get("loci"),
+        "Credible sets": results.get("credible_sets"),
+        "Mean model size": results.get("mean_model_size"),
+        "log10 global Bayes factor": results.get("log10_global_bf"),
+        "Median LD inflation": results.get("ld_mismatch", {}).get("median_inflation"),
+        "Largest PIP error": diagnostics.get("max_pip_se"),
+    }
+    return {name: shown(value) for name, value in found.items() if value is not None}
+
+
+def _leading_loci(loci: pa.Table, sets: pa.Table, count: int) -> pa.Table:
+    """The likeliest, in the genome's order, with the sizes of their sets."""
+    loci, owners = (
+        loci.take(np.sort(np.argsort(-loci["PIP"].to_numpy(), kind="stable")[:count])),
+        sets["LOCUS"].to_numpy(),
+    )
+    sizes = (sets["SIZE"].to_numpy()[owners == number] for number in loci["LOCUS"].to_numpy())
+    return loci.append_column(
+        "SET_SIZES", pa.array([", ".join(f"{size:.0f}" for size in each) or None for each in sizes])
+    )
+
+
+def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Table]:
+    """By their titles."""
+    if "interactions" in tables:
+        title, rows = leading_sets(sets := tables["interactions"])
+        return {title: brief_sets(sets.take(rows[: 4 * count if "Independent" in title else count]))}
+    found = {}
+    if total := len(tables.get("loci", ())):
+        title = "Loci" if total <= 4 * count else f"The likeliest {4 * count} of {total:,} loci"
+        found[title] = _leading_loci(tables["loci"], tables["credible_sets"], 4 * count)
+    return found | {"Top variants": leading_variants(tables["variants"], count)}
 
 
 def shown(value: Any) -> str:

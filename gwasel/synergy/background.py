@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
 from gwasel.core.job import Workers
+from gwasel.null.flaws import weights_for
 from gwasel.null.model import NullModel
 from gwasel.synergy.models import models_for
 from gwasel.synergy.outcome import Outcome
@@ -21,7 +22,6 @@ from gwasel.synergy.tiling import Tiling
 MOST = 20
 _REFITTED = 30  # of the best scores in each pass
 _UNEVEN = 1e-4  # the P at which covariates are taken to change the variance
-_PRIOR_SAMPLES = 2.0  # of the usual variance, which each column's own are pooled with
 
 
 def indicators(factors: Factors, variants: list[int]) -> Array:
@@ -59,24 +59,14 @@ def select_background(factors: Factors, null: NullModel, workers: Workers) -> li
     return chosen
 
 
-def _log_variances(columns: Array, squares: Array) -> Array:
-    """By a gamma regression of the squared residuals."""
-    design, logs = np.vstack([np.ones(len(squares)), columns]), np.zeros(len(squares))
-    ridge = np.diag(np.append(0, _PRIOR_SAMPLES / np.ptp(columns, axis=1) ** 2))
-    solver = np.linalg.pinv(design @ design.T + ridge)
-    for _ in range(25):
-        logs = (solver @ (design @ (logs + (squares * np.exp(-logs) - 1).clip(max=20)))) @ design
-    return logs
-
-
 def even_out(factors: Factors, null: NullModel, workers: Workers) -> tuple[list[int], Array | None]:
     """The variants that change a quantity's variance; and weights, if they or the adjustment do."""
     residuals = models_for(factors, null, 1).least_squares.residuals
     sizes, columns = np.abs(residuals / residuals.std()), null.confounders
-    left = models_for(factors, null._replace(outcome=sizes), 1).least_squares.residuals
+    left = models_for(factors, NullModel(sizes, True, columns), 1).least_squares.residuals
     if not len(columns) or chdtrc(len(columns), len(sizes) * (sizes.var() / left.var() - 1)) > _UNEVEN:
         columns = columns[:0]
     chosen = select_background(factors, NullModel(sizes, True, columns), workers)
     if not len(columns := np.vstack([columns, indicators(factors, chosen)])):
         return chosen, None
-    return chosen, np.exp(-_log_variances(columns, sizes**2))
+    return chosen, weights_for(columns, sizes) * (1 if null.weights is None else null.weights)

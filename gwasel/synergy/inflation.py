@@ -14,6 +14,7 @@ from gwasel.core.job import Workers
 from gwasel.synergy.models import Models
 
 SETS = 2000
+_FAR, _MOST_REFITTED = math.log(100), 200
 _TRIMMED = 0.1  # the share of the largest statistics, which may be true or wild, that is left out
 
 
@@ -28,6 +29,10 @@ def inflation(models: Models, sets: Array, workers: Workers) -> Inflation:
         found = np.concatenate(
             list(workers.map(some.quick_test, list(batches(sets, some.batch_size)), "Checking inflation"))
         )
+        if len(
+            far := np.flatnonzero(found["score"] > _FAR)[:_MOST_REFITTED]
+        ):  # where a score test can be wild
+            found["score"][far] = np.nan_to_num(some.test(sets[far])["score"])
         return found[found["df"] > 0]
 
     def typical(found: Array) -> float:

@@ -11,6 +11,7 @@ from scipy.special import betaln, fdtrc
 
 from gwasel.core.arrays import Array
 from gwasel.core.jit import kernel
+from gwasel.null.flaws import weights_for
 from gwasel.null.model import NullModel
 from gwasel.synergy import refit
 from gwasel.synergy.chisquare import excess_deviances, neg_log_ps
@@ -19,7 +20,7 @@ from gwasel.synergy.linear import LeastSquares
 from gwasel.synergy.outcome import Cases, Outcome, Quantity
 from gwasel.synergy.planes import Factors
 from gwasel.synergy.rosters import assign_cells
-from gwasel.synergy.statistics import TEST, deviance_test
+from gwasel.synergy.statistics import TEST, deviance_test, score_test
 
 
 @kernel
@@ -41,7 +42,6 @@ class Models(ABC):
     factors: Factors
     null: NullModel
     order: int
-    weights: Array | None = None  # of the samples, where a quantity's variance is uneven
     inflation: float = 1.0  # by which every statistic is divided
 
     @property
@@ -150,6 +150,18 @@ class Logistic(Models):
         out["score"] = neg_log_ps(statistics / self.inflation, out["df"], excess)
         return out
 
+    def forecast(self, sets: Array) -> Array:
+        """The score test, plus what the likelihood ratio adds to it in the plain table's sparse cells."""
+        fits, moments, share = self._fits(sets), self.moments(sets), self.null.outcome.mean()
+        sums = np.stack(
+            [moments[:, :, 1] - share * moments[:, :, 0], share * (1 - share) * moments[:, :, 0]], 2
+        )
+        added = (
+            self.plain_test(sets, self.tables(moments))["stat"]
+            - score_test(sums.astype(np.float32), self.shape, 0.0)["stat"]
+        )
+        return self._scored(fits["explained"] + added.clip(0), fits["df"], sets)["score"]
+
     def quick_test(self, sets: Array) -> Array:
         fits = self._fits(sets)
         return self._scored(fits["explained"], fits["df"], sets)
@@ -176,12 +188,20 @@ def _neg_log_f_tail(f: Array, df: Array, df_left: Array) -> Array:
 class Linear(Models):
     @cached_property
     def least_squares(self) -> LeastSquares:
-        weights = np.ones(len(self.null.outcome)) if self.weights is None else self.weights
+        weights = np.ones(len(self.null.outcome)) if self.null.weights is None else self.null.weights
         return LeastSquares(self.null.fixed, weights * self.null.outcome, weights)
 
     @cached_property
     def _unadjusted(self) -> "Linear":
-        return Linear(self.factors, self.null._replace(confounders=self.null.confounders[:0]), self.order)
+        return Linear(self.factors, NullModel(self.null.outcome, True, self.null.confounders[:0]), self.order)
+
+    def given(self, columns: Array) -> Models:
+        """What they explain may be why the variance was uneven, so the weights are tempered to fit."""
+        wider = super().given(columns)
+        if (weights := self.null.weights) is None:
+            return wider
+        weights = weights_for(np.log(weights)[None], wider.least_squares.residuals / weights**0.5)
+        return replace(wider, null=wider.null._replace(weights=weights))
 
     def tables(self, moments: Array) -> Array:
         n, total, squares = moments.sum(axis=1).T[:, :, None]
@@ -195,7 +215,7 @@ class Linear(Models):
 
     def drawn(self, rng: Generator) -> Models:
         values = rng.permutation(self.least_squares.residuals) * (
-            1 if self.weights is None else self.weights**-0.5
+            1 if self.null.weights is None else self.null.weights**-0.5
         )
         return replace(self, null=self.null._replace(outcome=values))
 
@@ -219,5 +239,5 @@ class Linear(Models):
         return np.column_stack([fits["beta"], errors])
 
 
-def models_for(factors: Factors, null: NullModel, order: int, weights: Array | None = None) -> Models:
-    return (Linear if null.gaussian else Logistic)(factors, null, order, weights)
+def models_for(factors: Factors, null: NullModel, order: int) -> Models:
+    return (Linear if null.gaussian else Logistic)(factors, null, order)

@@ -13,7 +13,7 @@ from gwasel.core.arrays import Array, batches
 from gwasel.core.job import Shelve, Workers
 from gwasel.synergy import measures
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.models import Models
+from gwasel.synergy.models import Logistic, Models
 from gwasel.synergy.ranking import as_score, merge, record_type, sorted_runs
 from gwasel.synergy.screen import DEVIANCE, SCORE
 from gwasel.synergy.search import MEASURE_DECIMALS, TEST_DECIMALS, Goal, Shortlist
@@ -99,7 +99,7 @@ def _root(scores: Array) -> Array:
 def _margin(rough: Array, exact: Array) -> float:
     """How far the root of a score may rise. On that scale the errors of weak and strong sets are alike."""
     gaps = _root(exact) - _root(rough)
-    return float(max(gaps.mean() + _MARGIN * gaps.std(), np.quantile(gaps, 0.99)))
+    return float(gaps.mean() + _MARGIN * gaps.std())
 
 
 def _refit_best(
@@ -112,6 +112,7 @@ def _refit_best(
         return
     trial, best = slice(count - _TRIAL, count), np.sort(found["score"])[-top:]
     margin = _margin(screened["score"][trial], found["score"][trial])
+    margin = max(margin, 1.5 * np.max(_root(found["score"][trial]) - _root(screened["score"][trial])))
     closer = _margin(quick(screened[trial]), found["score"][trial]) if quick else 0.0
     for wave in batches(screened[count:], max(_WAVE, top // 4)):
         if not len(wave := wave[_root(wave["score"]) + margin >= _root(best[0])]):
@@ -151,9 +152,7 @@ def rank(
     chunks = merge(shortlist.runs, goal.keep)
     if ranking != SCORE or not goal.keep or not request.top or not any(map(len, shortlist.runs)):
         return sorted_runs(map(in_pieces(test), chunks), shelve)
-    quick = (
-        None if models.null.gaussian else in_pieces(lambda some: models.quick_test(some["members"])["score"])
-    )
+    quick = in_pieces(lambda some: models.forecast(some["members"])) if isinstance(models, Logistic) else None
     return sorted_runs(_refit_best(np.concatenate(list(chunks)), request.top, in_pieces(test), quick), shelve)
 
 

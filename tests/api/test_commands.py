@@ -20,11 +20,11 @@ HEADERS = {
     "ibmu.models": "RANK PROB SIZE VARIANTS",
     "ibmu.credible_sets": "CS SIZE COVERAGE MIN_ABS_R LEAD VARIANTS CHROM START END LEAD_PIP BETA LOCUS",
     "ibmu.loci": "LOCUS CHROM START END LEAD PIP SIGNALS",
-    "ibmu.regions": "REGION VARIANT_CT PIP PRIOR LOG10_BF LOG10_BF_BASE",
+    "ibmu.regions": "REGION VARIANT_CT PIP PRIOR LOG10_BF LOG10_BF_BASE CHROM START END",
     "ibmu.alpha": "ANNOT MEAN SD L95 U95 P_POSITIVE RHAT ESS PIP",
     "ibmu.excluded": "ID REASON",
     "synergy.interactions": "CHROM1 POS1 ID1 CHROM2 POS2 ID2 N SYNERGY ADJ_SYNERGY STAT DF P"
-    " NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP",
+    " NEG_LOG10_P P_BONFERRONI TABLE_STAT TABLE_P R2 DISTANCE BETA SE CLUMP P_CONDITIONAL INDEPENDENT",
     "synergy.variants": "CHROM POS ID MAF MUTUAL_INFO HIT_CT BEST_PARTNER BEST_P",
     "synergy.enrichment": "SET SIZE OVERLAP EXPECTED ODDS_RATIO P FDR",
     "simulate.truth": "TYPE VARIANTS BETA",
@@ -113,7 +113,8 @@ def test_shell_completion(monkeypatch):
 
 def test_enrichment_of_pairs_and_genes():
     scan = gwasel.synergy_scan(EXAMPLE, out="r")
-    best = scan.interactions.to_pylist()[:3]
+    leads = {row["CLUMP"]: row for row in scan.interactions.to_pylist()[::-1]}
+    best = [row for _, row in sorted(leads.items()) if row["INDEPENDENT"] != 0][:3]
     listed = [f"{row['ID2']},{row['ID1']}" for row in best] + ["snp1,snp600", "snp1,unknown"]
     Path("pairs").write_text("\n".join(listed))
     row = gwasel.enrich(

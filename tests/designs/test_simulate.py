@@ -2,10 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pandas_plink import read_plink1_bin
 
 import gwasel
-from tests.helpers import EXAMPLE, ROOT, cli, column, read_rows, sets_of, tables
+from tests.helpers import EXAMPLE, ROOT, cli, column, read_plink1_bin, read_rows, sets_of, tables
 from tests.reference.regression import logistic
 
 

@@ -8,13 +8,22 @@ import numpy as np
 import pandas as pd
 import pgenlib
 import pytest
-from pandas_plink import read_plink1_bin
 
 import gwasel
 from gwasel.core.genotypes import Genotypes
 from gwasel.io.files import Inputs
 from gwasel.io.sources import open_fileset
-from tests.helpers import bed_bytes, cli, column, dataset, needs_data, read_rows, write_fileset, write_table
+from tests.helpers import (
+    bed_bytes,
+    cli,
+    column,
+    dataset,
+    needs_data,
+    read_plink1_bin,
+    read_rows,
+    write_fileset,
+    write_table,
+)
 
 
 def pips(*genotypes, **options):

@@ -22,3 +22,19 @@ def logistic(design, successes, trials=1.0, precision=0.0):
             step /= 2
         beta = beta + step
     return objective(beta), beta, curvature
+
+
+def cox(design, times, events, precision=0.0):
+    """Breslow's ties, a risk set at a time. Returns as `logistic` does."""
+    precision, beta = np.broadcast_to(precision, design.shape[1]), np.zeros(design.shape[1])
+    at_risk = times[None, :] >= times[events == 1, None]
+    for _ in range(50):
+        hazards = at_risk * np.exp(design @ beta)
+        shares = hazards / hazards.sum(1, keepdims=True)
+        means = shares @ design
+        curvature = design.T * shares.sum(0) @ design - means.T @ means + np.diag(precision)
+        step = np.linalg.solve(curvature, events @ design - means.sum(0) - precision * beta)
+        if np.abs(step).max(initial=0) < 1e-9:
+            break
+        beta = beta + step.clip(-1, 1)
+    return events @ design @ beta - np.log(hazards.sum(1)).sum() - precision @ beta**2 / 2, beta, curvature

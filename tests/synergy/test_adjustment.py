@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from pandas_plink import read_plink1_bin
 from scipy.stats import chi2
 
 import gwasel
+from benchmarks.cohorts import read_calls
 from gwasel.synergy import scan
 from gwasel.synergy.chisquare import critical_value, neg_log_p
 from gwasel.synergy.outcome import Cases
@@ -64,8 +64,7 @@ def test_the_coat_colour_interaction_is_first():
 
 @needs_data
 def test_one_additive_variant_makes_no_phantom_pair():
-    mice = read_plink1_bin(f"{dataset('mice')}.bed", verbose=False)
-    y = binary(np.random.default_rng(1), 2.0 * mice[:, 2774].values)
+    y = binary(np.random.default_rng(1), 2.0 * (2 - read_calls(dataset("mice"))[2774]))
     plain, adjusted = (
         gwasel.synergy_scan(dataset("mice"), pheno=y, background=mode) for mode in ("none", "auto")
     )

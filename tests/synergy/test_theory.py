@@ -60,7 +60,7 @@ def test_sample_size_gives_the_power_it_promises():
 
 def test_fisher_matches_scipy():
     overlaps, sizes = np.array([0, 3, 9, 20]), np.array([15, 12, 40, 190])
-    tests = fisher(overlaps, sizes, 20, 200)
+    tests = fisher(overlaps[:, None], sizes[:, None], np.array([20]), np.array([200]))
     expected = [
         fisher_exact([[k, m - k], [20 - k, 180 - m + k]], "greater")
         for k, m in zip(overlaps, sizes, strict=True)
@@ -68,4 +68,4 @@ def test_fisher_matches_scipy():
     assert np.allclose(tests["P"], [e.pvalue for e in expected])
     assert np.allclose(tests["ODDS_RATIO"], [e.statistic for e in expected])
     assert np.allclose(tests["FDR"], false_discovery_control(tests["P"]))
-    assert fisher(np.array([1]), np.array([10]), 100, 10**13)["P"][0] == pytest.approx(1e-10, rel=1e-6)
+    assert fisher(*map(np.array, ([[1]], [[10]], [100], [10**13])))["P"][0] == pytest.approx(1e-10, rel=1e-6)

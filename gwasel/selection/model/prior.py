@@ -1,8 +1,8 @@
 """The prior on models: each variant enters with chance Φ(α0 + a + W α).
 
-A vector of coefficients holds a (if learned), then α for the dense columns, then for the sparse. Each is in
-units of its prior SD. If annotations are selected, an α is exactly 0 except with chance 1 / (K + 1), where K
-counts its family: the genes, or all other columns.
+A vector of coefficients holds a (if learned; products with an exposure have their own), then α for the dense
+columns, then for the sparse. Each is in units of its prior SD. If annotations are selected, an α is exactly 0
+except with chance 1 / (K + 1), where K counts its family: the genes, or all other columns.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from scipy.special import logit, ndtri
 from gwasel.core.arrays import Array, batches
 from gwasel.selection.model.probit import Probit, log_empty
 
-BASELINE_NAME = "(baseline)"
+BASELINE_NAMES = ("(baseline)", "(GxE baseline)")
 
 # Stored states depend on these two: they say which coefficients are sparse.
 _SPARSE_SHARE, _SPARSE_FROM = 0.02, 32
@@ -77,12 +77,18 @@ class Prior:
         learn_baseline: bool,
         spread: float = 1.0,
         select: bool = False,
+        kinds: int = 1,
     ) -> None:
-        """`spread` is the prior SD of an α that is not 0."""
-        self.baseline, self.spread, self.n_baselines = baseline(n_variants), spread, int(learn_baseline)
+        """`spread` is the prior SD of an α that is not 0. Each of the `kinds` repeats the variants."""
+        self.baseline, self.spread, self.n_baselines = (
+            baseline(n_variants * kinds),
+            spread,
+            learn_baseline * kinds,
+        )
+        self.kinds = kinds
         is_sparse, first = annotations.are_sparse(n_variants), self.n_baselines
         dense, sparse_ones = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
-        self.names = (BASELINE_NAME,) * first + annotations.names
+        self.names = BASELINE_NAMES[:first] + annotations.names
         order = np.concatenate([dense, sparse_ones])
         # Where each name's coefficient lies in a vector:
         self.places = np.concatenate([np.arange(first), np.argsort(order) + first])
@@ -101,6 +107,11 @@ class Prior:
         flat, starts = np.concatenate([np.empty(0, np.int64), *members]), np.cumsum([0, *map(len, members)])
         shape = (len(examples), len(members))
         self.indicators = sparse.csc_array((np.ones(len(flat), np.float32), flat, starts), shape)
+        if kinds > 1:
+            self.groups = (self.groups + len(examples) * np.arange(kinds)[:, None]).ravel()
+            self.sizes, self.effects = np.tile(self.sizes, kinds), np.tile(self.effects, kinds)
+            self.effects[:first] = np.eye(first, kinds).repeat(len(examples), axis=1)
+            self.indicators = sparse.csc_array(sparse.vstack([self.indicators] * kinds))
         self.by_group = self.indicators.tocsr()
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""Logistic and linear regression: Laplace's approximation at the true mode, or the paper's AIC.
+"""Logistic, linear and Cox regression: Laplace's approximation at the true mode, or the paper's AIC.
 
 For a linear model with its conjugate prior, Laplace's approximation is exact.
 """
@@ -12,9 +12,9 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import half_log_determinant, inverse_diagonal
 from gwasel.core.elementary import find
-from gwasel.core.glm import Regression, fit, regression
+from gwasel.core.glm import Regression, fit
 from gwasel.core.jit import as_bool, inline, kernel
-from gwasel.null.model import CONFOUNDER_PRECISION, NullModel
+from gwasel.null.model import CONFOUNDER_PRECISION, NullFit, NullModel
 from gwasel.selection.model.likelihood import Evidence, Expansion, Likelihood, Loaded, WeightedExpansion
 from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Model, Terms
@@ -91,17 +91,16 @@ def _log_evidence(
 class Glm(Likelihood):
     def __init__(self, terms: Terms, slab: Slab, null: NullModel) -> None:
         self.terms, self.slab, self.n_rows = terms, slab, len(null.outcome)
-        self._null, self._outcome, self._gaussian, self._fixed = null, null.outcome, null.gaussian, null.fixed
+        self._null, self._fixed = null, null.fixed
 
     @cached_property
     def _start(self) -> Array:
         return self._null.fit().coefficients
 
     def _fitter(self, loaded: Loaded, size: int) -> tuple[Evidence, Regression]:
-        n, fixed = self.n_rows, len(self._fixed)
-        work = regression(n, fixed + self.terms.most_coefficients(size), self._gaussian)
-        work.design[:fixed, :n], work.response[:n] = self._fixed, self._outcome
-        work.precision[1:fixed] = 0.0 if self.slab.aic else CONFOUNDER_PRECISION
+        work = self._null.regression(
+            self.terms.most_coefficients(size), 0.0 if self.slab.aic else CONFOUNDER_PRECISION
+        )
         design, start = design_for(self.terms, loaded, size), self._start.copy()
         sds = [math.inf if self.slab.aic else float(sd) for sd in self.slab.scales]
 
@@ -113,23 +112,21 @@ class Glm(Likelihood):
     def evidence(self, loaded: Loaded, size: int) -> Evidence:
         return self._fitter(loaded, size)[0]
 
-    def _predictor(self, model: Model) -> Array:
+    def _fit(self, model: Model) -> NullFit:
         size = len(model.terms)
         evidence, work = self._fitter(self.load(model.terms), size)
         evidence(np.arange(size), model.scale, np.zeros((size, 2)))
-        return work.predictor[: self.n_rows]
+        return NullFit.of(work, self.n_rows)
 
     def expand(self, models: list[Model]) -> Expansion:
-        predictors, y = np.array([self._predictor(model) for model in models]), self._outcome
-        if self._gaussian:  # effects are in residual SDs
-            unit = max(float(np.sqrt(np.mean((y - predictors) ** 2))), 1e-6)
-            return WeightedExpansion(self._fixed, y / unit, np.ones(len(y)), unit)
-        risks = 1 / (1 + np.exp(-predictors.clip(-30, 30)))
-        weights = risks * (1 - risks)
-        return WeightedExpansion(
-            self._fixed, np.mean(weights * predictors + y - risks, axis=0), weights.mean(axis=0)
-        )
+        _, means, weights, pulls = zip(*map(self._fit, models), strict=True)
+        weight, unit = np.mean(weights, axis=0), 1.0
+        if self._null.gaussian:  # effects are in residual SDs
+            unit = max(float(np.sqrt(np.mean(weight * (self._null.outcome - means) ** 2))), 1e-6)
+        return WeightedExpansion(self._fixed, np.mean(pulls, axis=0) / unit, weight, unit)
 
     def fit_cost(self, size: float) -> float:
         columns = len(self._fixed) + size
-        return 5000 + self.n_rows * (4 + 0.6 * columns + 0.04 * columns**2)
+        return 5000 + self.n_rows * (4 + 0.6 * columns + 0.04 * columns**2) * (
+            1 if self._null.times is None else 3
+        )

@@ -1,4 +1,4 @@
-"""What a quadratic misses of a binary outcome: with few cases or rare alleles, scores are skewed."""
+"""What a quadratic misses of cases or events: with few of them or rare alleles, scores are skewed."""
 
 import math
 
@@ -72,7 +72,9 @@ def neg_log10_p(z: Array) -> Array:
     return -(log_ndtr(-np.abs(z)) + np.log(2)) / np.log(10) + 0.0
 
 
-def skew_corrections(block: Block, fit: NullFit, residual: Array, marginal: Marginal) -> Array:
+def skew_corrections(
+    block: Block, fit: NullFit, is_binary: bool, residual: Array, marginal: Marginal
+) -> Array:
     """[scale, term of the block] -> what the third cumulant takes from its log evidence.
 
     As in Bernstein's inequality, a score in the long tail has its variance raised by a third of itself times
@@ -84,7 +86,10 @@ def skew_corrections(block: Block, fit: NullFit, residual: Array, marginal: Marg
         np.zeros((len(block.likelihood.slab), len(marginal.z[block.span])), np.float32),
     )
     sweep, ridges = likelihood.expand([]).sweep(residual[None], False), likelihood.slab.ridges[:, None]
-    second, third = fit.weights.astype(np.float32), (fit.weights * (1 - 2 * fit.means)).astype(np.float32)
+    second, third = (
+        fit.weights.astype(np.float32),
+        (fit.weights * (1 - 2 * is_binary * fit.means)).astype(np.float32),
+    )
     for terms in batches(span.start + np.flatnonzero(np.abs(marginal.z[span]) > _NORMAL_WITHIN + 0.5), 256):
         x, scores, information = (
             likelihood.terms.columns(terms),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -21,6 +21,10 @@ _SECONDS_AT_A_TIME = 0.4
 _SPARSE_VALUES = 1 << 21
 _EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.2, 64.0), 1.4, 1.3
 _HOPELESS_CROWDING = 0.25
+_JUDGED = {
+    "heads": np.dtype([("size", "i2")]),
+    "members": np.dtype([("term", "i4")]),
+}  # a review needs no more
 _RECORDS = ("heads", "members", "empties", "dense", "sparse")
 
 
@@ -50,6 +54,10 @@ class Schedule:
 def _stride(iterations: int, most: int) -> int:
     """The least power of two that thins this many iterations to `most`."""
     return 1 << max(-(-iterations // most) - 1, 0).bit_length()
+
+
+def _joined(pieces: list[Array], kind: np.dtype[Any]) -> Array:
+    return np.concatenate([piece[list(kind.names or ())] for piece in pieces], dtype=kind, casting="unsafe")
 
 
 def stored(point: Point) -> State:
@@ -138,7 +146,7 @@ class Chains:
         schedule, goal = self._schedule, int(states[0]["goal"])
         if schedule.iterations or goal >= schedule.max_iterations:
             return states
-        verdict = judge(self.combine(states), self._study, schedule.tolerance)
+        verdict = judge(self._draws(states, _JUDGED), self._study, schedule.tolerance)
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
@@ -162,6 +170,8 @@ class Chains:
 
     def _prolong(self, state: State, goal: int) -> State:
         before, after = self._strides(int(state["goal"])), self._strides(goal)
+        if before == after:
+            return state | {"goal": goal}
         kept = np.arange(0, len(state["heads"]), after[0] // before[0])
         return state | {
             "goal": goal,
@@ -171,17 +181,22 @@ class Chains:
         }
 
     def combine(self, states: list[State]) -> Draws:
+        return self._draws(states, {"heads": HEAD, "members": MEMBER})
+
+    def _draws(self, states: list[State], kinds: dict[str, np.dtype[Any]]) -> Draws:
         goal = int(states[0]["goal"])
         burn_in = goal // 10 if self._schedule.burn_in is None else self._schedule.burn_in
         stride, sparse_stride = self._strides(goal)
         ratio, n_draws = sparse_stride // stride, len(states[0]["heads"])
         first_sparse = min(-(-burn_in // sparse_stride), len(states[0]["sparse"]) - 1)
         first = min(-(-burn_in // stride), first_sparse * ratio)
-        heads, empties, dense = (
-            np.concatenate([state[name][first:] for state in states])
-            for name in ("heads", "empties", "dense")
+        empties, dense = (
+            np.concatenate([state[name][first:] for state in states]) for name in ("empties", "dense")
         )
-        members = np.concatenate([s["members"][s["heads"]["size"][:first].sum() :] for s in states])
+        heads = _joined([state["heads"][first:] for state in states], kinds["heads"])
+        members = _joined(
+            [s["members"][s["heads"]["size"][:first].sum() :] for s in states], kinds["members"]
+        )
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
         entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(

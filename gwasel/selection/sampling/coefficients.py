@@ -69,19 +69,27 @@ def _try(step: Step, log_ratio: float, groups: Array, probit: Probit, stream: Ar
         _take(step, empty, probit)
 
 
+@inline
+def _log_logistic(x: float) -> float:
+    return -abs(x) - 2 * math.log1p(math.exp(-abs(x)))
+
+
 @kernel
 def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit, stream: Array) -> None:
-    """The number of members is nearly Poisson, which says where the baseline should be."""
+    """The number of members is nearly Poisson, which says where the baseline should be.
+
+    The proposal's logistic tails are heavier than the target's, or it would be refused from far away.
+    """
     k, zero = len(groups), as_int(0)
     sd = 1 / math.sqrt(1 + slope * slope * k)
     if not 3 <= k < n_variants / 2 or uniform(stream) < 0.3:
         _try(Step(zero, 0.0, zero, 0.0, _WALK * sd * normal(stream)), as_float(0), groups, probit, stream)
         return
-    wanted, noise = n_variants * math.log1p(-k / n_variants), normal(stream)
-    step = Step(zero, 0.0, zero, 0.0, math.log(wanted / probit.empty[0]) / slope + 1.1 * sd * noise)
+    wanted, noise = n_variants * math.log1p(-k / n_variants), math.log(1 / uniform(stream) - 1)
+    step = Step(zero, 0.0, zero, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
     empty, change = _after(step, groups, probit)
-    back = (step.level + math.log(wanted / empty) / slope) / (1.1 * sd)
-    if accepts(change + (noise * noise - back * back) / 2, stream):
+    back = (step.level + math.log(wanted / empty) / slope) / (0.6 * sd)
+    if accepts(change + _log_logistic(back) - _log_logistic(noise), stream):
         _take(step, empty, probit)
 
 

@@ -24,16 +24,20 @@ def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
     """
     n = events.shape[0]
 
+    def means_of(n_batches: int) -> sparse.sparray:
+        """Counted in the events' own types, or they would be copied."""
+        starts = (-(-np.arange(n_batches + 1) * n // n_batches)).astype(events.indptr.dtype)
+        batches = sparse.csr_array((np.ones(n, events.dtype), np.arange(n, dtype=starts.dtype), starts))
+        return sparse.csr_array(sparse.diags(1 / np.diff(starts))) @ (batches @ events)
+
     def squared_error(n_batches: int) -> Array:
-        batch = np.arange(n) * n_batches // n
-        weights = 1 / np.bincount(batch)[batch]
-        means = sparse.csr_array((weights, (batch, np.arange(n)))) @ events
+        means = means_of(n_batches)
         spread = means.multiply(means).sum(axis=0) - means.sum(axis=0) ** 2 / n_batches
         return np.maximum(spread, 0) / (n_batches * max(n_batches - 1, 1))
 
     within = squared_error(min(n_chains * max(_BATCHES // n_chains, 4), n))
     between = squared_error(n_chains)
-    return (np.ones(n) @ events) / n, np.sqrt(np.where(between > 5 * within, between, within))
+    return means_of(1).toarray()[0], np.sqrt(np.where(between > 5 * within, between, within))
 
 
 def mixing(values: Array) -> tuple[Array, Array]:

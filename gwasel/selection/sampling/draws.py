@@ -1,7 +1,9 @@
 """Lists of models, as a sampler draws them or an enumeration weighs them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +32,7 @@ class ModelList:
     @cached_property
     def owners(self) -> Array:
         """[member] -> its model."""
-        return np.repeat(np.arange(len(self)), self.sizes)
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
 
     def terms(self, model: int) -> Array:
         return self.members["term"][self.starts[model] : self.starts[model + 1]].astype(np.int64)
@@ -40,9 +42,22 @@ class ModelList:
         _, places = ranges(self.starts[models], sizes)
         return ModelList(sizes, self.members[places])
 
+    def pieces(self) -> Iterator["ModelList"]:
+        """Runs of models with about a million members."""
+        edges = [
+            *np.unique(np.searchsorted(self.starts[:-1], np.arange(0, len(self.members) + 1, 1 << 20))),
+            len(self),
+        ]
+        return (
+            ModelList(self.sizes[a:b], self.members[self.starts[a] : self.starts[b]])
+            for a, b in pairwise(edges)
+        )
+
     def incidence(self, n_variants: int, n_codings: int) -> sparse.csr_array:
         """[model, variant] -> 1 where the variant is in, under any coding."""
-        variants = self.members["term"] // n_codings
+        variants = np.ascontiguousarray(
+            self.members["term"] // n_codings if n_codings > 1 else self.members["term"]
+        )
         ones, starts = (
             np.ones(len(variants), np.float32),
             self.starts.astype(np.min_scalar_type(-max(len(variants), 1 << 30))),
@@ -52,8 +67,11 @@ class ModelList:
     def distinct(self) -> tuple[Array, Array]:
         """The first place of each distinct model, in order of appearance, and each model's kind."""
         keys = np.random.default_rng(0).integers(0, 2**64, self.members["term"].max(initial=0) + 1, np.uint64)
-        running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(keys[self.members["term"]])])
-        _, firsts, kinds = np.unique(np.diff(running[self.starts]), True, True)
+        hashes = [np.empty(0, np.uint64)]
+        for piece in self.pieces():
+            running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(keys[piece.members["term"]])])
+            hashes.append(np.diff(running[piece.starts]))
+        _, firsts, kinds = np.unique(np.concatenate(hashes), True, True)
         order = np.argsort(firsts)
         return firsts[order], np.argsort(order)[kinds]
 

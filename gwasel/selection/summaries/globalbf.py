@@ -50,7 +50,7 @@ def _log_coefficient_ratio(study: Study, coefficients: Array, sizes: Array) -> A
 def log_marginal_likelihood(study: Study, draws: Draws, clusters: Array, chances: Array) -> float:
     """Gelfand and Dey's identity: 1 / Z is the posterior mean of any density over the joint."""
     prior = study.prior
-    values = draws.models.sizes[draws.complete].sum() * (prior.n_dense + 1)
+    values = draws.models.sizes[draws.complete].sum() * (prior.n_dense + 4)
     which = np.arange(0, len(draws.complete), 1 + values // _MOST_VALUES)
     models, heads = draws.models.take(draws.complete[which]), draws.heads[draws.complete[which]]
     coefficients, groups = draws.coefficients(which), study.groups(models.members["term"])

@@ -1,5 +1,6 @@
 """Posteriors over an explicit list of models, each fitted at every effect scale."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,15 +48,22 @@ def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
 
 def effects_of(terms: Terms, models: ModelList, log_weights: Array) -> tuple[Array, Array, Array]:
     """Each variant's effect, its variance and its codings' shares, given inclusion; else NaN."""
-    p, n_codings, members = terms.n_variants, terms.each, models.members
-    variants, logs = members["term"] // n_codings, log_weights[models.owners]
-    totals = log_sum_by(variants, logs, p)
-    weights = np.exp(logs - totals[variants])
-    unseen = np.where(np.isfinite(totals), 0, np.nan)
-    beta = np.bincount(variants, weights * members["beta"], p) + unseen
-    spread = members["variance"] + (members["beta"] - beta[variants]) ** 2
-    shares = np.bincount(members["term"], weights, p * n_codings).reshape(p, n_codings)
-    return beta, np.bincount(variants, weights * spread, p) + unseen, shares + unseen[:, None]
+    p, totals, sums = terms.n_variants, np.full(terms.n_variants, -np.inf), np.zeros((3, len(terms)))
+
+    def by_member() -> Iterator[tuple[Array, Array, Array]]:
+        done = 0
+        for piece in models.pieces():
+            yield piece.members, piece.members["term"] // terms.each, log_weights[done + piece.owners]
+            done += len(piece)
+
+    for _, variants, logs in by_member():
+        totals = np.logaddexp(totals, log_sum_by(variants, logs, p))
+    for members, variants, logs in by_member():
+        beta = members["beta"].astype(float)
+        for total, values in zip(sums, (1, beta, beta * beta + members["variance"]), strict=True):
+            total += np.bincount(members["term"], np.exp(logs - totals[variants]) * values, len(terms))
+    shares, first, second = sums.reshape(3, p, -1) + np.where(np.isfinite(totals), 0, np.nan)[:, None]
+    return first.sum(axis=1), second.sum(axis=1) - first.sum(axis=1) ** 2, shares
 
 
 def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:

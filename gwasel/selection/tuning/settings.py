@@ -28,10 +28,9 @@ class Settings:
     steps_for_each: tuple[float, float] = (8.0, 20.0)  # member, as the exact fit is cheap or dear
     short_share: float = 0.1  # of walks are short, to leave models that the expansion underrates
     scale_steps: float = 2.0  # in a walk
-    pair_steps: float = (
-        6.0  # the same, times the size, since they cost more in large models; each redraws two...
-    )
+    pair_steps: float = 6.0  # the same, times the size, since they cost more there; each redraws two...
     pair_window: int = 48  # ...among this many consecutive hot terms
+    pairs_in_blocks: float = 1 / 3  # as often, since a slow block is given more steps
     stiffens: bool = True  # whether the expansion is corrected for weights that fall as models grow
     calibrating_fits: int = 200  # measure its error for single terms of large effect
 

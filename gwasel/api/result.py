@@ -1,0 +1,91 @@
+"""What every function of the API returns."""
+
+from dataclasses import dataclass
+from html import escape
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from gwasel.core.errors import InputError, listing
+from gwasel.report.summary import facts, leading_tables, shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KINDS = {"bmu": "bmu", "ibmu": "ibmu", "synergy-scan": "synergy"}
+
+
+def require_report_extra() -> None:
+    if not (find_spec("matplotlib") and find_spec("jinja2")):
+        raise InputError("Plots need matplotlib and jinja2: install gwasel with its `report` extra.")
+
+
+def _as_html(title: str, table: pa.Table) -> str:
+    rows = [("th", table.column_names), *(("td", list(row.values())) for row in table.to_pylist())]
+    lines = (
+        "<tr>" + "".join(f"<{tag}>{escape(shown(cell))}</{tag}>" for cell in row) + "</tr>"
+        for tag, row in rows
+    )
+    return f"<h4>{escape(title)}</h4><table>{''.join(lines)}</table>"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run's Arrow tables, which are attributes too (`result.variants`), and its manifest."""
+
+    tables: dict[str, pa.Table]
+    manifest: dict[str, Any]
+
+    @property
+    def converged(self) -> bool:
+        return self.manifest.get("status") != "not_converged"
+
+    @property
+    def kind(self) -> str | None:
+        """As in the names of its files; None unless it is a finished analysis."""
+        return KINDS.get(self.manifest.get("command", "")) if "variants" in self.tables else None
+
+    def _drawings(self) -> dict[str, Any]:
+        require_report_extra()
+        from gwasel.report.catalogue import Run, plots_of
+
+        return plots_of(self.kind, {self.kind: Run(self.manifest, self.tables)}) if self.kind else {}
+
+    @property
+    def plots(self) -> list[str]:
+        """The names that `plot` takes."""
+        return list(self._drawings())
+
+    def plot(self, name: str) -> "Figure":
+        """One of the report's plots. A notebook shows it, and `savefig` writes it."""
+        if name not in (drawings := self._drawings()):
+            raise InputError(f"This result has no plot '{name}'. It has: {listing(drawings, 20) or 'none'}.")
+        from gwasel.report.catalogue import styled
+
+        with styled():
+            return drawings[name]().figure
+
+    def __getattr__(self, name: str) -> pa.Table:
+        tables = vars(self).get("tables", ())  # absent while a copy is being made
+        if name not in tables:
+            raise AttributeError(f"This result has no table '{name}'. It has: {', '.join(tables)}.")
+        return self.tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
+        return f"Result({self.manifest.get('command')}, {self.manifest.get('status')}; {sizes})"
+
+    def _repr_html_(self) -> str:
+        if not self.kind:
+            shown_tables = {
+                name: table.select(range(min(table.num_columns, 12)))[:5]
+                for name, table in self.tables.items()
+            }
+        else:
+            figures = pa.table({name: [value] for name, value in facts(self.manifest).items()})
+            shown_tables = {"Summary": figures} | leading_tables(self.tables, 10)
+        return f"<p>{escape(repr(self))}</p>" + "".join(map(_as_html, shown_tables, shown_tables.values()))

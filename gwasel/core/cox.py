@@ -1,0 +1,79 @@
+"""Cox's partial likelihood with Breslow's ties, as sums over risk sets."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.elementary import exp_negative, fill
+from gwasel.core.jit import summing_kernel
+
+
+class RiskSets(NamedTuple):
+    """One for each time at which there is an event, latest first. Other outcomes have none."""
+
+    places: Array  # [sample] -> the first set that holds it; all that follow do too
+    events: Array
+    totals: Array  # of the samples' hazards
+    hazards: Array  # the baseline's, cumulated; and scratch
+    means: Array  # [column, set], weighted by the hazards
+    weights: Array  # minus the events, as the means count in the curvature
+
+
+def risk_sets(times: Array | None, events: Array, columns: int) -> RiskSets:
+    times, events = (np.empty(0), events[:0]) if times is None else (times, events)
+    distinct, counts = np.unique(-times[events > 0], return_counts=True)
+    totals, hazards = np.zeros((2, len(counts) + 1))
+    means, places = aligned_zeros((columns, len(counts) + 1), np.float32), np.searchsorted(distinct, -times)
+    return RiskSets(
+        places.astype(np.uint32), counts * 1.0, totals, hazards, means, -counts.astype(np.float32)
+    )
+
+
+@summing_kernel
+def partial_likelihood(eta: Array, y: Array, sets: RiskSets, residual: Array, weights: Array) -> float:
+    """Also sets each sample's expected events as its weight, and its martingale residual."""
+    (places, events, totals, hazards, _, _), top, value = sets, -math.inf, 0.0
+    for i in range(len(eta)):
+        top = max(top, eta[i])
+    for i in range(len(eta)):
+        weights[i] = exp_negative(top - eta[i])
+        value += y[i] * (eta[i] - top)
+    fill(totals, 0.0)
+    for i in range(len(eta)):
+        totals[places[i]] += weights[i]
+    running, product, hazards[len(events)] = 0.0, 1.0, 0.0
+    for at in range(len(events)):
+        totals[at] = running = running + totals[at]
+        # One logarithm serves a run of single events.
+        product *= running if events[at] == 1 else 1.0
+        if events[at] != 1:
+            value -= events[at] * math.log(running)
+        if not 1e-150 < product < 1e150:
+            value, product = value - math.log(product), 1.0
+    running = 0.0
+    for at in range(len(events) - 1, -1, -1):
+        hazards[at] = running = running + events[at] / totals[at]
+    for i in range(len(eta)):
+        weights[i] *= hazards[places[i]]
+        residual[i] = y[i] - weights[i]
+    return value - math.log(product)
+
+
+@summing_kernel
+def set_means(design: Array, columns: int, weights: Array, sets: RiskSets) -> None:
+    """At the weights that `partial_likelihood` last set."""
+    places, events, totals, hazards, means, _ = sets
+    for column in range(columns):
+        x, sums, running = design[column], means[column], 0.0
+        fill(sums, 0.0)
+        for i in range(len(places)):
+            sums[places[i]] += weights[i] * x[i]
+        for at in range(len(events)):
+            sums[at] /= hazards[at]
+        for at in range(len(events)):
+            running += sums[at]
+            sums[at] = running
+        for at in range(len(events)):
+            sums[at] /= totals[at]
