@@ -1,15 +1,19 @@
 """The manual's commands run, and say what the manual says that they do."""
 
+import inspect
 import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+import gwasel
 from gwasel.cli import main
-from tests.helpers import ROOT, read_rows
+from tests import stub
+from tests.helpers import ROOT, cli, read_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -44,7 +48,36 @@ def test_the_tutorial():
 
 
 def test_the_python_page():
-    exec(blocks("docs/python.md", "python"), {})
+    script, *with_pandas_plink = blocks("docs/python.md", "python").partition("from pandas_plink")
+    exec(script, names := {})
+    assert Path("loci.pdf").exists() and Path("results/notebook.report.ibmu.loci.png").exists()
+    assert "<th>LOCUS</th>" in names["result"]._repr_html_()
+    if find_spec("pandas_plink"):
+        exec("".join(with_pandas_plink), names)
+
+
+def test_the_page_on_summary_statistics():
+    shell(blocks("docs/summary-statistics.md", "sh"))
+    causal = {row["VARIANTS"] for row in read_rows("results/meta.simulate.truth.tsv")}
+    sets = [set(row["VARIANTS"].split(",")) for row in read_rows("results/meta.ibmu.credible_sets.tsv")]
+    assert sum(bool(found & causal) for found in sets) >= 0.9 * len(sets) > 10
+    assert float(read_rows("results/meta.ibmu.alpha.tsv")[1]["PIP"]) > 0.9
+
+
+def test_the_page_on_trials():
+    shell(blocks("docs/trials.md", "sh"))
+    assert [row["LEAD"] for row in read_rows("results/trial.bmu.loci.tsv")][3:] == ["snp1290:treatment"]
+
+
+def test_editors_and_help_know_every_keyword():
+    assert stub.PATH.read_text() == stub.stub(), "Run python -m tests.stub"
+    assert inspect.signature(gwasel.ibmu).parameters["annot_sd"].default == 1.0
+    assert "max_size: Most variants in a model." in gwasel.bmu.__doc__
+
+
+def test_compile_runs_every_kind_of_job_and_leaves_no_files():
+    assert "now start at once" in cli("compile")
+    assert {path.name for path in Path().iterdir()} == {"example_data", "configs"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -188,7 +188,11 @@ class Selection(Analysis[BmuOptions]):
             sampler = partial(self._informed, prepared)
         limits = options.iterations, options.max_iterations, options.burn_in
         return Chains(
-            study, Schedule(options.seed, options.tolerance, first, *limits, most_draws), starts, sampler
+            study,
+            Schedule(options.seed, options.tolerance, first, *limits, most_draws),
+            starts,
+            sampler,
+            self.shelf,
         )
 
     def _informed(self, prepared: State) -> Any:

@@ -50,7 +50,7 @@ class Shelf:
             offset, self._size = self._size, self._size + records.nbytes
             self._file.write(records.tobytes())
             self._file.flush()
-        return ShelvedRecords(self, offset, len(records), records.dtype)
+        return ShelvedRecords(self, offset, len(records), np.dtype((records.dtype, records.shape[1:])))
 
     def rows(self, matrix: Array) -> Reader:
         records = self(matrix.view([("row", matrix.dtype, matrix.shape[1:])]).ravel())

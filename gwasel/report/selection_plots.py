@@ -51,9 +51,8 @@ def _along_genome(axes: Axes, variants: pa.Table, genome: Genome, column: str, l
     for index in shown[np.argsort(-heights[shown], kind="stable")][:3000]:
         is_apart = np.all(np.abs(genome.x[peaks] - genome.x[index]) > 0.012 * np.ptp(genome.x))
         peaks += [index] * bool(heights[index] > least and len(peaks) < _MOST_LABELS and is_apart)
-    label_points(
-        axes, genome.x[peaks], heights[peaks], [short(variants["ID"][int(index)], 20) for index in peaks]
-    )
+    names = [short(variants["ID"][int(index)], 20) for index in peaks]
+    label_points(axes, genome.x[peaks], heights[peaks], names, np.column_stack([genome.x, heights])[shown])
     genome.label(axes.xaxis)
 
 

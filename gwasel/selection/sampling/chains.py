@@ -11,7 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.job import State
+from gwasel.core.job import Shelve, State
+from gwasel.core.pieces import extended
 from gwasel.selection.model.study import Point, Study
 from gwasel.selection.sampling.diagnostics import Convergence, judge
 from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList
@@ -19,7 +20,7 @@ from gwasel.selection.sampling.trace import Round
 
 _SECONDS_AT_A_TIME = 0.4
 _SPARSE_VALUES = 1 << 21
-_EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.2, 64.0), 1.4, 1.3
+_EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
 _HOPELESS_CROWDING = 0.25
 _JUDGED = {
     "heads": np.dtype([("size", "i2")]),
@@ -56,8 +57,8 @@ def _stride(iterations: int, most: int) -> int:
     return 1 << max(-(-iterations // most) - 1, 0).bit_length()
 
 
-def _joined(pieces: list[Array], kind: np.dtype[Any]) -> Array:
-    return np.concatenate([piece[list(kind.names or ())] for piece in pieces], dtype=kind, casting="unsafe")
+def _fields(records: Array, kind: np.dtype[Any]) -> Array:
+    return records[list(kind.names or ())]
 
 
 def stored(point: Point) -> State:
@@ -84,13 +85,18 @@ class Chains:
     """A round's random numbers depend on the seed, the chain and the iteration, and nothing else."""
 
     def __init__(
-        self, study: Study, schedule: Schedule, starts: list[Point], sampler: Callable[[], Rounds]
+        self,
+        study: Study,
+        schedule: Schedule,
+        starts: list[Point],
+        sampler: Callable[[], Rounds],
+        shelve: Shelve,
     ) -> None:
         """The sampler is made when first needed: a merge, or the client of a cluster, never needs it."""
         self._study, self._schedule, self._starts, self._make_sampler = study, schedule, starts, sampler
         n_sparse = study.prior.n_coefficients - study.prior.n_dense
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
-        self._making = Lock()
+        self._making, self._shelve = Lock(), shelve
 
     @cached_property
     def _sampler(self) -> Rounds:
@@ -139,7 +145,12 @@ class Chains:
                 entered.view(np.uint32), study.terms.variants(terms), (firsts + 1).astype(np.uint32)
             )
             point, done = result.end, iterations.stop
-        joined = dict(zip(_RECORDS, map(np.concatenate, zip(*records, strict=True)), strict=True))
+        joined = {
+            name: np.concatenate(parts)
+            if name not in _JUDGED
+            else extended(parts[0], parts[1:], self._shelve)
+            for name, *parts in zip(_RECORDS, *records, strict=True)
+        }
         return state | joined | stored(point) | {"done": done, "entered": entered}
 
     def review(self, states: list[State]) -> list[State]:
@@ -172,6 +183,7 @@ class Chains:
         before, after = self._strides(int(state["goal"])), self._strides(goal)
         if before == after:
             return state | {"goal": goal}
+        state = state | {name: np.asarray(state[name]) for name in _JUDGED}
         kept = np.arange(0, len(state["heads"]), after[0] // before[0])
         return state | {
             "goal": goal,
@@ -187,16 +199,22 @@ class Chains:
         goal = int(states[0]["goal"])
         burn_in = goal // 10 if self._schedule.burn_in is None else self._schedule.burn_in
         stride, sparse_stride = self._strides(goal)
-        ratio, n_draws = sparse_stride // stride, len(states[0]["heads"])
+        ratio, n_draws = sparse_stride // stride, len(states[0]["empties"])
         first_sparse = min(-(-burn_in // sparse_stride), len(states[0]["sparse"]) - 1)
         first = min(-(-burn_in // stride), first_sparse * ratio)
         empties, dense = (
             np.concatenate([state[name][first:] for state in states]) for name in ("empties", "dense")
         )
-        heads = _joined([state["heads"][first:] for state in states], kinds["heads"])
-        members = _joined(
-            [s["members"][s["heads"]["size"][:first].sum() :] for s in states], kinds["members"]
+        heads = np.concatenate(
+            [
+                _fields(np.asarray(state["heads"])[first:], kinds["heads"]).astype(kinds["heads"])
+                for state in states
+            ]
         )
+        members, done = np.empty(heads["size"].sum(dtype=np.int64), kinds["members"]), 0
+        for state, sizes in zip(states, np.split(heads["size"], len(states)), strict=True):
+            own, count = np.asarray(state["members"]), sizes.sum(dtype=np.int64)
+            members[done : done + count], done = _fields(own[len(own) - count :], members.dtype), done + count
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
         entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(
