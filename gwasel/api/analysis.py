@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 Chosen = TypeVar("Chosen", bound=AnalysisOptions)
 
-_LARGE = 1 << 27
 KERNEL_BYTES = 90 << 20
 """What compiling or loading the kernels adds to the process."""
 
@@ -172,12 +171,6 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             return session.finish(options, data=analysis.panel.counts)
         combined = job.combine(states) if job else None
         del job  # and with it the columns that it kept at hand
-        if (
-            checkpoint
-            and sum(getattr(value, "nbytes", 0) for state in states for value in state.values()) > _LARGE
-        ):
-            save_if_able()
-            states.clear()  # what was combined is a copy
         return_free_memory()
         return analysis.conclude(combined)
     except Interrupted as stop:

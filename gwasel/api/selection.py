@@ -149,6 +149,7 @@ class Selection(Analysis[BmuOptions]):
         if self.observed.results is None:
             self.observed.adopt(prepared)
             self.study = replace(self.study, blocks=self.observed.blocks)
+        self.settings = type(self).settings.in_blocks() if len(self.study.blocks) > 1 else type(self).settings
 
     def prepare(self) -> State:
         options, prepared = self.options, self.observed.fit()

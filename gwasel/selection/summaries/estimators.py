@@ -82,7 +82,7 @@ class Estimator:
             _Counted.of(counts, draws)
             for counts in (
                 incidence,
-                incidence @ regions,
+                incidence @ regions if regions.shape[1] else incidence[:, :0],
                 sparse.csr_array(draws.models.sizes[:, None] * 1.0),
             )
         )

@@ -25,7 +25,6 @@ def _sweep_cost(prior: Prior, size: float) -> float:
 def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) -> Pace:
     """For models of these sizes, block by block."""
     strides, iteration_cost, pool_cost = [], 0.0, 0.0
-    pair_steps = settings.pair_steps * (settings.pairs_in_blocks if len(foci) > 1 else 1)
     for block, focus, size in zip(study.blocks, foci, sizes, strict=True):
         likelihood, pool = block.likelihood, float(focus.rates.sum())
         step_cost = 80 + 4 * size + size**2 / (16 if study.terms.indices is None else 0.5)
@@ -34,7 +33,7 @@ def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) 
         steps = float(np.clip(fixed_cost / step_cost, least, most))
         rare = (
             min(settings.scale_steps / steps, 0.2) * (len(study.slab) > 1),
-            min(pair_steps / (size + 2) / steps, 0.1),
+            min(settings.pair_steps / (size + 2) / steps, 0.1),
         )
         usual, short = (Stride(int(n) + 1, *rare, settings.pair_window) for n in (steps, steps / 16))
         strides.append((usual, short))

@@ -1,6 +1,6 @@
 """Every number that tunes the informed sampler and its estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,6 @@ class Settings:
     scale_steps: float = 2.0  # in a walk
     pair_steps: float = 6.0  # the same, times the size, since they cost more there; each redraws two...
     pair_window: int = 48  # ...among this many consecutive hot terms
-    pairs_in_blocks: float = 1 / 3  # as often, since a slow block is given more steps
     stiffens: bool = True  # whether the expansion is corrected for weights that fall as models grow
     calibrating_fits: int = 200  # measure its error for single terms of large effect
 
@@ -50,3 +49,12 @@ class Settings:
     tilted_effort: float = 2e8  # ...or so many nanoseconds' worth, if that is more...
     tilted_lengths: tuple[int, int] = (96, 4000)  # ...within these numbers for each
     tilted_steps: tuple[float, float] = (4.0, 10.0)  # as `steps_for_each`; they need not refresh the rest
+
+    def in_blocks(self) -> "Settings":
+        """With many blocks, a slow one is given more steps, and the coefficients are well informed."""
+        return replace(
+            self,
+            hot_importance=0.4 * self.hot_importance,
+            pair_steps=self.pair_steps / 3,
+            sweep_effort=self.sweep_effort / 4,
+        )
