@@ -32,12 +32,17 @@ def through_python(arguments: str, warm: bool) -> float:
 @cache
 def with_extras(samples: int, variants: int, effects: str) -> str:
     """A cohort, with the other files that the options need."""
-    prefix, rng = cohort(samples, variants, f"{SIGNALS} {effects}"), np.random.default_rng(1)
+    prefix, rng = (
+        cohort(samples, variants, f"{SIGNALS} {effects} --sumstats --panel 500"),
+        np.random.default_rng(1),
+    )
     people = [line.split() for line in (WORK / f"{prefix}.fam").read_text().splitlines()]
     sites = [line.split() for line in (WORK / f"{prefix}.bim").read_text().splitlines()]
     traits = [f"{p[1]} {p[5]} {int(p[5]) + rng.normal(0, 0.3):.3f} {rng.normal():.3f}" for p in people]
+    days = [f"{p[1]} {rng.exponential(900 / int(p[5])):.0f} {int(p[5]) - 1}" for p in people]
     files = {
         "pheno": ["IID disease level marker", *traits],
+        "days": ["IID time event", *days],
         "peaks": [f"{s[0]} {int(s[3]) - 1} {int(s[3]) + 10_000}" for s in sites[::40]],
         "sumstats": ["ID Z", *(f"{s[1]} {rng.normal():.3f}" for s in sites)],
         "some": [s[1] for s in sites[:: len(sites) // 50]],
@@ -45,7 +50,8 @@ def with_extras(samples: int, variants: int, effects: str) -> str:
     }
     for name, lines in files.items():
         (WORK / f"{prefix}.{name}").write_text("\n".join(lines) + "\n")
-    timed(f"plink2 --bfile {prefix} --make-pgen --threads 1 --memory 2000 --out {prefix}")
+    for kind in ("make-pgen", "export vcf bgz id-paste=iid", "export bgen-1.3 bits=8"):
+        timed(f"plink2 --bfile {prefix} --{kind} --threads 1 --memory 2000 --out {prefix}")
     return prefix
 
 
@@ -64,6 +70,15 @@ SELECTION = {
     "`--annot-bed -sumstats -biomarker --write-annot`": IBMU
     + " --annot-bed {0}.peaks --annot-sumstats {0}.sumstats"
     " --pheno {0}.pheno --pheno-name disease --annot-biomarker marker --write-annot",
+    "`--polygenic on`": IBMU + " --polygenic on",
+    "`--event-name`": IBMU + " --pheno {0}.days --event-name event",
+    "`--interact`": IBMU + " --interact sex",
+    "`--sumstats`": "ibmu --bfile {0}.panel --sumstats {0}.simulate.sumstats.tsv --annot"
+    " {0}.simulate.annot.tsv --seed 1",
+    "`--vcf`": IBMU.replace("--bfile {0}", "--vcf {0}.vcf.gz --pheno {0}.pheno --pheno-name disease"),
+    "`--bgen`": IBMU.replace(
+        "--bfile {0}", "--bgen {0}.bgen --sample {0}.sample --pheno {0}.pheno --pheno-name disease"
+    ),
     "`--paper --iterations 2000`": IBMU + " --paper --iterations 2000 --first-entry",
 }
 SCAN = "synergy-scan --bfile {0} --covar {0}.simulate.covar.tsv"
@@ -72,6 +87,9 @@ SCANS = {
     "`synergy-scan`": SCAN,
     "Plain table": PLAIN,
     "`--rank-by adjusted-synergy --all-measures`": SCAN + " --rank-by adjusted-synergy --all-measures",
+    "Quantitative": SCAN + " --pheno {0}.pheno --pheno-name level",
+    "`--polygenic on`": SCAN + " --polygenic on",
+    "`--interact --order 1`": SCAN + " --interact sex --order 1 --out single",
     "`--coding dominant`": SCAN + " --coding dominant",
     "`--max-p 1e-6`": SCAN + " --max-p 1e-6",
     "`--max-r2 --min-distance --regions`": f"{SCAN} {REGIONS} --max-r2 0.2 --min-distance 50000",
@@ -103,7 +121,7 @@ def _options(cases: dict[str, str], large: tuple[int, int]) -> None:
 
 
 def selection_options() -> None:
-    _options(SELECTION, (10_000, 100_000))
+    _options(SELECTION, (5000, 20_000))
 
 
 def scan_options() -> None:

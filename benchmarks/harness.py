@@ -14,6 +14,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 WORK = Path(os.environ.get("GWASEL_BENCHMARK_WORK", ROOT / "benchmarks" / "work"))
 DATA = Path(os.environ.get("GWASEL_TEST_DATA", ROOT.parent / "shared" / "data"))
+OTHER = os.environ.get("GWASEL_BENCHMARK_OTHER")
 GWASEL = f"{shlex.quote(sys.executable)} -m gwasel"
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # idle BLAS threads spin, and would count against a peer
 

@@ -3,11 +3,25 @@
 import csv
 import shlex
 import sys
+import tempfile
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import DATA, GWASEL, ROOT, WORK, cohort, gwasel, heading, main, manifest, row, timed
+from benchmarks.harness import (
+    DATA,
+    GWASEL,
+    OTHER,
+    ROOT,
+    WORK,
+    cohort,
+    gwasel,
+    heading,
+    main,
+    manifest,
+    row,
+    timed,
+)
 
 COMMON = "--min-maf 0.05 --causal 10 --covariates 5"
 MISSING = f"{COMMON} --missing 0.01"
@@ -15,19 +29,19 @@ GENOME = "--causal 20 --odds-ratio 1.3 --covariates 5 --missing 0.01 --alpha 1,0
 
 
 def threads() -> None:
-    heading("3,500 x 50,000, 1% missing, plain", "One thread, s", "Two threads, s", "Ratio", "Target")
+    heading("3,500 x 50,000, 1% missing, plain", "One thread, s", "Two threads, s", "Ratio")
     command = f"synergy-scan --bfile {cohort(3500, 50_000, MISSING)} --background none"
     one, two = gwasel(command).wall, gwasel(command, threads=2).wall
-    row("Wall time", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", 1.8)
+    row("Wall time", f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}")
 
 
 def parts() -> None:
-    heading("3,500 x 100,000, plain", "Whole", "Eight parts and their merge", "Added", "Target")
+    heading("3,500 x 100,000, plain", "Whole", "Eight parts and their merge", "Added")
     command = f"synergy-scan --bfile {cohort(3500, 100_000, COMMON)} --background none"
     whole = gwasel(command).cpu
     split = sum(gwasel(f"{command} --parallel {part} 8 --out split").cpu for part in range(1, 9))
     split += gwasel("merge --out split").cpu
-    row("CPU s", f"{whole:.1f}", f"{split:.1f}", f"{split / whole - 1:.0%}", "15%")
+    row("CPU s", f"{whole:.1f}", f"{split:.1f}", f"{split / whole - 1:.0%}")
 
 
 def _rows(name: str) -> Iterator[dict[str, str]]:
@@ -50,15 +64,15 @@ def _ibmu(prefix: str) -> str:
 
 
 def selection() -> None:
-    heading("Selection", "CPU s", "Target")
+    heading("Selection", "CPU s")
     if DATA.exists():
         pnat = (
             f"ibmu --bfile {shlex.quote(str(DATA))}/pnat/pnat --annot {shlex.quote(str(DATA))}/pnat/annot.tsv"
         )
         costs = sorted(gwasel(f"{pnat} --seed {seed}").cpu for seed in range(9))
-        row("pnat, converged; nine seeds", f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})", "3 s")
+        row("pnat, converged; nine seeds", f"{costs[4]:.1f} ({costs[0]:.1f} to {costs[-1]:.1f})")
         cost = gwasel(f"{pnat} --seed 1 --sampler single-flip --iterations 100000 --chains 1")
-        row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}", "4 s")
+        row("pnat, 100,000 single-flip iterations", f"{cost.cpu:.1f}")
     example = shlex.quote(str(ROOT / "example_data" / "example"))
     cost = gwasel(
         f"ibmu --bfile {example} --annot {example}.simulate.annot.tsv --covar {example}.simulate.covar.tsv"
@@ -66,7 +80,7 @@ def selection() -> None:
         3,
         2,
     )
-    row("The example, two threads", f"{cost.cpu:.1f}", "3 s")
+    row("The example, two threads", f"{cost.cpu:.1f}")
 
 
 def susie() -> None:
@@ -118,25 +132,64 @@ def genome() -> None:
         row(label, f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / peer.cpu:.2f}", outcome)
 
 
+def trials() -> None:
+    heading("`bmu`", "CPU s", "MiB", "Of the first", "Status")
+    survival = "--pheno {0}.simulate.pheno.tsv --event-name event"
+    effects, first = "--pheno-type survival --treatment-effects 2 --causal 10 --odds-ratio 1.3", None
+    for label, shape, options in (
+        ("10,000 x 100,000, binary", (10_000, 100_000), "--pheno {0}.simulate.pheno.tsv --pheno-name event"),
+        ("The same, survival", (10_000, 100_000), survival),
+        (
+            "The same, binary with `--interact`",
+            (10_000, 100_000),
+            "--pheno {0}.simulate.pheno.tsv --pheno-name event --interact treatment",
+        ),
+        ("50,000 x 1,000, survival", (50_000, 1000), survival),
+    ):
+        prefix = cohort(*shape, effects)
+        cost = gwasel(
+            f"bmu --bfile {prefix} --covar {prefix}.simulate.covar.tsv --seed 1 {options.format(prefix)}"
+        )
+        first = first or cost
+        row(
+            label,
+            f"{cost.cpu:.1f}",
+            f"{cost.mib:.0f}",
+            f"{cost.cpu / first.cpu:.1f}",
+            manifest("bmu")["status"],
+        )
+
+
+def first_run() -> None:
+    """With an empty cache. Set GWASEL_BENCHMARK_OTHER to another checkout, to time it side by side."""
+    heading("The example, CPU s", "First run", *["Other's"] * bool(OTHER))
+    example = shlex.quote(str(ROOT / "example_data" / "example"))
+    files = f"--bfile {example} --covar {example}.simulate.covar.tsv --threads 1 --out out"
+    for name, options in (("ibmu", f"--annot {example}.simulate.annot.tsv --seed 1"), ("synergy-scan", "")):
+        costs = []
+        for source in filter(None, (str(ROOT), OTHER)):
+            with tempfile.TemporaryDirectory() as cache:
+                costs.append(
+                    timed(f"{GWASEL} {name} {files} {options}", GWASEL_CACHE=cache, PYTHONPATH=source)
+                )
+        row(f"`{name}`", *(f"{cost.cpu:.1f}" for cost in costs))
+
+
 def scaling() -> None:
-    heading("`ibmu`", "CPU s", "MiB", "Of the first", "Target")
+    heading("`ibmu`", "CPU s", "MiB", "Of the first")
     first = None
     for samples, variants in ((10_000, 10_000), (10_000, 100_000), (100_000, 10_000)):
         cost = gwasel(_ibmu(cohort(samples, variants, GENOME)))
         first = first or cost
         row(
-            f"{samples:,} x {variants:,}",
-            f"{cost.cpu:.0f}",
-            f"{cost.mib:.0f}",
-            f"{cost.cpu / first.cpu:.1f}",
-            "" if cost is first else 12,
+            f"{samples:,} x {variants:,}", f"{cost.cpu:.0f}", f"{cost.mib:.0f}", f"{cost.cpu / first.cpu:.1f}"
         )
 
 
 def plumbing() -> None:
-    heading("Task", "CPU s", "MiB", "Peer", "Peer's CPU s", "Ratio", "Target")
+    heading("Task", "CPU s", "MiB", "Peer", "Peer's CPU s", "Ratio")
 
-    def compare(task: str, ours, peer_name: str, peer, target: float) -> None:
+    def compare(task: str, ours, peer_name: str, peer) -> None:
         row(
             task,
             f"{ours.cpu:.2f}",
@@ -144,7 +197,6 @@ def plumbing() -> None:
             peer_name,
             f"{peer.cpu:.2f}",
             f"{ours.cpu / peer.cpu:.2f}",
-            target,
         )
 
     compare(
@@ -152,7 +204,6 @@ def plumbing() -> None:
         timed(f"{GWASEL} --help", 21),
         "`import numpy`",
         timed(f"{shlex.quote(sys.executable)} -c 'import numpy'", 21),
-        1.5,
     )
     (WORK / "snps.sim").write_text("499980 null 0.05 0.5 1 1\n20 causal 0.05 0.5 1.3 mult\n")
     peer = timed(
@@ -164,7 +215,6 @@ def plumbing() -> None:
         gwasel(f"simulate --samples 10000 --variants 500000 {GENOME}"),
         "`plink1.9 --simulate`",
         peer,
-        1,
     )
     for task, prefix, covariates in (
         ("Load a bim of 10 million lines", cohort(100, 10_000_000, "--min-maf 0.2"), False),
@@ -174,9 +224,7 @@ def plumbing() -> None:
     ):
         files = f"--bfile {prefix}" + f" --covar {prefix}.simulate.covar.tsv" * covariates
         peer = timed(f"plink2 {files} --mac 1 --write-snplist --threads 1 --out loaded", 3)
-        compare(
-            task, gwasel(f"synergy-scan {files} --dry-run", 3), "`plink2 --mac 1 --write-snplist`", peer, 2
-        )
+        compare(task, gwasel(f"synergy-scan {files} --dry-run", 3), "`plink2 --mac 1 --write-snplist`", peer)
 
 
 def full_scan() -> None:
@@ -197,6 +245,6 @@ def full_scan() -> None:
 if __name__ == "__main__":
     main(
         __doc__,
-        (selection, susie, genes, threads, parts, genome, scaling, plumbing, full_scan),
+        (selection, susie, genes, threads, parts, genome, trials, first_run, scaling, plumbing, full_scan),
         ("selection", "susie"),
     )

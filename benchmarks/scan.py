@@ -3,7 +3,6 @@
 Set GWASEL_BENCHMARK_OTHER to another checkout, to time it side by side.
 """
 
-import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from math import comb
@@ -11,11 +10,11 @@ from math import comb
 import numpy as np
 
 from benchmarks.cohorts import patchwork, read_calls, standardised, write_fileset
-from benchmarks.harness import DATA, WORK, cohort, gwasel, heading, main, manifest, row, timed
+from benchmarks.harness import DATA, OTHER, WORK, cohort, gwasel, heading, main, manifest, row, timed
 from gwasel.core.genotypes import MISSING
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+sse4.2"}
-OTHER, PLAIN = os.environ.get("GWASEL_BENCHMARK_OTHER"), "--background none"
+PLAIN = "--background none"
 
 
 def _make(name: str, samples: int, variants: int, run: int) -> None:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,12 @@ GWASEL = [sys.executable, "-m", "gwasel"]
 WORKERS = Threads(2, NoProgress())
 
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="the public test genotypes are absent")
+needs_plink = pytest.mark.skipif(not all(map(shutil.which, ("plink1.9", "plink2"))), reason="PLINK is absent")
+
+
+def plink(*arguments, program="plink2", out="p"):
+    command = [program, *map(str, arguments), "--memory", "1000", "--out", out]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def read_plink1_bin(*arguments, **options):
@@ -30,7 +37,9 @@ def read_plink1_bin(*arguments, **options):
 
 
 def dataset(name):
-    return DATA / name / name
+    if name != "example" and not DATA.exists():
+        pytest.skip("the public test genotypes are absent")
+    return EXAMPLE if name == "example" else DATA / name / name
 
 
 def linked_genotypes(rng, n, p, linkage=0.8, missing=0.0, frequencies=(0.1, 0.9)):

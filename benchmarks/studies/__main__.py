@@ -9,6 +9,7 @@ from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
 from benchmarks.studies.summaries import annotated_loci, borrowed_ld
 from benchmarks.studies.synergy_paper import synergy_paper
+from benchmarks.studies.trials import against_r, trials
 from gwasel.report.style import SETTINGS
 
 with rc_context(SETTINGS):
@@ -20,6 +21,8 @@ with rc_context(SETTINGS):
             unrelated,
             borrowed_ld,
             annotated_loci,
+            trials,
+            against_r,
             null_scans,
             synergy_paper,
             selection_defaults,

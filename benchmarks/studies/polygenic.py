@@ -14,7 +14,7 @@ MICE = DATA / "mice" / "mice"
 KINDS = {"Quantitative": None, "Binary": 0.5, "5% cases": 0.05, "A third are duplicates": None}
 
 
-def _tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
+def tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
     members = [np.flatnonzero(sets == number) for number in np.unique(sets[sets > 0])]
     return {
         "sets": len(members),
@@ -46,7 +46,7 @@ def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
             "stray": late.any(),
             "on": run.manifest["resolved"]["polygenic"] == "on",
         }
-        records.append(record | _tally(sets, causal[:3], causal))
+        records.append(record | tally(sets, causal[:3], causal))
     return records
 
 
@@ -83,6 +83,6 @@ def unrelated() -> None:
         write_fileset(prefix, calls, bim, trait(calls, causal[:12], 81 / 20_000, causal[12:], 0.02, rng))
         ours = np.nan_to_num(column(gwasel.bmu(prefix, seed=1).variants, "CS"))
         tallies = (
-            _tally(sets, causal[:12], causal) for sets in (ours, run_peers("susie20", [prefix])[0]["CS"])
+            tally(sets, causal[:12], causal) for sets in (ours, run_peers("susie20", [prefix])[0]["CS"])
         )
-        row(f"Cohort {seed + 1}", *(tally[key] for tally in tallies for key in ("sets", "large")))
+        row(f"Cohort {seed + 1}", *(each[key] for each in tallies for key in ("sets", "large")))

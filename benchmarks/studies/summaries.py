@@ -71,8 +71,8 @@ def borrowed_ld() -> None:
         "Unconverged",
     )
     for panel in PANELS:
-        for method in ("gwasel", "gwasel, a locus a run", "susie_rss"):
-            records = replicate(f"borrowed-{panel}-{method}", partial(_batch, panel, method), 200)
+        for method in ("gwasel", *["gwasel, a locus a run"] * (panel == "500 others"), "susie_rss"):
+            records = replicate(f"borrowed-{panel}-{method}", partial(_batch, panel, method), 120)
             total = {key: sum(record[key] for record in records) for key in records[0]}
             shares = f"{total['true'] / total['sets']:.1%}", f"{total['found']} of {total['signals']}"
             row(

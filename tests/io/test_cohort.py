@@ -1,7 +1,5 @@
 """Files that say the same thing give the same analysis."""
 
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,8 @@ from tests.helpers import (
     cli,
     column,
     dataset,
-    needs_data,
+    needs_plink,
+    plink,
     read_plink1_bin,
     read_rows,
     write_fileset,
@@ -183,8 +182,7 @@ def test_a_pgens_dosages_are_used(small):
     assert np.allclose(pips(pfile="p"), pips(dosages, pheno=small.y), atol=1e-5)
 
 
-@needs_data
-@pytest.mark.parametrize("name", ["ra_genes", "lct"])
+@pytest.mark.parametrize("name", ["example", "ra_genes", "lct"])
 def test_the_packed_reader_agrees_with_pandas_plink(name):
     expected = np.nan_to_num(read_plink1_bin(f"{dataset(name)}.bed", verbose=False, ref="a0").values.T, nan=3)
     study = open_fileset(Inputs(), str(dataset(name)))
@@ -220,27 +218,15 @@ def test_filters_run_in_the_stated_order():
     assert (result.manifest["data"]["samples"], len(result.excluded)) == (len(x), 80 - kept.sum())
 
 
-@needs_data
-@pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is not installed")
-@pytest.mark.parametrize("name", ["pnat", "rare", "ra_genes", "mice", "asthma", "lct"])
+@needs_plink
+@pytest.mark.parametrize("name", ["example", "pnat", "rare", "ra_genes", "mice", "asthma", "lct"])
 def test_filters_keep_what_plink2_keeps(name):
     filters = {"mind": 0.12, "geno": 0.02, "maf": 0.002 if name == "rare" else 0.1, "mac": 9}
     flags = [str(word) for key, value in filters.items() for word in (f"--{key}", value)]
-    command = [
-        "plink2",
-        "--bfile",
-        dataset(name),
-        "--nonfounders",
-        *flags,
-        "--write-snplist",
-        "--write-samples",
-        "--memory",
-        "1000",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
+    plink("--bfile", dataset(name), "--nonfounders", *flags, "--write-snplist", "--write-samples")
     result = gwasel.synergy_scan(dataset(name), order=1, **filters)
-    assert result.variants["ID"].to_pylist() == Path("plink2.snplist").read_text().split()
-    assert result.manifest["data"]["samples"] == len(Path("plink2.id").read_text().splitlines()) - 1
+    assert result.variants["ID"].to_pylist() == Path("p.snplist").read_text().split()
+    assert result.manifest["data"]["samples"] == len(Path("p.id").read_text().splitlines()) - 1
 
 
 def test_a_pandas_index_of_ids_is_joined_by(small):

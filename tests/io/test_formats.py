@@ -1,7 +1,5 @@
 """Imputed formats, chromosome X and Hardy-Weinberg equilibrium, against arithmetic and against PLINK 2."""
 
-import shutil
-import subprocess
 from fractions import Fraction
 from math import factorial
 from pathlib import Path
@@ -22,6 +20,8 @@ from tests.helpers import (
     column,
     linked_genotypes,
     needs_data,
+    needs_plink,
+    plink,
     process,
     read_rows,
     tables,
@@ -29,12 +29,6 @@ from tests.helpers import (
     write_table,
     write_vcf,
 )  # fmt: skip
-
-needs_plink = pytest.mark.skipif(not shutil.which("plink2"), reason="plink2 is absent")
-
-
-def plink(*arguments):
-    subprocess.run(["plink2", *map(str, arguments), "--out", "p"], check=True, capture_output=True)
 
 
 def opened(**source):
