@@ -163,7 +163,8 @@ class Polygenic:
             return block, space.rows(held[(held >= 0) & (held < len(spectrum.scales))])
 
         blocks, held = zip(
-            *self._workers.map(reduce, list(np.flatnonzero(np.diff(bounds))), "Finding linkage"), strict=True
+            *self._workers.map(reduce, np.flatnonzero(np.diff(bounds)).tolist(), "Finding linkage"),
+            strict=True,
         )
         return list(blocks), list(held)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.designs.ibmu_independent import paper_truth
 from gwasel.designs.simulation import (
@@ -31,7 +32,9 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         )
     genotypes, frequency, genes = given
     p = genotypes.n_variants
-    annotations = {name: np.isin(np.arange(p), members).astype(np.int8) for name, members in genes.items()}
+    annotations: dict[str, Array] = {
+        name: np.isin(np.arange(p), members).astype(np.int8) for name, members in genes.items()
+    }
     annotations[CONTINUOUS] = rng.normal(1, 1, p).round(3)  # the paper's has mean 1 and SD 1
     informative = list(annotations)[rng.integers(len(annotations))]
     alpha, count = paper_truth(options, p, rng)

@@ -168,7 +168,7 @@ def _by_position(sites: _Sites, variants: Variants, least_share: float = _LEAST_
         np.argsort(variants.places, kind="stable"),
     )
     first, stop = (np.searchsorted(variants.places[order], stated, side) for side in ("left", "right"))
-    sizes, on_these = stop - first, np.isin(variants.physical_chromosomes, numbers).sum()
+    sizes, on_these = stop - first, int(np.isin(variants.physical_chromosomes, numbers).sum())
     if np.count_nonzero(sizes) < least_share * min(len(placed) + sites.table.skipped, on_these):
         return nothing, nothing
     rows, found = ranges(first, sizes)

@@ -142,7 +142,7 @@ def _in_blocks(
     blocks = list(workers.map(lambda n: working.block(cuts, n, cuts[:0]), list(numbers), "Finding linkage"))
     # What lies outside a block is noise to it, with the variance of the whole response.
     pinned = 100.0 * sum(len(block.values) for block in blocks)
-    return Spectra(blocks, (pinned, pinned * variance), screen.trace / weighted.freedom), cuts, numbers
+    return Spectra(blocks, (pinned, pinned * float(variance)), screen.trace / weighted.freedom), cuts, numbers
 
 
 class _Candidate(NamedTuple):

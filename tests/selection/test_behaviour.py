@@ -143,3 +143,10 @@ def test_einsum_never_gets_an_empty_axis(monkeypatch, effect):
     x = linked_genotypes(rng, 600, 200)
     gwasel.ibmu(x, pheno=binary(rng, effect * x[:, 9]), annot=rng.normal(size=200), iterations=100, seed=1)
     gwasel.bmu(x, pheno=binary(rng, effect * x[:, 9]), baseline="fixed", iterations=100, seed=1)
+
+
+def test_among_thousands_of_pips_only_chains_that_disagree_are_said_to():
+    events = np.random.default_rng(0).random((4000, 6000)) < 0.5
+    events[:1000, 0] = np.random.default_rng(1).random(1000) < 0.75
+    errors = frequencies(sparse.csr_array(events * 1.0), 4)[1] / (0.5 / 4000**0.5)
+    assert errors[0] > 6 and errors[1:].max() < 1.5

@@ -101,7 +101,7 @@ class Prior:
         self.groups, examples = _group_by_row(annotations.columns, n_variants)
         self.sizes = np.bincount(self.groups).astype(np.float32)
         self.effects = np.ones((self.n_dense, len(examples)), np.float32)
-        for row, index in enumerate(dense, first):
+        for row, index in enumerate(dense.tolist(), first):
             self.effects[row] = annotations.values(index, n_variants)[examples] * spread
         members = [np.unique(self.groups[annotations.columns[index]]) for index in sparse_ones]
         flat, starts = np.concatenate([np.empty(0, np.int64), *members]), np.cumsum([0, *map(len, members)])

@@ -21,6 +21,7 @@ from gwasel.selection.sampling.trace import Round
 _SECONDS_AT_A_TIME = 0.4
 _SPARSE_VALUES = 1 << 21
 _EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
+_SETTLED = 0.7  # a block whose squared error is below this share of what is allowed may slow down
 _HOPELESS_CROWDING = 0.25
 _JUDGED = {
     "heads": np.dtype([("size", "i2")]),
@@ -176,8 +177,9 @@ class Chains:
 
     def _efforts(self, earlier: Array, verdict: Convergence, goal: int) -> Array:
         """Blocks that mix slowly get more of each iteration, so that the rest need not wait for them."""
-        needed = goal * (verdict.block_errors / verdict.tolerance) ** 2
-        return np.clip(earlier * np.clip(needed / (_AIM * self._independent_length), 0.25, 4), *_EFFORTS)
+        shortfalls, aim = (verdict.block_errors / verdict.tolerance) ** 2, _AIM * self._independent_length
+        aims = np.where(shortfalls > _SETTLED, aim, max(aim, goal))
+        return np.clip(earlier * np.clip(goal * shortfalls / aims, 0.25, 4), *_EFFORTS)
 
     def _prolong(self, state: State, goal: int) -> State:
         before, after = self._strides(int(state["goal"])), self._strides(goal)
@@ -213,7 +215,7 @@ class Chains:
         )
         members, done = np.empty(heads["size"].sum(dtype=np.int64), kinds["members"]), 0
         for state, sizes in zip(states, np.split(heads["size"], len(states)), strict=True):
-            own, count = np.asarray(state["members"]), sizes.sum(dtype=np.int64)
+            own, count = np.asarray(state["members"]), int(sizes.sum(dtype=np.int64))
             members[done : done + count], done = _fields(own[len(own) - count :], members.dtype), done + count
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
         entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import betainccinv, ndtri
 
 from gwasel.core.arrays import Array
 from gwasel.selection.model.study import Study
@@ -15,6 +15,14 @@ MIN_ESS = 100
 _BATCHES = 64  # over all chains
 _CROWDED = 0.9  # a model this near to --max-size feels it
 _SELECTED = 0.05  # an α that is 0 in all but this share of the draws has too few others to be judged
+
+
+def _disagreement(n_chains: int, n_batches: int, n_uncertain: int) -> float:
+    """The ratio of squared errors at which chains disagree. Of many PIPs, some reach 5 by chance."""
+    if not 1 < n_chains < n_batches:
+        return 5.0
+    share = betainccinv((n_chains - 1) / 2, (n_batches - n_chains) / 2, 0.05 / max(n_uncertain, 1))
+    return max(5.0, share * (n_batches - 1) / (n_chains - 1))
 
 
 def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
@@ -35,9 +43,10 @@ def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
         spread = means.multiply(means).sum(axis=0) - means.sum(axis=0) ** 2 / n_batches
         return np.maximum(spread, 0) / (n_batches * max(n_batches - 1, 1))
 
-    within = squared_error(min(n_chains * max(_BATCHES // n_chains, 4), n))
-    between = squared_error(n_chains)
-    return means_of(1).toarray()[0], np.sqrt(np.where(between > 5 * within, between, within))
+    n_batches, shares = min(n_chains * max(_BATCHES // n_chains, 4), n), means_of(1).toarray()[0]
+    within, between = squared_error(n_batches), squared_error(n_chains)
+    limit = _disagreement(n_chains, n_batches, int(np.sum(np.abs(shares - 0.5) < 0.45)))
+    return shares, np.sqrt(np.where(between > limit * within, between, within))
 
 
 def mixing(values: Array) -> tuple[Array, Array]:

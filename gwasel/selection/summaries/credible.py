@@ -27,7 +27,9 @@ def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chan
     chosen: list[int] = []
     uncovered, total = chances.copy(), 0.0
     # A variant's gain only falls as the set grows, so stale gains are upper bounds.
-    queue = [(-np.inf if j == lead else -chances[models_of[j]].sum(), j) for j in np.flatnonzero(allowed)]
+    queue = [
+        (-np.inf if j == lead else -chances[models_of[j]].sum(), int(j)) for j in np.flatnonzero(allowed)
+    ]
     heapq.heapify(queue)
     while queue and total < COVERAGE:
         _, j = heapq.heappop(queue)

@@ -47,7 +47,7 @@ def focus_on(study: Study, block: Block, importance: Array, log_odds: Array, set
     is_cold, rates = np.ones(len(importance), bool), np.zeros(len(importance))
     is_cold[hot] = False
     size = max(settings.least_pool / len(study.blocks), 2) + settings.pool_for_each * (importance @ is_cold)
-    size = min(size, hot_capacity(study, block, settings))
+    size = np.minimum(size, hot_capacity(study, block, settings))
     guides = importance * is_cold, np.exp(log_odds[block.span].clip(-40, 0)) * is_cold, is_cold
     for share, guide in zip(settings.pool_shares, guides, strict=True) if is_cold.any() else ():
         rates += size * share * guide / guide.sum()

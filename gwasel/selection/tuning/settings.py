@@ -56,5 +56,5 @@ class Settings:
             self,
             hot_importance=0.4 * self.hot_importance,
             pair_steps=self.pair_steps / 3,
-            sweep_effort=self.sweep_effort / 4,
+            sweep_effort=self.sweep_effort / 2,
         )
