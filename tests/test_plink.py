@@ -11,7 +11,7 @@ pytestmark = needs_plink
 
 def test_the_plain_tables_statistic_is_boosts():
     plink(
-        "--bfile", EXAMPLE, "--allow-no-sex", "--fast-epistasis", "boost", "--epi1", 1e-5, program="plink1.9"
+        "--bfile", EXAMPLE, "--allow-no-sex", "--fast-epistasis", "boost", "--epi1", 1e-4, program="plink1.9"
     )
     theirs = np.genfromtxt("p.epi.cc", names=True, dtype=None, encoding="utf-8")
     table = gwasel.synergy_scan(EXAMPLE, background="none", top=3000).interactions

@@ -20,5 +20,5 @@ compile_kernels = command(
     CompileOptions,
     "Compile every kernel now, so that no later run waits.\n\nFor an installer, an image or a login node. The"
     " kernels are kept in GWASEL_CACHE, or else ~/.cache/gwasel, for each kind of CPU.",
-    "GWASEL_CACHE=/opt/gwasel-cache gwasel compile",
+    "gwasel compile",
 )

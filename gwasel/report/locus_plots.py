@@ -20,8 +20,10 @@ def _scatter(axes: Axes, x: Array, y: Array, r2: Array, sets: Array, lead: int) 
     axes.scatter(x[order], y[order], 11, colours[order], linewidths=0, rasterized=len(x) > 500)
     for index, number in enumerate(np.unique(sets[sets > 0])):
         inside, marker = sets == number, _SET_MARKERS[index % len(_SET_MARKERS)]
-        axes.scatter(x[inside], y[inside], 26, colours[inside], marker, linewidths=0.7, edgecolors="black")
-    axes.scatter(x[lead], y[lead], 38, _LEAD, "D", linewidths=0.7, edgecolors="black", zorder=4)
+        axes.scatter(
+            x[inside], y[inside], 26, colours[inside], marker=marker, linewidths=0.7, edgecolors="black"
+        )
+    axes.scatter(x[lead], y[lead], 38, _LEAD, marker="D", linewidths=0.7, edgecolors="black", zorder=4)
 
 
 def _genes(axes: Axes, regions: pa.Table, unit: float, first_row: int) -> int:

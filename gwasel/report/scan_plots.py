@@ -1,6 +1,6 @@
 """Plots of a `synergy-scan` run."""
 
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -102,10 +102,8 @@ def _estimates(cells: pa.Table) -> tuple[Array, list[str]]:
 
 def _draw_grid(axes: Axes, cells: pa.Table, exposure: str | None) -> None:
     levels = cells["GENOTYPES" if "GENOTYPES" in cells.column_names else "LEVELS"].to_pylist()
-    cells, levels = (
-        cells.filter(pa.array(list(map(bool, levels)))),
-        [each.rsplit(",", 1) for each in levels if each],
-    )
+    exists = ["," in (each or "") for each in levels]  # an exposure may lack a third level
+    cells, levels = cells.filter(pa.array(exists)), [each.rsplit(",", 1) for each in compress(levels, exists)]
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*levels, strict=True))
     means, lines = _estimates(cells)
     is_firm = values(cells, "N") >= 5 if "N" in cells.column_names else np.zeros(0, bool)

@@ -1,5 +1,6 @@
 """Files that say the same thing give the same analysis."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pgenlib
 import pytest
 
 import gwasel
+from gwasel.core.errors import InputError
 from gwasel.core.genotypes import Genotypes
 from gwasel.io.files import Inputs
 from gwasel.io.sources import open_fileset
@@ -162,6 +164,9 @@ def test_every_source_of_the_same_calls(small):
     Path("pgens").write_text("p\n")
     keep = write_table("keep", {"IID": small.samples[3:]})
     sources = [{"bed": f"{name}.bed", "bim": "small.bim", "fam": "small.fam"} for name in ("padded", "major")]
+    if not find_spec("pandas_plink"):
+        with pytest.raises(InputError, match="takes pandas-plink"):
+            gwasel.bmu(**sources.pop())
     sources += [{"pfile": "p"}, {"pfile_list": "pgens"}, {"bfile_list": "beds"}]
     for source in sources:
         assert gwasel.bmu(**source, keep=keep).variants.equals(gwasel.bmu("small", keep=keep).variants)
@@ -224,7 +229,7 @@ def test_filters_keep_what_plink2_keeps(name):
     filters = {"mind": 0.12, "geno": 0.02, "maf": 0.002 if name == "rare" else 0.1, "mac": 9}
     flags = [str(word) for key, value in filters.items() for word in (f"--{key}", value)]
     plink("--bfile", dataset(name), "--nonfounders", *flags, "--write-snplist", "--write-samples")
-    result = gwasel.synergy_scan(dataset(name), order=1, **filters)
+    result = gwasel.synergy_scan(dataset(name), order=1, polygenic="none", **filters)
     assert result.variants["ID"].to_pylist() == Path("p.snplist").read_text().split()
     assert result.manifest["data"]["samples"] == len(Path("p.id").read_text().splitlines()) - 1
 

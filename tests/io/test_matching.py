@@ -204,5 +204,7 @@ def test_a_long_table_is_read_in_pieces_without_the_rows_of_other_variants(small
     ],
 )
 def test_tiny_and_failed_tests(small, header, row, size):
-    Path("s.txt").write_text(f"SNP {header}\nrs1 {row}\nrs2 0.0001 1 0.9999 1\n")
+    Path("s.txt").write_text(
+        f"SNP {header}\nrs1 {row}\nrs2 0.0001 1 0.9999{' 1' * (header.count(' ') > 2)}\n"
+    )
     assert read_sumstats(Inputs(), "s.txt", variants_of()).sizes[0] == pytest.approx(size, 0.01, nan_ok=True)

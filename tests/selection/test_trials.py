@@ -129,8 +129,9 @@ def test_listeria_as_coxph_has_it():
     rows = {row["ID"]: row for row in run.variants.to_pylist()}
     for name, figures in (("D5M357", (0.8635, 0.1645)), ("D13M147", (-0.8269, 0.1863))):
         assert (rows[name]["MARGINAL_BETA"], rows[name]["MARGINAL_SE"]) == pytest.approx(figures, abs=2e-4)
-    loci = sorted(run.loci.to_pylist(), key=lambda locus: -locus["PIP"])
-    assert [locus["CHROM"] for locus in loci[:2]] == ["5", "13"]
+    certain = [locus for locus in run.loci.to_pylist() if locus["PIP"] > 0.9]
+    certain.sort(key=lambda locus: -rows[locus["LEAD"]]["NEG_LOG10_P"])  # both PIPs are 1, but for chance
+    assert [locus["CHROM"] for locus in certain] == ["5", "13"]
 
 
 @pytest.mark.parametrize(

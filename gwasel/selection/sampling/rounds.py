@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.stream import stream_from
+from gwasel.selection.model.probit import log_prior_odds
 from gwasel.selection.model.study import Point, Study
 from gwasel.selection.model.terms import Model
 from gwasel.selection.sampling import sums, walk
@@ -30,6 +31,7 @@ class Pace(NamedTuple):
 
     strides: list[tuple[Stride, Stride]]  # [block] -> for a usual walk and for a short one
     short_share: float
+    exchange_share: float
     sweeps: float  # of the coefficients, for each iteration
     round_length: int
     cost: float  # of an iteration, in rough nanoseconds
@@ -53,6 +55,7 @@ class Walker:
         self._evidence = (
             likelihood.evidence(pool.loaded, room) if exact and not likelihood.is_quadratic else None
         )
+        self._importance = pools.focus.importance
         slots, effects = pool.slots(model.terms), np.zeros((len(model.terms), 2))
         self._settle(
             slots,
@@ -83,6 +86,23 @@ class Walker:
             if not (evidence - last) - (self.visit.evidence - first) > -self._rng.standard_exponential():
                 return
         self._settle(slots, scale, evidence, effects)
+
+    def exchange(self, predictor: Array) -> None:
+        """Swap two hot terms by exact fits alone. Walks cannot leave a model that the expansion much
+        underrates.
+        """
+        if not self._evidence or not len(self._slots):
+            return
+        pool, rng, slots, weights = self._pool, self._rng, self._slots.copy(), self._importance + 1e-9
+        place, running = rng.integers(len(slots)), weights.cumsum(dtype=np.float64)
+        old, new = slots[place], np.searchsorted(running, rng.uniform(0, running[-1]))
+        if old >= len(weights) or pool.variants[new] in pool.variants[slots]:
+            return
+        slots[place], effects, both = new, np.zeros((len(slots), 2)), [old, new]
+        evidence = self._evidence(slots, self.visit.scale, effects)
+        odds = log_prior_odds(predictor[pool.groups[both]]) + pool.offsets[both] - np.log(weights[both])
+        if evidence - self.visit.evidence + odds[1] - odds[0] > -rng.standard_exponential():
+            self._settle(slots, self.visit.scale, evidence, effects)
 
 
 @dataclass(frozen=True)
@@ -126,7 +146,7 @@ class Sampler:
         probit, stream = self.study.prior.probit(point.coefficients), stream_from(rng)
         n_variants = float(self.study.n_variants)
         for iteration in iterations:
-            short = rng.random() < pace.short_share
+            short = (luck := rng.random()) < pace.short_share
             moving = (
                 range(len(walkers))
                 if self.rests is None
@@ -134,6 +154,8 @@ class Sampler:
             )
             for index in moving:
                 walkers[index].update(pace.strides[index][short], probit.predictor, state, stream)
+                if 1 - luck < pace.exchange_share:
+                    walkers[index].exchange(probit.predictor)
             if sweeps := int((iteration + 1) * pace.sweeps) - int(iteration * pace.sweeps):
                 groups = np.concatenate([*self.frozen, *(walker.groups for walker in walkers)])
                 update_coefficients(groups, sweeps, n_variants, probit, stream)

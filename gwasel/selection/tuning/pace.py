@@ -53,4 +53,4 @@ def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) 
     )
     if not any(focus.rates.any() for focus in foci):
         length = 4 * most
-    return Pace(strides, settings.short_share, sweeps, length, iteration_cost)
+    return Pace(strides, settings.short_share, settings.exchange_share, sweeps, length, iteration_cost)
