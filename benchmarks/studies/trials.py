@@ -37,7 +37,7 @@ def _survival(share: float | None, seeds: range, folder: Path) -> list[dict]:
             log_hazards = 1.2 * trait(calls, causal[:3], 0.1, causal[3:], 0.5, rng)
         observed, days = censored(log_hazards, events, rng)
         pheno = {"time": days, "event": observed * 1}
-        run = gwasel.bmu(calls.T, pheno=pheno, event_name="event", seed=seed, threads=1)
+        run = gwasel.bmu(calls.T, pheno=pheno, event_name="event", tolerance=0.025, seed=seed, threads=1)
         sets, kept = np.zeros(len(calls)), [int(name[1:]) - 1 for name in column(run.variants, "ID")]
         sets[kept] = np.nan_to_num(column(run.variants, "CS"))
         records.append({"converged": run.converged} | tally(sets, causal[:3], causal))

@@ -133,6 +133,7 @@ class Selection(Analysis[BmuOptions]):
         n, terms = study.blocks[0].likelihood.n_rows, len(study.terms)
         hot = min(hot_capacity(study, study.blocks[0], self.settings) * study.terms.each, terms)
         shared = KERNEL_BYTES + 8 * n * hot + 4 * hot**2 + 160 * terms + 1500 * n
+        shared += 1000 * terms * (options.sumstats is not None)  # the draws, at three signals in a thousand
         lifts = 1600 * min(prior.n_coefficients - prior.n_dense, 20_000)
         shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (
             8 * study.n_variants + lifts + (1 << 22)
