@@ -40,7 +40,8 @@ def _survival(share: float | None, seeds: range, folder: Path) -> list[dict]:
         run = gwasel.bmu(calls.T, pheno=pheno, event_name="event", tolerance=0.025, seed=seed, threads=1)
         sets, kept = np.zeros(len(calls)), [int(name[1:]) - 1 for name in column(run.variants, "ID")]
         sets[kept] = np.nan_to_num(column(run.variants, "CS"))
-        records.append({"converged": run.converged} | tally(sets, causal[:3], causal))
+        stray = not share and any(np.flatnonzero(sets == k)[0] > 0.6 * len(calls) for k in set(sets) - {0})
+        records.append({"converged": run.converged, "stray": stray} | tally(sets, causal[:3], causal))
     return records
 
 
@@ -67,10 +68,22 @@ def _no_product(kind: str, seeds: range, folder: Path) -> list[dict]:
 
 
 def trials() -> None:
-    heading("Survival", "Runs", "Converged", "Sets", "Hold a large effect", "Hold any effect")
+    heading(
+        "Survival",
+        "Runs",
+        "Converged",
+        "Sets",
+        "Hold a large effect",
+        "Hold any effect",
+        "Runs with a set on a null chromosome",
+    )
     for label, share, count in (("5% events", 0.05, 60), ("50% events", 0.5, 60), ("Mice", None, 20)):
         records = replicate(f"survival-{share}", partial(_survival, share), count)
-        row(label, count, *(sum(r[key] for r in records) for key in ("converged", "sets", "large", "true")))
+        row(
+            label,
+            count,
+            *(sum(r[key] for r in records) for key in ("converged", "sets", "large", "true", "stray")),
+        )
     heading("No product", "Runs", "Converged", "With a product above 0.9", "Largest PIP")
     for kind in ("A strong main effect", "Nine times the variance in one arm", "Exposure follows ancestry"):
         records = replicate(f"product-{kind}", partial(_no_product, kind), 20)

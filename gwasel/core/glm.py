@@ -8,7 +8,7 @@ from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.cholesky import factorise, solve
 from gwasel.core.cox import RiskSets, partial_likelihood, risk_sets, set_means
 from gwasel.core.elementary import exp_negative, log1p_unit
-from gwasel.core.jit import as_int, inline, kernel, summing_kernel
+from gwasel.core.jit import inline, kernel, summing_kernel
 
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
 _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
@@ -237,4 +237,4 @@ def climb(
 @kernel
 def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
     """`climb` to the top."""
-    return climb(work, rows, columns, need_curvature, primed, as_int(_MAX_STEPS))
+    return climb(work, rows, columns, need_curvature, primed, _MAX_STEPS)

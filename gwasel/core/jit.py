@@ -25,14 +25,14 @@ from numba.core import config
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Casts for kernels. They widen a value, and keep numba from compiling a callee once for each constant.
+# Casts for kernels. They widen a value.
 as_int = cast(Callable[[Any], int], np.int64)
 as_float = cast(Callable[[Any], float], np.float64)
-as_bool = cast(Callable[[Any], bool], np.bool_)
 
 log = logging.getLogger(__name__)
 
@@ -145,15 +145,58 @@ class _SelfContained(JITCodeLibrary):
         super()._optimize_final_module()
 
 
+class _ForLinking(_SelfContained):
+    """Of a function that only kernels call. They copy it, so it needs no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        """That happens once, in the kernel that Python calls."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._shared_module = self._get_module_for_linking().clone()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        self._finalized = False
+        super()._finalize_final_module()
+
+
 class _Compiler(Compiler):
-    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        library = _SelfContained(target.codegen(), "kernel")
+    def __init__(
+        self, typing: Any, target: Any, library: Any, args: Any, result: Any, flags: Any, *rest: Any
+    ) -> None:
+        library = (_ForLinking if flags.no_cpython_wrapper else _SelfContained)(target.codegen(), "kernel")
         library.enable_object_caching()
-        super().__init__(typing, target, library, *rest)
+        super().__init__(typing, target, library, args, result, flags, *rest)
+
+
+def _compiled(function: Function, **options: Any) -> Any:
+    return numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler)(function)
+
+
+class _Callee(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile a function again for each constant that it is passed."""
+        return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
+
+
+def _callee(function: Function, **options: Any) -> Any:
+    dispatcher = _compiled(function, no_cpython_wrapper=True, **options)
+    dispatcher.__class__ = _Callee
+    return dispatcher
+
+
+class _Entry(CPUDispatcher):
+    """Python calls this. Other kernels call its twin, which saves compiling a wrapper."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.twin._numba_type_
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    dispatcher: Any = numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler)(function)
+    dispatcher = _compiled(function, **options)
+    dispatcher.__class__, dispatcher.twin = _Entry, _callee(function, **options)
     if root := cache_root():
         folder = root / _cache_key(Path(function.__code__.co_filename))
         settings: Any = config
@@ -177,8 +220,7 @@ def summing_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A helper that exists only inside the kernels that call it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "fastmath": {"contract"}}
-    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    return cast(Function, _callee(function, forceinline=True, fastmath={"contract"}))
 
 
 def view(function: Function) -> Function:

@@ -86,7 +86,7 @@ class Working:
         self, null: NullModel, genome: Genome, held: Array, repeats: Array = NO_SIGNALS.indices
     ) -> None:
         self.genome, self._null, self.held, self.repeats = genome, null, held, repeats
-        self.fit: NullFit = null.given(genome.columns(held)).fit()
+        self.fit: NullFit = null.given(genome.columns(held)).expected_fit()
         self.fit.weights[repeats] = self.fit.pulls[repeats] = 0
         self.weighted = self.given(held[:0])
 

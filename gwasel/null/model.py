@@ -62,6 +62,21 @@ class NullModel(NamedTuple):
         fit(work, n, len(work.design), True, False)
         return NullFit.of(work, n)
 
+    def expected_fit(self) -> NullFit:
+        """With weights that do not depend on each sample's own outcome, as least squares requires.
+
+        Cox's do: an early event has almost none, and so a wild working response. Each tenth of the risks gets
+        its mean.
+        """
+        work, n = self.regression(0, CONFOUNDER_PRECISION), len(self.outcome)
+        fit(work, n, len(work.design), True, False)
+        if self.times is not None:
+            tenths = np.searchsorted(
+                np.quantile(work.predictor[:n], np.arange(1, 10) / 10), work.predictor[:n]
+            )
+            work.weights[:n] = np.bincount(tenths, work.weights[:n])[tenths] / np.bincount(tenths)[tenths]
+        return NullFit.of(work, n)
+
     def effects(self, columns: Array) -> tuple[Array, float]:
         """Without priors: some further columns' effects and standard errors, and the log likelihood."""
         work, n, first = self.regression(len(columns), 0.0), len(self.outcome), len(self.confounders) + 1

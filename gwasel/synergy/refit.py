@@ -7,7 +7,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, distinct_rows
 from gwasel.core.glm import Regression, fit, regression
-from gwasel.core.jit import as_bool, inline, kernel
+from gwasel.core.jit import inline, kernel
 from gwasel.null.model import NullModel
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.rosters import assign_cells
@@ -70,7 +70,7 @@ def _fit_terms(
     fixed = len(adjustment.start)
     for column in range(fixed + n_terms - 1):
         work.coefficients[column] = adjustment.start[column] if column < fixed else 0.0
-    return fit(work, rows, fixed + n_terms - 1, as_bool(need_curvature), as_bool(False))
+    return fit(work, rows, fixed + n_terms - 1, need_curvature, False)
 
 
 @kernel

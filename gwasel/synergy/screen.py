@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.elementary import copy
-from gwasel.core.jit import as_bool, as_int, inline, kernel
+from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, load, store
 from gwasel.synergy.bounds import BoundRoom, bound_room, mark_possible, sift
 from gwasel.synergy.counts import assemble, complete, tally
@@ -195,10 +195,10 @@ def screen(
                 continue
             for layer in range(n_layers):
                 starts, margins = everyone.starts[0, layer], room.margins[layer]
-                tally(planes, used, everyone.rows, starts, layers.weights[layer], as_bool(True), margins)
+                tally(planes, used, everyone.rows, starts, layers.weights[layer], True, margins)
             for index in range(first, last):
                 prefix, slot = tile.prefixes[index], index - first
-                lanes = (max(_after(prefix) - origin, stripe.start - origin, 0), as_int(BLOCK))
+                lanes = (max(_after(prefix) - origin, stripe.start - origin, 0), BLOCK)
                 for layer in range(n_layers):
                     sums, totals, afresh = (
                         room.sums[layer],

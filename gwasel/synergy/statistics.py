@@ -8,7 +8,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, whiten
 from gwasel.core.elementary import fill
 from gwasel.core.glm import Regression, climb, fit, regression
-from gwasel.core.jit import as_bool, as_float, inline, kernel
+from gwasel.core.jit import as_float, inline, kernel
 from gwasel.synergy.chisquare import corrected_score, neg_log_p
 from gwasel.synergy.layout import Layout
 
@@ -31,7 +31,7 @@ def _falls_short(
     fill(work.coefficients, 0.0)
     df = -1
     for steps in _STAGES:
-        lower, rank = climb(work, rows, columns, as_bool(False), as_bool(False), steps)
+        lower, rank = climb(work, rows, columns, False, False, steps)
         df = rows - rank if df < 0 else df
         if not corrected_score(2 * (saturated - lower), df, sparseness) > floor - 1e-4:
             return True
@@ -60,7 +60,7 @@ def _deviances(
             out[index]["score"] = math.nan
             continue
         fill(work.coefficients, 0.0)
-        lower, rank = fit(work, rows, shape.n_lower, as_bool(False), as_bool(False))
+        lower, rank = fit(work, rows, shape.n_lower, False, False)
         statistic = max(2 * (saturated - lower), 0.0) if rows > rank else 0.0
         df = rows - rank
         out[index]["stat"], out[index]["df"] = statistic, df

@@ -170,3 +170,17 @@ def test_a_simulated_trial_from_files_to_its_report():
     cli("synergy-scan", *inputs, "--order", 1)
     assert read_rows("t.synergy.interactions.tsv")[0]["INDEPENDENT"] == "1"
     cli("report", "--out", "t")
+
+
+def test_survival_in_families_gets_a_background_and_keeps_its_signal():
+    rng = np.random.default_rng(7)
+    fathers, mothers = rng.integers(2, size=(2, 2, 60, 1500)).repeat(20, axis=2)
+    x = sum(
+        np.where(rng.random((1200, 50)).repeat(30, axis=1) < 0.5, *parent) for parent in (fathers, mothers)
+    )
+    small = standard(x[:, :700] @ rng.standard_normal(700))
+    events, days = censored(0.9 * small + 0.5 * standard(x[:, 100]), 600, rng)
+    pheno = {"time": days, "event": events * 1}
+    run = gwasel.bmu(x, pheno=pheno, event_name="event", tolerance=0.03, seed=1)
+    assert 0.2 < run.manifest["results"]["background"]["share"] < 0.7
+    assert np.flatnonzero(column(run.variants, "PIP") > 0.5).tolist() == [100]

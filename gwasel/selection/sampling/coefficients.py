@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import as_float, as_int, inline, kernel, summing_kernel
+from gwasel.core.jit import as_int, inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, normal, uniform
 from gwasel.selection.model.probit import Probit, log_excluded
 from gwasel.selection.model.tails import log_odds, single
@@ -83,7 +83,7 @@ def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit
     k, zero = len(groups), as_int(0)
     sd = 1 / math.sqrt(1 + slope * slope * k)
     if not 3 <= k < n_variants / 2 or uniform(stream) < 0.3:
-        _try(Step(zero, 0.0, zero, 0.0, _WALK * sd * normal(stream)), as_float(0), groups, probit, stream)
+        _try(Step(zero, 0.0, zero, 0.0, _WALK * sd * normal(stream)), 0.0, groups, probit, stream)
         return
     wanted, noise = n_variants * math.log1p(-k / n_variants), math.log(1 / uniform(stream) - 1)
     step = Step(zero, 0.0, zero, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
@@ -151,7 +151,7 @@ def _update_dense(axis: int, groups: Array, slope: float, probit: Probit, stream
         _try(Step(axis, size, axis, 0.0, -size * pivot), log_ratio, groups, probit, stream)
     if probit.coefficients[axis] or probit.log_odds[axis] == math.inf:
         size = _WALK * normal(stream) / math.sqrt(1 + slope * slope * squares)
-        _try(Step(axis, size, axis, 0.0, -size * centre), as_float(0), groups, probit, stream)
+        _try(Step(axis, size, axis, 0.0, -size * centre), 0.0, groups, probit, stream)
     if probit.log_odds[axis] < math.inf:
         _hand_over(axis, centre, groups, probit, stream)
 
