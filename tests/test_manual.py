@@ -13,7 +13,7 @@ import pytest
 import gwasel
 from gwasel.cli import main
 from tests import stub
-from tests.helpers import ROOT, cli, read_rows
+from tests.helpers import ROOT, cli, manifest, read_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -62,6 +62,10 @@ def test_the_page_on_summary_statistics():
     sets = [set(row["VARIANTS"].split(",")) for row in read_rows("results/meta.ibmu.credible_sets.tsv")]
     assert sum(bool(found & causal) for found in sets) >= 0.9 * len(sets) > 10
     assert float(read_rows("results/meta.ibmu.alpha.tsv")[1]["PIP"]) > 0.9
+    # Blocks that rest for most iterations still count, with their effects and their evidence.
+    assert manifest("results/meta", "ibmu")["results"]["log10_global_bf"] > 150
+    certain = [row for row in read_rows("results/meta.ibmu.variants.tsv") if float(row["PIP"]) > 0.99]
+    assert min(abs(float(row["BETA"])) / float(row["BETA_SD"]) for row in certain) > 4
 
 
 def test_the_page_on_trials():

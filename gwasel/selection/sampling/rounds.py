@@ -149,7 +149,7 @@ class Sampler:
             short = (luck := rng.random()) < pace.short_share
             moving = (
                 range(len(walkers))
-                if self.rests is None
+                if self.rests is None or iteration == iterations.start  # a walk gives a model its effects
                 else np.flatnonzero(self.rests <= iteration * _GOLDEN % 1).tolist()
             )
             for index in moving:
