@@ -61,6 +61,9 @@ def _check(source: str, matrix: Array) -> None:
         raise InputError(f"{source} must hold correlations: from -1 to 1, with 1 on the diagonal.")
     if (np.abs(matrix - matrix.T) > _SLACK).any():
         raise InputError(f"{source} is not symmetric. Write both triangles, as with PLINK's `square`.")
+    absent = np.isnan(matrix)
+    if len(lone := np.argwhere(absent & (~absent.T | np.diag((np.abs(matrix) > 0).any(axis=1)))) + 1):
+        raise InputError(f"{source}: row {lone[0, 0]}, column {lone[0, 1]} alone is missing.")
     if len(matrix) > 30 and not (matrix < 0).any():
         raise InputError(f"{source} has no negative value, so it seems to hold r². Give the signed r.")
 

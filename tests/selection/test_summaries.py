@@ -8,6 +8,8 @@ import pytest
 import gwasel
 from gwasel.api import summarised
 from gwasel.core.errors import InputError
+from gwasel.io.files import Inputs
+from gwasel.io.ld import read_ld
 from tests.helpers import (
     DATA,
     cli,
@@ -231,3 +233,10 @@ def test_loci_at_which_borrowed_ld_is_known_to_mislead():
     )
     lupus = gwasel.bmu(dataset("geuvadis"), sumstats=DATA / "geuvadis/lupus.tsv.gz", seed=1)
     assert any("22:21921686:" in names for names in lupus.credible_sets["VARIANTS"].to_pylist())
+
+
+def test_a_lone_gap_in_a_matrix_is_not_taken_for_no_linkage():
+    with pytest.raises(InputError, match="row 1, column 2 alone is missing"):
+        read_ld(Inputs(), [[1, np.nan], [0.9, 1]])
+    with pytest.raises(InputError, match="row 2, column 2 alone is missing"):
+        read_ld(Inputs(), [[1, 0.9], [0.9, np.nan]])
