@@ -30,13 +30,11 @@ def locus(
     return Locus(r * np.sqrt((samples - 2) / (1 - r * r)), np.flatnonzero(effects), calls, y)
 
 
-def write_loci(
-    prefix: Path, loci: list[Locus], people: slice, samples: int = SAMPLES, one_chromosome: bool = False
-) -> Path:
+def write_loci(prefix: Path, loci: list[Locus], people: slice, samples: int = SAMPLES) -> Path:
     """A panel of those people, and the results. Each locus is a chromosome, and a block for the peer."""
     blocks = np.repeat(np.arange(len(loci)), [len(each.z) for each in loci])
     calls, z = np.vstack([each.calls[:, people] for each in loci]), np.concatenate([each.z for each in loci])
-    bim = [f"L{block * (not one_chromosome)} v{j} 0 {400 * (j + 1)} A G" for j, block in enumerate(blocks)]
+    bim = [f"L{block} v{j} 0 {400 * (j + 1)} A G" for j, block in enumerate(blocks)]
     write_fileset(prefix, calls, bim, loci[0].outcome if people.start == 0 else np.zeros(calls.shape[1]))
     rows = (
         f"v{j}\tA\tG\t{z[j]:.6g}\t{samples}\t{blocks[j]}\n" for j in np.flatnonzero(np.ptp(calls, axis=1))

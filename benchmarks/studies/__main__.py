@@ -7,7 +7,7 @@ from benchmarks.studies.calibration import calibration
 from benchmarks.studies.null_scans import null_scans
 from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
-from benchmarks.studies.summaries import annotated_loci, borrowed_ld
+from benchmarks.studies.summaries import annotated_loci, borrowed_ld, huge_signal
 from benchmarks.studies.synergy_paper import synergy_paper
 from benchmarks.studies.trials import against_r, trials
 from gwasel.report.style import SETTINGS
@@ -21,6 +21,7 @@ with rc_context(SETTINGS):
             unrelated,
             borrowed_ld,
             annotated_loci,
+            huge_signal,
             trials,
             against_r,
             null_scans,

@@ -7,7 +7,7 @@ import numpy as np
 
 import gwasel
 from benchmarks.cohorts import read_calls
-from benchmarks.harness import DATA, heading, row
+from benchmarks.harness import DATA, WORK, heading, row
 from benchmarks.loci import SAMPLES, Locus, locus, write_loci
 from benchmarks.studies.replicates import column, replicate, run_peers
 
@@ -86,6 +86,35 @@ def borrowed_ld() -> None:
             )
 
 
+def huge_signal() -> None:
+    """One signal at z = 100 among 200 at z = 7, each in a block of its own."""
+    source, rng, loci = read_calls(DATA / "geuvadis/geuvadis"), np.random.default_rng(1), []
+    for number, start in enumerate(rng.integers(len(source) - 300, size=201)):
+        effects, is_huge = (np.arange(300) == 30) * 7.0, number == 100
+        loci.append(
+            locus(
+                source[start : start + 300],
+                effects * (100 / 7) ** is_huge,
+                RATIO,
+                500,
+                rng,
+                SAMPLES if is_huge else 2000,
+            )
+        )
+    loci = [each._replace(calls=each.calls[:, -500:]) for each in loci]
+    results = write_loci(WORK / "huge", loci, PANELS["500 others"])
+    run = gwasel.bmu(WORK / "huge", sumstats=results, tolerance=0.04, seed=1)
+    record, sets = _ours(run, 30 + 300 * np.arange(201)), np.nan_to_num(column(run.variants, "CS"))
+    near = np.isin(column(run.variants, "ID"), [f"v{j}" for j in range(30_000, 30_300)])
+    heading("Sets", "Hold a signal", "In the huge one's locus", "It is in a set")
+    row(
+        record["sets"],
+        record["true"],
+        len(set(sets[near]) - {0}),
+        sets[column(run.variants, "ID") == "v30030"][0] > 0,
+    )
+
+
 def _annotated(seeds: range, folder: Path) -> list[dict]:
     """500 loci with a signal each. A twentieth of the variants are marked, and are 20 times as likely."""
     source, rng, loci, marks = read_calls(DATA / "geuvadis/geuvadis"), np.random.default_rng(seeds[0]), [], []
@@ -104,7 +133,7 @@ def _annotated(seeds: range, folder: Path) -> list[dict]:
     }
     causal = np.concatenate([each.causal + 200 * number for number, each in enumerate(loci)])
     runs = gwasel.bmu, partial(gwasel.ibmu, annot=annot)
-    return [_ours(run(folder / "p", sumstats=results, seed=1, threads=1), causal) for run in runs]
+    return [_ours(run(folder / "p", sumstats=results, tolerance=0.04, seed=1), causal) for run in runs]
 
 
 def annotated_loci() -> None:
