@@ -34,7 +34,8 @@ def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
         if None in entry:
             axis = entry.index(None)
             for level in range(shape[axis]):
-                parts[index, level] = place[(*entry[:axis], level, *entry[axis + 1 :])]
+                part = (*entry[:axis], level, *entry[axis + 1 :])
+                parts[index, level] = place[part]
     kept = np.array([[level is not None for level in entry] for entry in entries])
     return parts, kept @ (1 << np.arange(len(shape)))
 
