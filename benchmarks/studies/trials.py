@@ -75,7 +75,7 @@ def trials() -> None:
         "Sets",
         "Hold a large effect",
         "Hold any effect",
-        "Runs with a set on a null chromosome",
+        "Runs with a set far from any effect",
     )
     for label, share, count in (("5% events", 0.05, 60), ("50% events", 0.5, 60), ("Mice", None, 20)):
         records = replicate(f"survival-{share}", partial(_survival, share), count)
