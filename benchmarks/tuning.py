@@ -17,7 +17,7 @@ PIECES = {
     "Hot neighbours": {"linked_reach": 0},
     "Stiffening": {"stiffens": False},
     "Corrections of single terms": {"calibrating_fits": 0},
-    "Exact swaps": {"exchange_share": 0},
+    "Exact moves": {"exchange_share": 0},
     "Short walks": {"short_share": 0},
     "The prior's favourites": {"prior_draws": 0},
 }

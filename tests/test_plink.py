@@ -14,6 +14,7 @@ def test_the_plain_tables_statistic_is_boosts():
         "--bfile", EXAMPLE, "--allow-no-sex", "--fast-epistasis", "boost", "--epi1", 1e-4, program="plink1.9"
     )
     theirs = np.genfromtxt("p.epi.cc", names=True, dtype=None, encoding="utf-8")
+    theirs = theirs[theirs["STAT"] > 20]  # it also lists pairs that only passed its screen
     table = gwasel.synergy_scan(EXAMPLE, background="none", top=3000).interactions
     ours = dict(zip(sets_of(table), column(table, "TABLE_STAT"), strict=True))
     assert len(theirs) > 10

@@ -134,7 +134,7 @@ FEW_HOT = {"hot_capacity": (3, 3), "fewest_hot": 3, "hot_importance": 0.3, "leas
 TUNINGS = {
     "a random pool": FEW_HOT | {"round_lengths": (8, 8)},
     "pairs alone": {"pair_steps": 99, "steps_for_each": (1, 1), "pair_window": 6},
-    "exact swaps": FEW_HOT
+    "exact moves": FEW_HOT
     | {"hot_capacity": (8, 8), "fewest_hot": 8, "exchange_share": 1, "steps_for_each": (0.3, 0.3)},
     "no corrections": {"stiffens": False, "calibrating_fits": 0},
 }

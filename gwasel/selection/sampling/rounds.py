@@ -88,20 +88,33 @@ class Walker:
         self._settle(slots, scale, evidence, effects)
 
     def exchange(self, predictor: Array) -> None:
-        """Swap two hot terms by exact fits alone. Walks cannot leave a model that the expansion much
-        underrates.
+        """Add, drop or swap a hot term by exact fits alone.
+
+        Walks cannot leave a model that the expansion much underrates.
         """
-        if not self._evidence or not len(self._slots):
+        if not self._evidence:
             return
-        pool, rng, slots, weights = self._pool, self._rng, self._slots.copy(), self._importance + 1e-9
-        place, running = rng.integers(len(slots)), weights.cumsum(dtype=np.float64)
-        old, new = slots[place], np.searchsorted(running, rng.uniform(0, running[-1]))
-        if old >= len(weights) or pool.variants[new] in pool.variants[slots]:
-            return
-        slots[place], effects, both = new, np.zeros((len(slots), 2)), [old, new]
-        evidence = self._evidence(slots, self.visit.scale, effects)
-        odds = log_prior_odds(predictor[pool.groups[both]]) + pool.offsets[both] - np.log(weights[both])
-        if evidence - self.visit.evidence + odds[1] - odds[0] > -rng.standard_exponential():
+        pool, rng, slots, chances = self._pool, self._rng, self._slots, self._importance + np.float64(1e-9)
+        kind, log_ratio, chances = rng.integers(3), 0.0, chances / chances.sum(dtype=np.float64)
+
+        def worth(slot: int) -> float:
+            """Its log prior odds, and the chance of proposing to drop it over that of adding it."""
+            odds = log_prior_odds(predictor[pool.groups[[slot]]])[0] + pool.offsets[slot]
+            return odds - np.log(chances[slot] * (len(slots) + 1))
+
+        if kind != 0:
+            if not len(slots) or (old := slots[rng.integers(len(slots))]) >= len(chances):
+                return
+            slots = slots[slots != old]
+            log_ratio -= worth(old)
+        if kind != 1:
+            new = min(int(np.searchsorted(chances.cumsum(), rng.random())), len(chances) - 1)
+            if len(slots) >= pool.max_size or pool.variants[new] in pool.variants[slots]:
+                return
+            log_ratio += worth(new)
+            slots = np.append(slots, new).astype(slots.dtype)
+        evidence = self._evidence(slots, self.visit.scale, effects := np.zeros((len(slots), 2)))
+        if evidence - self.visit.evidence + log_ratio > -rng.standard_exponential():
             self._settle(slots, self.visit.scale, evidence, effects)
 
 

@@ -27,7 +27,7 @@ class Settings:
     # A walk on the expansion, between two exact fits.
     steps_for_each: tuple[float, float] = (8.0, 20.0)  # member, as the exact fit is cheap or dear
     short_share: float = 0.1  # of walks are short, to leave models that the expansion underrates
-    exchange_share: float = 0.05  # are followed by a swap that does without the expansion
+    exchange_share: float = 0.05  # are followed by a move that does without the expansion
     scale_steps: float = 2.0  # in a walk
     pair_steps: float = 6.0  # the same, times the size, since they cost more there; each redraws two...
     pair_window: int = 48  # ...among this many consecutive hot terms
