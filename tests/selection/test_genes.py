@@ -46,7 +46,7 @@ def test_overlapping_genes_against_enumeration(annot_prior, sampler, spread, col
     result = gwasel.ibmu(
         x, pheno=y, covar=z, regions=gene_table(GENES), annot_regions=True, annot_sd=spread,
         annot_prior=annot_prior, sampler=sampler, seed=3,
-        tolerance=0.004 if cold else 0.002 if spread < 1 else 0.003,  # a small spread is held more closely
+        tolerance=0.004 if cold else 0.002 if (sampler, spread) == ("informed", 0.4) else 0.003,
     )  # fmt: skip
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
     assert np.allclose(column(result.variants, "PRIOR"), truth.prior, rtol=0.15)
