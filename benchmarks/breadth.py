@@ -32,10 +32,8 @@ def through_python(arguments: str, warm: bool) -> float:
 @cache
 def with_extras(samples: int, variants: int, effects: str) -> str:
     """A cohort, with the other files that the options need."""
-    prefix, rng = (
-        cohort(samples, variants, f"{SIGNALS} {effects} --sumstats --panel 500"),
-        np.random.default_rng(1),
-    )
+    prefix = cohort(samples, variants, f"{SIGNALS} {effects} --sumstats --panel 500")
+    rng = np.random.default_rng(1)
     people = [line.split() for line in (WORK / f"{prefix}.fam").read_text().splitlines()]
     sites = [line.split() for line in (WORK / f"{prefix}.bim").read_text().splitlines()]
     traits = [f"{p[1]} {p[5]} {int(p[5]) + rng.normal(0, 0.3):.3f} {rng.normal():.3f}" for p in people]

@@ -64,10 +64,8 @@ def prediction() -> None:
         timed(
             f"plink2 --bfile {QUOTED}/mice --score out.bmu.variants.tsv 3 4 18 header --threads 1 --out score"
         )
-        ours, among = (
-            _table(WORK / "score.sscore")["SCORE1_AVG"].to_numpy()[test],
-            kinship[np.ix_(train, train)],
-        )
+        ours = _table(WORK / "score.sscore")["SCORE1_AVG"].to_numpy()[test]
+        among = kinship[np.ix_(train, train)]
         ridges = (
             kinship[np.ix_(test, train)]
             @ np.linalg.solve(among + penalty * np.eye(len(among)), y[train] - y[train].mean())

@@ -34,10 +34,8 @@ def _make_genome(copies: int) -> None:
     odds = np.exp(1.5 * annotations["mark0"] + annotations["mark1"] + 0.5 * annotations["score0"])
     effects, causal = 0.1 * rng.standard_normal(p), rng.choice(p, round(0.003 * p), False, odds / odds.sum())
     effects[causal] += rng.choice([-1, 1], len(causal)) * (5 + rng.exponential(4, len(causal)))
-    pieces, effects = (
-        np.array_split(np.arange(len(source)), 16),
-        effects.reshape(copies, -1).astype(np.float32),
-    )
+    pieces = np.array_split(np.arange(len(source)), 16)
+    effects = effects.reshape(copies, -1).astype(np.float32)
     y = sum(effects[:, piece] @ standardised(calls[piece, :SAMPLES]) for piece in pieces) / SAMPLES**0.5
     y += np.sqrt(1 - y.var(axis=1, keepdims=True)) * rng.standard_normal(y.shape, np.float32)
     z = np.hstack([y @ standardised(calls[piece, :SAMPLES]).T for piece in pieces]).ravel() / SAMPLES**0.5

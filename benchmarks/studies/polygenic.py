@@ -37,10 +37,8 @@ def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
             samples = rng.permutation(samples)[np.r_[:1210, :605]]
         write_fileset(folder / "f", calls[:, samples], bim, y[samples])
         run = gwasel.bmu(folder / "f", seed=seed, threads=1)
-        sets, late = (
-            np.nan_to_num(column(run.variants, "CS")),
-            column(run.credible_sets, "CHROM").astype(int) > 10,
-        )
+        sets = np.nan_to_num(column(run.variants, "CS"))
+        late = column(run.credible_sets, "CHROM").astype(int) > 10
         record = {
             "converged": run.converged,
             "stray": late.any(),
@@ -72,10 +70,8 @@ def mice() -> None:
 
 def unrelated() -> None:
     """Twelve signals at z of about 9, over 3,000 small ones that share 2% of the variance."""
-    panel, bim = (
-        read_calls(DATA / "chr22/chr22")[:6000],
-        (DATA / "chr22/chr22.bim").read_text().splitlines()[:6000],
-    )
+    panel = read_calls(DATA / "chr22/chr22")[:6000]
+    bim = (DATA / "chr22/chr22.bim").read_text().splitlines()[:6000]
     heading("20,000 x 6,000", "Sets", "Hold a large effect", "susieR's sets", "Hold a large effect")
     for seed in range(3):
         rng, prefix = np.random.default_rng(seed), WORK / "patchwork"

@@ -81,7 +81,8 @@ def write_report(out: "str | PathLike[str] | Result", results: "Any" = (), **opt
     from gwasel.api.reporting import report_on
 
     if isinstance(out, Result):
-        results, out = out, out.manifest["parameters"].get("out") or "gwasel"
+        results = out
+        out = out.manifest["parameters"].get("out") or "gwasel"
     chosen = ReportOptions.parse(with_config(ReportOptions, options | {"out": out}))
     return report_on(chosen, Frontend(), [results] if isinstance(results, Result) else list(results))
 

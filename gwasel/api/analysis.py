@@ -132,7 +132,9 @@ def _resume(analysis: Analysis[Any], checkpoint: Path, stored: dict[str, Any]) -
 
 
 def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[str, Any] | None) -> Result:
-    options, session, header = analysis.options, analysis.session, analysis.header()
+    options = analysis.options
+    session = analysis.session
+    header = analysis.header()
     states, prepared = _resume(analysis, checkpoint, resumed) if resumed and checkpoint else ([], {})
     header["adopted"] = resumed and resumed.get("adopted")
 

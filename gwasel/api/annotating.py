@@ -47,7 +47,8 @@ def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
 def build_annotations(
     options: IbmuOptions, session: Session, panel: Panel, regions: Regions, observed: Observed
 ) -> Annotations:
-    inputs, builder = session.inputs, Builder(len(panel.variants), bool(options.annot_raw))
+    inputs = session.inputs
+    builder = Builder(len(panel.variants), bool(options.annot_raw))
     add_tables(builder, inputs, options.annot, options.annot_name, panel.all_variants, panel.rows)
     files = options.annot_bed + options.annot_sumstats
     for path in options.annot_bed:

@@ -21,7 +21,8 @@ def _runs(prefix: Path) -> list[tuple[Any, dict[str, Any]]]:
     def made(name: str) -> str:
         return f"{prefix}.simulate.{name}.tsv"
 
-    rng, short = np.random.default_rng(0), {"iterations": 60, "chains": 2, "seed": 1}
+    rng = np.random.default_rng(0)
+    short = {"iterations": 60, "chains": 2, "seed": 1}
     cohort = {"bfile": prefix, "covar": made("covar")}
     quantity = {"pheno": np.where(np.arange(400) < 3, np.nan, rng.standard_normal(400)), "bfile": prefix}
     genes = {"regions": made("regions"), "annot": made("annot"), "annot_regions": True}
@@ -50,7 +51,8 @@ def run(options: CompileOptions, frontend: Frontend) -> Result:
         raise InputError("There is nowhere to keep compiled kernels. Set GWASEL_CACHE to a writable folder.")
     log.info(f"Compiling kernels for {instruction_set()} into {root}.")
     everything = logging.getLogger("gwasel")
-    handlers, everything.handlers = everything.handlers, [logging.NullHandler()]
+    handlers = everything.handlers
+    everything.handlers = [logging.NullHandler()]
     try:
         with tempfile.TemporaryDirectory() as folder, frontend.progress.task("Compiling") as report:
             for done, (function, arguments) in enumerate(runs := _runs(Path(folder, "small"))):

@@ -45,7 +45,8 @@ class Individuals(Observed):
             log.info("Missing dosages take their variant's mean.")
         self.terms = terms_for(options, cohort, regions, fill == "linked", self.workers)
         self._null, self._unit = null_for(cohort)
-        self._plain, self.units = self.terms.predictors, np.full(len(cohort.variants), self._unit)
+        self._plain = self.terms.predictors
+        self.units = np.full(len(cohort.variants), self._unit)
         if cohort.exposure and isinstance(self._plain, WithProducts):
             self._plain, self.exposure = self._plain.plain, cohort.exposure.name
             self.units = np.append(self.units, self.units / cohort.exposure.values.std())

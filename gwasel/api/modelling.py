@@ -42,7 +42,8 @@ def _risk_indices(regions: Regions) -> Array:
 
 
 def terms_for(options: BmuOptions, cohort: Cohort, regions: Regions, linked: bool, workers: Workers) -> Terms:
-    data, by_minor = cohort.data, options.coding != "additive" or options.risk_index
+    data = cohort.data
+    by_minor = options.coding != "additive" or options.risk_index
     if by_minor and not data.counts_alleles:
         raise InputError(
             "--coding and --risk-index need allele counts from 0 to 2, and the predictors have other values."
@@ -94,31 +95,26 @@ def marginal_tests(
     terms = replace(terms, codings=terms.codings[:1])
     beta, freedom = z * errors, len(null.outcome) - len(null.fixed) - 1
     if null.times is not None and not is_quadratic:
-        notable, plain = (
-            np.flatnonzero(np.abs(z) > _NOTABLE_Z),
-            null.effects(np.empty((0, len(null.times))))[1],
-        )
+        notable = np.flatnonzero(np.abs(z) > _NOTABLE_Z)
+        plain = null.effects(np.empty((0, len(null.times))))[1]
         fits = workers.map(
             lambda term: null.effects(terms.columns(term)), list(notable[:, None]), "Refining tests"
         )
         for term, (effects, value) in zip(notable, fits, strict=True):
-            (beta[term], errors[term]), z[term] = effects[:, 0], np.sqrt(2 * max(value - plain, 0))
+            beta[term], errors[term] = effects[:, 0]
+            z[term] = np.sqrt(2 * max(value - plain, 0))
         scores = neg_log10_p(z)
     elif not null.gaussian and null.times is None:
         deviates, ratios = binary_tests(terms, null.fixed, null.fit(), z, workers)
-        beta, errors, scores = (
-            beta * ratios,
-            errors * ratios * np.where(z == deviates, 1, z / (deviates + 1e-300)),
-            neg_log10_p(deviates),
-        )
+        beta = beta * ratios
+        errors = errors * ratios * np.where(z == deviates, 1, z / (deviates + 1e-300))
+        scores = neg_log10_p(deviates)
     elif is_quadratic:
         scores = neg_log10_p(z)
     else:  # Student's t; far out, by Wallace's approximation
         errors = errors * np.sqrt(np.maximum(len(null.outcome) - z * z, 1e-9) / freedom)
-        tails, far = (
-            2 * stdtr(freedom, -np.abs(beta / errors)),
-            np.sqrt((freedom - 0.5) * np.log1p((beta / errors) ** 2 / freedom)),
-        )
+        tails = 2 * stdtr(freedom, -np.abs(beta / errors))
+        far = np.sqrt((freedom - 0.5) * np.log1p((beta / errors) ** 2 / freedom))
         scores = np.where(tails > 1e-290, -np.log10(tails + 1e-300), neg_log10_p(far)) + 0.0
     known = np.where(errors < 1e100, 1, np.nan)
     return beta * known, errors * known, scores * known

@@ -32,7 +32,8 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
         raise InputError("--transform rank needs a quantitative outcome.")
     if transform == "none" or not cohort.quantitative:
         return None
-    left, weights = residuals(cohort.outcome, cohort.confounders), _weights(cohort)
+    left = residuals(cohort.outcome, cohort.confounders)
+    weights = _weights(cohort)
     roots = 1 if weights is None else weights**0.5  # or the ranks would squeeze the effects in the wider arm
     left = left * roots / np.std(left * roots) if weights is not None else left
     if transform == "auto":

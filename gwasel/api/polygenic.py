@@ -51,14 +51,20 @@ class Polygenic:
     def __init__(
         self, options: BmuOptions, cohort: Cohort, null: NullModel, terms: Terms, slab: Slab, session: Session
     ) -> None:
-        self._options, self._cohort, self._null, self._terms, self._slab = options, cohort, null, terms, slab
+        self._options = options
+        self._cohort = cohort
+        self._null = null
+        self._terms = terms
+        self._slab = slab
         self._session, self._workers = session, session.threads
         self._fitted: Fitted | None = None
 
     @cached_property
     def _whole(self) -> tuple[Genome, Array]:
         """With the place of each analysed term in it. The routes by variants need every term as a column."""
-        options, terms, (data, chromosomes, places) = self._options, self._terms, self._cohort.whole()
+        options = self._options
+        terms = self._terms
+        data, chromosomes, places = self._cohort.whole()
         plain = terms.predictors.plain if isinstance(terms.predictors, WithProducts) else terms.predictors
         if len(places) < len(chromosomes):
             plain = data.predictors(chromosomes, options.fill == "linked", self._workers)
@@ -71,10 +77,8 @@ class Polygenic:
             genome = Genome(Terms(plain).columns, chromosomes, data.n_samples, data.counts_alleles, calls)
             return genome, places.repeat(terms.each)
         if isinstance(terms.predictors, WithProducts):
-            plain, places = (
-                WithProducts(plain, terms.predictors.exposure),
-                np.append(places, places + len(chromosomes)),
-            )
+            plain = WithProducts(plain, terms.predictors.exposure)
+            places = np.append(places, places + len(chromosomes))
             chromosomes = np.append(chromosomes, chromosomes + chromosomes.max() + 1)
         terms = Terms(plain, terms.codings, None if terms.a1_is_major is None else data.frequency > 0.5)
         return Genome(
@@ -106,7 +110,8 @@ class Polygenic:
         """Strong signals outside a window become covariates, unless they are linked to its variants."""
         genome, places = self._whole
         outside = np.setdiff1d(signals, places)
-        rows, is_linked = unit_rows(genome.columns(outside)), np.zeros(len(outside), bool)
+        rows = unit_rows(genome.columns(outside))
+        is_linked = np.zeros(len(outside), bool)
         for piece in batches(places[np.isin(genome.chromosomes[places], genome.chromosomes[outside])], 256):
             together = genome.chromosomes[outside, None] == genome.chromosomes[piece]
             is_linked |= ((rows @ unit_rows(genome.columns(piece)).T) ** 2 * together > _LINKED_R2).any(
@@ -127,7 +132,8 @@ class Polygenic:
         assert isinstance(kinship, Kinship)
         if len(outside):
             kinship.project(working.given(outside))
-        (whitening,), variances = kinship.spaces(background.ratio), (background.residual, background.ratio)
+        (whitening,) = kinship.spaces(background.ratio)
+        variances = (background.residual, background.ratio)
         likelihood = Related(
             self._terms, self._slab, whitening, working.genome, variances, self._null.gaussian
         )
@@ -136,8 +142,12 @@ class Polygenic:
     def _by_variants(
         self, background: Background, working: Working, outside: Array
     ) -> tuple[list[Block], list[Array]]:
-        (_, places), cuts, each, sd = self._whole, background.cuts, self._terms.each, background.residual**0.5
-        unit, bounds = sd if self._null.gaussian else 1.0, np.searchsorted(places, cuts)
+        _, places = self._whole
+        cuts = background.cuts
+        each = self._terms.each
+        sd = background.residual**0.5
+        unit = sd if self._null.gaussian else 1.0
+        bounds = np.searchsorted(places, cuts)
         known = (
             self._fitted.route if self._fitted and self.route == BY_VARIANTS and not len(outside) else None
         )
@@ -145,10 +155,8 @@ class Polygenic:
         def reduce(number: int) -> tuple[Block, Array]:
             spectrum = known.blocks[0] if isinstance(known, Spectra) else working.block(cuts, number, outside)
             space = Scaled(spectrum, (1 + background.ratio * spectrum.values) ** -0.5 * unit / sd)
-            own, held = (
-                places[bounds[number] : bounds[number + 1]] - cuts[number],
-                working.held - cuts[number],
-            )
+            own = places[bounds[number] : bounds[number + 1]] - cuts[number]
+            held = working.held - cuts[number]
             variances = background.ratio * (spectrum.scales[own] * sd / unit) ** 2
             likelihood = Reduced(
                 self._terms,
@@ -181,7 +189,8 @@ class Polygenic:
         background = replace(background, cuts=background.cuts // each * each)
         outside = self._outside(background.signals[: len(background.signals) * (self.route != IN_BLOCKS)])
         build = self._by_samples if self.route == BY_SAMPLES else self._by_variants
-        (blocks, held), self._fitted = build(background, working, outside), None
+        blocks, held = build(background, working, outside)
+        self._fitted = None
         found = marginal(blocks, self._workers)
         for block, rows in zip(blocks, held, strict=True) if not self._null.gaussian else ():
             response = block.likelihood.expand([]).response

@@ -62,9 +62,11 @@ class Scan(Analysis[ScanOptions]):
 
     def __init__(self, options: ScanOptions, session: Session) -> None:
         super().__init__(_with_defaults(options), session)
-        options, scored = self.options, transformed(self.cohort, self.options.transform, is_not_normal)
+        options = self.options
+        scored = transformed(self.cohort, self.options.transform, is_not_normal)
         self.cohort = cohort = scored or self.cohort
-        variants, (self.null, self.unit) = cohort.variants, null_for(cohort)
+        variants = cohort.variants
+        self.null, self.unit = null_for(cohort)
         if options.transform == "auto" and cohort.quantitative:
             self.resolved["transform"] = "rank" if scored else "none"
         if cohort.data.calls is None:
@@ -183,7 +185,10 @@ class Scan(Analysis[ScanOptions]):
         return tuple(name for name in possible if name in wanted)
 
     def _put_tables(self, shortlist: Shortlist) -> Tabulator:
-        session, cohort, models, workers = self.session, self.cohort, self.models, self.workers
+        session = self.session
+        cohort = self.cohort
+        models = self.models
+        workers = self.workers
         names, permuted = self._measures(), self.options.permutations > 0
         runs = scan.rank(shortlist, models, self.request, workers, self.shelf)
         tabulator = Tabulator(cohort, models, self.regions, shortlist.n_sets, names, permuted, self.unit)

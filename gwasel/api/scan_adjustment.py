@@ -23,8 +23,12 @@ log = logging.getLogger(__name__)
 
 
 def _polygenic(options: ScanOptions, cohort: Cohort, null: NullModel, session: Session) -> State:
-    (data, chromosomes, _), workers, limits = cohort.whole(), session.threads, Limits()
-    n, m, insist = data.n_samples, len(chromosomes), options.polygenic == "on"
+    data, chromosomes, _ = cohort.whole()
+    workers = session.threads
+    limits = Limits()
+    n = data.n_samples
+    m = len(chromosomes)
+    insist = options.polygenic == "on"
     if (route := route_for(n, m, limits)) == IN_BLOCKS:
         reason = (
             f"A scan fits no polygenic background to more than {limits.exact:,} of both samples and variants"

@@ -39,7 +39,8 @@ class Tabulator:
         p = len(cohort.variants)
         self.reported = self.significant = self.independent = 0
         self._unit = unit  # of the model's outcome
-        self._hits, self._best = np.zeros(p, np.int64), np.full(p, -np.inf)
+        self._hits = np.zeros(p, np.int64)
+        self._best = np.full(p, -np.inf)
         self._partners = np.full((p, models.order - 1), -1)
 
     def _ids(self, sets: Array) -> pa.Array:
@@ -51,7 +52,8 @@ class Tabulator:
     def _tally(self, sets: Array, neg_log_p: Array) -> None:
         """Count each variant's sets, and keep the score and the other members of its best one."""
         order = self._models.order
-        variants, scores = sets.ravel(), np.nan_to_num(neg_log_p, nan=-1.0).repeat(order)
+        variants = sets.ravel()
+        scores = np.nan_to_num(neg_log_p, nan=-1.0).repeat(order)
         self._hits += np.bincount(variants, minlength=len(self._hits))
         by_score = np.argsort(-scores, kind="stable")
         _, firsts = np.unique(variants[by_score], return_index=True)
@@ -96,7 +98,8 @@ class Tabulator:
 
     def _conditional(self, sets: Array, scores: Array, clumps: Array) -> dict[str, Any]:
         """For the best set of each significant clump."""
-        needed, given = math.log(max(self._n_tests, 1) / 0.05), np.full(len(sets), np.nan)
+        needed = math.log(max(self._n_tests, 1) / 0.05)
+        given = np.full(len(sets), np.nan)
         rows = np.flatnonzero((clumps > 0) & (scores > needed))
         rows = rows[np.argsort(-scores[rows], kind="stable")]
         rows = rows[np.sort(np.unique(clumps[rows], return_index=True)[1])]
@@ -108,7 +111,8 @@ class Tabulator:
         }
 
     def interactions(self, found: dict[str, Array]) -> pa.Table:
-        sets, score = found["members"].astype(np.int64), found["neg_log_p"]
+        sets = found["members"].astype(np.int64)
+        score = found["neg_log_p"]
         clumps = self._clumps(sets)
         corrected = np.exp(np.minimum(math.log(max(self._n_tests, 1)) - score, 0))
         columns = {

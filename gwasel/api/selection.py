@@ -71,7 +71,9 @@ class Selection(Analysis[BmuOptions]):
 
     def __init__(self, options: BmuOptions, session: Session) -> None:
         super().__init__(options.with_presets(), session)
-        options, panel, p = self.options, self.panel, len(self.panel.variants)
+        options = self.options
+        panel = self.panel
+        p = len(self.panel.variants)
         if p < 2:
             raise InputError("Selection needs at least two variants, and one remains.")
         self.observed: Observed
@@ -81,11 +83,9 @@ class Selection(Analysis[BmuOptions]):
             assert isinstance(panel, Cohort)
             self.observed = Individuals(options, panel, self.regions, session)
 
-        self.annotations, learned, kinds = (
-            Annotations(),
-            options.baseline == "learned",
-            1 + bool(options.interact),
-        )
+        self.annotations = Annotations()
+        learned = options.baseline == "learned"
+        kinds = 1 + bool(options.interact)
         prior = Prior(self.annotations, p, learned, kinds=kinds)
         if isinstance(options, IbmuOptions):
             self.annotations = build_annotations(options, session, panel, self.regions, self.observed)
@@ -201,7 +201,8 @@ class Selection(Analysis[BmuOptions]):
         return Tuning.of(self.study, prepared).sampler(self.study, self.settings)
 
     def _judge(self, draws: Draws) -> dict[str, Any]:
-        options, verdict = self.options, judge(draws, self.study, self.options.tolerance)
+        options = self.options
+        verdict = judge(draws, self.study, self.options.tolerance)
         if not verdict.problems:
             log.info(f"Converged after {draws.iterations:,} iterations of each chain.")
         else:
@@ -219,7 +220,8 @@ class Selection(Analysis[BmuOptions]):
         return figures | {"problems": verdict.problems}
 
     def _estimate(self, draws: Draws) -> Posterior:
-        estimator, chosen = Estimator(self.study, draws, self.regions.members), self.options.estimator
+        estimator = Estimator(self.study, draws, self.regions.members)
+        chosen = self.options.estimator
         if chosen == "rao-blackwell":
             return estimator.smoothed(self.observed.marginal, self.settings, self.workers)
         if chosen == "frequency":
@@ -227,7 +229,9 @@ class Selection(Analysis[BmuOptions]):
         return renormalise(self.study, estimator.counted(), self.regions.members, self.workers)
 
     def _view(self, posterior: Posterior) -> View:
-        panel, variants, kinds = self.panel, self.panel.variants, np.arange(self.study.prior.kinds)[:, None]
+        panel = self.panel
+        variants = self.panel.variants
+        kinds = np.arange(self.study.prior.kinds)[:, None]
         # Products lie as if on chromosomes of their own.
         chromosomes = (variants.chromosomes.codes + kinds * len(variants.chromosomes.names)).ravel()
         places = (variants.places + kinds * len(variants.chromosomes.names) * CHROMOSOME_SPAN).ravel()
@@ -238,12 +242,15 @@ class Selection(Analysis[BmuOptions]):
 
     def _put_variants(self, view: View, entered: Array | None) -> Array:
         """Returns the leads of the loci that stand out most."""
-        observed, (beta, errors, scores), put = self.observed, self.observed.tests(), self.session.put
+        observed = self.observed
+        beta, errors, scores = self.observed.tests()
+        put = self.session.put
         alone = {"MARGINAL_BETA": beta * view.unit, "MARGINAL_SE": errors * view.unit, "NEG_LOG10_P": scores}
         alone["WEIGHT"] = (
             weights(self.study, view.posterior, observed.marginal.information, self.workers) * view.unit
         )
-        variants, gone = view.variants(entered, alone), observed.contradicting
+        variants = view.variants(entered, alone)
+        gone = observed.contradicting
         if len(gone):
             variants = variants.take(np.delete(np.arange(len(variants)), gone))
         put("variants", tables.side_by_side(variants) if observed.exposure else variants)
@@ -260,7 +267,8 @@ class Selection(Analysis[BmuOptions]):
             posterior = enumeration.enumerate_models(self.study, self.regions.members, self.workers)
             diagnostics = {"converged": True, "max_pip_se": posterior.error.max()}
         else:
-            diagnostics, posterior = self._judge(combined), self._estimate(combined)
+            diagnostics = self._judge(combined)
+            posterior = self._estimate(combined)
         view = self._view(posterior)
         leads = self._put_variants(view, combined.entered if combined and options.first_entry else None)
         put("models", view.models())

@@ -53,7 +53,8 @@ class View:
     @property
     def _log_base_empty(self) -> Array:
         """The log chance that each variant stays out, under the prior that LOG10_BF_BASE compares with."""
-        prior, chances = self.study.prior, expit(self.posterior.prior_log_odds)
+        prior = self.study.prior
+        chances = expit(self.posterior.prior_log_odds)
         if prior.n_baselines:
             return np.log1p(-chances.reshape(prior.kinds, -1).mean(axis=1)).repeat(
                 len(chances) // prior.kinds
@@ -62,7 +63,8 @@ class View:
 
     def _stretches(self, groups: list[Array]) -> dict[str, pa.Array]:
         """Each group's chromosome, which is its first variant's, and its first and last positions there."""
-        variants, ends = self.panel.variants, np.zeros((3, len(groups)), np.int64)
+        variants = self.panel.variants
+        ends = np.zeros((3, len(groups)), np.int64)
         for number, group in enumerate(groups):
             group = group[variants.chromosomes.codes[group] == variants.chromosomes.codes[group[0]]]
             ends[:, number] = group[0], *group[np.argsort(variants.positions[group])[[0, -1]]]
@@ -112,16 +114,15 @@ class View:
             ",".join(names[start : start + size]) or None
             for start, size in zip(chosen.starts, chosen.sizes, strict=False)
         ]
-        ranks, chances = np.arange(len(best)) + 1, self.posterior.model_chances[best]
+        ranks = np.arange(len(best)) + 1
+        chances = self.posterior.model_chances[best]
         return result_table(
             {"RANK": ranks, "PROB": chances, "SIZE": chosen.sizes.astype(np.int64), "VARIANTS": texts(listed)}
         )
 
     def credible_sets(self) -> pa.Table:
-        ids, locus_of = (
-            [self._ids(found.variants) for found in self.sets],
-            np.zeros(self.study.n_variants, np.int64),
-        )
+        ids = [self._ids(found.variants) for found in self.sets]
+        locus_of = np.zeros(self.study.n_variants, np.int64)
         leads = np.array([found.variants[0] for found in self.sets], np.int64)
         for number, locus in enumerate(self.found_loci, 1):
             locus_of[locus.variants] = number
@@ -163,11 +164,16 @@ class View:
 
     def surroundings(self, leads: Array, marks: Annotations) -> pa.Table:
         """For plots of these leads' loci: their neighbours' linkage, and the annotations that matter."""
-        variants, predictors, pieces = self.panel.variants, self.study.terms.predictors, [np.empty((3, 0))]
-        p, codes = predictors.n_variants // self.study.prior.kinds, variants.chromosomes.codes
+        variants = self.panel.variants
+        predictors = self.study.terms.predictors
+        pieces = [np.empty((3, 0))]
+        p = predictors.n_variants // self.study.prior.kinds
+        codes = variants.chromosomes.codes
         for number, locus in enumerate(self.found_loci, 1):
             if (lead := locus.variants[0]) in leads:
-                first, last, start = locus.variants.min(), locus.variants.max(), lead // p * p
+                first = locus.variants.min()
+                last = locus.variants.max()
+                start = lead // p * p
                 reach = int(
                     np.clip(
                         np.sum(np.abs(variants.places[:p] - variants.places[lead]) < _FLANK) // 2,
@@ -189,7 +195,8 @@ class View:
                     )
                 )
         loci, rows, r2 = np.hstack(pieces)
-        rows, first = rows.astype(np.int64) % p, self.study.prior.n_baselines
+        rows = rows.astype(np.int64) % p
+        first = self.study.prior.n_baselines
         columns = {"LOCUS": loci.astype(np.int64), "ID": variants.column("ID").take(rows), "R2": r2}
         chances = self.posterior.coefficients.selected[first:] * [
             name not in marks.genes for name in marks.names

@@ -63,7 +63,8 @@ class Session:
         self.merged_parts = 0
         self.transcript = _Transcript()
         self._tables: dict[str, pa.Table] = {}
-        self._wall_start, self._cpu_start = time.monotonic(), time.process_time()
+        self._wall_start = time.monotonic()
+        self._cpu_start = time.process_time()
         # In someone else's process, what was there before is not this run's.
         self._borrowed = resources.resident_memory() if frontend.keeps_tables else 0.0
 

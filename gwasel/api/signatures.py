@@ -22,12 +22,14 @@ class _Hint(str):
 def takes(kind: type[Options]) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
         *leading, _ = inspect.signature(function).parameters.values()
-        own, defaults = {each.name for each in leading}, {item.name: item.default for item in fields(kind)}
+        own = {each.name for each in leading}
+        defaults = {item.name: item.default for item in fields(kind)}
         parameters = [each.replace(annotation=_Hint(each.annotation)) for each in leading]
         offered = {
             name: (item.kind.hint, item.help) for name, item in kind.declared().items() if name not in own
         }
-        offered["config"], lines = (PATH, "Options as TOML, or a manifest to replay."), []
+        offered["config"] = (PATH, "Options as TOML, or a manifest to replay.")
+        lines = []
         for name, (hint, about) in offered.items():
             default = None if defaults.get(name) == () else defaults.get(name)
             annotation = _Hint(hint + " | None" * (default is None and hint != "Any"))

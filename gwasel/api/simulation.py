@@ -189,7 +189,10 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
 
 def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Table:
     """Each variant alone, given the covariates."""
-    genotypes, workers, y, covariates = made.genotypes, session.threads, made.outcome, []
+    genotypes = made.genotypes
+    workers = session.threads
+    y = made.outcome
+    covariates = []
     for name, values in made.covariates.items():
         levels, codes = np.unique(values, return_inverse=True)
         covariates.append(
@@ -197,7 +200,8 @@ def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Tabl
             if values.dtype.kind == "U"
             else Covariate(name, values, None)
         )
-    counts, unit = genotypes.counts(workers), 1 if y.dtype == bool else y.std()
+    counts = genotypes.counts(workers)
+    unit = 1 if y.dtype == bool else y.std()
     null = NullModel(
         y / unit - y.mean() / unit * (y.dtype != bool),
         y.dtype != bool,

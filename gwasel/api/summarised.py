@@ -53,16 +53,15 @@ def _standard_errors(panel: Harmonised) -> tuple[Array, float]:
 class Summarised(Observed):
     def __init__(self, options: BmuOptions, panel: Harmonised, session: Session) -> None:
         super().__init__(session)
-        self._panel, self.terms, found, variants = (
-            panel,
-            Terms(panel.predictors),
-            panel.statistics,
-            panel.variants,
-        )
+        self._panel = panel
+        self.terms = Terms(panel.predictors)
+        found = panel.statistics
+        variants = panel.variants
         self._errors, typical = _standard_errors(panel)
         scales = tuple(sorted(set(options.prior_sd)))
         scales = scales or default_scales(typical, 2 * float(np.max(found.sizes * self._errors)), np.inf)
-        self._slab, self.options = Slab(np.array(scales)), replace(options, prior_sd=scales)
+        self._slab = Slab(np.array(scales))
+        self.options = replace(options, prior_sd=scales)
 
         # A t statistic is against what its own variant leaves of the variance. The model needs one variance.
         samples = _samples(panel)
@@ -77,13 +76,15 @@ class Summarised(Observed):
         nothing = Reduced(
             self.terms, self._slab, 0, np.empty((0, 1)).__getitem__, np.zeros(1), 1.0, np.empty(0)
         )
-        self.blocks, self._built = [Block(nothing, 0, len(variants))], False
+        self.blocks = [Block(nothing, 0, len(variants))]
+        self._built = False
 
     def own_statistics(self) -> tuple[Array, Array]:
         return self._linkage.z, ~(np.abs(self._panel.frequency - 0.5) > 0.49)
 
     def _reserve(self) -> None:
-        longest, count = min(self._linkage.longest, self.terms.n_variants), self.terms.n_variants
+        longest = min(self._linkage.longest, self.terms.n_variants)
+        count = self.terms.n_variants
         rank = min(longest, self._panel.predictors.n_samples)
         held = 4 * rank * (count * (count <= _MOST_HELD) + 2 * min(count, 48 * longest))
         self.session.fit_memory(held + 500 * count, 24 * longest**2 + (1 << 26))
@@ -93,10 +94,12 @@ class Summarised(Observed):
 
     def _block(self, fit: Fit, start: int, stop: int, ratio: float) -> Block:
         """The neighbours' signals are projected out, so that none is found twice."""
-        space, is_own = fit.space(ratio), (fit.variants >= start) & (fit.variants < stop)
+        space = fit.space(ratio)
+        is_own = (fit.variants >= start) & (fit.variants < stop)
         rows, own = space.rows(slice(None)), fit.variants[is_own]
         beside = np.linalg.qr(rows[~is_own].T)[0]
-        rows, response = rows[is_own], space.response - beside @ (space.response @ beside)
+        rows = rows[is_own]
+        response = space.response - beside @ (space.response @ beside)
         errors = (self._errors * self._widening)[own] * fit.rotated.scales[is_own]
         unit = min(fit.mismatch.inflation, 1.0) ** 0.5  # as for individuals, the slab is in residual SDs
 
@@ -144,11 +147,9 @@ class Summarised(Observed):
         }
 
     def adopt(self, prepared: State) -> None:
-        cuts, ratio, self._mismatches = (
-            prepared["cuts"].tolist(),
-            float(prepared["ratio"]),
-            prepared["mismatches"],
-        )
+        cuts = prepared["cuts"].tolist()
+        ratio = float(prepared["ratio"])
+        self._mismatches = prepared["mismatches"]
         used = np.split(prepared["used"].astype(np.int64), offsets(prepared["used_counts"])[1:-1])
 
         def build(number: int) -> Block:
@@ -173,7 +174,8 @@ class Summarised(Observed):
         self._report(ratio)
 
     def _report(self, ratio: float) -> None:
-        (inflation, noise), worst = np.median(self._mismatches, axis=0), self._mismatches.max(axis=0)
+        inflation, noise = np.median(self._mismatches, axis=0)
+        worst = self._mismatches.max(axis=0)
         size, lost = self._linkage.panel_size, self._strong_and_lost()
         log.info(
             f"Blocks: {len(self.blocks):,}. In the median one the LD's mismatch inflates variances by"
@@ -204,10 +206,14 @@ class Summarised(Observed):
     def _strong_and_lost(self) -> list[str]:
         """The results that were left out, though they are the strongest of a significant locus."""
         variants, (labels, sizes, places) = self._panel.variants, self._panel.lost
-        kept, gone = self._panel.statistics.sizes.copy(), self.contradicting
+        kept = self._panel.statistics.sizes.copy()
+        gone = self.contradicting
         sizes, places = np.append(sizes, kept[gone]), np.append(places, variants.places[gone])
-        kept[gone], order, named = 0, np.argsort(variants.places, kind="stable"), []
-        strong, ordered = np.flatnonzero(sizes > _SIGNIFICANT), variants.places[order]
+        kept[gone] = 0
+        order = np.argsort(variants.places, kind="stable")
+        named = []
+        strong = np.flatnonzero(sizes > _SIGNIFICANT)
+        ordered = variants.places[order]
         for row in strong[np.argsort(-sizes[strong], kind="stable")].tolist():
             first, stop = np.searchsorted(ordered, places[row] + np.array([-_LOCUS, _LOCUS]))
             rivals = kept if places[row] < 0 else kept[order[first:stop]]

@@ -49,7 +49,8 @@ def arms(
     fits = [np.empty((2, 0))]
     for x in predictors.columns(leads):
         fits.append(null.given(inside[1:]).effects(inside * (x - x.mean()))[0] * unit)
-    (beta, errors), variants = np.hstack(fits), leads.repeat(len(inside))
+    beta, errors = np.hstack(fits)
+    variants = leads.repeat(len(inside))
     columns = {name: cohort.variants.column(name).take(variants) for name in ("ID", "A1")}
     sizes = np.tile(inside.sum(axis=1), len(leads))
     return result_table(

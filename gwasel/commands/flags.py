@@ -19,7 +19,9 @@ class _Flag(click.Option):
     """Takes raw text: the options themselves check it, as they do for config files and Python."""
 
     def __init__(self, name: str, declared: Declared, default: Any) -> None:
-        kind, flag, self.group = declared.kind, flag_of(name), declared.group
+        kind = declared.kind
+        flag = flag_of(name)
+        self.group = declared.group
         if kind is FLAG:
             super().__init__([f"{flag}/--no-{flag[2:]}", name], default=None, help=declared.help)
             return

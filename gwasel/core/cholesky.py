@@ -40,7 +40,8 @@ def factorise(matrix: Array, size: int) -> int:
             store_first(row, at, even + odd, size - at)
         left = square - row[j]
         row[j] = math.sqrt(left) if left > COLLINEAR * square else 0.0
-        rank, scale = rank + (row[j] > 0), 1 / row[j] if row[j] > 0 else 0.0
+        rank = rank + (row[j] > 0)
+        scale = 1 / row[j] if row[j] > 0 else 0.0
         for i in range(j + 1, size):
             row[i] = matrix[i, j] = (matrix[i, j] - row[i]) * scale
     return rank

@@ -25,7 +25,8 @@ def risk_sets(times: Array | None, events: Array, columns: int) -> RiskSets:
     times, events = (np.empty(0), events[:0]) if times is None else (times, events)
     distinct, counts = np.unique(-times[events > 0], return_counts=True)
     totals, hazards = np.zeros((2, len(counts) + 1))
-    means, places = aligned_zeros((columns, len(counts) + 1), np.float32), np.searchsorted(distinct, -times)
+    means = aligned_zeros((columns, len(counts) + 1), np.float32)
+    places = np.searchsorted(distinct, -times)
     return RiskSets(
         places.astype(np.uint32), counts * 1.0, totals, hazards, means, -counts.astype(np.float32)
     )
@@ -34,7 +35,9 @@ def risk_sets(times: Array | None, events: Array, columns: int) -> RiskSets:
 @summing_kernel
 def partial_likelihood(eta: Array, y: Array, sets: RiskSets, residual: Array, weights: Array) -> float:
     """Also sets each sample's expected events as its weight, and its martingale residual."""
-    (places, events, totals, hazards, _, _), top, value = sets, -math.inf, 0.0
+    places, events, totals, hazards, _, _ = sets
+    top = -math.inf
+    value = 0.0
     for i in range(len(eta)):
         top = max(top, eta[i])
     for i in range(len(eta)):

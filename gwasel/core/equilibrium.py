@@ -11,7 +11,8 @@ from gwasel.core.jit import kernel
 @kernel
 def _test(counts: Array, log_factorials: Array, out: Array) -> None:
     for row in range(len(counts)):
-        seen, n = counts[row, 1], counts[row, 0] + counts[row, 1] + counts[row, 2]
+        seen = counts[row, 1]
+        n = counts[row, 0] + counts[row, 1] + counts[row, 2]
         rare = 2 * min(counts[row, 0], counts[row, 2]) + seen
         scale = (
             log_factorials[n] + log_factorials[rare] + log_factorials[2 * n - rare] - log_factorials[2 * n]

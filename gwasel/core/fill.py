@@ -38,7 +38,10 @@ def _offer(lines: Array, steps: Array, r2: float, step: int, base: float, slope:
             for field in range(3):
                 lines[place + 1, field] = lines[place, field]
     if place < PARTNERS:
-        steps[place], lines[place, 0], lines[place, 1], lines[place, 2] = step, r2, base, slope
+        steps[place] = step
+        lines[place, 0] = r2
+        lines[place, 1] = base
+        lines[place, 2] = slope
 
 
 @kernel
@@ -81,7 +84,10 @@ def _decode(rows: Array, places: Array, lines: Array, means: Array, out: Array) 
         for i in range(samples // 4):
             four = _DOSAGES_OF_BYTE[row[i]]
             a, b, c, d = four[0], four[1], four[2], four[3]
-            target[4 * i], target[4 * i + 1], target[4 * i + 2], target[4 * i + 3] = a, b, c, d
+            target[4 * i] = a
+            target[4 * i + 1] = b
+            target[4 * i + 2] = c
+            target[4 * i + 3] = d
         for i in range(samples - samples % 4, samples):
             target[i] = _DOSAGES_OF_BYTE[row[i // 4], i % 4]
         words = row.view(np.uint64)

@@ -135,7 +135,8 @@ class Genotypes:
         else:
             _keep_samples(rows, self._kept_in_byte, _SQUEEZE, out.view(np.uint32))
         if n % 32:
-            real, last = np.uint64((1 << 2 * (n % 32)) - 1), out.view(np.uint64)[:, -1]
+            real = np.uint64((1 << 2 * (n % 32)) - 1)
+            last = out.view(np.uint64)[:, -1]
             last[:] = (last & real) | (LOW_BITS & ~real)
         return out
 

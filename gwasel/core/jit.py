@@ -196,7 +196,8 @@ class _Entry(CPUDispatcher):
 
 def _cached(function: Function, **options: Any) -> Function:
     dispatcher = _compiled(function, **options)
-    dispatcher.__class__, dispatcher.twin = _Entry, _callee(function, **options)
+    dispatcher.__class__ = _Entry
+    dispatcher.twin = _callee(function, **options)
     if root := cache_root():
         folder = root / _cache_key(Path(function.__code__.co_filename))
         settings: Any = config

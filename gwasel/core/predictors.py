@@ -42,7 +42,8 @@ class Predictors(ABC):
 
     def correlations(self, indices: Array, others: Array | None = None) -> Array:
         """Of some variants with others, or among themselves, holding few columns at a time."""
-        among, others = others is None, indices if others is None else others
+        among = others is None
+        others = indices if others is None else others
         out = np.empty((len(indices), len(others)), np.float32)
         size = max(4 * _BLOCK_VALUES // self.n_samples, 64)
         for start in range(0, len(indices), size):
@@ -81,7 +82,8 @@ class WithProducts(Predictors):
 
     def __init__(self, plain: Predictors, exposure: Array) -> None:
         self.plain, self.exposure = plain, exposure.astype(np.float32)
-        self.n_samples, self.n_variants = plain.n_samples, 2 * plain.n_variants
+        self.n_samples = plain.n_samples
+        self.n_variants = 2 * plain.n_variants
 
     def absent(self, indices: Array) -> Array:
         return self.plain.absent(indices % self.plain.n_variants)
@@ -97,7 +99,9 @@ class Correlations(Predictors):
 
     def __init__(self, matrix: Array, slots: Array, n_samples: int | None) -> None:
         """Without `n_samples`, it is told from the chance correlations of the variants farthest apart."""
-        self._matrix, self._slots, self.n_variants = matrix, slots, len(slots)
+        self._matrix = matrix
+        self._slots = slots
+        self.n_variants = len(slots)
         self.signs = np.ones(len(slots), np.float32)  # -1 where the matrix counts the other allele
         far = matrix[: len(matrix) // 4 + 1, -len(matrix) // 4 :]
         self.n_samples = n_samples or int(np.clip(0.455 / (np.median(far**2) + 1e-9), 200, 1e6))

@@ -41,7 +41,9 @@ def normal(stream: Array) -> float:
 @inline
 def by_cumulative(cumulative: Array, stream: Array) -> int:
     """A place, with chances in proportion to the steps of a running total."""
-    value, low, size = uniform(stream) * cumulative[len(cumulative) - 1], 0, len(cumulative)
+    value = uniform(stream) * cumulative[len(cumulative) - 1]
+    low = 0
+    size = len(cumulative)
     while size > 1:
         half = size // 2
         low += half if cumulative[low + half - 1] <= value else 0

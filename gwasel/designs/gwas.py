@@ -73,7 +73,8 @@ def _lift(alphas: tuple[float, ...], annotations: dict[str, Array], p: int) -> A
 
 def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], Array]:
     """The covariates, and what they add to each sample's linear predictor."""
-    values, signs = rng.standard_normal((count, n)).round(3), rng.choice([-1, 1], count)
+    values = rng.standard_normal((count, n)).round(3)
+    signs = rng.choice([-1, 1], count)
     columns: dict[str, Array] = {f"C{number + 1}": column for number, column in enumerate(values)}
     if count >= 2:
         values[1] = np.where(values[1] > 0, 1, -1)
@@ -100,7 +101,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         edges = np.arange(options.populations + 1) * total // options.populations
         everyone = np.isin(np.arange(total), np.arange(n) * total // n)
         model = Haplotypes(options.seed, edges, options.fst, options.min_maf, options.missing)
-        observed, frequency = Genotypes(model, everyone, np.arange(p)), model.frequencies(p)
+        observed = Genotypes(model, everyone, np.arange(p))
+        frequency = model.frequencies(p)
         true = Genotypes(replace(model, missing=0.0), everyone, np.arange(p))
         panel = Genotypes(model, ~everyone, np.arange(p)) if options.panel else None
         regions: dict[str, Array] = {}
@@ -111,7 +113,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         observed, n, p = true, true.n_samples, true.n_variants
     genes = _genes(p, rng)  # drawn even if unused, so that --regions does not change the later draws
 
-    annotations, minor = _annotations(p, rng), np.minimum(frequency, 1 - frequency)
+    annotations = _annotations(p, rng)
+    minor = np.minimum(frequency, 1 - frequency)
     causal = draw_causal(_lift(options.alpha, annotations, p), minor > 0, options.causal, rng)
     effects = main_effects(causal, options.odds_ratio, signs=rng.choice([-1, 1], len(causal)))
     effects += _interactions(
@@ -124,10 +127,8 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[populations]
     predictor += genetic_values(true, effects)
     if options.treatment_effects is not None:
-        treated, chosen = (
-            rng.random(n) < 0.5,
-            _interactions(options.treatment_effects, 1, options.interaction_odds_ratio, minor, rng),
-        )
+        treated = rng.random(n) < 0.5
+        chosen = _interactions(options.treatment_effects, 1, options.interaction_odds_ratio, minor, rng)
         covariates["treatment"] = treated.astype(np.int8)
         predictor += treated * (genetic_values(true, chosen) + _TREATMENT_EFFECT)
         effects += [effect._replace(treated_only=True) for effect in chosen]

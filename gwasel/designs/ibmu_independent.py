@@ -24,7 +24,8 @@ _GROUP_SHARE = 0.2  # the paper gives neither this nor the predictors' distribut
 
 def paper_truth(options: Any, p: int, rng: Generator) -> tuple[float, int]:
     """α and the number of causal variants, which the paper draws at random."""
-    alpha, count = float(rng.integers(4)), int(rng.integers(min(MOST_CAUSAL, p) + 1))
+    alpha = float(rng.integers(4))
+    count = int(rng.integers(min(MOST_CAUSAL, p) + 1))
     if options.alpha:
         alpha = options.alpha[0]
     if options.causal is not None:

@@ -85,6 +85,7 @@ def censored(log_hazards: Array, events: int | None, rng: Generator) -> tuple[Ar
     count = len(log_hazards) // 2 if events is None else events
     if count > len(log_hazards):
         raise InputError(f"--cases {count} is more than the {len(log_hazards):,} samples.")
-    days, follow_up = rng.exponential(365 * np.exp(-log_hazards)), rng.uniform(0.3, 1, len(log_hazards))
+    days = rng.exponential(365 * np.exp(-log_hazards))
+    follow_up = rng.uniform(0.3, 1, len(log_hazards))
     observed = days / follow_up <= (end := np.sort(days / follow_up)[count - 1])
     return observed, np.ceil(np.minimum(days, end * follow_up))

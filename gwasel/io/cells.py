@@ -159,7 +159,8 @@ def positions(table: Table, index: int, ids: pa.Array) -> Array:
 
 def categories(column: pa.Array, also_absent: tuple[str, ...] = ()) -> tuple[list[str], Array]:
     """The levels in sorted order, and each row's level; -1 for missing."""
-    words, absent = column.unique().to_pylist(), {*_ABSENT, *also_absent}
+    words = column.unique().to_pylist()
+    absent = {*_ABSENT, *also_absent}
     levels = sorted(word for word in words if word.upper() not in absent or word in _ORDINARY_WORDS)
     return levels, places(column, texts(levels))
 

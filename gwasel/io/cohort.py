@@ -171,7 +171,8 @@ def load_cohort(
     rows = np.flatnonzero(by_variant.kept)
 
     by_sample = choose_samples(inputs, options, study, rows, workers)
-    sexes, haploid = read_sexes(inputs, options, study), variants.on("X", "Y") & (options.x_sex is not False)
+    sexes = read_sexes(inputs, options, study)
+    haploid = variants.on("X", "Y") & (options.x_sex is not False)
     if haploid[rows].any() and (sex := sex_covariate(sexes, covariates, study.samples.source)):
         by_sample.drop("unknown sex", sexes == 0)
         covariates.append(sex)

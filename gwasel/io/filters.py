@@ -79,7 +79,10 @@ def failures(
     *, haploid: Array, males: Array, workers: Workers,
 ) -> dict[str, Array]:  # fmt: skip
     """Those that fail each filter that depends on the samples. Males have one copy of the `haploid`."""
-    n, failing, haploid, males = data.n_samples, {}, haploid[rows], samples & males
+    n = data.n_samples
+    failing = {}
+    haploid = haploid[rows]
+    males = samples & males
     if options.geno is not None:
         failing["--geno"] = n - data.called > (options.geno + _ROUNDING) * n
     if (flags := options.given("hwe", "maf", "mac")) and not data.counts_alleles:

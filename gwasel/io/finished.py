@@ -13,7 +13,9 @@ from gwasel.io.tsv import read_tsv
 
 class FinishedRun:
     def __init__(self, inputs: Inputs, stem: str) -> None:
-        self._inputs, self._stem, self.path = inputs, stem, Path(f"{stem}.{MANIFEST}")
+        self._inputs = inputs
+        self._stem = stem
+        self.path = Path(f"{stem}.{MANIFEST}")
         self.manifest = read_manifest(inputs, str(self.path))
         try:
             self._digests = {item["path"].split(".")[-2]: item["sha256"] for item in self.manifest["outputs"]}

@@ -69,10 +69,8 @@ def _by_frequency(theirs: Array, ours: Array) -> Array:
 
 def _row_of_each(found: Match, sizes: Array, n_variants: int) -> Array:
     """[variant] -> its place in the match, or -1. Of several rows, the strongest counts."""
-    order, pairs = (
-        np.argsort(np.nan_to_num(sizes[found.rows], nan=-1), kind="stable"),
-        np.full(n_variants, -1),
-    )
+    order = np.argsort(np.nan_to_num(sizes[found.rows], nan=-1), kind="stable")
+    pairs = np.full(n_variants, -1)
     pairs[found.variants[order]] = order
     return pairs
 
@@ -106,7 +104,8 @@ def _finish(
     unmatched: pa.Table, lost: Lost,
 ) -> Harmonised:  # fmt: skip
     """`found` is by analysed variant."""
-    rows, known = np.flatnonzero(sieve.kept), found.samples[~np.isnan(found.samples)]
+    rows = np.flatnonzero(sieve.kept)
+    known = found.samples[~np.isnan(found.samples)]
     sizes = f"N from {known.min():,.0f} to {known.max():,.0f}" if len(known) else "N unknown"
     log.info(f"Analysing the results of {len(rows):,} variants ({sizes}).")
     counts = {"variants": len(rows), "variant_filters": sieve.steps, "unmatched_results": len(unmatched)}
@@ -129,10 +128,8 @@ def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Work
             " Name the columns A1, for the effect's, and A2."
         )
     sieve, _ = choose_variants(inputs, options, variants)
-    asked, samples = (
-        sieve.kept,
-        choose_samples(inputs, options, study, np.flatnonzero(sieve.kept), workers).kept,
-    )
+    asked = sieve.kept
+    samples = choose_samples(inputs, options, study, np.flatnonzero(sieve.kept), workers).kept
     if (n := int(samples.sum())) < _FEWEST_PEOPLE:
         raise InputError(
             f"A panel of {n} people cannot give LD. It takes {_FEWEST_PEOPLE}, and should be 500."
@@ -143,8 +140,11 @@ def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Work
     sieve.drop("no usable test", np.isnan(by_row.z[matched.rows[pairs]]))
 
     rows = np.flatnonzero(sieve.kept)
-    data, own, pairs = select(study, samples, rows, False, workers), matched.rows[pairs], pairs[rows]
-    haploid, males = variants.on("X", "Y"), read_sexes(inputs, options, study) == MALE
+    data = select(study, samples, rows, False, workers)
+    own = matched.rows[pairs]
+    pairs = pairs[rows]
+    haploid = variants.on("X", "Y")
+    males = read_sexes(inputs, options, study) == MALE
     for reason, fails in failures(
         options, study, samples, rows, data, haploid=haploid, males=males, workers=workers
     ).items():
@@ -160,7 +160,9 @@ def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Work
     log.info(f"The effects of {np.sum(signs[kept] < 0):,} variants are for the panel's A2, and change sign.")
 
     reasons = np.zeros(len(table), int)
-    reasons[matched.refused], reasons[matched.rows], reasons[own[np.unique(matched.variants)]] = 1, 2, -1
+    reasons[matched.refused] = 1
+    reasons[matched.rows] = 2
+    reasons[own[np.unique(matched.variants)]] = -1
     left = np.flatnonzero(reasons >= 0)
     names = texts(["not in the panel", "alleles disagree", "repeated result"])
     for name, count in zip(names, np.bincount(reasons[left], minlength=3), strict=True):
@@ -189,7 +191,8 @@ def _counted_alleles(
     ways = {"the effects'": np.ones(len(rows)), "the major": np.where(found.frequency > 0.5, -1, 1)}
     if (ref := table.find("REF")) is not None:
         ways["REF"] = np.where(mask(pc.equal(table.columns[ref], variants.column("A1")))[rows], -1, 1)
-    z, accord = np.array(list(ways.values())) * found.z, np.zeros(len(ways))
+    z = np.array(list(ways.values())) * found.z
+    accord = np.zeros(len(ways))
     for piece in batches(np.arange(len(rows)), 1024):
         accord += ((z[:, piece] @ ld.correlations(piece) ** 3) * z[:, piece] - z[:, piece] ** 2).sum(axis=1)
     name = list(ways)[int(accord.argmax())]
@@ -220,7 +223,8 @@ def _with_matrix(inputs: Inputs, options: BmuOptions, table: Table) -> Harmonise
     sieve.drop("no usable test", np.isnan(by_row.z))
     sieve.drop("monomorphic", (unknown.mean(axis=1) > 0.5)[slots])
     rows, dropped = np.flatnonzero(sieve.kept), np.flatnonzero(asked & ~sieve.kept)
-    found, ids = by_row.take(rows, np.ones(len(rows))), variants.column("ID")
+    found = by_row.take(rows, np.ones(len(rows)))
+    ids = variants.column("ID")
     predictors = Correlations(np.nan_to_num(ld.matrix, copy=False), slots[rows], options.panel_size)
     predictors.signs = _counted_alleles(table, variants, rows, found, predictors).astype(np.float32)
     lost = Lost(

@@ -55,7 +55,8 @@ def _hard_calls(dosages: Array) -> Array:
 def _variant_table(path: str, sites: list[Site]) -> pa.Table:
     if not sites:
         raise InputError(f"{path} has no variants.")
-    names, columns = ("CHROM", "POS", "ID", "A1", "A2"), zip(*sites, strict=True)
+    names = ("CHROM", "POS", "ID", "A1", "A2")
+    columns = zip(*sites, strict=True)
     return pa.table(
         [pa.array(c, pa.int64()) if n == "POS" else texts(c) for n, c in zip(names, columns, strict=True)],
         names,
@@ -64,7 +65,9 @@ def _variant_table(path: str, sites: list[Site]) -> pa.Table:
 
 def _record_dosages(record: Any, n_samples: int, autosomes: int) -> Array:
     """From DS, else GP, else GT. A half call is haploid on X, Y and MT, and elsewhere missing."""
-    fields, values, haploid = record.FORMAT, np.full(n_samples, np.nan), np.zeros(n_samples, bool)
+    fields = record.FORMAT
+    values = np.full(n_samples, np.nan)
+    haploid = np.zeros(n_samples, bool)
     polyploid = haploid
     if len(record.ALT) > 1:
         return values

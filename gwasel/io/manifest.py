@@ -102,7 +102,8 @@ def _replayed_values(
         raise InputError(f"{path} describes a run of {manifest.get('command')}, not of {kind.command}.")
     # How a run was carried out belongs to its machine and its day, and is not replayed.
     local = {name for name, item in kind.declared().items() if not item.shapes_results} - _ALWAYS_REPLAYED
-    parameters, resolved = completed(kind.command, manifest["parameters"]), manifest.get("resolved")
+    parameters = completed(kind.command, manifest["parameters"])
+    resolved = manifest.get("resolved")
     if other_data:  # nor is what its own data decided
         local |= {
             "pheno_type",

@@ -107,7 +107,8 @@ class _Sites:
 def _allele_codes(columns: list[pa.Array]) -> tuple[Array, Array]:
     """[column, row] -> a number for each sequence, or -1 for 0, I, D and the like; and the complements'."""
     coded = pc.utf8_upper(pc.fill_null(pa.concat_arrays(columns), "")).dictionary_encode()
-    words, codes = coded.dictionary, coded.indices.to_numpy().reshape(len(columns), -1)
+    words = coded.dictionary
+    codes = coded.indices.to_numpy().reshape(len(columns), -1)
     single = places(words, texts(list("ACGT")))
     is_sequence = mask(pc.match_substring_regex(words, "^[ACGT]+$"))
     numbers = np.where(single >= 0, single, np.where(is_sequence, 4 + np.arange(len(words)), -1))[codes]
@@ -128,7 +129,9 @@ def _compare(sites: _Sites, variants: Variants, rows: Array, found: Array) -> Ar
         forward, backward = (np.equal(alleles, pair[: len(alleles)]).all(0) for pair in ([a1, a2], [a2, a1]))
         return forward.astype(int) - backward
 
-    same, across, known = sign(stated), sign(flipped), np.min([a1, a2, *stated], axis=0) >= 0
+    same = sign(stated)
+    across = sign(flipped)
+    known = np.min([a1, a2, *stated], axis=0) >= 0
     agreement = np.select([~known, same != 0, across != 0], [_UNCHECKED, _SAME, _OTHER_STRAND], _DISAGREE)
     return np.array([agreement, np.where(same != 0, same, across) * known, mirrored == a2])
 
@@ -163,12 +166,11 @@ def _by_position(sites: _Sites, variants: Variants, least_share: float = _LEAST_
         return nothing, nothing
     numbers = variants.chromosomes_of(sites.chromosomes)
     placed = np.flatnonzero((numbers >= 0) & (sites.positions > 0))
-    stated, order = (
-        genome_places(numbers, sites.positions)[placed],
-        np.argsort(variants.places, kind="stable"),
-    )
+    stated = genome_places(numbers, sites.positions)[placed]
+    order = np.argsort(variants.places, kind="stable")
     first, stop = (np.searchsorted(variants.places[order], stated, side) for side in ("left", "right"))
-    sizes, on_these = stop - first, int(np.isin(variants.physical_chromosomes, numbers).sum())
+    sizes = stop - first
+    on_these = int(np.isin(variants.physical_chromosomes, numbers).sum())
     if np.count_nonzero(sizes) < least_share * min(len(placed) + sites.table.skipped, on_these):
         return nothing, nothing
     rows, found = ranges(first, sizes)

@@ -22,14 +22,17 @@ from gwasel.io.tables import fold, read_table, read_text
 
 class _Pgen:
     def __init__(self, path: str, n_variants: int, n_samples: int) -> None:
-        self._path, self._shape, self._thread = path, (n_samples, n_variants), local()
+        self._path = path
+        self._shape = (n_samples, n_variants)
+        self._thread = local()
 
     def _read(self, method: str, indices: Array, dtype: Any) -> Array:
         try:
             from pgenlib import PgenReader
         except ImportError:
             raise InputError("Reading a pgen needs pgenlib: install gwasel with its `pgen` extra.") from None
-        out, held = np.empty((len(indices), self._shape[0]), dtype), vars(self._thread)
+        out = np.empty((len(indices), self._shape[0]), dtype)
+        held = vars(self._thread)
         try:
             if "reader" not in held:
                 held["reader"] = PgenReader(os.fsencode(self._path), *self._shape)
@@ -93,7 +96,8 @@ def read_pfile(inputs: Inputs, pgen: str, pvar: str, psam: str) -> Study:
     values = values.select(kept)
     text = inputs.text(pvar)
     stated = re.search(r"^##chrSet=<.*autosomePairCt=(\d{1,3})\b", text[: 1 << 20], re.MULTILINE)
-    variants, autosomes = _read_pvar(inputs, pvar, text), int(stated[1]) if stated else None
+    variants = _read_pvar(inputs, pvar, text)
+    autosomes = int(stated[1]) if stated else None
     inputs.note(pgen)
     reader = _Pgen(pgen, len(variants), len(samples))
     reader.calls(np.array([len(variants) - 1]))  # a damaged file fails now

@@ -25,10 +25,8 @@ class Outcome(NamedTuple):
 
 def measurements(source: SampleTable, index: int, codes: tuple[str, ...]) -> Array:
     """A numeric phenotype by sample, with NaN for missing. `codes` are those of --input-missing-phenotype."""
-    values, where = (
-        numbers(source.table, index, source.ids),
-        f"{source.table.source}: {source.table.names[index]}",
-    )
+    values = numbers(source.table, index, source.ids)
+    where = f"{source.table.source}: {source.table.names[index]}"
     values = np.where(np.isin(values, as_numbers(codes)), np.nan, values)
     return source.spread(without_minus_nine(values, codes, where), np.nan)
 
@@ -82,7 +80,8 @@ def _binary_coding(seen: set[float], options: AnalysisOptions, where: str) -> di
 
 
 def _survival(source: SampleTable, name: str, times: Array, index: int, codes: tuple[str, ...]) -> Outcome:
-    events, where = measurements(source, index, codes), f"{source.table.source}: {source.table.names[index]}"
+    events = measurements(source, index, codes)
+    where = f"{source.table.source}: {source.table.names[index]}"
     if source.table.names[index] == name:
         raise InputError(f"--pheno-name and --event-name both name {name}. The first is the time.")
     if len(strays := np.setdiff1d(events[~np.isnan(events)], (0, 1))):
@@ -99,7 +98,8 @@ def read_outcome(source: SampleTable, options: AnalysisOptions) -> Outcome:
     events = choose(source.table.names, [event] if event else [], f"--event-name, in {source.table.source}")
     others = (*getattr(options, "annot_biomarker", ()), *(source.table.names[index] for index in events))
     index = _outcome_column(source, options.pheno_name, others)
-    name, values = source.table.names[index], measurements(source, index, options.input_missing_phenotype)
+    name = source.table.names[index]
+    values = measurements(source, index, options.input_missing_phenotype)
     if events:
         return _survival(source, name, values, events[0], options.input_missing_phenotype)
     seen = set(np.unique(values[~np.isnan(values)])[:4].tolist())

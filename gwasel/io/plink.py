@@ -30,7 +30,9 @@ class BedFile:
     """Positional reads, which threads can share and which leave nothing resident."""
 
     def __init__(self, name: str, file: IO[bytes], row_bytes: int) -> None:
-        self._name, self._descriptor, self._row_bytes = name, file.fileno(), row_bytes
+        self._name = name
+        self._descriptor = file.fileno()
+        self._row_bytes = row_bytes
         weakref.finalize(self, file.close)
 
     def _read(self, first: int, out: Array) -> None:
@@ -41,7 +43,8 @@ class BedFile:
         out = np.empty((len(indices), self._row_bytes), np.uint8)
         if not len(indices):
             return out
-        steps, windows = np.diff(indices), indices * self._row_bytes // _READ_BYTES
+        steps = np.diff(indices)
+        windows = indices * self._row_bytes // _READ_BYTES
         breaks = (steps < 1) | ((steps - 1) * self._row_bytes > _GAP_BYTES) | (np.diff(windows) != 0)
         edges = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(indices)]
         listed = indices.tolist()
@@ -111,7 +114,8 @@ def read_bim(inputs: Inputs, path: str) -> pa.Table:
 
 def read_bfile(inputs: Inputs, bed: str, bim: str, fam: str) -> Study:
     fid, iid, sexes, phenotype = read_plink_table(inputs, fam, {6: (0, 1, 4, 5)})
-    samples, variants = make_samples(fam, iid, fid), read_bim(inputs, bim)
+    samples = make_samples(fam, iid, fid)
+    variants = read_bim(inputs, bim)
     reader = _open_bed(inputs, bed, bim, fam, len(variants), len(samples))
     _refuse_short_fam(reader, fam, len(variants), len(samples))
     require_unique(samples)

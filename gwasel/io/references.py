@@ -39,7 +39,8 @@ def _findings(table: Table, labels: pa.Array) -> Array:
     """The row of each clump's best set, unless other interactions explain it."""
     if (place := table.find("CLUMP")) is None:
         return np.arange(len(table))
-    clumps, flags = np.nan_to_num(numbers(table, place, labels)), table.find("INDEPENDENT")
+    clumps = np.nan_to_num(numbers(table, place, labels))
+    flags = table.find("INDEPENDENT")
     echoes = [] if flags is None else clumps[numbers(table, flags, labels) == 0]
     known, firsts = np.unique(clumps, return_index=True)
     return np.sort(firsts[(known > 0) & ~np.isin(known, echoes)])

@@ -19,7 +19,8 @@ def _hash(data: Array, offsets: Array, out: Array) -> None:
 def repeated(ids: pa.Array) -> Array:
     """A mask of the large strings that occur more than once."""
     _, offsets, data = ids.buffers()
-    hashes, found = np.empty(len(ids), np.uint64), np.zeros(len(ids), bool)
+    hashes = np.empty(len(ids), np.uint64)
+    found = np.zeros(len(ids), bool)
     _hash(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64)[ids.offset :], hashes)
     ordered = np.sort(hashes)
     if len(shared := np.unique(ordered[1:][ordered[1:] == ordered[:-1]])):

@@ -67,7 +67,9 @@ def _survey(values: Array) -> Array:
 
 
 def select(study: Study, samples: Array, rows: Array, hard_calls: bool, workers: Workers) -> Selected:
-    n, everyone, source = int(samples.sum()), bool(samples.all()), study.dosages
+    n = int(samples.sum())
+    everyone = bool(samples.all())
+    source = study.dosages
     if source is not None and not (hard_calls and study.calls):
 
         def read(indices: Array) -> Array:
@@ -78,7 +80,8 @@ def select(study: Study, samples: Array, rows: Array, hard_calls: bool, workers:
         called, total, least, greatest, whole = np.hstack(list(pieces))
         if study.calls is None or not whole.all():
             alleles = not ((least < 0) | (greatest > 2)).any()
-            counts, frequency = np.empty((len(rows), 0)), total / np.maximum(2 * called, 1)
+            counts = np.empty((len(rows), 0))
+            frequency = total / np.maximum(2 * called, 1)
             return Selected(None, counts, read, n, called, frequency, least < greatest, alleles)
     assert study.calls is not None
     calls = Genotypes(study.calls, samples, rows)

@@ -68,7 +68,10 @@ class Shelf:
 
 class ShelvedRecords:
     def __init__(self, shelf: Shelf, offset: int, length: int, dtype: np.dtype[Any]) -> None:
-        self._shelf, self._offset, self._length, self._dtype = shelf, offset, length, dtype
+        self._shelf = shelf
+        self._offset = offset
+        self._length = length
+        self._dtype = dtype
 
     def __len__(self) -> int:
         return self._length
@@ -112,7 +115,8 @@ def _read(path: Path, shelf: Shelve | None) -> tuple[dict[str, Any], list[State]
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
-            newer, states = header["format_version"] > FORMAT_VERSION, header.pop("states")
+            newer = header["format_version"] > FORMAT_VERSION
+            states = header.pop("states")
             for key in archive.files:
                 if shelf and not newer and key != "header":
                     number, name = key.split("/")

@@ -38,7 +38,8 @@ def _concatenated(readers: list[Reader], sizes: list[int]) -> Reader:
 
 def concatenate(source: str, studies: list[Study]) -> Study:
     """Filesets of the same samples, as one."""
-    first, sizes = studies[0], [len(study.variants) for study in studies]
+    first = studies[0]
+    sizes = [len(study.variants) for study in studies]
     with_fid = first.samples.fid is not None
     for study in studies[1:]:
         alike = (study.samples.fid is not None) == with_fid

@@ -38,10 +38,8 @@ _SAMPLES = (
     "N_TOTAL",
     "WEIGHT",
 )
-_CASES, _CONTROLS = (
-    ("N_CASE", "N_CASES", "NCAS", "N.CASES", "NUM_CASES", "N_EVENT"),
-    ("N_CTRL", "N_CONTROLS", "NCON", "N.CONTROLS", "NUM_CONTROLS", "N_CENSOR"),
-)
+_CASES = ("N_CASE", "N_CASES", "NCAS", "N.CASES", "NUM_CASES", "N_EVENT")
+_CONTROLS = ("N_CTRL", "N_CONTROLS", "NCON", "N.CONTROLS", "NUM_CONTROLS", "N_CENSOR")
 _FREQUENCIES = (
     "EFFECT_ALLELE_FREQUENCY",
     "EAF",
@@ -139,7 +137,8 @@ def statistics(table: Table, labels: pa.Array, sample_size: float | None = None)
     lowest = p == p[p >= 0].min(initial=1)
     is_floor = (p < _UNDERFLOW) | (lowest & (lowest.sum() > 1))  # such as R's 2.2e-16
     with np.errstate(divide="ignore", invalid="ignore"):
-        z, effect = column(*_Z), _first(column(*_EFFECTS), np.log(column(*_RATIOS)))
+        z = column(*_Z)
+        effect = _first(column(*_EFFECTS), np.log(column(*_RATIOS)))
         if table.find("LCI_EFFECT") is not None and not (effect <= 0).any():  # regenie's --htp odds ratios
             effect = np.log(effect)
         errors = _first(column(*_ERRORS))

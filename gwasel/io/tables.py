@@ -190,7 +190,8 @@ def _parse(
     at = 0
     for _ in range(skip):
         at = text.find("\n", at) + 1 or len(text)
-    names, body = [str(index) for index in range(width)], text.encode()
+    names = [str(index) for index in range(width)]
+    body = text.encode()
     body += b"" if body.endswith(b"\n") and at < len(text) else b"\n"
     try:
         table = arrow_csv.read_csv(

@@ -98,11 +98,9 @@ class Working:
 
     def block(self, cuts: Array, number: int, outside: Array) -> Spectrum:
         """Signals in the next blocks are covariates, as are those `outside`, so that none is found twice."""
-        start, stop, near = (
-            cuts[number],
-            cuts[number + 1],
-            cuts[np.clip([number - 1, number + 2], 0, len(cuts) - 1)],
-        )
+        start = cuts[number]
+        stop = cuts[number + 1]
+        near = cuts[np.clip([number - 1, number + 2], 0, len(cuts) - 1)]
         beside = self.held[
             (near[0] <= self.held) & (self.held < near[1]) & ((self.held < start) | (self.held >= stop))
         ]
@@ -120,10 +118,8 @@ def _in_blocks(
 ) -> tuple[Spectra, Array, Array]:
     """Some blocks, spread evenly, stand for all. Also returns the cuts, and those blocks' numbers."""
     genome, weighted = working.genome, working.weighted
-    variance, step = (
-        weighted.response @ weighted.response / weighted.freedom,
-        -(-genome.n_samples // _SAMPLES_FOR_CUTS),
-    )
+    variance = weighted.response @ weighted.response / weighted.freedom
+    step = -(-genome.n_samples // _SAMPLES_FOR_CUTS)
 
     def correlations(indices: Array) -> Array:
         rows = unit_rows(
@@ -155,11 +151,10 @@ def _refine(route: Kinship | Spectra, signals: list[Signals], price: float) -> t
     """Estimate the variances and pick the signals in turn. Also returns the best worth with no background."""
     plain = -np.inf
     for rounds_left in reversed(range(_MOST_ROUNDS)):
-        spread, cost = route.spread(signals), price / 2 * sum(len(found.indices) for found in signals)
-        variances, plain = (
-            estimate(spread, route.mean_value),
-            max(plain, without_background(spread).log_likelihood - cost),
-        )
+        spread = route.spread(signals)
+        cost = price / 2 * sum(len(found.indices) for found in signals)
+        variances = estimate(spread, route.mean_value)
+        plain = max(plain, without_background(spread).log_likelihood - cost)
         if not rounds_left:
             break
         spaces: Sequence[Space] = route.spaces(variances.ratio)
@@ -191,11 +186,9 @@ def fit_background(
         return None
     clear = screen.signals(screen.inflation, clear)
     starts = [clear, *[screen.signals(1.0, clear)] * (screen.inflation > _PLAINLY_INFLATED)]
-    working, cuts, numbers = (
-        Working(null, genome, clear.indices),
-        np.array([0, len(genome)]),
-        np.zeros(1, int),
-    )
+    working = Working(null, genome, clear.indices)
+    cuts = np.array([0, len(genome)])
+    numbers = np.zeros(1, int)
     weighted, price = working.weighted, threshold(len(genome))
     squares = weighted.response**2
     if not insist and not null.gaussian and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares):
@@ -203,7 +196,8 @@ def fit_background(
     reserve()
     route: Kinship | Spectra
     if name == BY_SAMPLES:
-        matrix, repeats = similarity(genome, workers), duplicates(genome.columns, np.arange(len(genome)))
+        matrix = similarity(genome, workers)
+        repeats = duplicates(genome.columns, np.arange(len(genome)))
         # Duplicates share their noise as well as their genes, which no background can express.
         weighted = (working := Working(null, genome, clear.indices, repeats)).weighted
         route = Kinship(genome, matrix, weighted, workers, screen.errors)
@@ -220,10 +214,8 @@ def fit_background(
     def by_block(indices: Array) -> list[Signals]:
         """Their effects are fitted afresh, under the new weights."""
         rows = weighted.rows(genome.columns(indices)).astype(np.float64)
-        effects, places = (
-            np.linalg.lstsq(rows.T, weighted.response, rcond=None)[0],
-            np.searchsorted(indices, cuts),
-        )
+        effects = np.linalg.lstsq(rows.T, weighted.response, rcond=None)[0]
+        places = np.searchsorted(indices, cuts)
         found = [
             Signals(indices[a:b] - start, effects[a:b])
             for start, (a, b) in zip(cuts, pairwise(places), strict=False)

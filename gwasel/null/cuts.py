@@ -18,7 +18,8 @@ def _cut_one(
     cuts, reach = [start], max(int(_REACH * longest), 1)
     band = np.tri(longest, k=2 * reach, dtype=bool) & ~np.tri(longest, dtype=bool)
     while stop - cuts[-1] > longest:
-        first, last = cuts[-1] + longest // 3, min(cuts[-1] + longest, stop - longest // 4)
+        first = cuts[-1] + longest // 3
+        last = min(cuts[-1] + longest, stop - longest // 4)
         near = np.arange(first - reach, min(last + reach, stop))
         weights = np.maximum(squares[near] / _SIGNAL, 1).astype(np.float32)
         linkage = np.square(np.square(r := correlations(near), out=r), out=r)

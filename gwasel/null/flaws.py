@@ -28,7 +28,9 @@ def has_heavy_tails(values: Array) -> bool:
 
 def is_not_normal(values: Array) -> bool:
     """A stricter test, for statistics that may rest on a cell of one or two samples."""
-    n, skew, excess = len(values), abs(np.mean(values**3)), np.mean(values**4) - 3
+    n = len(values)
+    skew = abs(np.mean(values**3))
+    excess = np.mean(values**4) - 3
     is_skewed, has_tails = skew > max(3.5 * (6 / n) ** 0.5, 0.1), excess > max(4.5 * (24 / n) ** 0.5, 0.25)
     return bool(is_skewed or has_tails or np.abs(values).max() > -ndtri(1e-3 / n))
 
@@ -42,7 +44,8 @@ def normal_scores(values: Array) -> Array:
 def weights_for(columns: Array, residuals: Array) -> Array:
     """The inverse of each sample's variance, by a gamma regression of the squares on some columns."""
     squares = residuals**2 / np.mean(residuals**2)
-    design, logs = np.vstack([np.ones(len(squares)), columns]), np.zeros(len(squares))
+    design = np.vstack([np.ones(len(squares)), columns])
+    logs = np.zeros(len(squares))
     ridge = np.diag(np.append(0, _PRIOR_SAMPLES / np.ptp(columns, axis=1) ** 2))
     solver = np.linalg.pinv(design @ design.T + ridge)
     for _ in range(25):

@@ -22,8 +22,11 @@ def _quadrature(matrix: Array, starts: Array, ratio: float) -> tuple[Array, Arra
     It is good for 1 / (1 + ratio · d), and so for any smaller ratio.
     """
     lengths = np.linalg.norm(starts, axis=1) + 1e-300
-    current, previous, beta = starts / lengths[:, None], np.zeros(starts.shape), np.zeros(len(starts))
-    bands, earlier = np.zeros((len(starts), _MOST_STEPS + 1, _MOST_STEPS + 1)), np.inf
+    current = starts / lengths[:, None]
+    previous = np.zeros(starts.shape)
+    beta = np.zeros(len(starts))
+    bands = np.zeros((len(starts), _MOST_STEPS + 1, _MOST_STEPS + 1))
+    earlier = np.inf
     for step in range(_MOST_STEPS):
         image = current.astype(np.float32) @ matrix - beta[:, None] * previous
         bands[:, step, step] = alpha = (image * current).sum(axis=1)
@@ -43,12 +46,10 @@ class Whitening:
     """The `Space` of one ratio: weighted rows, times the inverse of the factor."""
 
     def __init__(self, kinship: "Kinship", ratio: float) -> None:
-        self.weighted, self._genome, self._workers, self._errors = (
-            kinship.weighted,
-            kinship.genome,
-            kinship.workers,
-            kinship.errors,
-        )
+        self.weighted = kinship.weighted
+        self._genome = kinship.genome
+        self._workers = kinship.workers
+        self._errors = kinship.errors
         variance = kinship.matrix * np.float32(ratio)
         variance.flat[:: len(variance) + 1] += 1
         self._factor = cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
@@ -103,7 +104,8 @@ class Kinship:
         self.weighted, basis = weighted, weighted.basis
         images = basis @ self.matrix
         images -= (images @ basis.T / 2) @ basis
-        left, right = np.vstack([basis, images]).T, np.vstack([images, basis])
+        left = np.vstack([basis, images]).T
+        right = np.vstack([images, basis])
         for start in range(0, len(left), 256):
             self.matrix[start : start + 256] -= left[start : start + 256] @ right
         self.mean_value = float(np.trace(self.matrix, dtype=np.float64)) / weighted.freedom

@@ -69,7 +69,8 @@ class Linkage:
         least = _NEIGHBOUR * (1 + np.max(self.z[near] ** 2) / self.panel_size)
         least = min(least, 0.5 * np.max(self.z[near] ** 2))
         leads = near[forward(self.panel.correlations(near).astype(float), self.z[near], least, _MOST_LEADS)]
-        leads, own = np.sort(leads[(leads < start) | (leads >= stop)]), np.arange(start, stop)
+        leads = np.sort(leads[(leads < start) | (leads >= stop)])
+        own = np.arange(start, stop)
         if self.places is None or not len(leads) or self.panel_size == np.inf:
             return leads
         distances = np.abs(self.places[leads, None] - self.places[[start, stop - 1]]).min(axis=1)
@@ -77,7 +78,9 @@ class Linkage:
         return leads[(distances < _NEAR) | (linkage > _LINKED)]
 
     def rotated(self, variants: Array) -> Rotated:
-        z, samples, ones = self.z[variants], self.samples[variants], np.ones(len(variants))
+        z = self.z[variants]
+        samples = self.samples[variants]
+        ones = np.ones(len(variants))
         roots = np.sqrt(samples / np.quantile(samples, 0.9)).clip(max=1).astype(np.float32)
         if roots.min() ** 2 < _EVEN_SHARES:
             # Halfway between samples that are nested and samples that are missing independently.

@@ -90,10 +90,8 @@ def _refined(linkage: Linkage, fit: Fit, ratio: float) -> Fit:
         fit = fit._replace(mismatch=_estimate(rotated, residual, ratio, least))
         if not rounds_left:
             break
-        earlier, fit = (
-            fit.signals.indices,
-            fit._replace(signals=select(fit.space(ratio), price, fit.signals.indices)),
-        )
+        earlier = fit.signals.indices
+        fit = fit._replace(signals=select(fit.space(ratio), price, fit.signals.indices))
         if np.array_equal(earlier, fit.signals.indices) and not len(earlier):
             break
     return fit
@@ -104,11 +102,9 @@ def _are_discordant(linkage: Linkage, suspects: Array, variants: Array) -> Array
 
     Against the whole block a true signal looks wrong too, since its neighbours lack its chance correlations.
     """
-    r, ours, theirs = (
-        linkage.panel.correlations(suspects, variants),
-        linkage.z[suspects, None],
-        linkage.z[variants],
-    )
+    r = linkage.panel.correlations(suspects, variants)
+    ours = linkage.z[suspects, None]
+    theirs = linkage.z[variants]
     spread = 0.5 + (1 - r * r) * (1 + 4 * np.maximum(ours**2, theirs**2) / linkage.panel_size)
     gaps = np.minimum((theirs - r * ours) ** 2, (ours - r * theirs) ** 2)
     return ((gaps > _DISCORD * spread) & (r * r > _PARTNER_R2)).any(axis=1)
@@ -116,7 +112,9 @@ def _are_discordant(linkage: Linkage, suspects: Array, variants: Array) -> Array
 
 def _flipped(linkage: Linkage, fit: Fit, ratio: float) -> Array:
     """A wrong sign can pass as two or three signals. This is the one, if any, whose flip explains more."""
-    rotated, signals, price = fit.rotated, fit.signals, threshold(len(linkage.z))
+    rotated = fit.rotated
+    signals = fit.signals
+    price = threshold(len(linkage.z))
     factors = fit.space(ratio).factors
 
     def misfit(place: int | None) -> float:
@@ -139,16 +137,12 @@ def _contradictions(linkage: Linkage, fit: Fit, ratio: float) -> Array:
     """
     rotated, space = fit.rotated, fit.space(ratio)
     vectors = rotated.basis * np.sqrt(rotated.values).astype(np.float32)
-    stray, n_stray = (
-        rotated.z - vectors @ (rotated.z.astype(np.float32) @ vectors),
-        len(vectors) - len(rotated.values),
-    )
+    stray = rotated.z - vectors @ (rotated.z.astype(np.float32) @ vectors)
+    n_stray = len(vectors) - len(rotated.values)
     spread = max(stray @ stray / max(n_stray, 1), fit.mismatch.noise, 1e-3)
 
-    rows, held = (
-        rotated.basis * space.factors.astype(np.float32),
-        np.linalg.qr(space.rows(fit.signals.indices).T)[0],
-    )
+    rows = rotated.basis * space.factors.astype(np.float32)
+    held = np.linalg.qr(space.rows(fit.signals.indices).T)[0]
     rows = rows - (rows @ held) @ held.T
     scores = rows @ space.response.astype(np.float32) + stray / spread
     information = (
@@ -191,7 +185,10 @@ def fit_ratio(linkage: Linkage, cuts: Array, insist: bool, workers: Workers) -> 
         cost = threshold(len(linkage.z)) / 2 * sum(len(fit.signals.indices) for fit in some)
         return np.sum([fit.worth(ratios) for fit in some], axis=0) - cost
 
-    plain, ratio, mixed, ratios = worth(fits, _RATIOS[:1])[0], 0.0, fits, _RATIOS[insist:]
+    plain = worth(fits, _RATIOS[:1])[0]
+    ratio = 0.0
+    mixed = fits
+    ratios = _RATIOS[insist:]
     for _ in range(2 * _MOST_ROUNDS):
         if (better := float(ratios[worth(mixed, ratios).argmax()])) == ratio:
             break

@@ -58,7 +58,8 @@ class NullModel(NamedTuple):
         return work
 
     def fit(self, precision: float = CONFOUNDER_PRECISION, of_intercept: float = 0.0) -> NullFit:
-        work, n = self.regression(0, precision, of_intercept), len(self.outcome)
+        work = self.regression(0, precision, of_intercept)
+        n = len(self.outcome)
         fit(work, n, len(work.design), True, False)
         return NullFit.of(work, n)
 
@@ -68,7 +69,8 @@ class NullModel(NamedTuple):
         Cox's do: an early event has almost none, and so a wild working response. Each tenth of the risks gets
         its mean.
         """
-        work, n = self.regression(0, CONFOUNDER_PRECISION), len(self.outcome)
+        work = self.regression(0, CONFOUNDER_PRECISION)
+        n = len(self.outcome)
         fit(work, n, len(work.design), True, False)
         if self.times is not None:
             tenths = np.searchsorted(
@@ -79,7 +81,9 @@ class NullModel(NamedTuple):
 
     def effects(self, columns: Array) -> tuple[Array, float]:
         """Without priors: some further columns' effects and standard errors, and the log likelihood."""
-        work, n, first = self.regression(len(columns), 0.0), len(self.outcome), len(self.confounders) + 1
+        work = self.regression(len(columns), 0.0)
+        n = len(self.outcome)
+        first = len(self.confounders) + 1
         work.design[first:, :n] = columns
         value, rank = fit(work, n, len(work.design), True, False)
         variances = np.array(
@@ -107,8 +111,10 @@ class Weighted:
     def __init__(self, fixed: Array, pulls: Array, weights: Array) -> None:
         self._weights = np.maximum(weights, 1e-7).astype(np.float32)
         self.roots, self.counted = np.sqrt(self._weights), weights > 0
-        basis, working = row_basis(fixed * self.roots.astype(np.float64)), pulls / self.roots
-        self.response, self.basis = working - (basis @ working) @ basis, basis.astype(np.float32)
+        basis = row_basis(fixed * self.roots.astype(np.float64))
+        working = pulls / self.roots
+        self.response = working - (basis @ working) @ basis
+        self.basis = basis.astype(np.float32)
 
     @property
     def freedom(self) -> int:
@@ -130,9 +136,7 @@ class Weighted:
 
     def squares(self, columns: Array, on_basis: Array | None = None) -> Array:
         """Of the columns' rows. `on_basis` are their products with `basis * roots`, if those are at hand."""
-        on_basis, out = (
-            columns @ (self.basis * self.roots).T if on_basis is None else on_basis,
-            np.empty(len(columns)),
-        )
+        on_basis = columns @ (self.basis * self.roots).T if on_basis is None else on_basis
+        out = np.empty(len(columns))
         _weighted_squares(columns, self._weights, out)
         return (out - np.einsum("ij,ij->i", on_basis, on_basis)).clip(0)

@@ -15,7 +15,8 @@ from gwasel.null.spectra import Spectrum
 
 
 def _by_variants(fitted: Fitted, spectrum: Spectrum, weighted: Weighted) -> tuple[Array, Array]:
-    genome, rows = fitted.working.genome, np.zeros((len(spectrum.values), len(weighted.response)), np.float32)
+    genome = fitted.working.genome
+    rows = np.zeros((len(spectrum.values), len(weighted.response)), np.float32)
     shrinkage = 1 - 1 / (1 + fitted.background.ratio * spectrum.values)
     for piece in genome.pieces():
         loadings = (

@@ -24,12 +24,10 @@ class Screen:
     """It is also the `Space` in which there is no background."""
 
     def __init__(self, genome: Genome, weighted: Weighted, workers: Workers) -> None:
-        self._genome, self._weighted, self._workers, self.response = (
-            genome,
-            weighted,
-            workers,
-            weighted.response,
-        )
+        self._genome = genome
+        self._weighted = weighted
+        self._workers = workers
+        self.response = weighted.response
         noise = np.random.default_rng(0).standard_normal((_PROBES, genome.n_samples), np.float32)
         probes = np.hstack(
             [weighted.probing(np.vstack([self.response, noise])), (weighted.basis * weighted.roots).T]

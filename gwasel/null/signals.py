@@ -38,11 +38,9 @@ def threshold(n_columns: int) -> float:
 def forward(gram: Array, scores: Array, least: float, most: int) -> list[int]:
     """Columns in turn, while one adds a χ² above `least`."""
     chosen: list[int] = []
-    information, floor, factor = (
-        np.diag(gram).copy(),
-        0.02 * np.diag(gram) + 1e-20,
-        np.empty((most, len(gram))),
-    )
+    information = np.diag(gram).copy()
+    floor = 0.02 * np.diag(gram) + 1e-20
+    factor = np.empty((most, len(gram)))
     while len(chosen) < most:
         gains = scores**2 / np.maximum(information, floor) * (information > floor)
         if not gains[best := int(gains.argmax())] > least:
@@ -73,6 +71,7 @@ def select(space: Space, least: float, earlier: Array, strengths: Array | None =
     if not len(candidates):
         return NO_SIGNALS
     rows = space.rows(candidates)
-    gram, scores = (rows @ rows.T).astype(np.float64), rows @ space.response
+    gram = (rows @ rows.T).astype(np.float64)
+    scores = rows @ space.response
     chosen = np.sort(np.array(forward(gram, scores, least, min(_MOST, rows.shape[1] // 2)), np.int64))
     return Signals(candidates[chosen], np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[chosen]))

@@ -26,7 +26,10 @@ def _spread_bits(calls: Array, word: int, some: Array, both: Array, planes: Arra
             some[i] |= np.uint64(row[i] > 0) << shift
             both[i] |= np.uint64(row[i] > 1) << shift
     for i in range(len(some)):
-        planes[i, 0, word], planes[i, 1, word], some[i], both[i] = some[i], both[i], 0, 0
+        planes[i, 0, word] = some[i]
+        planes[i, 1, word] = both[i]
+        some[i] = 0
+        both[i] = 0
 
 
 @kernel
@@ -48,12 +51,14 @@ def by_bits(genome: Genome, genotypes: Genotypes, counts: Array, workers: Worker
     """A product is minus half a squared distance, plus terms of each sample. Missing calls are modal."""
     n, means = genome.n_samples, 2 * a1_frequency(counts)
     weights = genome.scales(((np.arange(3) - means[:, None]) ** 2 * counts).sum(axis=1) / n) ** 2
-    recodings, usual = np.array([[0, 1, 2, call] for call in range(3)]), np.rint(means).astype(np.uint8)
+    recodings = np.array([[0, 1, 2, call] for call in range(3)])
+    usual = np.rint(means).astype(np.uint8)
     length = min(-(-len(means) // (_RUNS * 512)) * 512, _LONGEST_RUN)
     out, (some, both) = np.zeros((n, n), np.float32), np.zeros((2, n), np.uint64)
     bands = list(batches(np.arange(n), 16 * _TILE))
     for run in batches(np.argsort(weights, kind="stable"), length):
-        planes, weight = aligned_zeros((n, 2, length // 64), np.uint64), float(weights[run].mean() / 2)
+        planes = aligned_zeros((n, 2, length // 64), np.uint64)
+        weight = float(weights[run].mean() / 2)
         for word, variants in enumerate(batches(np.sort(run), 64)):
             _spread_bits(genotypes.calls(variants, recodings, usual[variants]), word, some, both, planes)
 

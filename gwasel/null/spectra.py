@@ -69,7 +69,8 @@ class Scaled(NamedTuple):
         return self.spectrum.columns[indices] * self.factors.astype(np.float32)
 
     def strengths(self, residual: Array) -> Array:
-        columns, factors = self.spectrum.columns, self.factors.astype(np.float32)
+        columns = self.spectrum.columns
+        factors = self.factors.astype(np.float32)
         squares = np.einsum("ij,ij,j->i", columns, columns, factors**2)
         return np.abs(columns @ (residual.astype(np.float32) * factors)) / np.sqrt(
             squares + 1e-6 * squares.mean() + 1e-30
@@ -81,7 +82,8 @@ def spectrum_of(genome: Genome, weighted: Weighted, indices: Array) -> Spectrum:
     gram, (scores, scales) = np.zeros((len(indices),) * 2, np.float32), np.zeros((2, len(indices)))
     pieces = list(batches(np.arange(len(indices)), max(_VALUES_HELD // 2 // genome.n_samples, 256)))
     for number, piece in enumerate(pieces):
-        columns, here = genome.columns(indices[piece]), slice(piece[0], piece[-1] + 1)
+        columns = genome.columns(indices[piece])
+        here = slice(piece[0], piece[-1] + 1)
         scales[here] = genome.scales_of(columns)
         rows = weighted.projected(np.multiply(columns, weighted.roots, out=columns))
         gram[here, here], scores[here] = rows @ rows.T, rows @ weighted.response.astype(np.float32)

@@ -33,8 +33,10 @@ class Variances(NamedTuple):
 
 def _profile(spread: Spread, ratio: float, apart: bool) -> Variances:
     """If `apart`, the idle dimensions have a variance of their own."""
-    count, squares = spread.counts.sum(), spread.squares @ (1 / (1 + ratio * spread.nodes)) + 1e-300
-    (n_idle, idle), value = spread.idle, -spread.counts @ np.log1p(ratio * spread.values) / 2
+    count = spread.counts.sum()
+    squares = spread.squares @ (1 / (1 + ratio * spread.nodes)) + 1e-300
+    n_idle, idle = spread.idle
+    value = -spread.counts @ np.log1p(ratio * spread.values) / 2
     if apart:
         value -= n_idle * np.log(idle / n_idle) / 2
     else:

@@ -16,10 +16,12 @@ _GENE_ROWS = 3
 
 
 def _scatter(axes: Axes, x: Array, y: Array, r2: Array, sets: Array, lead: int) -> None:
-    colours, order = _R2_COLOURS[np.minimum(r2 * 5, 4).astype(int)], np.argsort(r2, kind="stable")
+    colours = _R2_COLOURS[np.minimum(r2 * 5, 4).astype(int)]
+    order = np.argsort(r2, kind="stable")
     axes.scatter(x[order], y[order], 11, colours[order], linewidths=0, rasterized=len(x) > 500)
     for index, number in enumerate(np.unique(sets[sets > 0])):
-        inside, marker = sets == number, _SET_MARKERS[index % len(_SET_MARKERS)]
+        inside = sets == number
+        marker = _SET_MARKERS[index % len(_SET_MARKERS)]
         axes.scatter(
             x[inside], y[inside], 26, colours[inside], marker=marker, linewidths=0.7, edgecolors="black"
         )
@@ -31,11 +33,9 @@ def _genes(axes: Axes, regions: pa.Table, unit: float, first_row: int) -> int:
     left, right = axes.get_xlim()
     rows: list[list[tuple[float, float]]] = [[] for _ in range(_GENE_ROWS)]
     for gene in sorted(regions.to_pylist(), key=lambda gene: -(gene["PIP"] or 0)):
-        start, end, name = (
-            max(gene["START"] / unit, left),
-            min(gene["END"] / unit, right),
-            short(gene["REGION"], 18),
-        )
+        start = max(gene["START"] / unit, left)
+        end = min(gene["END"] / unit, right)
+        name = short(gene["REGION"], 18)
         half = 0.0105 * (len(name) + 1) * (right - left)
         middle = np.clip((start + end) / 2, left + half, right - half)
         low, high = min(start, middle - half), max(end, middle + half)
@@ -83,11 +83,9 @@ def _draw(
         else max(range(len(ids)), key=lambda j: len(ids[j]) * lead_name.startswith(f"{ids[j]}:"))
     )
     unit = 1e6 if genome.placed else 1
-    x, r2, sets = (
-        genome.positions[rows] / unit,
-        values(near, "R2"),
-        np.nan_to_num(values(variants, f"{prefix}CS")[rows]),
-    )
+    x = genome.positions[rows] / unit
+    r2 = values(near, "R2")
+    sets = np.nan_to_num(values(variants, f"{prefix}CS")[rows])
     top, middle, *bottom = panel.subplots(
         2 + (depth > 0), sharex=True, height_ratios=[1.3, 1, depth][: 2 + (depth > 0)]
     )

@@ -21,10 +21,8 @@ def _draw_pairs(axes: Axes, genome: Genome, places: list[Array], strength: Array
     x = np.concatenate([first for first, _ in pairs])
     y = np.concatenate([second for _, second in pairs])
     strength = np.tile(strength, len(pairs))
-    weak, limits = (
-        strength <= needed,
-        {"vmin": min(strength.min(), needed), "vmax": max(strength.max(), needed + 0.5)},
-    )
+    weak = strength <= needed
+    limits = {"vmin": min(strength.min(), needed), "vmax": max(strength.max(), needed + 0.5)}
     points = axes.scatter(x[weak], y[weak], 7, strength[weak], cmap="viridis_r", linewidths=0, **limits)
     axes.scatter(
         x[~weak], y[~weak], 45, strength[~weak], cmap="viridis_r", linewidths=0.8, edgecolors=RED, **limits
@@ -52,7 +50,8 @@ def _draw_pairs(axes: Axes, genome: Genome, places: list[Array], strength: Array
 
 
 def genome_map(sets: pa.Table, variants: pa.Table, manifest: dict[str, Any]) -> Plot:
-    order, needed = manifest["parameters"]["order"], np.log10(manifest["results"]["tests"] / 0.05)
+    order = manifest["parameters"]["order"]
+    needed = np.log10(manifest["results"]["tests"] / 0.05)
     genome, ids = Genome(variants), variants["ID"].combine_chunks()
     sets = sets.take(np.arange(len(sets))[::-1])  # the best are drawn last
     members = [pc.index_in(sets[f"ID{n + 1}"], ids).fill_null(0).to_numpy() for n in range(order)]
@@ -103,7 +102,8 @@ def _estimates(cells: pa.Table) -> tuple[Array, list[str]]:
 def _draw_grid(axes: Axes, cells: pa.Table, exposure: str | None) -> None:
     levels = cells["GENOTYPES" if "GENOTYPES" in cells.column_names else "LEVELS"].to_pylist()
     exists = ["," in (each or "") for each in levels]  # an exposure may lack a third level
-    cells, levels = cells.filter(pa.array(exists)), [each.rsplit(",", 1) for each in compress(levels, exists)]
+    cells = cells.filter(pa.array(exists))
+    levels = [each.rsplit(",", 1) for each in compress(levels, exists)]
     rows, columns = (list(dict.fromkeys(names)) for names in zip(*levels, strict=True))
     means, lines = _estimates(cells)
     is_firm = values(cells, "N") >= 5 if "N" in cells.column_names else np.zeros(0, bool)

@@ -78,7 +78,8 @@ def quantiles(variants: pa.Table) -> Plot:
     observed = values(variants, "NEG_LOG10_P")
     observed = -np.sort(-observed[np.isfinite(observed)])
     ranks = np.unique(np.geomspace(1, len(observed), 1500).round().astype(int))
-    expected, rest = -np.log10((ranks - 0.5) / len(observed)), len(observed) + 1 - ranks
+    expected = -np.log10((ranks - 0.5) / len(observed))
+    rest = len(observed) + 1 - ranks
     figure, (axes,) = panels(1, 1, 3.8, 4.2)
     band = (-np.log10(betaincinv(ranks, rest, level)) for level in (0.025, 0.975))
     axes.fill_between(expected, *band, color="#e4e4e4", linewidth=0)
@@ -140,7 +141,9 @@ def sets(variants: pa.Table, genome: Genome) -> Plot:
 def alpha(alpha: pa.Table) -> Plot:
     alpha = strongest_annotations(alpha, MOST_ANNOTATIONS)
     figure, (axes,) = panels(1, 1, 1.3 + 0.22 * len(alpha))
-    low, high, rows = values(alpha, "L95"), values(alpha, "U95"), np.arange(len(alpha))
+    low = values(alpha, "L95")
+    high = values(alpha, "U95")
+    rows = np.arange(len(alpha))
     colours = np.where((low > 0) | (high < 0), RED, BLUE).tolist()
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.hlines(rows, low, high, colours)

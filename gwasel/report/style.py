@@ -53,11 +53,9 @@ def label_points(axes: Axes, x: Array, y: Array, names: list[str], others: Array
 
     `others` are all the points, as [point, x or y].
     """
-    (left, right), (low, high), (width, height) = (
-        axes.get_xlim(),
-        axes.get_ylim(),
-        axes.bbox.size * 72 / axes.figure.dpi,
-    )
+    left, right = axes.get_xlim()
+    low, high = axes.get_ylim()
+    width, height = axes.bbox.size * 72 / axes.figure.dpi
     points, others = (
         (some - (left, low)) / (right - left, high - low) * (width, height)
         for some in (np.column_stack([x, y]), others)
@@ -111,7 +109,8 @@ class Genome:
         self.names = coded.dictionary.to_pylist()
         self.chromosomes = coded.indices.to_numpy()
         self.positions = values(variants, "POS") if self.placed else np.arange(len(variants)) + 1.0
-        low, high = np.full(len(self.names), np.inf), np.zeros(len(self.names))
+        low = np.full(len(self.names), np.inf)
+        high = np.zeros(len(self.names))
         np.minimum.at(low, self.chromosomes, self.positions)
         np.maximum.at(high, self.chromosomes, self.positions)
         gap = max((high - low).sum(), 1) * 0.008

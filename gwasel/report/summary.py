@@ -52,7 +52,9 @@ def brief_sets(sets: pa.Table) -> pa.Table:
 
 
 def facts(manifest: dict[str, Any]) -> dict[str, str]:
-    data, results, diagnostics = manifest["data"], manifest["results"], manifest["diagnostics"]
+    data = manifest["data"]
+    results = manifest["results"]
+    diagnostics = manifest["diagnostics"]
     found = {
         "Samples": data.get("samples"),
         "Cases": data.get("cases"),
@@ -77,10 +79,8 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
 
 def _leading_loci(loci: pa.Table, sets: pa.Table, count: int) -> pa.Table:
     """The likeliest, in the genome's order, with the sizes of their sets."""
-    loci, owners = (
-        loci.take(np.sort(np.argsort(-loci["PIP"].to_numpy(), kind="stable")[:count])),
-        sets["LOCUS"].to_numpy(),
-    )
+    loci = loci.take(np.sort(np.argsort(-loci["PIP"].to_numpy(), kind="stable")[:count]))
+    owners = sets["LOCUS"].to_numpy()
     sizes = (sets["SIZE"].to_numpy()[owners == number] for number in loci["LOCUS"].to_numpy())
     return loci.append_column(
         "SET_SIZES", pa.array([", ".join(f"{size:.0f}" for size in each) or None for each in sizes])

@@ -17,7 +17,8 @@ def survival(table: pa.Table) -> Plot:
     for axes, curves in zip(grid, leads, strict=True):
         for copies in np.unique(values(curves, "COPIES")).astype(int):
             curve = curves.filter(values(curves, "COPIES") == copies)
-            allele, count = short(curve["A1"][0].as_py() or "A1", 6), values(curve, "AT_RISK")[0]
+            allele = short(curve["A1"][0].as_py() or "A1", 6)
+            count = values(curve, "AT_RISK")[0]
             label = f"{copies} × {allele} (n = {count:,.0f})"
             axes.step(
                 values(curve, "TIME"),

@@ -100,7 +100,8 @@ def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
     from dask_jobqueue import SLURMCluster
 
     settings = parse_toml(path, Inputs().text(path))
-    jobs, interface = settings.pop("jobs", 1), settings.get("interface")
+    jobs = settings.pop("jobs", 1)
+    interface = settings.get("interface")
     interface = interface or dask.config.get("jobqueue.slurm.interface", None)
     settings.setdefault("shared_temp_directory", ".")  # whence the workers read temporary keys
     # Unless the profile names an interface, nothing listens beyond this machine.

@@ -20,7 +20,8 @@ KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions
 
 def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_seed: bool) -> dict[str, Any]:
     """Files count by content alone. Threads, memory and an unused seed do not count."""
-    declared, values = options.declared(), options.record(lambda path: "(file)")
+    declared = options.declared()
+    values = options.record(lambda path: "(file)")
     settings = {name: value for name, value in values.items() if declared[name].shapes_results}
     return {
         "command": options.command,

@@ -33,7 +33,8 @@ class Threads:
     def shrink(self, count: int) -> None:
         if count < self.count:
             self._pool.shutdown()
-            self.count, self._pool = count, ThreadPoolExecutor(count, "gwasel")
+            self.count = count
+            self._pool = ThreadPoolExecutor(count, "gwasel")
 
     def close(self) -> None:
         self._pool.shutdown(wait=not self.stopping, cancel_futures=True)

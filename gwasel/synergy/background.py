@@ -37,7 +37,8 @@ def indicators(factors: Factors, variants: list[int]) -> Array:
 
 def _best_scores(factors: Factors, outcome: Outcome, workers: Workers) -> Array:
     n, p = factors.genotypes.n_samples, factors.genotypes.n_variants
-    tiling, rules = Tiling(1, p, n, 1, p, 0), Rules(SCORE, np.zeros(p, np.int64), 0, 1.0)
+    tiling = Tiling(1, p, n, 1, p, 0)
+    rules = Rules(SCORE, np.zeros(p, np.int64), 0, 1.0)
     goal = Goal(_REFITTED)
     search = Search(factors, np.arange(p), tiling, outcome, rules, goal, tiling.n_units, np.asarray)
     states = list(workers.map(search.advance, search.plan(), "Picking main effects"))
@@ -62,7 +63,8 @@ def select_background(factors: Factors, null: NullModel, workers: Workers) -> li
 def even_out(factors: Factors, null: NullModel, workers: Workers) -> tuple[list[int], Array | None]:
     """The variants that change a quantity's variance; and weights, if they or the adjustment do."""
     residuals = models_for(factors, null, 1).least_squares.residuals
-    sizes, columns = np.abs(residuals / residuals.std()), null.confounders
+    sizes = np.abs(residuals / residuals.std())
+    columns = null.confounders
     left = models_for(factors, NullModel(sizes, True, columns), 1).least_squares.residuals
     if not len(columns) or chdtrc(len(columns), len(sizes) * (sizes.var() / left.var() - 1)) > _UNEVEN:
         columns = columns[:0]

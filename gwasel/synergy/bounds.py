@@ -82,7 +82,9 @@ def _adjust_lines(table: Array, lines: Array, scores: bool, cushion: float, fit:
             if three:
                 store(z, at, load(z, at) * factor)
         for at in live[: len(live) * scores]:
-            u, v, w = _variance(a, at, cushion), _variance(b, at, cushion), _variance(c, at, cushion) * three
+            u = _variance(a, at, cushion)
+            v = _variance(b, at, cushion)
+            w = _variance(c, at, cushion) * three
             mean = (load(x, at) + load(y, at) + load(z, at) * three) * reciprocal(u + v + w + _TINY)
             store(x, at, load(x, at) - mean * u)
             store(y, at, load(y, at) - mean * v)
@@ -95,7 +97,9 @@ def _misfit(cell: Array, fit: Array, at: int, scores: bool, cushion: float) -> L
     if scores:
         return value * value * reciprocal(_variance(cell, at, cushion) + _TINY)
     # o log(o/e) - o + e <= (o - e)² / (e + min(o, e)), which needs no logarithm.
-    cases, controls, share = load(cell, at), load(cell, at + BLOCK), reciprocal(value + 1)
+    cases = load(cell, at)
+    controls = load(cell, at + BLOCK)
+    share = reciprocal(value + 1)
     fit_controls, gap = (cases + controls) * share, (cases - controls * value) * share
     fit_cases = fit_controls * value
     left = fit_cases + lesser(cases, fit_cases) + _TINY
@@ -162,21 +166,23 @@ def sift(sums: Array, totals: Array, scores: bool, critical: Array, room: BoundR
     A cell's deviance is at most k (o - e)² / n, where k is its value when all are cases, or all controls.
     """
     n_cells, span = len(totals) - 1, totals.shape[1] * BLOCK
-    n_levels, share, cushion = len(room.fit) // n_cells, floats(not scores), floats(room.cushion * scores)
+    n_levels = len(room.fit) // n_cells
+    share = floats(not scores)
+    cushion = floats(room.cushion * scores)
     for cell in range(n_cells):
         first, second = totals[cell, 0], totals[cell, 1]
         mean = first / (second + 1.0) if scores else (first + 0.5) / (first + second + 1.0)
         rare = min(mean, 1 - mean)
         k = 1.0 if scores else -2 * min(math.log(rare) / (1 - rare) ** 2, math.log1p(-rare) / rare**2)
-        room.models[cell, 0], room.models[cell, 1] = mean, k * _RELATIVE_MARGIN
+        room.models[cell, 0] = mean
+        room.models[cell, 1] = k * _RELATIVE_MARGIN
     for vector in range(32):
         bound, lost = floats(_ABSOLUTE_MARGIN), floats(n_cells * n_levels)
         for cell in range(n_cells * (wanted[vector] != 0)):
-            at, centre = cell * PLANES * span + vector * WIDTH, floats(room.models[cell, 0])
-            a, b = (
-                by_level(sums, span, at, totals[cell, 0]),
-                by_level(sums, span, at + BLOCK, totals[cell, 1]),
-            )
+            at = cell * PLANES * span + vector * WIDTH
+            centre = floats(room.models[cell, 0])
+            a = by_level(sums, span, at, totals[cell, 0])
+            b = by_level(sums, span, at + BLOCK, totals[cell, 1])
             u, x = _rough_misfit(a[0], b[0], centre, share, cushion)
             v, y = _rough_misfit(a[1], b[1], centre, share, cushion)
             w, z = _rough_misfit(a[2], b[2], centre, share, cushion)

@@ -19,7 +19,8 @@ _MOST_COLUMNS = 400  # later interactions are independent of the leading ones, b
 def clump(sets: Array, predictors: Predictors) -> Array:
     """Clump numbers from 1, for sets given best first."""
     variants, members = np.unique(sets, return_inverse=True)
-    members, r = members.reshape(sets.shape), predictors.correlations(variants)
+    members = members.reshape(sets.shape)
+    r = predictors.correlations(variants)
     linked = np.square(r, out=r) >= MIN_R2 - 1e-6
     matchings = list(permutations(range(sets.shape[1])))
     leads = np.full(len(sets), -1)
@@ -39,10 +40,8 @@ def clump(sets: Array, predictors: Predictors) -> Array:
 
 def _cell_indicators(models: Models, members: Array) -> Array:
     """Centred, with the mean for a sample that lacks a call."""
-    (levels, (rows,)), cells = (
-        models.factors.of_sets(members[None]),
-        np.empty(len(models.null.outcome), np.uint8),
-    )
+    levels, (rows,) = models.factors.of_sets(members[None])
+    cells = np.empty(len(models.null.outcome), np.uint8)
     assign_cells(levels, rows, models.shape.n_levels, cells)
     called = cells < len(models.shape.levels)
     marks = cells == np.unique(cells[called])[1:, None]
@@ -51,7 +50,8 @@ def _cell_indicators(models: Models, members: Array) -> Array:
 
 def in_turn(sets: Array, models: Models, needed: float) -> Array:
     """Each set's -log P, given the earlier ones that reached what is `needed`."""
-    scores, room = np.empty(len(sets)), len(models.null.confounders) + _MOST_COLUMNS
+    scores = np.empty(len(sets))
+    room = len(models.null.confounders) + _MOST_COLUMNS
     for index, members in enumerate(sets):
         scores[index] = np.nan_to_num(models.test(members[None])["score"][0])
         if scores[index] > needed and index + 1 < len(sets) and len(models.null.confounders) < room:

@@ -112,7 +112,8 @@ def tally(
                 middle = leaving
                 while joining < middle or leaving < stop:
                     # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
-                    gone, counter = min(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
+                    gone = min(stop - leaving, _ROWS_PER_FLUSH)
+                    counter = _counting_from(0)
                     if gone:
                         counter = _add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone))
                         counter = _complement(counter)

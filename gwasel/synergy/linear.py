@@ -36,7 +36,8 @@ def _add_up(cells: Array, columns: Array, whole: Array, sums: Array, gram: Array
         if cells[i] == len(sums) - 1:
             called -= 1
             for j in range(k + 1):
-                target, factor = gram[j if j < k else len(gram) - 1], row[j] / row[k + 1]
+                target = gram[j if j < k else len(gram) - 1]
+                factor = row[j] / row[k + 1]
                 for m in range(j + 1):
                     target[m] -= factor * row[m]
     return called
@@ -72,13 +73,12 @@ def _fit_sets(
             if j >= k + n_lower - 1:
                 explained, df = explained + gram[last, j] ** 2, df + (gram[j, j] > 0)
         fit = out[index]
-        fit["explained"], fit["df"], fit["left"], fit["df_left"] = (
-            explained,
-            df,
-            gram[last, last] ** 2,
-            called - rank,
-        )
-        fit["beta"], fit["pivot"] = gram[last, last - 1] / pivot if pivot else math.nan, pivot
+        fit["explained"] = explained
+        fit["df"] = df
+        fit["left"] = gram[last, last] ** 2
+        fit["df_left"] = called - rank
+        fit["beta"] = gram[last, last - 1] / pivot if pivot else math.nan
+        fit["pivot"] = pivot
 
 
 class LeastSquares:
@@ -86,7 +86,8 @@ class LeastSquares:
         weighted = Weighted(fixed, pulls, weights)
         roots = weighted.roots.astype(np.float64)
         rows = np.vstack([weighted.basis, weighted.response, roots])
-        self._whole, self._columns = rows[:-1] @ rows[:-1].T, np.ascontiguousarray((rows * roots).T)
+        self._whole = rows[:-1] @ rows[:-1].T
+        self._columns = np.ascontiguousarray((rows * roots).T)
         self.residuals = weighted.response
 
     def fit(self, levels: Array, sets: Array, n_levels: int, terms: Array, n_lower: int) -> Array:

@@ -51,7 +51,9 @@ def measure_room(shape: Layout, n_samples: int, sets: int, gaussian: bool) -> Me
 
 @kernel
 def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
-    entries, entropies, sets = room.entries, room.entropies, table.shape[2]
+    entries = room.entries
+    entropies = room.entropies
+    sets = table.shape[2]
     for subset in range(len(entropies)):
         fill(entropies[subset], 0.0)
     for entry in range(len(entries)):
@@ -70,7 +72,9 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
         total = entropies[shape.subsets[entry]]
         for i in range(sets):
             total[i] += room.x_log_x[counts[i]]
-    everyone, whole, share = entries[len(entries) - 1], entropies[0], room.values
+    everyone = entries[len(entries) - 1]
+    whole = entropies[0]
+    share = room.values
     for i in range(sets):
         share[i] = 1 / max(everyone[i], 1)
     for subset in range(len(entropies) - 1, -1, -1):
@@ -82,7 +86,10 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
 @kernel
 def _gaussian_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
     """A quantity's own entropy counts as 0, and given variants as log(1 - R²) / 2 of their cell means."""
-    sums, entropies, sets, with_outcome = room.sums, room.entropies, table.shape[2], 1 << shape.order
+    sums = room.sums
+    entropies = room.entropies
+    sets = table.shape[2]
+    with_outcome = 1 << shape.order
     for subset in range(len(entropies)):
         fill(entropies[subset], 0.0)
     is_count = True
@@ -156,7 +163,8 @@ def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
     h, values, sets = room.entropies, room.values, table.shape[2]
     fill(values, 0.0)
     for subset in range(1, len(h)):
-        weight, entropy = _coefficient(which, subset, shape.order + 1), h[subset]
+        weight = _coefficient(which, subset, shape.order + 1)
+        entropy = h[subset]
         for i in range(sets):
             values[i] += weight * entropy[i]
     if which == ADJUSTED:

@@ -152,7 +152,9 @@ class Logistic(Models):
 
     def forecast(self, sets: Array) -> Array:
         """The score test, plus what the likelihood ratio adds to it in the plain table's sparse cells."""
-        fits, moments, share = self._fits(sets), self.moments(sets), self.null.outcome.mean()
+        fits = self._fits(sets)
+        moments = self.moments(sets)
+        share = self.null.outcome.mean()
         sums = np.stack(
             [moments[:, :, 1] - share * moments[:, :, 0], share * (1 - share) * moments[:, :, 0]], 2
         )

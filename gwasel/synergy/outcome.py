@@ -135,10 +135,8 @@ class Quantity(Outcome):
     """
 
     def __init__(self, values: Array) -> None:
-        self.values, self.strata = (
-            (values - values.mean()) / max(values.std(), 1e-300),
-            np.zeros(len(values), int),
-        )
+        self.values = (values - values.mean()) / max(values.std(), 1e-300)
+        self.strata = np.zeros(len(values), int)
 
     @cached_property
     def _step(self) -> float:

@@ -103,9 +103,12 @@ def _last_effects(
 
 
 def _room(shape: Layout, adjustment: Adjustment) -> _Room:
-    n, n_cells, (fixed, n_patterns) = len(adjustment.cases), len(shape.levels), adjustment.design.shape
+    n = len(adjustment.cases)
+    n_cells = len(shape.levels)
+    fixed, n_patterns = adjustment.design.shape
     rows = min(n, n_patterns * n_cells)
-    slots, keys = np.zeros(n_patterns * n_cells, np.int32), np.empty((2, rows), np.uint32)
+    slots = np.zeros(n_patterns * n_cells, np.int32)
+    keys = np.empty((2, rows), np.uint32)
     return _Room(regression(rows, fixed + n_cells), np.empty(n, np.uint8), slots, keys)
 
 

@@ -112,10 +112,8 @@ def _tour(tile: Tile, n_levels: int, cells: Array, sizes: Array, order: Array) -
 
 def make_tile(prefixes: Array, rows: Array, levels: Array, n_levels: int) -> Tile:
     count = len(prefixes)
-    tile, order = (
-        Tile(prefixes, rows, np.zeros(count, np.int64), np.ones(count, bool), levels),
-        np.arange(count),
-    )
+    tile = Tile(prefixes, rows, np.zeros(count, np.int64), np.ones(count, bool), levels)
+    order = np.arange(count)
     cells = np.empty((count, min(levels.shape[1], _JUDGES)), np.uint8)
     _tour(tile, n_levels, cells, np.zeros((count, n_levels ** rows.shape[1] + 1), np.int32), order)
     return Tile(prefixes[order], rows[order], tile.skipped[order], tile.afresh[order], levels)
@@ -124,7 +122,10 @@ def make_tile(prefixes: Array, rows: Array, levels: Array, n_levels: int) -> Til
 @inline
 def _list_moves(cells: Array, before: Array, afresh: bool, skipped: int, stride: int, moves: Array) -> int:
     """Without a branch, which would be mispredicted."""
-    samples, firsts, count, changed = moves[0], moves[1], np.uint64(0), np.uint64(0)
+    samples = moves[0]
+    firsts = moves[1]
+    count = np.uint64(0)
+    changed = np.uint64(0)
     tail = moves[1][len(cells) + 1 :]
     if afresh:
         for i in range(len(cells)):
@@ -145,17 +146,19 @@ def _list_moves(cells: Array, before: Array, afresh: bool, skipped: int, stride:
 @kernel
 def enrol(afresh: bool, skipped: int, slot: int, turn: int, layers: Layers, rosters: Rosters) -> None:
     """Fill a slot by counting sort, from `cells[turn]`. Its rows follow those of the slot before."""
-    (n_layers, n), (_, n_groups, channels), n_cells = (
-        layers.kinds.shape,
-        layers.weights.shape,
-        rosters.totals.shape[2],
-    )
-    stride, ends, rows = 2 * (n_groups + 1), rosters.ends, rosters.rows
+    n_layers, n = layers.kinds.shape
+    _, n_groups, channels = layers.weights.shape
+    n_cells = rosters.totals.shape[2]
+    stride = 2 * (n_groups + 1)
+    ends = rosters.ends
+    rows = rosters.rows
     count = _list_moves(rosters.cells[turn], rosters.cells[1 - turn], afresh, skipped, stride, rosters.moves)
     samples, firsts = rosters.moves[0][:count], rosters.moves[1][:count]
     filled = rosters.starts[slot - 1, n_layers - 1, len(ends)] if slot else 0
     for layer in range(n_layers):
-        kinds, starts, totals = layers.kinds[layer], rosters.starts[slot, layer], rosters.totals[slot, layer]
+        kinds = layers.kinds[layer]
+        starts = rosters.starts[slot, layer]
+        totals = rosters.totals[slot, layer]
         fill(ends, 0)
         for turn in range(layers.lists.shape[1]):
             lists = layers.lists[layer, turn]
@@ -168,11 +171,14 @@ def enrol(afresh: bool, skipped: int, slot: int, turn: int, layers: Layers, rost
                 for group in range(n_groups):
                     at = cell * stride + 2 * group
                     total += (as_int(ends[at]) - as_int(ends[at + 1])) * layers.weights[layer, group, channel]
-                totals[cell, channel], rest = total, rest - total * (cell != skipped)
+                totals[cell, channel] = total
+                rest = rest - total * (cell != skipped)
             if skipped >= 0:
                 totals[skipped, channel] = rest
         for number in range(len(ends)):
-            size, starts[number], ends[number] = as_int(ends[number]), filled, filled
+            size = as_int(ends[number])
+            starts[number] = filled
+            ends[number] = filled
             for place in range(
                 filled + max(size - 1, 0) // ROWS_PER_STEP * ROWS_PER_STEP,
                 filled + size + -size % ROWS_PER_STEP,

@@ -57,10 +57,8 @@ def table_values(
     shape: Layout, tables: Array, names: tuple[str, ...], gaussian: bool = False
 ) -> dict[str, Array]:
     """Measures, or "r2", of [set, cell, channel] tables."""
-    by_lane, most = (
-        np.ascontiguousarray(tables.transpose(1, 2, 0)),
-        tables[:, :, gaussian:].sum(axis=(1, 2)).max(initial=0),
-    )
+    by_lane = np.ascontiguousarray(tables.transpose(1, 2, 0))
+    most = tables[:, :, gaussian:].sum(axis=(1, 2)).max(initial=0)
     room = measures.measure_room(shape, int(most), len(tables), gaussian)
     values = {}
     for name in names:
@@ -80,7 +78,8 @@ def _measure(models: Models, sets: Array, name: str) -> Array:
 
 def mutual_information(models: Models, counts: Array, workers: Workers) -> Array:
     """Of each variant with the outcome, given its counts of A1 copies among all samples."""
-    factors, samples = replace(models.factors, exposure=None), models.factors.genotypes.samples.copy()
+    factors = replace(models.factors, exposure=None)
+    samples = models.factors.genotypes.samples.copy()
     if models.null.gaussian:
         singles = partial(_measure, replace(models, factors=factors, order=1), name="synergy")
         pieces = list(batches(np.arange(len(counts))[:, None], models.batch_size))
@@ -110,7 +109,8 @@ def _refit_best(
     yield (found := tested(screened[:count]))
     if len(screened) <= count:
         return
-    trial, best = slice(count - _TRIAL, count), np.sort(found["score"])[-top:]
+    trial = slice(count - _TRIAL, count)
+    best = np.sort(found["score"])[-top:]
     margin = _margin(screened["score"][trial], found["score"][trial])
     margin = max(margin, 1.5 * np.max(_root(found["score"][trial]) - _root(screened["score"][trial])))
     closer = _margin(quick(screened[trial]), found["score"][trial]) if quick else 0.0
@@ -131,8 +131,11 @@ def rank(
     def test(screened: Array) -> Array:
         sets, test = screened["members"], models.test(screened["members"])
         records = np.empty(len(sets), record_type(models.order, *_TESTED))
-        records["members"], records["stat"], records["df"] = sets, test["stat"], test["df"]
-        records["neg_log_p"], score = test["score"], as_score(test["score"], TEST_DECIMALS)
+        records["members"] = sets
+        records["stat"] = test["stat"]
+        records["df"] = test["df"]
+        records["neg_log_p"] = test["score"]
+        score = as_score(test["score"], TEST_DECIMALS)
         by_test = request.rank_by == "test"
         records["score"] = (
             score if by_test else as_score(_measure(models, sets, request.rank_by), MEASURE_DECIMALS)

@@ -51,8 +51,11 @@ class Room(NamedTuple):
 
 
 def make_room(shape: Layout, outcome: Outcome, layers: Layers, stripe_size: int, excess: Array) -> Room:
-    (n_layers, n), channels, n_cells = layers.kinds.shape, layers.weights.shape[2], len(shape.levels)
-    prefix_cells, capacity = n_cells // shape.n_levels + 1, max(SOFT_LIMIT, stripe_size * n_layers)
+    n_layers, n = layers.kinds.shape
+    channels = layers.weights.shape[2]
+    n_cells = len(shape.levels)
+    prefix_cells = n_cells // shape.n_levels + 1
+    capacity = max(SOFT_LIMIT, stripe_size * n_layers)
     everyone = make_rosters(1, layers, 1)
     everyone.cells[:] = 0
     enrol(True, -1, 0, 0, layers, everyone)
@@ -141,7 +144,8 @@ def _collect(table: Array, label: tuple[int, int, int], count: int, limit: int, 
                 if count == limit:
                     return -1
                 room.found[count, 0], room.found[count, 1] = layer, prefix
-                room.found[count, 2], room.values[count] = origin + lane, room.measures.values[lane]
+                room.found[count, 2] = origin + lane
+                room.values[count] = room.measures.values[lane]
                 for cell in range(len(table)):
                     room.tables[count, cell, 0] = table[cell, 0, lane]
                     room.tables[count, cell, 1] = table[cell, 1, lane]
@@ -182,7 +186,9 @@ def screen(
     room: Room,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the candidates into `room`. Return their number (-1 if too many) and the sets tried."""
-    n_layers, rosters, everyone = len(layers.kinds), room.rosters, room.everyone
+    n_layers = len(layers.kinds)
+    rosters = room.rosters
+    everyone = room.everyone
     limit = SOFT_LIMIT if len(tile.prefixes) > 1 else len(room.found)
     count, tried, last = as_int(0), 0, as_int(0)
     while last < len(tile.prefixes):
@@ -200,11 +206,9 @@ def screen(
                 prefix, slot = tile.prefixes[index], index - first
                 lanes = (max(_after(prefix) - origin, stripe.start - origin, 0), BLOCK)
                 for layer in range(n_layers):
-                    sums, totals, afresh = (
-                        room.sums[layer],
-                        rosters.totals[slot, layer],
-                        tile.afresh[index] or not slot,
-                    )
+                    sums = room.sums[layer]
+                    totals = rosters.totals[slot, layer]
+                    afresh = tile.afresh[index] or not slot
                     tally(
                         planes,
                         used,

@@ -47,7 +47,8 @@ class Search:
         self, factors: Factors, arrangement: Array, tiling: Tiling, outcome: Outcome, rules: Rules,
         goal: Goal, n_strands: int, shelve: Shelve,
     ) -> None:  # fmt: skip
-        self._factors, self._arrangement = factors.take(arrangement), arrangement
+        self._factors = factors.take(arrangement)
+        self._arrangement = arrangement
         self._rules = rules._replace(places=rules.places[arrangement])
         self._tiling = tiling
         self._goal = goal
@@ -79,7 +80,9 @@ class Search:
         ]
 
     def advance(self, state: State) -> State:
-        strand, records, tried = int(state["strand"]), state["records"], int(state["tried"])
+        strand = int(state["strand"])
+        records = state["records"]
+        tried = int(state["tried"])
         number, prefixes = self._tiling.unit(int(state["first"]) + int(state["done"]))
         stripe = self._stripe(number)
         tile = self._tile(prefixes)
@@ -95,7 +98,8 @@ class Search:
                     records = self._cutoff.trim(strand, np.concatenate([records, found[layers == 0]]))
                 if self._goal.keep is None and len(records) >= most_held:
                     name = f"{OUTPUT}{state['done']}_{len(state)}"
-                    state[name], records = self._shelve(best_first(records)), records[:0]
+                    state[name] = self._shelve(best_first(records))
+                    records = records[:0]
         self._permuted_best = best
         return state | {"done": state["done"] + 1, "tried": tried, "records": records, "permuted_best": best}
 
@@ -109,7 +113,8 @@ class Search:
         return Shortlist(runs, sum(int(state["tried"]) for state in states), best)
 
     def _stripe(self, number: int) -> Stripe:
-        held, (start, stop) = vars(self._thread), self._tiling.stripes[number]
+        held = vars(self._thread)
+        start, stop = self._tiling.stripes[number]
         if "stripe" not in held or held["stripe"].start != start:
             held.pop("stripe", None)  # freed before its successor is made
             held["stripe"] = make_stripe(self._factors, start, stop)
@@ -154,14 +159,13 @@ class Search:
             if count < 0:
                 size = max(len(part.prefixes) // 8, 1)
                 continue
-            stop, size = piece.start, size * 2 if count < len(room.found) // 16 else size
+            stop = piece.start
+            size = size * 2 if count < len(room.found) // 16 else size
             layer, prefix, last = room.found[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
-            records["members"], records["score"] = (
-                np.sort(members, axis=1),
-                self._score(room, np.array(scores)[layer]),
-            )
+            records["members"] = np.sort(members, axis=1)
+            records["score"] = self._score(room, np.array(scores)[layer])
             yield layer, records, tried
 
     def _score(self, room: Room, floors: Array) -> Array:

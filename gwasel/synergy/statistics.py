@@ -76,7 +76,8 @@ def _scores(tables: Array, shape: Layout, cushion: float, gram: Array, moments: 
             for k in range(j + 1):
                 gram[j, k] = 0.0
         for cell in range(tables.shape[1]):
-            residual, variance = as_float(tables[index, cell, 0]), tables[index, cell, 1]
+            residual = as_float(tables[index, cell, 0])
+            variance = tables[index, cell, 1]
             if variance > 0:
                 variance += cushion
                 occupied, total = occupied + 1, total + residual * residual / variance

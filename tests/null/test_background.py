@@ -59,11 +59,9 @@ def test_a_dense_mixed_model_agrees(route, sampler):
     write_fileset("f", x, y, chromosomes=["1"] * 6 + ["2"] * (p - 6))
     options = {"prior_sd": 0.5, "baseline": "fixed", "tolerance": 0.004, "seed": 1}
     result = gwasel.bmu("f", covar=z, chr=1, polygenic="on", sampler=sampler, **options)
-    found, variants, fixed = (
-        result.manifest["results"]["background"],
-        result.variants,
-        np.column_stack([np.ones(n), z]),
-    )
+    found = result.manifest["results"]["background"]
+    variants = result.variants
+    fixed = np.column_stack([np.ones(n), z])
     assert (found["route"], found["variants"], found["strong_signals"]) == (route, p, 0)
     assert found["ratio"] == pytest.approx(dense.reml(x, fixed, y), rel=0.06)
 
@@ -90,10 +88,8 @@ def test_bits_give_the_products():
     genotypes = Genotypes.of_calls(calls)
     counts = genotypes.counts(WORKERS)
     genome = Genome(Terms(fill_by_mean(genotypes, counts)).columns, np.zeros(len(calls)), 205, True)
-    plain, bits = (
-        similarity.by_products(genome, WORKERS),
-        similarity.by_bits(genome, genotypes, counts, WORKERS),
-    )
+    plain = similarity.by_products(genome, WORKERS)
+    bits = similarity.by_bits(genome, genotypes, counts, WORKERS)
     assert np.allclose(bits, bits.T, atol=0.1)
     assert np.abs(bits - plain).max() < 0.004 * plain[0, 1]
 
@@ -173,10 +169,8 @@ def test_blocks_give_the_exact_routes_sets(request):
 @pytest.mark.parametrize("route", ["exact, by samples", "exact, by variants", "LD blocks"])
 def test_duplicated_samples_inflate_nothing(route, request):
     rng = np.random.default_rng(5)
-    x, y = (
-        linked_genotypes(rng, 300 if "samples" in route else 1500, 1500, linkage=0.5),
-        rng.standard_normal(1500),
-    )
+    x = linked_genotypes(rng, 300 if "samples" in route else 1500, 1500, linkage=0.5)
+    y = rng.standard_normal(1500)
     samples = np.arange(3 * len(x)) // 3
     if route == "LD blocks":
         request.getfixturevalue("in_blocks")

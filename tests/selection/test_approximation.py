@@ -19,10 +19,8 @@ def test_the_polynomials_of_the_normal_tails():
 
 
 def test_the_kernels_random_numbers():
-    draw, stream = (
-        kernel(lambda stream: (uniform(stream), normal(stream))),
-        stream_from(np.random.default_rng(0)),
-    )
+    draw = kernel(lambda stream: (uniform(stream), normal(stream)))
+    stream = stream_from(np.random.default_rng(0))
     uniforms, normals = np.array([draw(stream) for _ in range(100_000)]).T
     assert min(kstest(uniforms, "uniform").pvalue, kstest(normals, "norm").pvalue) > 0.01
     assert np.mean(np.abs(normals) > 3) == pytest.approx(0.0027, rel=0.2)

@@ -194,10 +194,8 @@ def test_extreme_odds_are_finite_and_right():
 @pytest.mark.parametrize(("seed", "n"), [(5, 1200), (6, 1000), (7, 1500), (8, 1000)])
 def test_bayes_factors_where_the_pip_is_near_1(seed, n):
     x, y, z, w = study(seed, n, 9, effect=0.9)
-    truth, result = (
-        enumerate_posterior(x, y, z, w),
-        gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", seed=1),
-    )
+    truth = enumerate_posterior(x, y, z, w)
+    result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, sampler="informed", seed=1)
     assert truth.pip.max() > 0.99
     assert (
         np.abs(column(result.variants, "LOG10_BF") - (truth.log_odds - logit(truth.prior)) / LN10).max() < 0.1

@@ -206,10 +206,8 @@ def test_blocks_give_the_same_bytes_however_they_are_run(monkeypatch):
     cli("merge", "--out", "split")
     assert tables("one") == tables("split") and tables("whole") == tables("dask")
     assert len(manifest("whole", "ibmu")["results"]["block_starts"]) > 2
-    causal, sets = (
-        {row["VARIANTS"] for row in read_rows("s.simulate.truth.tsv")},
-        read_rows("whole.ibmu.credible_sets.tsv"),
-    )
+    causal = {row["VARIANTS"] for row in read_rows("s.simulate.truth.tsv")}
+    sets = read_rows("whole.ibmu.credible_sets.tsv")
     assert sum(bool(causal & set(row["VARIANTS"].split(","))) for row in sets) == len(sets) >= 6
     cli("report", "--out", "whole")
 

@@ -75,10 +75,8 @@ def test_the_top_equals_brute_force(order, p, n_covariates):
 @pytest.mark.parametrize("kind", ["quantitative", "binary"])
 def test_refitting_only_what_has_a_chance_loses_nothing(kind):
     rng = np.random.default_rng(1)
-    x, z = (
-        linked_genotypes(rng, 1500, 170, missing=0.01, frequencies=(0.2, 0.8)),
-        rng.standard_normal((1500, 4)),
-    )
+    x = linked_genotypes(rng, 1500, 170, missing=0.01, frequencies=(0.2, 0.8))
+    z = rng.standard_normal((1500, 4))
     y = binary(rng, 0.4 * z.sum(1)) if kind == "binary" else z.sum(1) + rng.standard_normal(1500)
     few, every = (gwasel.synergy_scan(x, pheno=y, covar=z, top=top, **PLAIN) for top in (500, 15_000))
     assert sets_of(few.interactions) == sets_of(every.interactions)[:500]
@@ -94,10 +92,8 @@ def test_effects_cells_and_permutations_of_a_quantity():
     beta, (left,), *_ = np.linalg.lstsq(design, y[called], rcond=None)
     error = (left / (called.sum() - 4) * np.linalg.inv(design.T @ design)[3, 3]) ** 0.5
     assert (row["BETA"], row["SE"]) == pytest.approx((beta[3], error), rel=1e-4)
-    cell, inside = (
-        run.cells.to_pylist()[0],
-        (levels_of(x, "genotype")[:, [int(row[k][1:]) - 1 for k in ("ID1", "ID2")]] == 0).all(1),
-    )
+    cell = run.cells.to_pylist()[0]
+    inside = (levels_of(x, "genotype")[:, [int(row[k][1:]) - 1 for k in ("ID1", "ID2")]] == 0).all(1)
     assert (cell["N"], cell["MEAN"], cell["SD"]) == pytest.approx(
         (inside.sum(), y[inside].mean(), y[inside].std(ddof=1))
     )

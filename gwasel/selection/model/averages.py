@@ -27,7 +27,8 @@ def _while_vacant(prior: Prior, coefficients: Array, entries: Array) -> Array:
     base = (
         prior.predictors(coefficients[None])[0, groups] - prior.spread * coefficients[prior.n_dense + columns]
     )
-    selected, density = prior.chances[prior.n_dense :], np.exp(-(_NODES**2) / 2)
+    selected = prior.chances[prior.n_dense :]
+    density = np.exp(-(_NODES**2) / 2)
     total, chances = np.zeros(len(selected)), np.zeros(len(entries))
     for node, share in zip(_NODES, density / density.sum(), strict=True):
         excluded, included = log_chances(base + prior.spread * node)
@@ -74,11 +75,9 @@ def mean_prior(
     members: list[Array] | None = None,
 ) -> tuple[Array, Array]:
     """The log odds of the mean prior chance of each variant, and of each region."""
-    p, n_groups, better = (
-        len(prior.groups),
-        len(prior.sizes),
-        mean_chances(prior, coefficients, weights, members),
-    )
+    p = len(prior.groups)
+    n_groups = len(prior.sizes)
+    better = mean_chances(prior, coefficients, weights, members)
     by_group = sparse.csr_array((np.ones(p), (prior.groups, np.arange(p))), (n_groups, p)) @ regions
     plain, (occupied, vacant) = np.full(n_groups, 1e-300), np.full((2, regions.shape[1]), 1e-300)
     for draws, (excluded, included) in _chances(prior, coefficients[: len(coefficients) * regions.shape[1]]):

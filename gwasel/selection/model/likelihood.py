@@ -125,9 +125,11 @@ class Solved(NamedTuple):
 
 def solve(likelihood: Likelihood, expansion: Expansion, model: Model, rows: Array) -> Solved:
     """`rows` are those of the model's terms."""
-    slab, (sums, firsts) = likelihood.slab, likelihood.terms.sums(model.terms)
+    slab = likelihood.slab
+    sums, firsts = likelihood.terms.sums(model.terms)
     design = rows.astype(np.float64) if likelihood.terms.indices is None else sums @ rows
-    ridge, scores = slab.ridges[model.scale], design @ expansion.response
+    ridge = slab.ridges[model.scale]
+    scores = design @ expansion.response
     curvature = design @ design.T + ridge * np.eye(len(design))
     occam = len(design) if slab.aic else np.linalg.slogdet(curvature / ridge)[1] / 2
     inverse = np.linalg.inv(curvature)

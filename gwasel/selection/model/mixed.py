@@ -46,13 +46,11 @@ class Reduced(Linear):
         variances: Array,
     ) -> None:
         """`first` is its first term. `variances` are those of the terms' effects in the background."""
-        self.terms, self.slab, self.n_rows, self.unit, self.response = (
-            terms,
-            slab,
-            len(response),
-            unit,
-            response,
-        )
+        self.terms = terms
+        self.slab = slab
+        self.n_rows = len(response)
+        self.unit = unit
+        self.response = response
         self._first, self._columns, self._variances = first, columns, variances
 
     def columns(self, terms: Array) -> Array:
@@ -80,7 +78,8 @@ class Related(Linear):
         (residual, self._ratio), self._whitening, self._genome = variances, whitening, genome
         self.terms, self.slab, self.n_rows = terms, slab, genome.n_samples
         # A quantitative outcome's effects are in residual SDs, and a binary one's in log odds.
-        self.unit, self.response = residual**0.5 if gaussian else 1.0, whitening.response / residual**0.5
+        self.unit = residual**0.5 if gaussian else 1.0
+        self.response = whitening.response / residual**0.5
         self._scale = np.float32(self.unit / residual**0.5)
 
     def rows(self, columns: Array) -> Array:
@@ -88,11 +87,9 @@ class Related(Linear):
 
     def sweep(self, probes: Array, with_squares: bool = True) -> Sweep:
         """Where exact squares cost too much, a fixed share of the weighted ones (GRAMMAR-Gamma)."""
-        probing, weighted, share = (
-            self._whitening.probing(probes) * self._scale,
-            self._whitening.weighted,
-            0.0,
-        )
+        probing = self._whitening.probing(probes) * self._scale
+        weighted = self._whitening.weighted
+        share = 0.0
         if with_squares and self.n_rows**2 * len(self.terms) > _EXACT_PRODUCTS:
             some = self.columns(np.linspace(0, len(self.terms) - 1, 256).astype(int))
             share = float(np.median(np.sum(self.rows(some) ** 2, axis=1) / (weighted.squares(some) + 1e-30)))

@@ -80,19 +80,19 @@ class Prior:
         kinds: int = 1,
     ) -> None:
         """`spread` is the prior SD of an α that is not 0. Each of the `kinds` repeats the variants."""
-        self.baseline, self.spread, self.n_baselines = (
-            baseline(n_variants * kinds),
-            spread,
-            learn_baseline * kinds,
-        )
+        self.baseline = baseline(n_variants * kinds)
+        self.spread = spread
+        self.n_baselines = learn_baseline * kinds
         self.kinds = kinds
-        is_sparse, first = annotations.are_sparse(n_variants), self.n_baselines
+        is_sparse = annotations.are_sparse(n_variants)
+        first = self.n_baselines
         dense, sparse_ones = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse)
         self.names = BASELINE_NAMES[:first] + annotations.names
         order = np.concatenate([dense, sparse_ones])
         # Where each name's coefficient lies in a vector:
         self.places = np.concatenate([np.arange(first), np.argsort(order) + first])
-        self.n_dense, self.n_coefficients = first + len(dense), len(self.names)
+        self.n_dense = first + len(dense)
+        self.n_coefficients = len(self.names)
         self.units = np.where(np.arange(self.n_coefficients) < first, 1, spread)
         self.chances = np.ones(self.n_coefficients)  # that each is not 0
         if select:
@@ -104,7 +104,8 @@ class Prior:
         for row, index in enumerate(dense.tolist(), first):
             self.effects[row] = annotations.values(index, n_variants)[examples] * spread
         members = [np.unique(self.groups[annotations.columns[index]]) for index in sparse_ones]
-        flat, starts = np.concatenate([np.empty(0, np.int64), *members]), np.cumsum([0, *map(len, members)])
+        flat = np.concatenate([np.empty(0, np.int64), *members])
+        starts = np.cumsum([0, *map(len, members)])
         shape = (len(examples), len(members))
         self.indicators = sparse.csc_array((np.ones(len(flat), np.float32), flat, starts), shape)
         if kinds > 1:
@@ -130,7 +131,8 @@ class Prior:
 
     @cached_property
     def _constants(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
-        shares, products = self.sizes / self.sizes.sum(), np.zeros((self.n_dense, self.n_dense))
+        shares = self.sizes / self.sizes.sum()
+        products = np.zeros((self.n_dense, self.n_dense))
         means = self.effects @ shares
         for piece in batches(np.arange(len(shares)), 8192):
             centred = self.effects[:, piece] - means[:, None]

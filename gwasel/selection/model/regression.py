@@ -40,7 +40,9 @@ def design_for(terms: Terms, loaded: Loaded, size: int) -> Design:
 @inline
 def lay_out(model: Array, guesses: Array, design: Design, columns: Array, coefficients: Array) -> int:
     """Put a model's columns and starting values in place, and count them."""
-    count, summed, n_shared = 0, design.indices.shape[1] > 0, len(design.shared)
+    count = 0
+    summed = design.indices.shape[1] > 0
+    n_shared = len(design.shared)
     for position in range(len(model)):
         slot = model[position]
         source = design.shared[slot] if slot < n_shared else design.own[slot - n_shared]
@@ -90,7 +92,9 @@ def _log_evidence(
 
 class Glm(Likelihood):
     def __init__(self, terms: Terms, slab: Slab, null: NullModel) -> None:
-        self.terms, self.slab, self.n_rows = terms, slab, len(null.outcome)
+        self.terms = terms
+        self.slab = slab
+        self.n_rows = len(null.outcome)
         self._null, self._fixed = null, null.fixed
 
     @cached_property
@@ -101,7 +105,8 @@ class Glm(Likelihood):
         work = self._null.regression(
             self.terms.most_coefficients(size), 0.0 if self.slab.aic else CONFOUNDER_PRECISION
         )
-        design, start = design_for(self.terms, loaded, size), self._start.copy()
+        design = design_for(self.terms, loaded, size)
+        start = self._start.copy()
         sds = [math.inf if self.slab.aic else float(sd) for sd in self.slab.scales]
 
         def evidence(slots: Array, scale: int, effects: Array) -> float:

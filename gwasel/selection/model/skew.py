@@ -36,10 +36,8 @@ def _saddlepoint(x: Array, z: float, log_odds: Array) -> tuple[float, float]:
     """For a score of z SDs: the normal deviate with the same tail, and the effect in units of its SE at 0."""
     base, mean, variance = _cumulants(x, 0.0, log_odds)
     score, limit = z * math.sqrt(variance), _LARGEST_SHIFT / np.abs(x).max()
-    (low, high), t = (
-        sorted((0.0, math.copysign(limit, z))),
-        float(np.clip(score / variance, -limit / 8, limit / 8)),
-    )
+    low, high = sorted((0.0, math.copysign(limit, z)))
+    t = float(np.clip(score / variance, -limit / 8, limit / 8))
     for _ in range(40):
         value, slope, bend = _cumulants(x, t, log_odds)
         low, high = (t, high) if slope - mean < score else (low, t)
@@ -54,8 +52,11 @@ def _saddlepoint(x: Array, z: float, log_odds: Array) -> tuple[float, float]:
 
 def binary_tests(terms: Terms, fixed: Array, fit: NullFit, z: Array, workers: Workers) -> tuple[Array, Array]:
     """Each term's z by the saddlepoint approximation; and its effect, over the one that the score implies."""
-    weighted, risks = Weighted(fixed, fit.pulls, fit.weights), fit.means.clip(1e-12, 1 - 1e-12)
-    log_odds, deviates, ratios = np.log(risks / (1 - risks)), z.copy(), np.ones(len(z))
+    weighted = Weighted(fixed, fit.pulls, fit.weights)
+    risks = fit.means.clip(1e-12, 1 - 1e-12)
+    log_odds = np.log(risks / (1 - risks))
+    deviates = z.copy()
+    ratios = np.ones(len(z))
 
     def correct(piece: Array) -> None:
         for term, x in zip(piece, weighted.rows(terms.columns(piece)) / weighted.roots, strict=True):
@@ -80,22 +81,17 @@ def skew_corrections(
     As in Bernstein's inequality, a score in the long tail has its variance raised by a third of itself times
     the skewness. `residual` is the expansion's, at the fit that gave its weights.
     """
-    likelihood, span, out = (
-        block.likelihood,
-        block.span,
-        np.zeros((len(block.likelihood.slab), len(marginal.z[block.span])), np.float32),
-    )
-    sweep, ridges = likelihood.expand([]).sweep(residual[None], False), likelihood.slab.ridges[:, None]
-    second, third = (
-        fit.weights.astype(np.float32),
-        (fit.weights * (1 - 2 * is_binary * fit.means)).astype(np.float32),
-    )
+    likelihood = block.likelihood
+    span = block.span
+    out = np.zeros((len(block.likelihood.slab), len(marginal.z[block.span])), np.float32)
+    sweep = likelihood.expand([]).sweep(residual[None], False)
+    ridges = likelihood.slab.ridges[:, None]
+    second = fit.weights.astype(np.float32)
+    third = (fit.weights * (1 - 2 * is_binary * fit.means)).astype(np.float32)
     for terms in batches(span.start + np.flatnonzero(np.abs(marginal.z[span]) > _NORMAL_WITHIN + 0.5), 256):
-        x, scores, information = (
-            likelihood.terms.columns(terms),
-            sweep(likelihood.columns(terms))[0][:, 0],
-            marginal.information[terms],
-        )
+        x = likelihood.terms.columns(terms)
+        scores = sweep(likelihood.columns(terms))[0][:, 0]
+        information = marginal.information[terms]
         squares = x * x
         extra = (scores * ((squares * x) @ third) / (squares @ second) / 3).clip(0)
         out[:, terms - span.start] = (

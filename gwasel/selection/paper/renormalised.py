@@ -13,7 +13,8 @@ from gwasel.selection.summaries.posterior import Posterior
 
 
 def renormalise(study: Study, counted: Posterior, regions: sparse.csc_array, workers: Workers) -> Posterior:
-    terms, fitted = study.terms, fit_all(study, counted.models, workers)
+    terms = study.terms
+    fitted = fit_all(study, counted.models, workers)
     odds = counted.prior_log_odds - np.log(terms.each)
     log_weights = fitted.evidences + fitted.models.incidence(terms.n_variants, terms.each) @ odds
     occupied = log_sum(log_weights[fitted.models.sizes > 0]) - study.empty_evidence

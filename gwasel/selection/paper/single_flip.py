@@ -63,15 +63,17 @@ class SingleFlip:
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
         study, (start,), count = self.study, point.models, len(iterations)
-        flips, each = rng.integers(0, len(study.terms), count), study.terms.each
+        flips = rng.integers(0, len(study.terms), count)
+        each = study.terms.each
         terms, slots = np.unique(np.append(flips, start.terms), return_inverse=True)
-        fit, rows, variants = _Fits(study, terms), study.groups(terms), study.terms.variants(terms).tolist()
-        probit, stream, trace = (
-            study.prior.probit(point.coefficients),
-            stream_from(rng),
-            Trace(iterations, stride),
-        )
-        sums, model = np.empty(len(probit.sizes)), frozenset(slots[count:].tolist())
+        fit = _Fits(study, terms)
+        rows = study.groups(terms)
+        variants = study.terms.variants(terms).tolist()
+        probit = study.prior.probit(point.coefficients)
+        stream = stream_from(rng)
+        trace = Trace(iterations, stride)
+        sums = np.empty(len(probit.sizes))
+        model = frozenset(slots[count:].tolist())
         visit, groups = fit(model, start.scale), study.groups(start.terms)
         shifts = rng.choice([-1, 1], count) * (rng.random(count) < _SCALE_SHARE)
         luck = rng.standard_exponential((count, 2)).tolist()

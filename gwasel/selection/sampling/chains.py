@@ -75,7 +75,8 @@ def upgraded(state: State) -> State:
     """A chain of format 1 had one block, and kept its `empties` among its heads."""
     if "scales" in state:
         return state
-    old, heads = state["heads"], np.empty((len(state["heads"]), 1), HEAD)
+    old = state["heads"]
+    heads = np.empty((len(state["heads"]), 1), HEAD)
     for name in ("size", "scale", "evidence"):
         heads[name] = old[name][:, None]
     rest = {name: value for name, value in state.items() if name != "scale"}
@@ -94,7 +95,10 @@ class Chains:
         shelve: Shelve,
     ) -> None:
         """The sampler is made when first needed: a merge, or the client of a cluster, never needs it."""
-        self._study, self._schedule, self._starts, self._make_sampler = study, schedule, starts, sampler
+        self._study = study
+        self._schedule = schedule
+        self._starts = starts
+        self._make_sampler = sampler
         n_sparse = study.prior.n_coefficients - study.prior.n_dense
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
         self._making, self._shelve = Lock(), shelve
@@ -126,14 +130,14 @@ class Chains:
     def advance(self, state: State) -> State:
         with self._making:
             sampler = self._sampler.paced(state["efforts"]) if "efforts" in state else self._sampler
-        study, done, goal, entered = (
-            self._study,
-            int(state["done"]),
-            int(state["goal"]),
-            state["entered"].copy(),
-        )
-        point, (stride, sparse_stride) = restored(study, state), self._strides(goal)
-        records, deadline = [[state[name] for name in _RECORDS]], time.monotonic() + _SECONDS_AT_A_TIME
+        study = self._study
+        done = int(state["done"])
+        goal = int(state["goal"])
+        entered = state["entered"].copy()
+        point = restored(study, state)
+        stride, sparse_stride = self._strides(goal)
+        records = [[state[name] for name in _RECORDS]]
+        deadline = time.monotonic() + _SECONDS_AT_A_TIME
         while len(records) == 1 or (done < goal and time.monotonic() < deadline):
             iterations = range(done, min(done + sampler.round_length, goal))
             rng = np.random.default_rng([self._schedule.seed, 3, int(state["strand"]), done])
@@ -201,7 +205,8 @@ class Chains:
         goal = int(states[0]["goal"])
         burn_in = goal // 10 if self._schedule.burn_in is None else self._schedule.burn_in
         stride, sparse_stride = self._strides(goal)
-        ratio, n_draws = sparse_stride // stride, len(states[0]["empties"])
+        ratio = sparse_stride // stride
+        n_draws = len(states[0]["empties"])
         first_sparse = min(-(-burn_in // sparse_stride), len(states[0]["sparse"]) - 1)
         first = min(-(-burn_in // stride), first_sparse * ratio)
         empties, dense = (
@@ -213,10 +218,13 @@ class Chains:
                 for state in states
             ]
         )
-        members, done = np.empty(heads["size"].sum(dtype=np.int64), kinds["members"]), 0
+        members = np.empty(heads["size"].sum(dtype=np.int64), kinds["members"])
+        done = 0
         for state, sizes in zip(states, np.split(heads["size"], len(states)), strict=True):
-            own, count = np.asarray(state["members"]), int(sizes.sum(dtype=np.int64))
-            members[done : done + count], done = _fields(own[len(own) - count :], members.dtype), done + count
+            own = np.asarray(state["members"])
+            count = int(sizes.sum(dtype=np.int64))
+            members[done : done + count] = _fields(own[len(own) - count :], members.dtype)
+            done = done + count
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
         entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(

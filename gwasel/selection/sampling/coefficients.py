@@ -33,10 +33,20 @@ class Step(NamedTuple):
 @summing_kernel
 def _after(step: Step, groups: Array, probit: Probit) -> tuple[float, float]:
     """The log prior of the empty model after a step, and the step's log posterior ratio."""
-    x, sizes, u, v = probit.predictor, probit.sizes, probit.effects[step.axis], probit.effects[step.other]
-    a, b, level, empty = single(step.size), single(step.other_size), single(step.level), 0.0
+    x = probit.predictor
+    sizes = probit.sizes
+    u = probit.effects[step.axis]
+    v = probit.effects[step.other]
+    a = single(step.size)
+    b = single(step.other_size)
+    level = single(step.level)
+    empty = 0.0
     for start in range(0, len(x), _CHUNK):
-        xs, ns, us, vs, part = x[start : start + _CHUNK], sizes[start:], u[start:], v[start:], single(0)
+        xs = x[start : start + _CHUNK]
+        ns = sizes[start:]
+        us = u[start:]
+        vs = v[start:]
+        part = single(0)
         for at in range(len(xs)):
             part += ns[at] * log_excluded(xs[at] + (a * us[at] + b * vs[at] + level))
         empty += part
@@ -51,7 +61,9 @@ def _after(step: Step, groups: Array, probit: Probit) -> tuple[float, float]:
 
 @summing_kernel
 def _take(step: Step, empty: float, probit: Probit) -> None:
-    x, u, v = probit.predictor, probit.effects[step.axis], probit.effects[step.other]
+    x = probit.predictor
+    u = probit.effects[step.axis]
+    v = probit.effects[step.other]
     a, b, level = single(step.size), single(step.other_size), single(step.level)
     for group in range(len(x)):
         x[group] += a * u[group] + b * v[group] + level
@@ -85,7 +97,8 @@ def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit
     if not 3 <= k < n_variants / 2 or uniform(stream) < 0.3:
         _try(Step(zero, 0.0, zero, 0.0, _WALK * sd * normal(stream)), 0.0, groups, probit, stream)
         return
-    wanted, noise = n_variants * math.log1p(-k / n_variants), math.log(1 / uniform(stream) - 1)
+    wanted = n_variants * math.log1p(-k / n_variants)
+    noise = math.log(1 / uniform(stream) - 1)
     step = Step(zero, 0.0, zero, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
     empty, change = _after(step, groups, probit)
     back = (step.level + math.log(wanted / empty) / slope) / (0.6 * sd)
@@ -99,7 +112,9 @@ def _jump(axis: int, sd: float, surprise: float, probit: Probit, stream: Array) 
 
     `surprise` is the log of how much the members favour a coefficient, and makes it tried more often.
     """
-    value, odds, reach = probit.coefficients[axis], probit.log_odds[axis], min(_JUMP * sd, _WIDEST_JUMP)
+    value = probit.coefficients[axis]
+    odds = probit.log_odds[axis]
+    reach = min(_JUMP * sd, _WIDEST_JUMP)
     if odds == math.inf:
         return 0.0, 0.0
     rate = min(_BLIND_JUMPS * math.exp(odds + min(surprise, 30.0)), 1.0)
@@ -115,7 +130,10 @@ def _jump(axis: int, sd: float, surprise: float, probit: Probit, stream: Array) 
 @summing_kernel
 def _among_members(axis: int, groups: Array, probit: Probit) -> tuple[float, float]:
     """The point about which an annotation's α turns, and the members' squares about it."""
-    effect, mean, total, squares = probit.effects[axis], probit.means[axis], 0.0, 0.0
+    effect = probit.effects[axis]
+    mean = probit.means[axis]
+    total = 0.0
+    squares = 0.0
     for group in groups:
         total, squares = total + effect[group], squares + effect[group] * effect[group]
     centre = (total + mean) / (len(groups) + 1) if probit.n_baselines and axis >= probit.n_baselines else 0.0
@@ -128,7 +146,8 @@ def _hand_over(axis: int, centre: float, groups: Array, probit: Probit, stream: 
     """Let a closely correlated annotation stand in for this one, or the reverse."""
     covariances, first, values = probit.covariances, probit.n_baselines, probit.coefficients
     other = first + below(len(covariances) - first, stream)
-    variance, ratio = covariances[axis, axis], math.sqrt(covariances[axis, axis] / covariances[other, other])
+    variance = covariances[axis, axis]
+    ratio = math.sqrt(covariances[axis, axis] / covariances[other, other])
     r = covariances[axis, other] * ratio / variance
     if abs(r) > 0.5 and (values[axis] == 0) != (values[other] == 0):
         ratio = math.copysign(ratio, r)
@@ -141,7 +160,9 @@ def _hand_over(axis: int, centre: float, groups: Array, probit: Probit, stream: 
 
 @kernel
 def _update_dense(axis: int, groups: Array, slope: float, probit: Probit, stream: Array) -> None:
-    (centre, squares), k, mean = _among_members(axis, groups, probit), len(groups), probit.means[axis]
+    centre, squares = _among_members(axis, groups, probit)
+    k = len(groups)
+    mean = probit.means[axis]
     variance = probit.covariances[axis, axis]
     sd = 1 / math.sqrt(1 + slope * slope * (squares + k * variance) / 2)
     surprise = (k + 1) * (centre - mean) ** 2 / (2 * variance) if probit.n_baselines else math.inf
@@ -158,7 +179,9 @@ def _update_dense(axis: int, groups: Array, slope: float, probit: Probit, stream
 
 @kernel
 def _try_sparse(column: int, size: float, log_ratio: float, probit: Probit, stream: Array) -> None:
-    axis, rise, emptier = len(probit.effects) + column, single(size * probit.spread), 0.0
+    axis = len(probit.effects) + column
+    rise = single(size * probit.spread)
+    emptier = 0.0
     marked = probit.marked[probit.starts[column] : probit.starts[column + 1]]
     for group in marked:
         x = probit.predictor[group]
@@ -185,7 +208,8 @@ def _update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
     _tally(groups, as_int(1), probit)
     for column in range(len(probit.hits)):
         axis, hits = len(probit.effects) + column, probit.hits[column]
-        is_certain, sd = probit.log_odds[axis] == math.inf, 1 / math.sqrt(1 + 2 * hits * probit.spread**2)
+        is_certain = probit.log_odds[axis] == math.inf
+        sd = 1 / math.sqrt(1 + 2 * hits * probit.spread**2)
         for _ in range(3 if hits else 1):
             size, log_ratio = _jump(axis, sd, 12.0 * hits, probit, stream)
             if size:

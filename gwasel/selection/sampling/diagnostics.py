@@ -43,7 +43,8 @@ def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
         spread = means.multiply(means).sum(axis=0) - means.sum(axis=0) ** 2 / n_batches
         return np.maximum(spread, 0) / (n_batches * max(n_batches - 1, 1))
 
-    n_batches, shares = min(n_chains * max(_BATCHES // n_chains, 4), n), means_of(1).toarray()[0]
+    n_batches = min(n_chains * max(_BATCHES // n_chains, 4), n)
+    shares = means_of(1).toarray()[0]
     within, between = squared_error(n_batches), squared_error(n_chains)
     limit = _disagreement(n_chains, n_batches, int(np.sum(np.abs(shares - 0.5) < 0.45)))
     return shares, np.sqrt(np.where(between > limit * within, between, within))

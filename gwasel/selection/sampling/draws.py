@@ -58,10 +58,8 @@ class ModelList:
         variants = np.ascontiguousarray(
             self.members["term"] // n_codings if n_codings > 1 else self.members["term"]
         )
-        ones, starts = (
-            np.ones(len(variants), np.float32),
-            self.starts.astype(np.min_scalar_type(-max(len(variants), 1 << 30))),
-        )
+        ones = np.ones(len(variants), np.float32)
+        starts = self.starts.astype(np.min_scalar_type(-max(len(variants), 1 << 30)))
         return sparse.csr_array((ones, variants, starts), (len(self), n_variants))
 
     def distinct(self) -> tuple[Array, Array]:

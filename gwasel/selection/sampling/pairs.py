@@ -57,7 +57,9 @@ def _choose(
     stream: Array,
 ) -> tuple[int, int]:
     """None, one or two of a window's slots, by their posterior odds times the ways for that number."""
-    (whole, one, two), rows, ridge = log_ways, state.by_slot, pool.ridges[scale]
+    whole, one, two = log_ways
+    rows = state.by_slot
+    ridge = pool.ridges[scale]
     chosen = partner = as_int(NOTHING)
     look_around(k, first, stop, pool, state)
     for slot in range(first, stop):
@@ -90,13 +92,11 @@ def redraw_pair(
     if anchor >= n_hot:
         return k, 0.0
     stop = anchor + 1 + below(width, stream)
-    first, stop, least, held, nothing = (
-        max(stop - width, 0),
-        min(stop, n_hot),
-        below(2, stream),
-        0,
-        as_int(NOTHING),
-    )
+    first = max(stop - width, 0)
+    stop = min(stop, n_hot)
+    least = below(2, stream)
+    held = 0
+    nothing = as_int(NOTHING)
     for position in range(k):
         held += first <= state.model[position] < stop
     kept, gain = max(held - 2, least), 0.0
@@ -105,7 +105,9 @@ def redraw_pair(
     while held > kept:
         position = below(k, stream)
         if first <= state.model[position] < stop:
-            gain, k, held = gain + change(position, nothing, k, scale, pool, state), k - 1, held - 1
+            gain = gain + change(position, nothing, k, scale, pool, state)
+            k = k - 1
+            held = held - 1
     fewer = 0.0 if kept == least else -math.inf  # models that would have kept fewer cannot come this way
     none = fewer + math.log(kept / k) if kept else -math.inf
     ways = none, fewer - math.log(k + 1), -math.log((kept + 1) * (k + 2) / 2)

@@ -49,7 +49,8 @@ class Pool(NamedTuple):
 def _ticket_chances(usual: int, max_size: int) -> tuple[Array, Array]:
     """The values of N, and [k, value] -> its chance. The last has room for any model."""
     doublings = np.arange(max(int(np.log2(max_size / usual)) + 2, 0) + 1)
-    counts, members = usual << doublings, np.arange(max_size + 2)[:, None]
+    counts = usual << doublings
+    members = np.arange(max_size + 2)[:, None]
     weights = _WIDER**doublings * (1 - members / (counts + 1)).clip(0) ** _CROWDING
     return counts, weights / weights.sum(axis=1, keepdims=True)
 
@@ -58,7 +59,10 @@ class Pools:
     """Keeps what all pools of a block share: the hot terms' columns, and their products."""
 
     def __init__(self, study: Study, block: Block, expansion: Expansion, focus: Focus) -> None:
-        self.study, self.block, self.expansion, self.focus = study, block, expansion, focus
+        self.study = study
+        self.block = block
+        self.expansion = expansion
+        self.focus = focus
         columns = block.likelihood.columns(focus.hot)
         self._columns = columns[:0] if block.likelihood.is_quadratic else columns  # only exact fits need them
         self._rows = expansion.rows(columns)
@@ -68,7 +72,8 @@ class Pools:
 
     def draw(self, model: Model, rng: Generator) -> Pool:
         rates, first = self.focus.rates, self.block.span.start
-        running, members = rates.cumsum(dtype=np.float64), model.terms[rates[model.terms - first] > 0] - first
+        running = rates.cumsum(dtype=np.float64)
+        members = model.terms[rates[model.terms - first] > 0] - first
         if not running[-1]:
             return self.having(model.terms)
         counts, chances = _ticket_chances(round(running[-1]), self.study.largest_size(self.block))
@@ -93,12 +98,16 @@ class Pools:
 
     def _having(self, cold: Array, offsets: Array, growth: Array) -> Pool:
         study, focus, first = self.study, self.focus, len(self.focus.hot)
-        terms, columns, gram = np.append(focus.hot, cold), self.block.likelihood.columns(cold), self.gram
-        rows, (stiffness, toll) = self.expansion.rows(columns), focus.stiffness
+        terms = np.append(focus.hot, cold)
+        columns = self.block.likelihood.columns(cold)
+        gram = self.gram
+        rows = self.expansion.rows(columns)
+        stiffness, toll = focus.stiffness
         if len(cold):
             cross = rows @ self._rows.T
             gram = np.empty((len(terms), len(terms)), np.float32)
-            gram[:first, :first], gram[first:, first:] = self.gram, rows @ rows.T
+            gram[:first, :first] = self.gram
+            gram[first:, first:] = rows @ rows.T
             gram[first:, :first], gram[:first, first:] = cross, cross.T
         scores = np.append(self._scores, rows @ self._response).astype(np.float64) * stiffness**0.5
         corrections = np.add(self.block.likelihood.corrections_of(terms), toll, dtype=float, order="C")

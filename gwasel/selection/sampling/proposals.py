@@ -28,22 +28,23 @@ class Guides(NamedTuple):
 
 def guides_for(hints: Array, gram: Array, importance: Array) -> Guides:
     """Being neighbours is mutual, whatever the rounding: a swap must be reversible."""
-    worth, squares = np.sqrt(importance) + importance + 0.004, np.maximum(np.diag(gram), 1e-20)
+    worth = np.sqrt(importance) + importance + 0.004
+    squares = np.maximum(np.diag(gram), 1e-20)
     least = _LEAST_R2**0.25 * np.sqrt(squares)
     rows, slots = np.nonzero(np.abs(gram) >= np.outer(least, least))
     rows, slots = rows[rows != slots], slots[rows != slots]
     r2 = gram[rows, slots].astype(np.float64) ** 2 / (squares[rows] * squares[slots])
-    starts, running = (
-        offsets(np.bincount(rows, minlength=len(gram))),
-        np.append(0, r2 * worth[slots]).cumsum(),
-    )
+    starts = offsets(np.bincount(rows, minlength=len(gram)))
+    running = np.append(0, r2 * worth[slots]).cumsum()
     return Guides(hints, worth, starts, slots.astype(np.int32), running[1:] - running[starts[rows]])
 
 
 @summing_kernel
 def set_additions(hints: Array, state: Linear) -> None:
     """Weigh each slot by its guessed posterior odds, up to 1."""
-    odds, additions, total = state.by_slot[ODDS], state.by_slot[ADDITIONS], 0.0
+    odds = state.by_slot[ODDS]
+    additions = state.by_slot[ADDITIONS]
+    total = 0.0
     for slot in range(len(hints)):
         additions[slot] = exp_negative_single(
             min(max(single(-odds[slot] - hints[slot]), single(0)), single(14))
@@ -69,11 +70,9 @@ def _reach(slot: int, guides: Guides) -> float:
 @inline
 def propose(k: int, guides: Guides, pool: Quadratic, state: Linear, stream: Array) -> tuple[int, int, float]:
     """A position to drop, a slot to add, and the log ratio of their priors and proposals; or -inf."""
-    kind, odds, additions = (
-        uniform(stream),
-        state.by_slot[ODDS],
-        state.by_slot[ADDITIONS][: len(guides.hints)],
-    )
+    kind = uniform(stream)
+    odds = state.by_slot[ODDS]
+    additions = state.by_slot[ADDITIONS][: len(guides.hints)]
     position = slot = as_int(NOTHING)
     if k == (pool.max_size if kind < _ADD else 0):
         return position, slot, -math.inf
@@ -98,7 +97,9 @@ def propose(k: int, guides: Guides, pool: Quadratic, state: Linear, stream: Arra
         else:
             return position, slot, -math.inf
         log_ratio = odds[slot] - odds[old] + math.log(reverse)
-    variant, n_cold, is_held = pool.variants[slot] if slot >= 0 else NOTHING, 0, False
+    variant = pool.variants[slot] if slot >= 0 else NOTHING
+    n_cold = 0
+    is_held = False
     for other in range(k):
         n_cold += (state.model[other] >= n_hot) & (other != position)
         is_held |= (pool.variants[np.uint64(state.model[other])] == variant) & (other != position)

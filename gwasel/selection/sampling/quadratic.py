@@ -72,7 +72,9 @@ def log_factor(score: float, information: float, ridge: float, aic: bool) -> flo
 @inline
 def project(slot: int, k: int, pool: Quadratic, state: Linear) -> tuple[float, float]:
     """A candidate's score and information given the k members. Sets `cross` and `solved`."""
-    stride, inverse, cross = state.inverse.shape[1], state.inverse, state.cross
+    stride = state.inverse.shape[1]
+    inverse = state.inverse
+    cross = state.cross
     for j in range(k):  # along the members' rows, which stay in cache
         cross[j] = pool.gram[np.uint64(state.model[j]), np.uint64(slot)]
     store(cross, k, doubles(0))
@@ -108,13 +110,18 @@ def _append(k: int, slot: int, score: float, information: float, state: Linear) 
     _add_outer(k, state.solved, variance, -score * variance, state)
     for j in range(k):
         state.inverse[j, k] = state.inverse[k, j] = -state.solved[j] * variance
-    state.model[k], state.inverse[k, k], state.coefficients[k] = slot, variance, score * variance
+    state.model[k] = slot
+    state.inverse[k, k] = variance
+    state.coefficients[k] = score * variance
 
 
 @inline
 def _remove(k: int, position: int, is_swap: bool, state: Linear) -> None:
     """Drop a member, and move the last one into its place. In a swap, the candidate's `solved` follows."""
-    inverse, last, pivot, solved = state.inverse, k - 1, state.cross, state.solved
+    inverse = state.inverse
+    last = k - 1
+    pivot = state.cross
+    solved = state.solved
     precision = 1 / inverse[position, position]
     shift = -solved[position] * precision if is_swap else 0.0
     for at in range(0, k, WIDTH):
@@ -144,7 +151,10 @@ def attempt(
 
     Returns the gain in log evidence; NaN if the change was not made.
     """
-    ridge, gain, score, information = pool.ridges[scale], 0.0, 0.0, 1.0
+    ridge = pool.ridges[scale]
+    gain = 0.0
+    score = 0.0
+    information = 1.0
     if slot >= 0:
         score, information = project(slot, k, pool, state)
     if position >= 0:

@@ -49,14 +49,19 @@ class Walker:
 
     def __init__(self, pools: Pools, pool: Pool, model: Model, exact: bool, rng: Generator) -> None:
         likelihood, unit, room = pools.block.likelihood, pools.unit, pool.quadratic.max_size
-        self._terms, self._pool, self._guides, self._rng = pool.loaded.terms, pool.quadratic, pool.guides, rng
+        self._terms = pool.loaded.terms
+        self._pool = pool.quadratic
+        self._guides = pool.guides
+        self._rng = rng
         self._walk = walk.walk if likelihood.terms.indices is None else sums.walk
-        self._units, self._effects = np.array([unit, pools.expansion.unit**2]), np.zeros((room, 2))
+        self._units = np.array([unit, pools.expansion.unit**2])
+        self._effects = np.zeros((room, 2))
         self._evidence = (
             likelihood.evidence(pool.loaded, room) if exact and not likelihood.is_quadratic else None
         )
         self._importance = pools.focus.importance
-        slots, effects = pool.slots(model.terms), np.zeros((len(model.terms), 2))
+        slots = pool.slots(model.terms)
+        effects = np.zeros((len(model.terms), 2))
         self._settle(
             slots,
             model.scale,
@@ -80,7 +85,9 @@ class Walker:
             self._effects,
             stream,
         )
-        slots, effects, evidence = state.model[:size].copy(), self._effects[:size] * self._units, last
+        slots = state.model[:size].copy()
+        effects = self._effects[:size] * self._units
+        evidence = last
         if self._evidence:
             evidence = self._evidence(slots, scale, effects)
             if not (evidence - last) - (self.visit.evidence - first) > -self._rng.standard_exponential():
@@ -94,8 +101,13 @@ class Walker:
         """
         if not self._evidence:
             return
-        pool, rng, slots, chances = self._pool, self._rng, self._slots, self._importance + np.float64(1e-9)
-        kind, log_ratio, chances = rng.integers(3), 0.0, chances / chances.sum(dtype=np.float64)
+        pool = self._pool
+        rng = self._rng
+        slots = self._slots
+        chances = self._importance + np.float64(1e-9)
+        kind = rng.integers(3)
+        log_ratio = 0.0
+        chances = chances / chances.sum(dtype=np.float64)
 
         def worth(slot: int) -> float:
             """Its log prior odds, and the chance of proposing to drop it over that of adding it."""
@@ -155,8 +167,11 @@ class Sampler:
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
         """Keeps the draws of the iterations that are multiples of `stride`."""
-        (walkers, state), pace, trace = self._walkers(point, rng), self.pace, Trace(iterations, stride)
-        probit, stream = self.study.prior.probit(point.coefficients), stream_from(rng)
+        walkers, state = self._walkers(point, rng)
+        pace = self.pace
+        trace = Trace(iterations, stride)
+        probit = self.study.prior.probit(point.coefficients)
+        stream = stream_from(rng)
         n_variants = float(self.study.n_variants)
         for iteration in iterations:
             short = (luck := rng.random()) < pace.short_share

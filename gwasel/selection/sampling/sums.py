@@ -16,7 +16,10 @@ from gwasel.selection.sampling.weighing import set_odds
 @kernel
 def log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> tuple[float, int]:
     """Also returns the number of indices, whose keys are left in LOGS and modes in `coefficients`."""
-    keys, gram, scores, ridge = state.by_slot[LOGS], state.square, state.coefficients, pool.ridges[scale]
+    keys = state.by_slot[LOGS]
+    gram = state.square
+    scores = state.coefficients
+    ridge = pool.ridges[scale]
     width, places, count = pool.indices.shape[1], state.inverse[0], 0
     for at in range(len(members) * width):
         slot = members[at // width]
@@ -79,9 +82,13 @@ def walk(
     model, size = state.model, len(start)
     first = value = log_evidence(start, scale, pool, state)[0]
     for _ in range(stride.steps):
-        old, new, other, log_ratio = -1, -1, other_scale(scale, len(pool.ridges), stream), 0.0
+        old = -1
+        new = -1
+        other = other_scale(scale, len(pool.ridges), stream)
+        log_ratio = 0.0
         if uniform(stream) >= stride.scale_share:
-            (position, new, log_ratio), other = propose(size, guides, pool, state, stream), scale
+            position, new, log_ratio = propose(size, guides, pool, state, stream)
+            other = scale
             old = model[position] if position >= 0 else -1
         if log_ratio > -math.inf:
             trial = flip(new, flip(old, size, model), model)

@@ -52,7 +52,8 @@ class Trace:
 
     def finish(self, probit: Probit) -> Round:
         rows = self._visits[-self._iterations.start % self._stride :: self._stride]
-        kept, last = [visit for visits in rows for visit in visits], self._visits[-1]
+        kept = [visit for visits in rows for visit in visits]
+        last = self._visits[-1]
         heads = np.array([(len(visit.terms), visit.scale, visit.evidence) for visit in kept], HEAD)
         members = np.empty(heads["size"].sum(), MEMBER)
         if kept:

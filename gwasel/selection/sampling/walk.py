@@ -25,12 +25,16 @@ class Stride(NamedTuple):
 @kernel
 def _log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> float:
     """Several times quicker than `rebuild`, and leaves the state's model as it is."""
-    k, ridge, gram, total = len(members), pool.ridges[scale], state.square, 0.0
+    k = len(members)
+    ridge = pool.ridges[scale]
+    gram = state.square
+    total = 0.0
     for i in range(k):
         for j in range(i + 1):
             gram[i, j] = pool.gram[members[i], members[j]]
         gram[i, i] += ridge
-        state.cross[i], total = pool.scores[members[i]], total + pool.corrections[scale, members[i]]
+        state.cross[i] = pool.scores[members[i]]
+        total = total + pool.corrections[scale, members[i]]
     factorise(gram, k)
     return total + whiten(gram, k, state.cross) / 2 - half_log_determinant(gram, k) + k * math.log(ridge) / 2
 
@@ -75,8 +79,6 @@ def walk(
             if other != scale and accepts(_log_evidence(state.model[:k], other, pool, state) - value, stream):
                 scale, value = other, rebuild(state.model[:k], other, pool, state)
     for position in range(k):
-        effects[position, 0], effects[position, 1] = (
-            state.coefficients[position],
-            state.inverse[position, position],
-        )
+        effects[position, 0] = state.coefficients[position]
+        effects[position, 1] = state.inverse[position, position]
     return k, scale, first, value

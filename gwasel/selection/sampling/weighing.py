@@ -35,7 +35,9 @@ class Supposing(NamedTuple):
 @summing_kernel
 def set_odds(predictor: Array, pool: Quadratic, state: Linear) -> None:
     """From the probit's predictor of each group."""
-    odds, groups, offsets = state.by_slot[ODDS], pool.groups, pool.offsets
+    odds = state.by_slot[ODDS]
+    groups = pool.groups
+    offsets = pool.offsets
     for slot in range(len(groups)):
         odds[slot] = predictor[np.uint64(groups[slot])]
     for slot in range(len(groups)):
@@ -45,7 +47,10 @@ def set_odds(predictor: Array, pool: Quadratic, state: Linear) -> None:
 @summing_kernel
 def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
     """Set ROW to the sum of the members' rows of the Gram matrix, times their factors."""
-    gram, members, last, out = pool.gram, state.model, k - 1, state.by_slot[ROW][first:stop]
+    gram = pool.gram
+    members = state.model
+    last = k - 1
+    out = state.by_slot[ROW][first:stop]
     for slot in range(len(out)):
         out[slot] = 0.0
     for at in range(0, k, 4):
@@ -61,17 +66,13 @@ def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, sta
 def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
     """Set SCORES and INFORMATION given the members, and CLOSED to -inf for their variants."""
     scores, information = state.by_slot[SCORES][first:stop], state.by_slot[INFORMATION][first:stop]
-    closed, row, variants = (
-        state.by_slot[CLOSED][first:stop],
-        state.by_slot[ROW][first:stop],
-        pool.variants[first:stop],
-    )
+    closed = state.by_slot[CLOSED][first:stop]
+    row = state.by_slot[ROW][first:stop]
+    variants = pool.variants[first:stop]
     for at in range(len(scores)):
-        scores[at], information[at], closed[at] = (
-            pool.scores[first + at],
-            pool.gram[first + at, first + at],
-            0.0,
-        )
+        scores[at] = pool.scores[first + at]
+        information[at] = pool.gram[first + at, first + at]
+        closed[at] = 0.0
     for position in range(k):
         mix_rows(state.inverse[position], k, first, stop, pool, state)
         member, coefficient = state.model[position], state.coefficients[position]
@@ -86,14 +87,16 @@ def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -
 @summing_kernel
 def weigh(supposing: Supposing, first: int, stop: int, scale: int, pool: Quadratic, state: Linear) -> float:
     """Set `weights` to each slot's share of the posterior odds of an addition; return the sum's log."""
-    (lost, precision, freed, barred), rows, ridge, aic = (
-        supposing,
-        state.by_slot,
-        pool.ridges[scale],
-        pool.aic,
-    )
-    scores, information, row = rows[SCORES][first:stop], rows[INFORMATION][first:stop], rows[ROW][first:stop]
-    odds, closed, logs = rows[ODDS][first:stop], rows[CLOSED][first:stop], rows[LOGS][first:stop]
+    lost, precision, freed, barred = supposing
+    rows = state.by_slot
+    ridge = pool.ridges[scale]
+    aic = pool.aic
+    scores = rows[SCORES][first:stop]
+    information = rows[INFORMATION][first:stop]
+    row = rows[ROW][first:stop]
+    odds = rows[ODDS][first:stop]
+    closed = rows[CLOSED][first:stop]
+    logs = rows[LOGS][first:stop]
     variants, corrections = pool.variants[first:stop], pool.corrections[scale][first:stop]
     weights, highest = state.weights[first:stop], np.int32(-(2**30))  # a maximum of whole numbers vectorises
     for at in range(len(logs)):
@@ -106,7 +109,8 @@ def weigh(supposing: Supposing, first: int, stop: int, scale: int, pool: Quadrat
         highest = max(highest, np.int32(min(max(value, -1e9), 1e9)))
     top, total = highest + 1.0, single(0)
     for at in range(len(logs)):
-        below, occam = single(top - logs[at]), single(1 / math.e) if aic else np.sqrt(weights[at])
+        below = single(top - logs[at])
+        occam = single(1 / math.e) if aic else np.sqrt(weights[at])
         weights[at] = exp_negative_single(below) * occam if below < single(_NEGLIGIBLE) else single(0)
         total += weights[at]
     share = single(1) / max(total, single(1e-30))

@@ -27,12 +27,14 @@ _MOST_TRIALS, _BALANCED = 8, 2.5  # short runs adjust the tilt until the log odd
 def _guess(pools: Pools, point: Point, terms: Array) -> float:
     """The odds against dropping the terms, less what the best proxy would recover."""
     likelihood, study, (model,) = pools.block.likelihood, pools.study, point.models
-    rows, held = pools.expansion.rows(likelihood.columns(model.terms)), np.isin(model.terms, terms)
+    rows = pools.expansion.rows(likelihood.columns(model.terms))
+    held = np.isin(model.terms, terms)
     whole, rest = (
         solve(likelihood, pools.expansion, Model(model.terms[kept], model.scale), rows[kept]).log_evidence
         for kept in (np.ones(len(held), bool), ~held)
     )
-    squares, inside = np.diag(pools.gram) + 1e-30, np.isin(pools.focus.hot, model.terms[held])
+    squares = np.diag(pools.gram) + 1e-30
+    inside = np.isin(pools.focus.hot, model.terms[held])
     r2 = pools.gram[inside] ** 2 / np.outer(squares[inside], squares) * ~np.isin(pools.focus.hot, terms)
     prior = -np.log(study.n_variants / (len(model.terms) + 1))
     return max(min(whole - rest + prior, (whole - rest) * (1 - r2.max(initial=0))), 3.0)
@@ -49,12 +51,15 @@ def _log_mean_ratio(pools: Pools, models: list[Model]) -> float:
 
 def log_odds_of_one(sampler: Sampler, point: Point, terms: Array, length: int, rng: Generator) -> float:
     """That exactly one of these terms is in the model, against none. The sampler moves their block alone."""
-    (pools,), shift, count = sampler.pools, _guess(sampler.pools[0], point, terms), max(length // 10, 16)
+    (pools,) = sampler.pools
+    shift = _guess(sampler.pools[0], point, terms)
+    count = max(length // 10, 16)
     sides: tuple[list[Model], list[Model]] = [], list(point.models)  # the latest draws without and with
     for trial in range(_MOST_TRIALS + 1):
         tilt = Tilt(terms, -shift)
         done = replace(sampler, tilt=tilt).run(point, range(count), 1, rng)
-        models, point = ModelList(done.heads["size"][:, 0], done.members), done.end
+        models = ModelList(done.heads["size"][:, 0], done.members)
+        point = done.end
         drawn = [
             Model(models.terms(draw), scale) for draw, scale in enumerate(done.heads["scale"][:, 0].tolist())
         ]

@@ -52,7 +52,9 @@ def _add_base(
     moments: Array,
 ) -> None:
     share = 1 / (1 + math.exp(min(-weigh(supposing, as_int(0), len(chances), scale, pool, state), 600.0)))
-    scores, information, rows = state.by_slot[SCORES], state.by_slot[INFORMATION], state.by_slot[ROW]
+    scores = state.by_slot[SCORES]
+    information = state.by_slot[INFORMATION]
+    rows = state.by_slot[ROW]
     ridge, first, second = pool.ridges[scale], moments[0], moments[1]
     for slot in range(len(chances)):
         chance, row = state.weights[slot] * share, rows[slot]
@@ -85,7 +87,8 @@ def _by_flips(
 ) -> None:
     """For risk indices: each term's chance given all the others."""
     copy(members, state.model)
-    value, size = sums.log_evidence(members, scale, pool, state)[0], len(members)
+    value = sums.log_evidence(members, scale, pool, state)[0]
+    size = len(members)
     for slot in range(len(chances)):
         flipped = sums.flip(slot, size, state.model)
         other, count = sums.log_evidence(state.model[:flipped], scale, pool, state)
@@ -104,24 +107,18 @@ def conditionals(
 ) -> Conditionals:
     study, hot = pools.study, pools.focus.hot
     pool, unit = pools.having(hot).quadratic, pools.unit
-    predictors, pool = (
-        study.prior.predictors(coefficients, pool.groups),
-        pool._replace(groups=np.arange(len(hot))),
-    )
+    predictors = study.prior.predictors(coefficients, pool.groups)
+    pool = pool._replace(groups=np.arange(len(hot)))
     if tilt:
         pool.offsets[np.isin(hot, tilt.terms)] += tilt.shift
-    terms, starts = (
-        np.concatenate([m.terms for m in models]),
-        offsets(np.array([len(m.terms) for m in models])),
-    )
+    terms = np.concatenate([m.terms for m in models])
+    starts = offsets(np.array([len(m.terms) for m in models]))
     slots = np.searchsorted(hot, terms).clip(0, len(hot) - 1)
     is_hot = hot[slots] == terms
     slots, starts = slots[is_hot], offsets(is_hot)[starts].tolist()
-    chances, moments, state = (
-        np.zeros((len(models), len(hot))),
-        np.zeros((2, len(hot))),
-        linear(study.room, len(hot)),
-    )
+    chances = np.zeros((len(models), len(hot)))
+    moments = np.zeros((2, len(hot)))
+    state = linear(study.room, len(hot))
     weigh_draw = _by_bases if study.terms.indices is None else _by_flips
     for draw, model in enumerate(models):
         set_odds(predictors[draw], pool, state)

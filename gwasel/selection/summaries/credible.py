@@ -40,7 +40,9 @@ def _grow(lead: int, allowed: Array, linked: Array, models_of: list[Array], chan
             heapq.heappush(queue, (-gain, j))
             continue
         chosen.append(j)
-        uncovered[models_of[j]], total, allowed = 0, total + gain, allowed & linked[j]
+        uncovered[models_of[j]] = 0
+        total = total + gain
+        allowed = allowed & linked[j]
     if total < COVERAGE:
         return []
     covers = np.bincount(np.concatenate([models_of[j] for j in chosen]), minlength=len(chances))

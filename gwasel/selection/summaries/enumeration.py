@@ -52,10 +52,8 @@ def _nodes(prior: Prior) -> tuple[Array, Array]:
     rules = [qmc.Sobol(d, seed=replicate).random_base2(power) for replicate in range(_REPLICATES)]
     # Wider than the prior, whose tails hold the large models.
     widening = _WIDENING ** min(1, 3 / d)
-    uniforms, tried = (
-        np.stack(rules, axis=1).reshape(-1, d),
-        np.minimum(2 * prior.chances, (1 + prior.chances) / 2),
-    )
+    uniforms = np.stack(rules, axis=1).reshape(-1, d)
+    tried = np.minimum(2 * prior.chances, (1 + prior.chances) / 2)
     on = uniforms < tried  # selected somewhat more often than under the prior
     nodes = ndtri((uniforms / tried).clip(1e-12, 1 - 1e-12)) * widening * on
     ratios = np.exp(-(nodes**2) * (1 - widening**-2) / 2) * widening * prior.chances / tried

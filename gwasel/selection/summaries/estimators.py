@@ -47,7 +47,8 @@ def _blend(log_odds: Array, error: Array, counted: _Counted) -> tuple[Array, Arr
     """
     sign, n = np.where(log_odds > 0, -1, 1), counted.counts.shape[0]
     log_rare = log_expit(sign * log_odds)
-    share, rare = np.where(sign > 0, counted.share, 1 - counted.share), np.exp(log_rare)
+    share = np.where(sign > 0, counted.share, 1 - counted.share)
+    rare = np.exp(log_rare)
     noise = np.maximum(counted.error**2, (rare * (1 - rare) + 1 / n) / n)
     # Visits come in spells, so a few more or fewer than expected show nothing.
     variance = np.maximum(error**2, (share - rare) ** 2 - 4 * noise - (_SPELL / n) ** 2)
@@ -89,7 +90,10 @@ class Estimator:
         self._empty_prior = prior_of_empty(study.prior)
 
     def counted(self) -> Posterior:
-        study, draws, prior, n = self._study, self._draws, self._study.prior, len(self._draws.heads)
+        study = self._study
+        draws = self._draws
+        prior = self._study.prior
+        n = len(self._draws.heads)
         places, weights = draws.pick(
             int(np.clip(_PRIOR_VALUES // (len(prior.sizes) + prior.n_coefficients), 32, 2000))
         )
@@ -134,7 +138,9 @@ class Estimator:
         )
 
     def smoothed(self, marginal: Marginal, settings: Settings, workers: Workers) -> Posterior:
-        study, counted, (low, high) = self._study, self.counted(), settings.counted_between
+        study = self._study
+        counted = self.counted()
+        low, high = settings.counted_between
         smoother = Smoother(
             study, marginal, self._draws, self._variants.share, counted.prior_log_odds, settings, workers
         )
@@ -144,14 +150,16 @@ class Estimator:
         ) -> tuple[Array, Array]:
             """From the estimates for unlikely events."""
             odds = np.where(visits.share > low, logit(np.minimum(visits.share, high)), odds)
-            error, likely = np.where(visits.share > low, 1.0, error), np.flatnonzero(visits.share > high)
+            error = np.where(visits.share > low, 1.0, error)
+            likely = np.flatnonzero(visits.share > high)
             if len(likely):
                 odds[likely], error[likely] = smoother.likely(
                     events[:, likely], visits.counts[:, likely].tocsc()
                 )
             return _blend(odds, error, visits)
 
-        smooth, each = smoother.unlikely(), sparse.csc_array(sparse.identity(study.n_variants))
+        smooth = smoother.unlikely()
+        each = sparse.csc_array(sparse.identity(study.n_variants))
         log_odds, error = best(smooth.log_odds, smooth.error, each, self._variants)
         for block in study.blocks:  # the estimates are separate, and could add up to more than a model holds
             odds = log_odds[block.start : block.stop]

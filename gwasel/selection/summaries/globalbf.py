@@ -22,7 +22,8 @@ def _log_model_density(models: ModelList, clusters: Array, chances: Array) -> Ar
     # Unlikely clusters share one count, since each alone is seen too seldom to estimate.
     mass = np.bincount(clusters, chances.sum(axis=1))
     labels = np.unique(np.where(mass[clusters] > 0.2, clusters, -1), return_inverse=True)[1]
-    mass, of_member = np.bincount(labels, chances.sum(axis=1)), labels[terms // chances.shape[1]]
+    mass = np.bincount(labels, chances.sum(axis=1))
+    of_member = labels[terms // chances.shape[1]]
     density = np.bincount(models.owners, np.log(chances.ravel()[terms] / mass[of_member]), n)
     for counts in np.bincount(of_member * n + models.owners, minlength=len(mass) * n).reshape(-1, n):
         density = density + _log_frequencies(counts) + gammaln(counts + 1)
@@ -33,7 +34,8 @@ def _log_coefficient_ratio(study: Study, coefficients: Array, sizes: Array) -> A
     """A density for the coefficients, over their prior. Where draws show nothing else, it is the prior."""
     ratio, first = np.zeros(len(sizes)), study.prior.n_baselines
     guides = [np.ones(len(sizes)), np.log1p(sizes)]
-    counts, means = np.count_nonzero(coefficients, axis=0), coefficients.mean(axis=0)
+    counts = np.count_nonzero(coefficients, axis=0)
+    means = coefficients.mean(axis=0)
     is_learned = (counts >= _ENOUGH) & ((np.arange(len(means)) < study.prior.n_dense) | (np.abs(means) > 0.5))
     # Each is normal given the earlier ones, and the baselines come last.
     for axis in [*(first + np.flatnonzero(is_learned[first:])[: len(sizes) // _ENOUGH]), *range(first)]:
@@ -52,8 +54,10 @@ def log_marginal_likelihood(study: Study, draws: Draws, clusters: Array, chances
     prior = study.prior
     values = draws.models.sizes[draws.complete].sum() * (prior.n_dense + 4)
     which = np.arange(0, len(draws.complete), 1 + values // _MOST_VALUES)
-    models, heads = draws.models.take(draws.complete[which]), draws.heads[draws.complete[which]]
-    coefficients, groups = draws.coefficients(which), study.groups(models.members["term"])
+    models = draws.models.take(draws.complete[which])
+    heads = draws.heads[draws.complete[which]]
+    coefficients = draws.coefficients(which)
+    groups = study.groups(models.members["term"])
     predictors = (coefficients[:, : prior.n_dense][models.owners] * prior.effects[:, groups].T).sum(axis=1)
     member, gene = prior.by_group[groups].nonzero()
     lifts = np.bincount(member, coefficients[models.owners[member], prior.n_dense + gene], len(groups))

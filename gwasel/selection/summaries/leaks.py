@@ -18,11 +18,13 @@ _SIGMAS, _FEWEST = 4.5, 20  # a false alarm blocks an honest run, so it must be 
 
 def absolute_t(likelihood: Likelihood, confounders: Array, trait: Array, workers: Workers) -> Array:
     """Of each variant in a linear model with the confounders, over the samples that have the trait."""
-    known, fixed = ~np.isnan(trait), np.vstack([np.ones(len(trait)), confounders])
+    known = ~np.isnan(trait)
+    fixed = np.vstack([np.ones(len(trait)), confounders])
     centred = np.where(known, trait - trait[known].mean(), 0)
     expansion = WeightedExpansion(fixed * known, centred, known * 1.0)
     z = marginal([Block(likelihood, 0, likelihood.terms.n_variants)], workers, expansion).z
-    r, rank = z / np.linalg.norm(expansion.response), np.linalg.matrix_rank(fixed[:, known])
+    r = z / np.linalg.norm(expansion.response)
+    rank = np.linalg.matrix_rank(fixed[:, known])
     return np.abs(r) * np.sqrt((known.sum() - rank - 1) / np.maximum(1 - r * r, 1e-9))
 
 

@@ -27,7 +27,8 @@ def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
         part = models.take(batch)
         terms, slots = np.unique(part.members["term"].astype(np.int64), return_inverse=True)
         evidence = block.likelihood.evidence(block.likelihood.load(terms), int(part.sizes.max()))
-        evidences, effects = np.empty((len(part), n_scales)), np.zeros((n_scales, len(slots), 2))
+        evidences = np.empty((len(part), n_scales))
+        effects = np.zeros((n_scales, len(slots), 2))
         effects[0, :, 0] = part.members["beta"]
         for model, members in enumerate(map(slice, part.starts, part.starts[1:])):
             for scale in range(n_scales):
@@ -38,7 +39,8 @@ def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
         chances = np.exp(evidences - total[:, None])
         beta = (chances[part.owners] * effects[:, :, 0]).sum(axis=1)
         spread = effects[:, :, 1] + (effects[:, :, 0] - beta[:, None]) ** 2
-        part.members["beta"], part.members["variance"] = beta, (chances[part.owners] * spread).sum(axis=1)
+        part.members["beta"] = beta
+        part.members["variance"] = (chances[part.owners] * spread).sum(axis=1)
         return part.members, total - np.log(n_scales), chances
 
     pieces = workers.map(fit, list(batches(np.arange(len(models)), 256)), "Fitting models")
@@ -48,7 +50,9 @@ def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
 
 def effects_of(terms: Terms, models: ModelList, log_weights: Array) -> tuple[Array, Array, Array]:
     """Each variant's effect, its variance and its codings' shares, given inclusion; else NaN."""
-    p, totals, sums = terms.n_variants, np.full(terms.n_variants, -np.inf), np.zeros((3, len(terms)))
+    p = terms.n_variants
+    totals = np.full(terms.n_variants, -np.inf)
+    sums = np.zeros((3, len(terms)))
 
     def by_member() -> Iterator[tuple[Array, Array, Array]]:
         done = 0
@@ -68,7 +72,8 @@ def effects_of(terms: Terms, models: ModelList, log_weights: Array) -> tuple[Arr
 
 def event_log_odds(events: sparse.sparray, log_weights: Array) -> Array:
     """The log odds of each [model, event]; neither side is found by subtracting from nearly 1."""
-    events, log_weights = events.tocsc(), log_weights - log_sum(log_weights)
+    events = events.tocsc()
+    log_weights = log_weights - log_sum(log_weights)
     n_events = events.shape[1]
     inside = log_sum_by(
         np.repeat(np.arange(n_events), np.diff(events.indptr)), log_weights[events.indices], n_events

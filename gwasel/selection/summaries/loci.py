@@ -62,13 +62,12 @@ def _loci(
 
     groups = [found.variants[chromosomes[found.variants] == chromosomes[found.variants[0]]] for found in sets]
     if pips[candidates].sum() > 0.8 * LEAST_CHANCE:
-        leads, free = candidates[pips[candidates] > _LEAST_LEAD], np.ones(len(candidates), bool)
+        leads = candidates[pips[candidates] > _LEAST_LEAD]
+        free = np.ones(len(candidates), bool)
         least = min(max(MIN_ABS_R, _NOISE / predictors.n_samples**0.5), 0.5)
         for chromosome in np.unique(chromosomes[leads]):
-            here, own = (
-                np.flatnonzero(chromosomes[candidates] == chromosome),
-                leads[chromosomes[leads] == chromosome],
-            )
+            here = np.flatnonzero(chromosomes[candidates] == chromosome)
+            own = leads[chromosomes[leads] == chromosome]
             if pips[candidates[here]].sum() < 0.8 * LEAST_CHANCE:
                 continue
             for lead, r in zip(here, np.abs(predictors.correlations(own, candidates[here])), strict=False):
@@ -87,10 +86,15 @@ def sets_and_loci(
     study: Study, posterior: Posterior, layout: Layout
 ) -> tuple[list[CredibleSet], list[Locus]]:
     """Sets by their leads' PIPs, and loci in the order of the variants."""
-    pips, chances, predictors = expit(posterior.log_odds), posterior.model_chances, study.terms.predictors
-    incidence, sets, loci = posterior.models.incidence(study.n_variants, study.terms.each).tocsc(), [], []
+    pips = expit(posterior.log_odds)
+    chances = posterior.model_chances
+    predictors = study.terms.predictors
+    incidence = posterior.models.incidence(study.n_variants, study.terms.each).tocsc()
+    sets = []
+    loci = []
     for block in study.blocks:
-        candidates, among = candidates_in(pips, block.start, block.stop), np.arange(block.start, block.stop)
+        candidates = candidates_in(pips, block.start, block.stop)
+        among = np.arange(block.start, block.stop)
         sets += (found := credible_sets(predictors, candidates, pips, incidence, chances))
         loci += _loci(predictors, layout, among, candidates, found, pips, incidence, chances)
     sets.sort(key=lambda found: -posterior.log_odds[found.variants[0]])

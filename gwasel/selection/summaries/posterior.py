@@ -54,7 +54,8 @@ def summarise(draws: Array, weights: Array | None = None) -> Array:
     for columns in batches(np.arange(draws.shape[1]), max((1 << 20) // len(draws), 1)):
         values = draws[:, columns].astype(np.float64)
         mean, order = weights @ values, np.argsort(values, axis=0)
-        ordered, below = np.take_along_axis(values, order, 0), weights[order].cumsum(axis=0)
+        ordered = np.take_along_axis(values, order, 0)
+        below = weights[order].cumsum(axis=0)
         limits = [
             ordered[(below >= level).argmax(axis=0), np.arange(len(columns))] for level in (0.025, 0.975)
         ]

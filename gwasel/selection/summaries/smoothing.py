@@ -54,9 +54,14 @@ class Smoother:
         workers: Workers,
     ) -> None:
         """`shares` are the variants' visits."""
-        self._study, self._draws, self._settings, self._workers = study, draws, settings, workers
-        each, (places, weights) = study.terms.each, draws.pick(settings.surveyed_draws)
-        self._points, self._odds = draws.points(study, places), np.repeat(prior_log_odds, each) - np.log(each)
+        self._study = study
+        self._draws = draws
+        self._settings = settings
+        self._workers = workers
+        each = study.terms.each
+        places, weights = draws.pick(settings.surveyed_draws)
+        self._points = draws.points(study, places)
+        self._odds = np.repeat(prior_log_odds, each) - np.log(each)
         weights = weights * (1e-30 - draws.empties[draws.complete[places]])  # as the prior odds go
         expansions = expand_about(study, self._points[::2], workers)
         self._survey = survey(
@@ -65,7 +70,8 @@ class Smoother:
         importance = np.maximum(self._survey.importance, np.repeat(shares, each) / each)
 
         def prepare(index: int) -> Pools:
-            block, models = study.blocks[index], [point.models[index] for point in self._points]
+            block = study.blocks[index]
+            models = [point.models[index] for point in self._points]
             pools = Pools(
                 study, block, expansions[index], focus_on(study, block, importance, self._odds, settings)
             )
@@ -79,40 +85,36 @@ class Smoother:
 
     def clusters(self) -> Array:
         """[variant] -> the likeliest hot variant to which it is linked, or itself."""
-        each, leads = self._study.terms.each, np.arange(self._study.n_variants)
+        each = self._study.terms.each
+        leads = np.arange(self._study.n_variants)
         for pools in self._pools:
-            gram, variants = pools.gram[::each, ::each], pools.focus.hot[::each] // each
-            linked, free = (
-                gram**2 >= _LINKED_R2 * np.outer(np.diag(gram), np.diag(gram)),
-                np.ones(len(gram), bool),
-            )
+            gram = pools.gram[::each, ::each]
+            variants = pools.focus.hot[::each] // each
+            linked = gram**2 >= _LINKED_R2 * np.outer(np.diag(gram), np.diag(gram))
+            free = np.ones(len(gram), bool)
             for lead in np.argsort(-pools.focus.importance[::each], kind="stable"):
                 if free[lead]:
-                    leads[variants[linked[lead] & free]], free = variants[lead], free & ~linked[lead]
+                    leads[variants[linked[lead] & free]] = variants[lead]
+                    free = free & ~linked[lead]
         return leads
 
     def unlikely(self) -> Smooth:
         """Good for all but the likely variants."""
         study, found, each = self._study, self._survey, self._study.terms.each
-        log_pips, beta, variance = (
-            log_expit(found.log_factors + self._odds),
-            found.beta * 1.0,
-            found.variance * 1.0,
-        )
-        errors, affordable = (
-            0.2 * np.exp(log_pips),
-            _WEIGHED_VALUES // (8 * self._draws.models.sizes.max() + 1),
-        )
+        log_pips = log_expit(found.log_factors + self._odds)
+        beta = found.beta * 1.0
+        variance = found.variance * 1.0
+        errors = 0.2 * np.exp(log_pips)
+        affordable = _WEIGHED_VALUES // (8 * self._draws.models.sizes.max() + 1)
         places, weights = self._draws.pick(int(np.clip(affordable, 32, self._settings.weighed_draws)))
-        points, coefficients = self._draws.points(study, places), self._draws.coefficients(places)
+        points = self._draws.points(study, places)
+        coefficients = self._draws.coefficients(places)
 
         def refine(index: int) -> None:
             pools, hot = self._pools[index], self._pools[index].focus.hot
             given = conditionals(pools, [point.models[index] for point in points], coefficients, weights)
-            pips, rough = (
-                weights @ given.chances,
-                _EXPANSION_ERROR * (not pools.block.likelihood.is_quadratic),
-            )
+            pips = weights @ given.chances
+            rough = _EXPANSION_ERROR * (not pools.block.likelihood.is_quadratic)
             spread = np.sqrt(weights**2 @ (given.chances - pips) ** 2 + (rough * pips) ** 2)
             # These few draws know the mean prior less well than it is known already.
             drawn = weights @ np.exp(log_chances(study.prior.predictors(coefficients, study.groups(hot)))[1])
@@ -120,7 +122,8 @@ class Smoother:
                 pips < _LIKE_ITS_PRIOR, expit(self._odds[hot] + np.log(each)) / (drawn + 1e-300), 1
             )
             seen = pips > 1e-20
-            log_pips[hot[seen]], errors[hot[seen]] = np.log(pips[seen]), spread[seen]
+            log_pips[hot[seen]] = np.log(pips[seen])
+            errors[hot[seen]] = spread[seen]
             beta[hot[seen]], variance[hot[seen]] = given.beta[seen], given.variance[seen]
 
         list(self._workers.map(refine, range(len(study.blocks)), "Averaging odds"))
@@ -128,7 +131,8 @@ class Smoother:
             v.reshape(-1, each).astype(float) for v in (log_pips, errors, beta, variance)
         )
         total = log_sum(log_pips, 1)
-        shares, total = np.exp(log_pips - total[:, None]), np.minimum(total, -1e-3)
+        shares = np.exp(log_pips - total[:, None])
+        total = np.minimum(total, -1e-3)
         mean = (shares * beta).sum(axis=1)
         spread = (shares * (variance + (beta - mean[:, None]) ** 2)).sum(axis=1)
         return Smooth(total - np.log1p(-np.exp(total)), errors.sum(axis=1), shares, mean, spread)
@@ -149,14 +153,18 @@ class Smoother:
 
     def likely(self, events: sparse.csc_array, counts: sparse.csc_array) -> tuple[Array, Array]:
         """The log odds and the PIP's error of [variant, event]; `counts` are each draw's members in each."""
-        study, draws, settings, n = self._study, self._draws, self._settings, events.shape[1]
+        study = self._study
+        draws = self._draws
+        settings = self._settings
+        n = events.shape[1]
         members = np.split(events.indices.astype(np.int64), events.indptr[1:-1])[:n]
         blocks = np.searchsorted(study.bounds, [study.terms.of(some[:1])[0] for some in members], "right") - 1
         budget = settings.tilted_share * min(draws.iterations, 20_000) * draws.n_chains
         rivals = np.bincount(blocks)[blocks]
 
         def weigh(event: int) -> tuple[float, int]:
-            terms, held = study.terms.of(members[event]), counts[:, [event]].toarray().ravel()
+            terms = study.terms.of(members[event])
+            held = counts[:, [event]].toarray().ravel()
             fewest = held[draws.complete] + 1e9 * (held[draws.complete] == 0)
             sampler, point = self._alone(
                 blocks[event], draws.points(study, np.argmin(fewest, keepdims=True))[0]

@@ -15,14 +15,17 @@ _MOST_FITTED = 2048  # variants of a block, by their share of its fit; the rest 
 
 def weights(study: Study, posterior: Posterior, information: Array, workers: Workers) -> Array:
     """The background's share is each variant's prior variance times its score on what the models leave."""
-    each, selected = study.terms.each, np.nan_to_num(expit(posterior.log_odds) * posterior.beta)
+    each = study.terms.each
+    selected = np.nan_to_num(expit(posterior.log_odds) * posterior.beta)
     if not study.blocks[0].likelihood.is_quadratic:
         return selected
-    by_term, total = (selected[:, None] * np.nan_to_num(posterior.shares)).ravel(), selected.copy()
+    by_term = (selected[:, None] * np.nan_to_num(posterior.shares)).ravel()
+    total = selected.copy()
 
     def sweep_of(index: int) -> Sweep:
         block = study.blocks[index]
-        expansion, sizes = block.likelihood.expand([]), by_term[block.span] ** 2 * information[block.span]
+        expansion = block.likelihood.expand([])
+        sizes = by_term[block.span] ** 2 * information[block.span]
         largest = np.sort(block.span.start + np.argsort(-sizes, kind="stable")[:_MOST_FITTED])
         mean = (by_term[largest] / expansion.unit).astype(np.float32) @ block.likelihood.columns(largest)
         return expansion.sweep((expansion.response - expansion.rows(mean[None])) * expansion.unit, False)

@@ -39,7 +39,8 @@ class Errors:
 
 
 def _stiffness(pools: Pools, models: list[Model]) -> Array:
-    pool, figures = pools.having(np.concatenate([model.terms for model in models])), []
+    pool = pools.having(np.concatenate([model.terms for model in models]))
+    figures = []
     error = Errors(pools, pool, max(len(model.terms) for model in models))
     for terms, scale in models:
         left = error(slots := pool.slots(terms), scale)
@@ -53,9 +54,13 @@ def _stiffness(pools: Pools, models: list[Model]) -> Array:
 
 def _errors(pools: Pools, model: Model, scales: Array, count: int) -> Array:
     """Of each hot term, as an addition to this model or in place of the member that it resembles."""
-    pool, errors = pools.having(pools.focus.hot), np.zeros(pools.focus.corrections.shape)
-    quadratic, members = pool.quadratic, pool.slots(model.terms[np.isin(model.terms, pool.loaded.terms)])
-    gram, squares, error = quadratic.gram, np.diag(quadratic.gram), Errors(pools, pool, len(members) + 1)
+    pool = pools.having(pools.focus.hot)
+    errors = np.zeros(pools.focus.corrections.shape)
+    quadratic = pool.quadratic
+    members = pool.slots(model.terms[np.isin(model.terms, pool.loaded.terms)])
+    gram = quadratic.gram
+    squares = np.diag(quadratic.gram)
+    error = Errors(pools, pool, len(members) + 1)
     error(members, model.scale)
     state = error.state
     is_firm = state.coefficients[: len(members)] ** 2 > _FIRM * np.diag(state.inverse)[: len(members)]

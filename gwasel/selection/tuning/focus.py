@@ -26,7 +26,8 @@ def dearness(block: Block, settings: Settings) -> float:
 
 
 def _hot_variants(study: Study, block: Block, importance: Array, settings: Settings) -> Array:
-    capacity, fewest = hot_capacity(study, block, settings), settings.fewest_hot // len(study.blocks)
+    capacity = hot_capacity(study, block, settings)
+    fewest = settings.fewest_hot // len(study.blocks)
     if block.n_variants <= min(capacity, 3 * fewest):
         return np.arange(block.n_variants)
     needed = min((importance > 10 * settings.hot_importance).sum(), 2 * capacity)
@@ -44,7 +45,8 @@ def focus_on(study: Study, block: Block, importance: Array, log_odds: Array, set
     hot = study.terms.of(
         _hot_variants(study, block, importance.reshape(block.n_variants, -1).sum(axis=1), settings)
     )
-    is_cold, rates = np.ones(len(importance), bool), np.zeros(len(importance))
+    is_cold = np.ones(len(importance), bool)
+    rates = np.zeros(len(importance))
     is_cold[hot] = False
     size = max(settings.least_pool / len(study.blocks), 2) + settings.pool_for_each * (importance @ is_cold)
     size = np.minimum(size, hot_capacity(study, block, settings))

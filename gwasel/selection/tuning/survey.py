@@ -52,7 +52,8 @@ class _Models:
         fits = [solve(likelihood, expansion, m, rows[np.searchsorted(used, m.terms)]) for m in models]
         best = max(range(len(fits)), key=lambda place: fits[place].log_evidence)
         self._typical, self._members = fits[best], models[best].terms
-        self._best, self._ridges = best, study.slab.ridges[[model.scale for model in models]]
+        self._best = best
+        self._ridges = study.slab.ridges[[model.scale for model in models]]
         self._full = np.array([len(model.terms) >= study.largest_size(block) for model in models])
         design = self._typical.design
         crosses = [design @ fit.design.T for fit in fits]
@@ -69,14 +70,17 @@ class _Models:
     def _by_index(self, model: Model, fit: Solved) -> Array:
         """The score and information that each risk index has already."""
         assert self._terms.indices is not None
-        held, keys = np.zeros((2, self._terms.indices.max() + 1)), self._terms.indices_of(model.terms)[:, 0]
+        held = np.zeros((2, self._terms.indices.max() + 1))
+        keys = self._terms.indices_of(model.terms)[:, 0]
         precision = 1 / np.diag(fit.inverse)[fit.firsts]
         held[:, keys] = fit.coefficients[fit.firsts] * precision, precision - self._slab.ridges[model.scale]
         return held
 
     def _swaps(self, scores: Array, information: Array, solved: Array, odds: Array) -> Array:
         """The best log odds of replacing a member of the typical model, but for the newcomer's prior."""
-        slab, fit, ridge = self._slab, self._typical, self._ridges[self._best]
+        slab = self._slab
+        fit = self._typical
+        ridge = self._ridges[self._best]
         precision = 1 / np.diag(fit.inverse)
         lost = fit.coefficients * precision
         # A member that holds its place by a narrow margin lends no weight to unlinked terms.
@@ -102,10 +106,8 @@ class _Models:
         (scores, information), ridge = typical, self._ridges[self._best]
         alone = self._slab.log_factor(scores, information, ridge) + odds
         leads = np.argsort(-alone)[: int(np.ceil(self._lead_share * len(alone)))]
-        lengths, own = (
-            np.sqrt(squares / (np.einsum("ij,ij->i", columns, columns) + 1e-30)),
-            alone[leads, None],
-        )
+        lengths = np.sqrt(squares / (np.einsum("ij,ij->i", columns, columns) + 1e-30))
+        own = alone[leads, None]
         cross = (columns @ columns[leads].T).T * lengths * lengths[leads, None] - shared[0][leads] @ shared[
             1
         ].T
@@ -121,7 +123,8 @@ class _Models:
 
     def weigh(self, terms: Array, columns: Array, odds: Array) -> tuple[Array, Array, Array, Array]:
         """Added: [term, model] -> log factor, mode and variance. And [term] -> swapped in, or in a pair."""
-        (products, squares), ridges = self.sweep(columns), self._ridges.astype(np.float32)
+        products, squares = self.sweep(columns)
+        ridges = self._ridges.astype(np.float32)
         squares = (squares if self._squares is None else self._squares[terms]).astype(np.float32)
         scores, cross = np.split(products, [len(ridges)], axis=1)
         solved = cross @ self._typical.inverse.astype(np.float32)
@@ -135,14 +138,13 @@ class _Models:
         if self._terms.indices is None:
             swaps = self._swaps(scores[:, self._best], information[:, self._best], solved, odds)
             if self._lead_share:
-                own, typical = (
-                    odds[terms].astype(np.float32),
-                    (scores[:, self._best], information[:, self._best]),
-                )
+                own = odds[terms].astype(np.float32)
+                typical = (scores[:, self._best], information[:, self._best])
                 paired = self._in_pairs(columns, squares, (solved, cross), typical, own)
                 swaps = np.maximum(swaps, (paired + _PAIR_MARGIN).clip(max=0) - own)
         else:
-            swaps, held = np.full(len(terms), -np.inf), self._held[:, self._terms.indices_of(terms)[:, 0]]
+            swaps = np.full(len(terms), -np.inf)
+            held = self._held[:, self._terms.indices_of(terms)[:, 0]]
             before = before + self._slab.log_factor(held[0], held[1].clip(0), ridges) * (held[1] > 0)
             scores, information = scores + held[0], information + held[1].clip(0)
         variance = 1 / (information + ridges)
@@ -184,7 +186,8 @@ def survey(
 
     def weigh(piece: tuple[int, Array]) -> None:
         index, terms = piece
-        columns, unit = study.blocks[index].likelihood.columns(terms), expansions[index].unit
+        columns = study.blocks[index].likelihood.columns(terms)
+        unit = expansions[index].unit
         factors, beta, variance, swaps = (shared or models_of(index)).weigh(terms, columns, log_odds)
         odds = log_odds[terms].astype(np.float32)
         out.importance[terms] = np.maximum(expit(factors + odds[:, None]) @ shares, expit(swaps + odds))

@@ -53,7 +53,8 @@ class Tuning:
                 restored(study, {name: arrays[f"{kind}{n}.{name}"] for name in names}) for n in range(count)
             ]
 
-        cuts, (n_references, n_starts) = study.bounds[1:-1], arrays["counts"].tolist()
+        cuts = study.bounds[1:-1]
+        n_references, n_starts = arrays["counts"].tolist()
         by_hot = (
             np.split(arrays[name], np.searchsorted(arrays["hot"], cuts), -1) for name in Focus._fields[:3]
         )

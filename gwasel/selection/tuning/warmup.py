@@ -48,10 +48,8 @@ def _favourites(study: Study, settings: Settings) -> Array:
 def _log_odds(study: Study, points: list[Point], favourites: Array) -> Array:
     """Each term's prior odds. With few signals α roams, and variants with outlying annotations have turns."""
     members = [study.groups(np.concatenate([model.terms for model in point.models])) for point in points]
-    coefficients, weights = (
-        np.array([point.coefficients for point in points]),
-        np.full(len(points), 1 / len(points)),
-    )
+    coefficients = np.array([point.coefficients for point in points])
+    weights = np.full(len(points), 1 / len(points))
     chances = mean_chances(study.prior, coefficients, weights, members)
     expected = chances @ study.prior.sizes
     chances = np.minimum(chances + favourites * 2 * expected / (4 + expected), 0.99)
@@ -61,9 +59,11 @@ def _log_odds(study: Study, points: list[Point], favourites: Array) -> Array:
 def _leaders(sampler: Sampler, found: Round) -> Array:
     """The strong members at the end of a round, with their proxies."""
     last = found.members[len(found.members) - found.heads["size"][-1].sum() :]
-    strong, banned = last["term"][last["beta"] ** 2 > _STRONG_Z**2 * last["variance"]], []
+    strong = last["term"][last["beta"] ** 2 > _STRONG_Z**2 * last["variance"]]
+    banned = []
     for pools in sampler.pools:
-        squares, rows = np.diag(pools.gram), np.isin(pools.focus.hot, strong)
+        squares = np.diag(pools.gram)
+        rows = np.isin(pools.focus.hot, strong)
         banned.append(
             pools.focus.hot[(pools.gram[rows] ** 2 > _PROXY_R2 * np.outer(squares[rows], squares)).any(0)]
         )
@@ -109,7 +109,8 @@ def _late_points(study: Study, rounds: list[Round], count: int) -> list[Point]:
     """So many from the second half of each round."""
     points = []
     for done in rounds:
-        starts, terms = offsets(done.heads["size"].sum(axis=1)), done.members["term"]
+        starts = offsets(done.heads["size"].sum(axis=1))
+        terms = done.members["term"]
         for draw in np.linspace(len(done.heads) // 2, len(done.heads) - 1, count).astype(int):
             models = study.split(terms[starts[draw] : starts[draw + 1]], done.heads["scale"][draw])
             points.append(Point(models, done.coefficients[draw].astype(np.float64)))
@@ -136,7 +137,8 @@ def _linked_floor(study: Study, rounds: list[Round], settings: Settings) -> Arra
     visits = np.bincount(
         np.concatenate([done.members["term"] for done in rounds]), minlength=len(study.terms)
     )
-    floor, shares = np.zeros(len(visits), np.float32), visits / sum(len(done.heads) for done in rounds)
+    floor = np.zeros(len(visits), np.float32)
+    shares = visits / sum(len(done.heads) for done in rounds)
     for block in study.blocks if settings.linked_reach else ():
         span, reach = block.span, settings.linked_reach * study.terms.each
         for term in span.start + np.flatnonzero(shares[span] > _LIKELY):
@@ -150,17 +152,16 @@ def warm_up(
     study: Study, marginal: Marginal, chains: int, seed: int, settings: Settings, workers: Workers
 ) -> Tuning:
     """Alternate surveys of all terms with searches among the likely ones, until a survey finds no more."""
-    start, favourites = _empty(study, len(study.slab) // 2), _favourites(study, settings)
+    start = _empty(study, len(study.slab) // 2)
+    favourites = _favourites(study, settings)
     points, log_odds = [start], _log_odds(study, [start], favourites)
     factors = (
         study.slab.log_factor(marginal.scores, marginal.information, ridge) for ridge in study.slab.ridges
     )
     alone = reduce(np.logaddexp, factors) - np.log(len(study.slab)) + log_odds
     # Among certain terms the strongest come first.
-    importance, floor = (
-        expit(alone) + 1e-6 * np.log1p(alone.clip(0)),
-        _marginal_floor(study, alone + 2, settings),
-    )
+    importance = expit(alone) + 1e-6 * np.log1p(alone.clip(0))
+    floor = _marginal_floor(study, alone + 2, settings)
 
     def sampler_for(expansions: list[Expansion]) -> Sampler:
         def prepare(index: int) -> Pools:
@@ -178,14 +179,15 @@ def warm_up(
     sizes = np.minimum(1 + np.add.reduceat(importance, study.bounds[:-1]) / 2, 8)
     for number in range(1, settings.most_surveys):
         sampler = sampler_for(expansions)
-        rounds, hot = (
-            _search(sampler, start, [seed, 0, number], settings, workers),
-            [p.focus.hot for p in sampler.pools],
-        )
+        rounds = _search(sampler, start, [seed, 0, number], settings, workers)
+        hot = [p.focus.hot for p in sampler.pools]
         del sampler  # its columns go before their successors come
-        points, start, earlier = _late_points(study, rounds, 2), rounds[0].end, sizes.sum()
+        points = _late_points(study, rounds, 2)
+        start = rounds[0].end
+        earlier = sizes.sum()
         sizes = np.mean([[len(model.terms) for model in point.models] for point in points], axis=0)
-        expansions, log_odds = expand_about(study, points, workers), _log_odds(study, points, favourites)
+        expansions = expand_about(study, points, workers)
+        log_odds = _log_odds(study, points, favourites)
         weights = np.full(len(points), 1 / len(points))
         fresh = survey(
             study, marginal, expansions, points, weights, log_odds, settings.lead_share, workers
@@ -199,7 +201,8 @@ def warm_up(
     importance = np.maximum(importance, _linked_floor(study, rounds, settings))
     sampler = sampler_for(expansions)
     rounds = _search(sampler, start, [seed, 1], settings, workers)
-    starts, drawn = [done.end for done in rounds], _late_points(study, rounds, 12)
+    starts = [done.end for done in rounds]
+    drawn = _late_points(study, rounds, 12)
     for index, pools in enumerate(sampler.pools):
         calibrate(pools, [point.models[index] for point in drawn], settings)
     foci = [pools.focus for pools in sampler.pools]
