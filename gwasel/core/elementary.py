@@ -60,6 +60,7 @@ power_of_two: Any = intrinsic(_power_of_two)
 float_bits: Any = intrinsic(_float_bits)
 single_of_bits: Any = intrinsic(_single_of_bits)
 horner: Any = intrinsic(_horner)
+single: Any = np.float32
 
 _EXP = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
 _ATANH = tuple(1 / power for power in range(21, 0, -2))

@@ -12,7 +12,7 @@ from gwasel.core.jit import inline, kernel, summing_kernel
 
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
 _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
-_MAX_STEPS = 200
+TO_THE_TOP = 200  # steps
 _ROWS_FOR_SINGLE = 256
 _LEAST_PIVOT = 0.01  # of a column's square. Above it, single precision costs a log determinant under 1e-4
 _NO_SETS = risk_sets(None, np.empty(0), 0)
@@ -35,6 +35,7 @@ class Regression(NamedTuple):
     step: Array
     gaussian: bool
     sets: RiskSets
+    offsets: Array  # added to the linear predictor, unless there are none
 
 
 def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
@@ -48,7 +49,7 @@ def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
     return Regression(
         design, response, trials, precision, coefficients, factor,
         predictor, residual, weights, aligned_zeros((padded,), np.float32), gradient, step, gaussian,
-        _NO_SETS,
+        _NO_SETS, np.empty(0),
     )  # fmt: skip
 
 
@@ -90,7 +91,7 @@ def _evaluate(work: Regression, rows: int, columns: int) -> float:
         eta, y = work.predictor[start:stop], work.response[start:stop]
         residual, weights = work.residual[start:stop], work.weights[start:stop]
         for i in range(len(eta)):
-            eta[i] = 0.0
+            eta[i] = work.offsets[start + i] if len(work.offsets) else 0.0
         for j in range(columns):
             x, coefficient = work.design[j][start:stop], work.coefficients[j]
             for i in range(len(eta)):
@@ -197,20 +198,15 @@ def _newton_step(work: Regression, columns: int) -> float:
 
 
 @kernel
-def climb(
-    work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool, steps: int
-) -> tuple[float, int]:
+def fit(work: Regression, rows: int, columns: int, need_curvature: bool, steps: int) -> tuple[float, int]:
     """Raise the penalised log likelihood for at most so many steps; return it and the design's rank.
 
     Under separation the value is the supremum. `factor` belongs to the mode only if
     `need_curvature`: the curvature is the costly part, and is reused while steps shrink fast.
-    If `primed`, it holds a guess at the curvature already, and the rank is taken to be full.
     """
     value = _evaluate(work, rows, columns)
-    rank, single = columns, rows >= _ROWS_FOR_SINGLE
-    if not primed:
-        rank, single = _factorise_curvature(work, rows, columns, single)
-    previous, stale = 1.0, primed
+    rank, single = _factorise_curvature(work, rows, columns, rows >= _ROWS_FOR_SINGLE)
+    previous, stale = 1.0, False
     for _ in range(steps):
         decrement = _newton_step(work, columns)
         if stale and (need_curvature if decrement < _TOLERANCE else decrement > 0.05 * previous):
@@ -232,9 +228,3 @@ def climb(
             break
         previous, stale = max(gain, 0.0) * 2, not work.gaussian
     return value, rank
-
-
-@kernel
-def fit(work: Regression, rows: int, columns: int, need_curvature: bool, primed: bool) -> tuple[float, int]:
-    """`climb` to the top."""
-    return climb(work, rows, columns, need_curvature, primed, _MAX_STEPS)

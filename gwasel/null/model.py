@@ -7,7 +7,7 @@ import numpy as np
 from gwasel.core.arrays import Array, row_basis
 from gwasel.core.cholesky import inverse_diagonal
 from gwasel.core.cox import risk_sets
-from gwasel.core.glm import Regression, fit, regression
+from gwasel.core.glm import TO_THE_TOP, Regression, fit, regression
 from gwasel.core.jit import summing_kernel
 
 CONFOUNDER_PRECISION = 1 / 5**2
@@ -44,12 +44,12 @@ class NullModel(NamedTuple):
     def given(self, columns: Array) -> "NullModel":
         return self._replace(confounders=np.vstack([self.confounders, columns]))
 
-    def regression(self, room: int, precision: float, of_intercept: float = 0.0) -> Regression:
-        """With the fixed columns in place, under normal priors of these precisions, and room for more."""
+    def regression(self, room: int, precision: float) -> Regression:
+        """With the fixed columns in place, the confounders under a normal prior, and room for more."""
         n, fixed = len(self.outcome), self.fixed
         work = regression(n, len(fixed) + room, self.gaussian)
         work.design[: len(fixed), :n], work.response[:n] = fixed, self.outcome
-        work.precision[0], work.precision[1 : len(fixed)] = of_intercept, precision
+        work.precision[1 : len(fixed)] = precision
         if self.weights is not None:
             work.trials[:n] = self.weights
         if self.times is not None:  # the baseline hazard stands in for the intercept
@@ -57,11 +57,12 @@ class NullModel(NamedTuple):
             return work._replace(sets=risk_sets(self.times, self.outcome, len(work.design)))
         return work
 
-    def fit(self, precision: float = CONFOUNDER_PRECISION, of_intercept: float = 0.0) -> NullFit:
-        work = self.regression(0, precision, of_intercept)
-        n = len(self.outcome)
-        fit(work, n, len(work.design), True, False)
-        return NullFit.of(work, n)
+    def _solve(self, work: Regression) -> tuple[float, int]:
+        return fit(work, len(self.outcome), len(work.design), True, TO_THE_TOP)
+
+    def fit(self, precision: float = CONFOUNDER_PRECISION) -> NullFit:
+        self._solve(work := self.regression(0, precision))
+        return NullFit.of(work, len(self.outcome))
 
     def expected_fit(self) -> NullFit:
         """With weights that do not depend on each sample's own outcome, as least squares requires.
@@ -69,14 +70,12 @@ class NullModel(NamedTuple):
         Cox's do: an early event has almost none, and so a wild working response. Each tenth of the risks gets
         its mean.
         """
-        work = self.regression(0, CONFOUNDER_PRECISION)
+        self._solve(work := self.regression(0, CONFOUNDER_PRECISION))
         n = len(self.outcome)
-        fit(work, n, len(work.design), True, False)
         if self.times is not None:
-            tenths = np.searchsorted(
-                np.quantile(work.predictor[:n], np.arange(1, 10) / 10), work.predictor[:n]
-            )
-            work.weights[:n] = np.bincount(tenths, work.weights[:n])[tenths] / np.bincount(tenths)[tenths]
+            risks, weights = work.predictor[:n], work.weights[:n]
+            tenths = np.searchsorted(np.quantile(risks, np.arange(1, 10) / 10), risks)
+            weights[:] = np.bincount(tenths, weights)[tenths] / np.bincount(tenths)[tenths]
         return NullFit.of(work, n)
 
     def effects(self, columns: Array) -> tuple[Array, float]:
@@ -85,7 +84,7 @@ class NullModel(NamedTuple):
         n = len(self.outcome)
         first = len(self.confounders) + 1
         work.design[first:, :n] = columns
-        value, rank = fit(work, n, len(work.design), True, False)
+        value, rank = self._solve(work)
         variances = np.array(
             [
                 inverse_diagonal(work.factor, len(work.design), j, work.step)

@@ -7,7 +7,6 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.predictors import Predictors
 from gwasel.synergy.models import Models
-from gwasel.synergy.rosters import assign_cells
 
 MIN_R2 = 0.5
 MOST_SETS = 3000  # the work grows with its square; at most ranking.LEAST_MERGED
@@ -40,9 +39,7 @@ def clump(sets: Array, predictors: Predictors) -> Array:
 
 def _cell_indicators(models: Models, members: Array) -> Array:
     """Centred, with the mean for a sample that lacks a call."""
-    levels, (rows,) = models.factors.of_sets(members[None])
-    cells = np.empty(len(models.null.outcome), np.uint8)
-    assign_cells(levels, rows, models.shape.n_levels, cells)
+    (cells,) = models.cells(members[None])
     called = cells < len(models.shape.levels)
     marks = cells == np.unique(cells[called])[1:, None]
     return (marks - marks[:, called].mean(axis=1, keepdims=True)) * called

@@ -24,6 +24,10 @@ class Layout(NamedTuple):
     parts: Array  # [entry] -> the entries that a margin adds up; cells come first and have none
     subsets: Array  # [entry] -> a bit for each axis kept; the outcome's is the highest
 
+    @property
+    def lower(self) -> Array:
+        return self.terms[: self.n_lower]
+
 
 def _margins(shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Order the entries so that each margin follows its parts. None marks an axis summed over."""

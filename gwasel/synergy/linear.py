@@ -4,99 +4,86 @@ It is exact for a quantitative outcome, and the score test for a binary one. A s
 covariates, where a fit from scratch costs one for each pair of them.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise
-from gwasel.core.elementary import fill
-from gwasel.core.jit import summing_kernel
 from gwasel.null.model import Weighted
-from gwasel.synergy.rosters import assign_cells
-
-FIT = np.dtype([(name, "f8") for name in ("explained", "df", "left", "df_left", "beta", "pivot")])
-"""The squares that the tested terms explain, and that all leave. Then the last term's coefficient."""
+from gwasel.synergy.cells import Summands
 
 
-@summing_kernel
-def _add_up(cells: Array, columns: Array, whole: Array, sums: Array, gram: Array) -> int:
-    """Set each cell's sums; and, over the called samples, the fixed columns' and response's products."""
-    k, called = len(whole) - 1, len(cells)
-    for cell in range(len(sums)):
-        fill(sums[cell], 0.0)
-    for j in range(k + 1):
-        target = gram[j if j < k else len(gram) - 1]
-        for m in range(j + 1):
-            target[m] = whole[j, m]
-    for i in range(len(cells)):
-        row, total = columns[i], sums[cells[i]]
-        for j in range(k + 2):
-            total[j] += row[j]
-        if cells[i] == len(sums) - 1:
-            called -= 1
-            for j in range(k + 1):
-                target = gram[j if j < k else len(gram) - 1]
-                factor = row[j] / row[k + 1]
-                for m in range(j + 1):
-                    target[m] -= factor * row[m]
-    return called
+class Scatter(NamedTuple):
+    """Of the fixed columns and then the response, over each set's called samples."""
+
+    weights: Array  # [set, cell]
+    means: Array  # [set, cell, column]
+    within: Array  # [set, column, column]: products about the cells' means
+
+    @staticmethod
+    def of(weights: Array, sums: Array, products: Array) -> "Scatter":
+        means = sums / np.where(weights > 0, weights, 1)[:, :, None]
+        return Scatter(weights, means, products - means.transpose(0, 2, 1) @ sums)
+
+    def factors(self, terms: Array) -> Array:
+        """Cholesky's, of the fixed columns, these [term, cell] and the response."""
+        count, _, width = self.means.shape
+        k = width - 1
+        values = np.broadcast_to(terms.T, (count, *terms.T.shape))
+        rows = np.concatenate([self.means[:, :, :k], values, self.means[:, :, k:]], axis=2)
+        grams = (rows * self.weights[:, :, None]).transpose(0, 2, 1) @ rows
+        grams[:, :k, :k] += self.within[:, :k, :k]
+        grams[:, -1, :k] += self.within[:, k, :k]
+        grams[:, -1, -1] += self.within[:, k, k]
+        for gram in grams:
+            factorise(gram, len(gram))
+        return grams
 
 
-@summing_kernel
-def _fit_sets(
-    levels: Array, sets: Array, n_levels: int, terms: Array, n_lower: int, columns: Array, whole: Array,
-    cells: Array, sums: Array, gram: Array, out: Array,
-) -> None:  # fmt: skip
-    """The Gram matrix is of the fixed columns, the terms but the first, and the response."""
-    k, last = len(whole) - 1, len(gram) - 1
-    for index in range(len(sets)):
-        assign_cells(levels, sets[index], n_levels, cells)
-        called = _add_up(cells, columns, whole, sums, gram)
-        gram[last, last] = gram[last, k]
-        for term in range(1, len(terms)):
-            row = gram[k + term - 1]
-            fill(row[: k + term], 0.0)
-            gram[last, k + term - 1] = 0.0
-            for cell in range(terms.shape[1]):
-                value = terms[term, cell]
-                if value:
-                    for j in range(k):
-                        row[j] += value * sums[cell, j]
-                    for other in range(1, term + 1):
-                        row[k + other - 1] += value * terms[other, cell] * sums[cell, k + 1]
-                    gram[last, k + term - 1] += value * sums[cell, k]
-        factorise(gram, last + 1)
-        explained, df, rank, pivot = 0.0, 0, 0, gram[last - 1, last - 1]
-        for j in range(last):
-            rank += gram[j, j] > 0
-            if j >= k + n_lower - 1:
-                explained, df = explained + gram[last, j] ** 2, df + (gram[j, j] > 0)
-        fit = out[index]
-        fit["explained"] = explained
-        fit["df"] = df
-        fit["left"] = gram[last, last] ** 2
-        fit["df_left"] = called - rank
-        fit["beta"] = gram[last, last - 1] / pivot if pivot else math.nan
-        fit["pivot"] = pivot
+class Squares(NamedTuple):
+    """By set."""
+
+    explained: Array  # by the tested terms
+    df: Array
+    left: Array  # by all
+    rank: Array
+    beta: Array  # of the last term
+    pivot: Array  # its SE is the residual SD over this; 0 if the others explain it
+
+
+def squares(scatter: Scatter, terms: Array, n_tested: int) -> Squares:
+    """The last `n_tested` of the terms against the others."""
+    factors = scatter.factors(terms)
+    pivots, gains = np.diagonal(factors, 0, 1, 2)[:, :-1], factors[:, -1]
+    return Squares(
+        explained=(gains[:, -1 - n_tested : -1] ** 2).sum(axis=1),
+        df=np.count_nonzero(pivots[:, -n_tested:], axis=1),
+        left=gains[:, -1] ** 2,
+        rank=np.count_nonzero(pivots, axis=1),
+        beta=gains[:, -2] / np.where(pivots[:, -1] > 0, pivots[:, -1], np.nan),
+        pivot=pivots[:, -1].copy(),
+    )
 
 
 class LeastSquares:
-    def __init__(self, fixed: Array, pulls: Array, weights: Array) -> None:
+    """`others` are further [column, sample] to sum by cell, which costs little in the same pass."""
+
+    def __init__(self, fixed: Array, pulls: Array, weights: Array, others: Array) -> None:
         weighted = Weighted(fixed, pulls, weights)
         roots = weighted.roots.astype(np.float64)
-        rows = np.vstack([weighted.basis, weighted.response, roots])
-        self._whole = rows[:-1] @ rows[:-1].T
-        self._columns = np.ascontiguousarray((rows * roots).T)
-        self.residuals = weighted.response
+        rows = np.vstack([weighted.basis, weighted.response])
+        self.design, self.residuals = weighted.basis / weighted.roots, weighted.response
+        self._products = rows @ rows.T
+        self._summands = Summands(np.vstack([rows * roots, roots**2, others]))
 
-    def fit(self, levels: Array, sets: Array, n_levels: int, terms: Array, n_lower: int) -> Array:
-        """`terms` are [term, cell], and begin with the intercept. Those from `n_lower` on are tested."""
-        (n, width), out = self._columns.shape, np.zeros(len(sets), FIT)
-        room = (
-            np.empty(n, np.uint8),
-            np.empty((terms.shape[1] + 1, width)),
-            np.zeros((width + len(terms) - 2,) * 2),
-        )
-        _fit_sets(levels, sets, n_levels, terms, n_lower, self._columns, self._whole, *room, out)
-        return out
+    def scatter(self, cells: Array, n_cells: int) -> tuple[Scatter, Array]:
+        """With the others' sums, as [column, set, cell]."""
+        width, sums = len(self._products), self._summands.sums(cells, n_cells)
+        products = np.empty((len(cells), width, width))
+        for own, out in zip(cells, products, strict=True):
+            uncalled = self._summands.by_sample.take(np.flatnonzero(own == n_cells), axis=0)
+            rows = uncalled[:, :width] / np.sqrt(uncalled[:, width : width + 1])
+            np.subtract(self._products, rows.T @ rows, out=out)
+        scatter = Scatter.of(sums[:, :, width], sums[:, :, :width], products)
+        return scatter, sums[:, :, width + 1 :].transpose(2, 0, 1)

@@ -10,31 +10,16 @@ from numpy.random import Generator
 from scipy.special import betaln, fdtrc
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import kernel
 from gwasel.null.flaws import weights_for
 from gwasel.null.model import NullModel
-from gwasel.synergy import refit
+from gwasel.synergy.cells import Summands, cells_of
 from gwasel.synergy.chisquare import excess_deviances, neg_log_ps
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.linear import LeastSquares
+from gwasel.synergy.linear import LeastSquares, Squares, squares
 from gwasel.synergy.outcome import Cases, Outcome, Quantity
 from gwasel.synergy.planes import Factors
-from gwasel.synergy.rosters import assign_cells
-from gwasel.synergy.statistics import TEST, deviance_test, score_test
-
-
-@kernel
-def _tabulate(levels: Array, sets: Array, n_levels: int, values: Array, cells: Array, out: Array) -> None:
-    for index in range(len(sets)):
-        assign_cells(levels, sets[index], n_levels, cells)
-        sums = out[index]
-        for i in range(len(cells)):
-            cell, value = np.uint64(cells[i]), values[i]
-            sums[cell, 0], sums[cell, 1], sums[cell, 2] = (
-                sums[cell, 0] + 1,
-                sums[cell, 1] + value,
-                sums[cell, 2] + value * value,
-            )
+from gwasel.synergy.refit import Refitter
+from gwasel.synergy.statistics import TEST, deviance_test
 
 
 @dataclass(frozen=True)
@@ -55,7 +40,8 @@ class Models(ABC):
     @property
     def batch_size(self) -> int:
         """Sets to handle at once, for bounded memory and a steady pulse of progress."""
-        return max((1 << 21) // (len(self.null.outcome) * (1 + 3 * self.adjusted)), 8)
+        columns = len(self.null.confounders) + len(self.shape.levels)
+        return max(min(max((1 << 22) // len(self.null.outcome), 8), (1 << 19) // columns**2, 512), 1)
 
     def given(self, columns: Array) -> "Models":
         return replace(self, null=self.null.given(columns))
@@ -64,16 +50,16 @@ class Models(ABC):
     @abstractmethod
     def least_squares(self) -> LeastSquares: ...
 
-    def _fits(self, sets: Array) -> Array:
-        shape = self.shape
-        return self.least_squares.fit(*self.factors.of_sets(sets), shape.n_levels, shape.terms, shape.n_lower)
+    @cached_property
+    def _powers(self) -> Summands:
+        return Summands(self.null.outcome.astype(np.float64) ** np.arange(3)[:, None])
+
+    def cells(self, sets: Array) -> Array:
+        return cells_of(self.factors, sets)
 
     def moments(self, sets: Array) -> Array:
         """[set, cell] -> its samples, and the sums of their outcomes and of those squared."""
-        values, shape = self.null.outcome.astype(np.float64), self.shape
-        out = np.zeros((len(sets), len(shape.levels) + 1, 3))
-        _tabulate(*self.factors.of_sets(sets), shape.n_levels, values, np.empty(len(values), np.uint8), out)
-        return out[:, :-1]
+        return self._powers.sums(self.cells(sets), len(self.shape.levels))
 
     @abstractmethod
     def tables(self, moments: Array) -> Array:
@@ -113,8 +99,8 @@ class Models(ABC):
 
 class Logistic(Models):
     @cached_property
-    def _adjustment(self) -> refit.Adjustment:
-        return refit.adjustment_of(self.null)
+    def _refitter(self) -> Refitter:
+        return Refitter(self.null, self._risks)
 
     @cached_property
     def _risks(self) -> Array:
@@ -124,10 +110,9 @@ class Logistic(Models):
     def _excess(self) -> Array:
         return excess_deviances(self.shape.order, self.null.outcome)
 
-    @cached_property
+    @property
     def least_squares(self) -> LeastSquares:
-        fit = self.null.fit()
-        return LeastSquares(self.null.fixed, fit.pulls, fit.weights)
+        return self._refitter.least_squares
 
     def tables(self, moments: Array) -> Array:
         return np.stack([moments[:, :, 1], moments[:, :, 0] - moments[:, :, 1]], axis=2).astype(np.float32)
@@ -151,33 +136,26 @@ class Logistic(Models):
         return out
 
     def forecast(self, sets: Array) -> Array:
-        """The score test, plus what the likelihood ratio adds to it in the plain table's sparse cells."""
-        fits = self._fits(sets)
-        moments = self.moments(sets)
-        share = self.null.outcome.mean()
-        sums = np.stack(
-            [moments[:, :, 1] - share * moments[:, :, 0], share * (1 - share) * moments[:, :, 0]], 2
-        )
-        added = (
-            self.plain_test(sets, self.tables(moments))["stat"]
-            - score_test(sums.astype(np.float32), self.shape, 0.0)["stat"]
-        )
-        return self._scored(fits["explained"] + added.clip(0), fits["df"], sets)["score"]
+        """The score test, times the factor by which the likelihood ratio differs from it in the table."""
+        shape = self.shape
+        scatter, tables = self._refitter.summarise(self.cells(sets), len(shape.levels))
+        fits = squares(scatter, shape.terms, len(shape.corners))
+        factors = (tables.fit(shape.lower)[0] + 0.1) / (tables.score(shape) + 0.1)
+        return self._scored(fits.explained * factors, fits.df, sets)["score"]
 
     def quick_test(self, sets: Array) -> Array:
-        fits = self._fits(sets)
-        return self._scored(fits["explained"], fits["df"], sets)
+        scatter, _ = self.least_squares.scatter(self.cells(sets), len(self.shape.levels))
+        fits = squares(scatter, self.shape.terms, len(self.shape.corners))
+        return self._scored(fits.explained, fits.df, sets)
 
     def test(self, sets: Array) -> Array:
         if self.adjusted:
-            return self._scored(
-                *refit.likelihood_ratios(*self.factors.of_sets(sets), self.shape, self._adjustment), sets
-            )
+            return self._scored(*self._refitter.likelihood_ratios(self.cells(sets), self.shape), sets)
         plain = self.plain_test(sets, self.tables(self.moments(sets)))
         return plain if self.inflation == 1 else self._scored(plain["stat"], plain["df"], sets)
 
     def _last_effects(self, sets: Array, terms: Array) -> Array:
-        return refit.last_effects(*self.factors.of_sets(sets), self.shape, terms, self._adjustment)
+        return self._refitter.last_effects(self.cells(sets), terms)
 
 
 def _neg_log_f_tail(f: Array, df: Array, df_left: Array) -> Array:
@@ -191,7 +169,7 @@ class Linear(Models):
     @cached_property
     def least_squares(self) -> LeastSquares:
         weights = np.ones(len(self.null.outcome)) if self.null.weights is None else self.null.weights
-        return LeastSquares(self.null.fixed, weights * self.null.outcome, weights)
+        return LeastSquares(self.null.fixed, weights * self.null.outcome, weights, np.ones((1, len(weights))))
 
     @cached_property
     def _unadjusted(self) -> "Linear":
@@ -224,21 +202,26 @@ class Linear(Models):
     def plain_test(self, sets: Array, tables: Array) -> Array:
         return self._unadjusted.test(sets)
 
+    def _fits(self, sets: Array, terms: Array, n_tested: int) -> tuple[Squares, Array]:
+        """With the degrees of freedom that are left."""
+        scatter, (sizes,) = self.least_squares.scatter(self.cells(sets), terms.shape[1])
+        fits = squares(scatter, terms, n_tested)
+        return fits, sizes.sum(axis=1) - fits.rank
+
     def test(self, sets: Array) -> Array:
-        fits, out = self._fits(sets), np.zeros(len(sets), TEST)
-        df, df_left = (np.where(fits[name] > 0, fits[name], np.nan) for name in ("df", "df_left"))
+        fits, freedom = self._fits(sets, self.shape.terms, len(self.shape.corners))
+        df, df_left = (np.where(each > 0, each, np.nan) for each in (fits.df, freedom))
+        out = np.zeros(len(sets), TEST)
         with np.errstate(divide="ignore", invalid="ignore"):
-            f = fits["explained"] / df / (np.maximum(fits["left"], 1e-12) / df_left)
+            f = fits.explained / df / (np.maximum(fits.left, 1e-12) / df_left)
             out["score"] = _neg_log_f_tail(f / self.inflation, df, df_left)
-        out["stat"], out["df"] = np.nan_to_num(f), fits["df"]
+        out["stat"], out["df"] = np.nan_to_num(f), fits.df
         return out
 
     def _last_effects(self, sets: Array, terms: Array) -> Array:
-        fits = self.least_squares.fit(*self.factors.of_sets(sets), self.shape.n_levels, terms, len(terms) - 1)
-        errors = np.sqrt(fits["left"] / np.maximum(fits["df_left"], 1)) / np.where(
-            fits["df"], fits["pivot"], np.nan
-        )
-        return np.column_stack([fits["beta"], errors])
+        fits, freedom = self._fits(sets, terms, 1)
+        errors = np.sqrt(fits.left / np.maximum(freedom, 1)) / np.where(fits.df, fits.pivot, np.nan)
+        return np.column_stack([fits.beta, errors])
 
 
 def models_for(factors: Factors, null: NullModel, order: int) -> Models:

@@ -81,17 +81,17 @@ class Outcome(ABC):
 def stratify(risks: Array) -> Array:
     """Group fitted risks by k-means, on the scale on which their sampling variance is even: a quarter."""
     angles = np.arcsin(np.sqrt(risks)).round(9)
+    ordered, distinct = np.sort(angles), np.unique(angles)
+    running = np.append(0, ordered.cumsum())
     for count in range(1, _STRATA + 1):
-        if len(centres := np.unique(angles)) > count:
-            centres = np.linspace(centres[0], centres[-1], count)
+        centres = np.linspace(distinct[0], distinct[-1], count) if len(distinct) > count else distinct
         for _ in range(30):
-            strata = np.unique(
-                np.searchsorted((centres[1:] + centres[:-1]) / 2, angles), return_inverse=True
-            )[1]
-            centres = np.bincount(strata, angles) / np.bincount(strata)
-        if np.mean((angles - centres[strata]) ** 2) < _RISK_ERROR / 4:
+            cuts = np.searchsorted(ordered, (centres[1:] + centres[:-1]) / 2, "right")
+            edges = np.unique([0, *cuts, len(ordered)])
+            centres = np.diff(running[edges]) / np.diff(edges)
+        if np.mean((ordered - centres.repeat(np.diff(edges))) ** 2) < _RISK_ERROR / 4:
             break
-    return strata
+    return np.searchsorted(ordered[edges[1:] - 1], angles)
 
 
 @dataclass

@@ -24,7 +24,7 @@ def samples_for_test(
     reach = 40 + np.abs(effects).max()
     base = brentq(lambda b: shares @ expit(b + effects) - case_fraction, -reach, reach)
     table = _NOMINAL_SAMPLES * shares[:, None] * expit(np.outer(base + effects, [1, -1]))
-    no_excess = np.zeros(int(_NOMINAL_SAMPLES) + 2)
+    no_excess = np.zeros(1)
     # The statistic of the expected table is the non-centrality, which grows in step with N.
     statistic = deviance_test(table[None].astype(np.float32), shape, no_excess)["stat"][0]
     df = 2**order

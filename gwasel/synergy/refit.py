@@ -1,134 +1,202 @@
-"""Logistic models of chosen sets, with the adjustment in them."""
+"""Logistic models of chosen sets, with the adjustment in them.
 
-import math
+A model starts from the fit of a table that stands in for it, which is close even where cells are sparse or
+separated. Each of Newton's steps then takes one pass over the samples: it renews the cells' weights, and
+keeps the covariates' scatter within cells. That is worked out again only for a set whose steps shrink slowly.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
-from gwasel.core.arrays import Array, distinct_rows
-from gwasel.core.glm import Regression, fit, regression
-from gwasel.core.jit import inline, kernel
+from gwasel.core.arrays import Array
+from gwasel.core.cholesky import solve
+from gwasel.core.elementary import exp_negative_single, log1p_unit_single, single
+from gwasel.core.jit import summing_kernel
 from gwasel.null.model import NullModel
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.rosters import assign_cells
+from gwasel.synergy.linear import LeastSquares, Scatter, squares
+from gwasel.synergy.statistics import fit_tables, score_test
 
-_START_PRECISION = 1 / 25  # keeps the starting risks off 0 and 1, where ranks cannot be told
+_CHUNK = 1024  # samples that stay in cache for all the sets
+_TOLERANCE = 5e-5  # on Newton's decrement, half of which is then added to the log likelihood
+_ROUNDING = 2e-3  # of a log likelihood in single precision, at most
+_SLOW, _MOST_STEPS = 0.1, 200
+_LEAST_RISK, _LEAST_FLATTENING = 1e-9, 0.3
 _UNBOUNDED_SE = 100.0
+_INDEPENDENT = 0.995  # of an effect's SE. If the cells alone give this much, the null's scatter will do
 
 
-class Adjustment(NamedTuple):
-    """The intercept, covariates and background variants. Alike samples share a pattern."""
+class Tables(NamedTuple):
+    """By set and cell. A cell of mixed risks has less curvature than a binomial at their mean.
 
-    design: Array  # [column, pattern]
-    patterns: Array  # [sample]
-    cases: Array  # [sample]
-    start: Array  # coefficients of the adjustment alone
+    Its stand-in is that binomial's log likelihood at `flattening` times the cell's effect, over `flattening`.
+    """
 
+    cases: Array
+    sizes: Array
+    risks: Array
+    flattening: Array
 
-def adjustment_of(null: NullModel) -> Adjustment:
-    design, start = null.fixed, null.fit(_START_PRECISION, _START_PRECISION).coefficients
-    first, patterns = distinct_rows(design.T)
-    return Adjustment(np.ascontiguousarray(design[:, first]), patterns, null.outcome, start)
+    def fit(self, terms: Array) -> tuple[Array, Array]:
+        """The deviance, and the coefficients."""
+        counts = np.stack([self.cases, self.sizes - self.cases], axis=2).astype(np.float32)
+        if len(terms) < terms.shape[1]:
+            return fit_tables(counts, terms, np.stack([logit(self.risks), self.flattening], axis=2))
+        shares = np.where(self.sizes > 0, self.cases / self.sizes.clip(1), self.risks)
+        effects = (logit(shares.clip(_LEAST_RISK, 1 - _LEAST_RISK)) - logit(self.risks)) / self.flattening
+        return np.zeros(len(counts)), (effects[:, None] @ np.linalg.inv(terms.astype(float)))[:, 0]
 
-
-class _Room(NamedTuple):
-    work: Regression
-    cells: Array
-    slots: Array  # [pattern * cells + cell] -> 1 + its row in the regression
-    keys: Array  # the reverse
-
-
-@kernel
-def _gather(terms: Array, adjustment: Adjustment, room: _Room) -> int:
-    """Lay out a row for each occupied pattern and cell; return how many there are."""
-    work, n_cells, rows = room.work, terms.shape[1], 0
-    for i in range(len(room.cells)):
-        if room.cells[i] < n_cells:
-            key = adjustment.patterns[i] * n_cells + room.cells[i]
-            if not room.slots[key]:
-                room.keys[0, rows], room.keys[1, rows] = adjustment.patterns[i], room.cells[i]
-                work.response[rows] = work.trials[rows] = 0.0
-                rows += 1
-                room.slots[key] = rows
-            work.response[room.slots[key] - 1] += adjustment.cases[i]
-            work.trials[room.slots[key] - 1] += 1
-    fixed = len(adjustment.design)
-    for column in range(fixed + len(terms) - 1):
-        source = adjustment.design[column] if column < fixed else terms[column - fixed + 1]
-        keys, target = room.keys[0 if column < fixed else 1], work.design[column]
-        for row in range(rows):
-            target[row] = source[keys[row]]
-    for row in range(rows):
-        room.slots[room.keys[0, row] * n_cells + room.keys[1, row]] = 0
-    return rows
+    def score(self, shape: Layout) -> Array:
+        expected = self.sizes * self.risks
+        sums = np.stack([self.cases - expected, self.flattening * expected * (1 - self.risks)], axis=2)
+        return score_test(sums.astype(np.float32), shape, 0.0)["stat"]
 
 
-@inline
-def _fit_terms(
-    n_terms: int, rows: int, need_curvature: bool, adjustment: Adjustment, work: Regression
-) -> tuple[float, int]:
-    fixed = len(adjustment.start)
-    for column in range(fixed + n_terms - 1):
-        work.coefficients[column] = adjustment.start[column] if column < fixed else 0.0
-    return fit(work, rows, fixed + n_terms - 1, need_curvature, False)
+class Samples(NamedTuple):
+    design: Array  # [fixed column, sample]
+    log_odds: Array  # under the adjustment alone
+    cases: Array
 
 
-@kernel
-def _test(
-    levels: Array, sets: Array, shape: Layout, adjustment: Adjustment, room: _Room,
-    out: Array,
-) -> None:  # fmt: skip
-    for index in range(len(sets)):
-        assign_cells(levels, sets[index], shape.n_levels, room.cells)
-        rows = _gather(shape.terms, adjustment, room)
-        lower, lower_rank = _fit_terms(shape.n_lower, rows, False, adjustment, room.work)
-        full, rank = _fit_terms(len(shape.terms), rows, False, adjustment, room.work)
-        out[1, index] = max(rank - lower_rank, 0)
-        out[0, index] = max(2 * (full - lower), 0.0) if rank > lower_rank else 0.0
+@summing_kernel
+def _evaluate(
+    samples: Samples,
+    cells: Array,
+    slopes: Array,
+    effects: Array,
+    scratch: Array,
+    totals: Array,
+    by_cell: Array,
+) -> None:
+    """Add up `totals`, the gradient and then the log likelihood; and each cell's residuals and weights."""
+    k, n_cells = len(samples.design), by_cell.shape[2]
+    for start in range(0, cells.shape[1], _CHUNK):
+        stop = min(start + _CHUNK, cells.shape[1])
+        y, base = samples.cases[start:stop], samples.log_odds[start:stop]
+        eta, residuals, weights = scratch[0], scratch[1], scratch[2]
+        for index in range(len(cells)):
+            own, effect = cells[index][start:stop], effects[index]
+            for i in range(len(own)):
+                eta[i] = base[i] + effect[own[i]]
+            for j in range(k):
+                x, slope = samples.design[j][start:stop], slopes[index, j]
+                for i in range(len(own)):
+                    eta[i] += slope * x[i]
+            value = 0.0
+            for i in range(len(own)):
+                tail, called = exp_negative_single(abs(eta[i])), single(own[i] != np.uint8(n_cells))
+                large, surprise = called / (single(1) + tail), (eta[i] > 0) != y[i]
+                miss = large if surprise else large * tail
+                residuals[i], weights[i] = miss if y[i] else -miss, large * large * tail
+                value -= called * (log1p_unit_single(tail) + (abs(eta[i]) if surprise else single(0)))
+            totals[index, k] += value
+            for j in range(k):
+                x, pull = samples.design[j][start:stop], single(0)
+                for i in range(len(own)):
+                    pull += residuals[i] * x[i]
+                totals[index, j] += pull
+            for cell in range(n_cells):
+                pull = weight = single(0)
+                for i in range(len(own)):
+                    inside = single(own[i] == np.uint8(cell))
+                    pull += inside * residuals[i]
+                    weight += inside * weights[i]
+                by_cell[0, index, cell] += pull
+                by_cell[1, index, cell] += weight
 
 
-@kernel
-def _last_effects(
-    levels: Array, sets: Array, n_levels: int, terms: Array, adjustment: Adjustment, room: _Room,
-    out: Array,
-) -> None:  # fmt: skip
-    last = len(adjustment.start) + len(terms) - 2
-    for index in range(len(sets)):
-        assign_cells(levels, sets[index], n_levels, room.cells)
-        _fit_terms(len(terms), _gather(terms, adjustment, room), True, adjustment, room.work)
-        pivot = room.work.factor[last, last]
-        known = pivot * _UNBOUNDED_SE > 1
-        out[index, 0] = room.work.coefficients[last] if known else math.nan
-        out[index, 1] = 1 / pivot if known else math.nan
+class Modes(NamedTuple):
+    """By set."""
+
+    values: Array  # of the log likelihood; under separation, its supremum
+    coefficients: Array  # of the fixed columns, as changes from the null's; then of the terms
+    scatter: Scatter
 
 
-def _room(shape: Layout, adjustment: Adjustment) -> _Room:
-    n = len(adjustment.cases)
-    n_cells = len(shape.levels)
-    fixed, n_patterns = adjustment.design.shape
-    rows = min(n, n_patterns * n_cells)
-    slots = np.zeros(n_patterns * n_cells, np.int32)
-    keys = np.empty((2, rows), np.uint32)
-    return _Room(regression(rows, fixed + n_cells), np.empty(n, np.uint8), slots, keys)
+class Refitter:
+    """The scatter is about a fit with a weak prior, whose weights stay far enough from 0 to tell ranks."""
 
+    def __init__(self, null: NullModel, risks: Array) -> None:
+        fit, cases = null.fit(), null.outcome.astype(bool)
+        others = np.array([cases, np.ones(len(cases)), risks])
+        self.least_squares = LeastSquares(null.fixed, fit.pulls, fit.weights, others)
+        log_odds = logit(risks.clip(1e-15, 1 - 1e-15)).astype(np.float32)
+        self._samples = Samples(np.ascontiguousarray(self.least_squares.design), log_odds, cases)
 
-def likelihood_ratios(
-    levels: Array, sets: Array, shape: Layout, adjustment: Adjustment
-) -> tuple[Array, Array]:
-    """The statistics, and their degrees of freedom."""
-    _test(levels, sets, shape, adjustment, _room(shape, adjustment), out := np.empty((2, len(sets))))
-    return out[0], out[1]
+    def summarise(self, cells: Array, n_cells: int) -> tuple[Scatter, Tables]:
+        scatter, (cases, sizes, expected) = self.least_squares.scatter(cells, n_cells)
+        risks = (expected / sizes.clip(1)).clip(_LEAST_RISK, 1 - _LEAST_RISK)
+        flattening = scatter.weights / (sizes.clip(1) * risks * (1 - risks))
+        return scatter, Tables(cases, sizes, risks, flattening.clip(_LEAST_FLATTENING, 1))
 
+    def _split(self, coefficients: Array, terms: Array) -> tuple[Array, Array]:
+        """The fixed columns' slopes; and each cell's effect, with one more for the uncalled."""
+        slopes, own = np.split(coefficients, [len(self._samples.design)], axis=1)
+        effects = (own[:, None] @ np.column_stack([terms, np.zeros(len(terms))]))[:, 0]
+        return slopes.astype(np.float32), effects.astype(np.float32)
 
-def last_effects(levels: Array, sets: Array, shape: Layout, terms: Array, adjustment: Adjustment) -> Array:
-    """[set] -> the last term's coefficient and its SE."""
-    _last_effects(
-        levels,
-        sets,
-        shape.n_levels,
-        terms,
-        adjustment,
-        _room(shape, adjustment),
-        out := np.empty((len(sets), 2)),
-    )
-    return out
+    def _pass(self, cells: Array, coefficients: Array, terms: Array) -> tuple[Array, Array, Array]:
+        """The log likelihoods, their gradients, and the cells' weights."""
+        totals = np.zeros((len(cells), len(self._samples.design) + 1))
+        by_cell = np.zeros((2, len(cells), terms.shape[1]))
+        scratch = np.empty((3, _CHUNK), np.float32)
+        _evaluate(self._samples, cells, *self._split(coefficients, terms), scratch, totals, by_cell)
+        return totals[:, -1], np.hstack([totals[:, :-1], (by_cell[0, :, None] @ terms.T)[:, 0]]), by_cell[1]
+
+    def _renew(self, modes: Modes, index: int, cells: Array, terms: Array) -> None:
+        """Work out one set's scatter under its own weights."""
+        design, log_odds, _ = self._samples
+        (slopes,), (effects,) = self._split(modes.coefficients[index : index + 1], terms)
+        risks = expit(-np.abs(log_odds + slopes @ design + effects[cells]), dtype=float)
+        roots = np.sqrt(risks * (1 - risks)) * (cells < terms.shape[1])
+        rows, marks = design * roots, (cells == np.arange(terms.shape[1])[:, None]) * roots
+        fresh = Scatter.of((marks @ roots)[None], (marks @ rows.T)[None], (rows @ rows.T)[None])
+        modes.scatter.weights[index] = fresh.weights
+        modes.scatter.means[index, :, :-1], modes.scatter.within[index, :-1, :-1] = fresh.means, fresh.within
+
+    def _climb(self, cells: Array, scatter: Scatter, tables: Tables, terms: Array) -> Modes:
+        count = len(cells)
+        start = np.hstack([np.zeros((count, len(self._samples.design))), tables.fit(terms)[1]])
+        modes = Modes(np.full(count, -np.inf), start, Scatter(*(part.copy() for part in scatter)))
+        steps, decrements = np.zeros(start.shape), np.full(count, np.inf)
+        is_open, is_slow = np.ones(count, bool), np.zeros(count, bool)
+        for _ in range(_MOST_STEPS):
+            if not len(sets := np.flatnonzero(is_open)):
+                break
+            values, gradients, weights = self._pass(cells[sets], modes.coefficients[sets], terms)
+            rose = values >= modes.values[sets] - _ROUNDING
+            steps[sets[~rose]] /= 4
+            modes.coefficients[sets[~rose]] -= 3 * steps[sets[~rose]]
+            sets, gradients = sets[rose], gradients[rose]
+            modes.values[sets], modes.scatter.weights[sets] = values[rose], weights[rose]
+            for index in sets[is_slow[sets]]:
+                self._renew(modes, index, cells[index], terms)
+            factors = Scatter(*(part[sets] for part in modes.scatter)).factors(terms)
+            latest = np.array([solve(f, len(g), g) for f, g in zip(factors, gradients, strict=True)])
+            is_quick = latest < _SLOW * decrements[sets]
+            is_open[sets] = (latest > _TOLERANCE) | ~(is_quick | is_slow[sets])
+            steps[sets], decrements[sets], is_slow[sets] = gradients, latest, ~is_quick
+            modes.coefficients[sets] += gradients
+        return modes._replace(values=modes.values + np.where(is_open, 0, decrements / 2))
+
+    def likelihood_ratios(self, cells: Array, shape: Layout) -> tuple[Array, Array]:
+        """The statistics, and their degrees of freedom."""
+        scatter, tables = self.summarise(cells, len(shape.levels))
+        df = squares(scatter, shape.terms, len(shape.corners)).df
+        lower, full = (self._climb(cells, scatter, tables, terms) for terms in (shape.lower, shape.terms))
+        return 2 * (full.values - lower.values).clip(0) * (df > 0), df
+
+    def last_effects(self, cells: Array, terms: Array) -> Array:
+        """[set] -> the last term's coefficient and its SE."""
+        scatter, tables = self.summarise(cells, terms.shape[1])
+        modes = self._climb(cells, scatter, tables, terms)
+        modes.scatter.weights[:] = self._pass(cells, modes.coefficients, terms)[2]
+        weights, means, within = modes.scatter
+        alone = squares(Scatter(weights, means[:, :, -1:], within[:, -1:, -1:]), terms, 1).pivot
+        for index in np.flatnonzero(squares(modes.scatter, terms, 1).pivot < _INDEPENDENT * alone):
+            self._renew(modes, index, cells[index], terms)
+        pivots = squares(modes.scatter, terms, 1).pivot
+        pivots[pivots * _UNBOUNDED_SE <= 1] = np.nan
+        return np.column_stack([modes.coefficients[:, -1] + 0 * pivots, 1 / pivots])

@@ -96,9 +96,13 @@ def _root(scores: Array) -> Array:
 
 
 def _margin(rough: Array, exact: Array) -> float:
-    """How far the root of a score may rise. On that scale the errors of weak and strong sets are alike."""
+    """How far the root of a score may rise. On that scale the errors of weak and strong sets are alike.
+
+    The spread is of the rises alone: a few scores fall a long way, and say nothing of those.
+    """
     gaps = _root(exact) - _root(rough)
-    return float(gaps.mean() + _MARGIN * gaps.std())
+    middle = np.median(gaps)
+    return float(middle + _MARGIN * np.sqrt(2 * np.mean((gaps - middle).clip(0) ** 2)))
 
 
 def _refit_best(

@@ -3,7 +3,7 @@ import pytest
 
 from gwasel.core.cholesky import factorise
 from gwasel.core.elementary import exp_negative, exp_negative_single, log1p_unit, log1p_unit_single
-from gwasel.core.glm import fit, regression
+from gwasel.core.glm import TO_THE_TOP, fit, regression
 from gwasel.core.jit import kernel
 from tests.helpers import binary
 from tests.reference.regression import logistic
@@ -13,7 +13,7 @@ def fast(design, y, precision):
     n, d = design.shape
     work = regression(n, d)
     work.design[:, :n], work.response[:n], work.precision[:] = design.T, y, precision
-    return (*fit(work, n, d, True, False), work)
+    return (*fit(work, n, d, True, TO_THE_TOP), work)
 
 
 @pytest.mark.parametrize(("n", "d"), [(7, 1), (50, 3), (333, 9), (5000, 14)])

@@ -12,7 +12,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import half_log_determinant, inverse_diagonal
 from gwasel.core.elementary import find
-from gwasel.core.glm import Regression, fit
+from gwasel.core.glm import TO_THE_TOP, Regression, fit
 from gwasel.core.jit import inline, kernel
 from gwasel.null.model import CONFOUNDER_PRECISION, NullFit, NullModel
 from gwasel.selection.model.likelihood import Evidence, Expansion, Likelihood, Loaded, WeightedExpansion
@@ -75,7 +75,7 @@ def _log_evidence(
         separated |= aic and not abs(work.coefficients[column]) < _LARGEST_START
     for column in range(fixed + k if separated else fixed):
         work.coefficients[column] = start[column] if column < fixed else 0.0
-    (value, _), dispersion = fit(work, n, fixed + k, True, False), 1.0
+    (value, _), dispersion = fit(work, n, fixed + k, True, TO_THE_TOP), 1.0
     if work.gaussian:
         squares = max(-2 * value, 1e-12 * n)
         value, dispersion = -(n if aic else n - 1) / 2 * math.log(squares / n), squares / max(n - 3, 1)

@@ -3,18 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import log_ndtr
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import exp_negative_single, horner, log1p_unit_single
+from gwasel.core.elementary import exp_negative_single, horner, log1p_unit_single, single
 from gwasel.core.jit import inline
 
 REACH = 10.0
 _BEND = 6.0  # the polynomials are in t = (u - _BEND) / (u + _BEND), for a distance u from 0
-
-single: Any = np.float32
 
 
 def _fitted(function: Callable[[Array], Array], degree: int) -> tuple[Any, ...]:

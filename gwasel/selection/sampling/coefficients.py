@@ -8,10 +8,11 @@ import math
 from typing import NamedTuple
 
 from gwasel.core.arrays import Array
+from gwasel.core.elementary import single
 from gwasel.core.jit import as_int, inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, normal, uniform
 from gwasel.selection.model.probit import Probit, log_excluded
-from gwasel.selection.model.tails import log_odds, single
+from gwasel.selection.model.tails import log_odds
 
 _CHUNK = 1024  # groups that are summed in single precision
 _WALK = 2.4  # the best step of a random walk, in posterior SDs

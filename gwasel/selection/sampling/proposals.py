@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, offsets
-from gwasel.core.elementary import exp_negative_single
+from gwasel.core.elementary import exp_negative_single, single
 from gwasel.core.jit import as_float, as_int, inline, summing_kernel
 from gwasel.core.stream import below, by_cumulative, uniform
-from gwasel.selection.model.tails import single
 from gwasel.selection.sampling.quadratic import ADDITIONS, NOTHING, ODDS, Linear, Quadratic
 
 _LEAST_R2 = 0.08

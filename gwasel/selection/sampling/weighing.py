@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import exp_negative_single
+from gwasel.core.elementary import exp_negative_single, single
 from gwasel.core.jit import as_float, summing_kernel
-from gwasel.selection.model.tails import log_odds, single
+from gwasel.selection.model.tails import log_odds
 from gwasel.selection.sampling.quadratic import (
     CLOSED,
     INFORMATION,
