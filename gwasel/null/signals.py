@@ -72,6 +72,6 @@ def select(space: Space, least: float, earlier: Array, strengths: Array | None =
         return NO_SIGNALS
     rows = space.rows(candidates)
     gram = (rows @ rows.T).astype(np.float64)
-    scores = rows @ space.response
+    scores = (rows @ space.response.astype(rows.dtype)).astype(np.float64)
     chosen = np.sort(np.array(forward(gram, scores, least, min(_MOST, rows.shape[1] // 2)), np.int64))
     return Signals(candidates[chosen], np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[chosen]))

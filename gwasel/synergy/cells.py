@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.arrays import Array
 from gwasel.core.jit import kernel
 from gwasel.core.lanes import WIDTH, load, store
 from gwasel.synergy.planes import Factors
@@ -21,7 +21,9 @@ def cells_of(factors: Factors, sets: Array) -> Array:
 
 
 @kernel
-def _add_up(cells: Array, skipped: Array, values: Array, width: int, rows: Array, ends: Array, sums: Array) -> None:
+def _add_up(
+    cells: Array, skipped: Array, values: Array, width: int, rows: Array, ends: Array, sums: Array
+) -> None:
     """List each cell's samples first, so that its sums can stay in registers."""
     padded = sums.shape[2]
     for start in range(0, cells.shape[1], _CHUNK):

@@ -95,36 +95,49 @@ def _flush(counts: tuple[Lanes, ...], bias: int, weights: Array, out: Array, ori
                     store(out, at, load(out, at) + (to_floats((counts[t] >> 8 * q) & 0xFF) - zero) * weight)
 
 
+@inline
+def _move(bits: Array, rows: Array, starts: Array, weights: Array, sums: Array, origin: int) -> None:
+    """Add one list's rows to some sums, and subtract the next's."""
+    joining, leaving, stop = starts[0], starts[1], starts[2]
+    while joining < starts[1] or leaving < stop:
+        # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
+        gone, counter = min(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
+        if gone:
+            counter = _complement(_add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone)))
+        come = min(starts[1] - joining, _ROWS_PER_FLUSH - gone)
+        _flush(
+            _as_bytes(_add_rows(bits, rows, joining, joining + come, counter)), gone, weights, sums, origin
+        )
+        joining, leaving = joining + come, leaving + gone
+
+
 @kernel
-def tally(
-    planes: Array, used: Array, rows: Array, starts: Array, weights: Array, afresh: bool, sums: Array
-) -> None:
-    """Move the listed samples into and out of the sums."""
-    n_groups, span = len(weights), weights.shape[1] * BLOCK
-    for at in range(0, sums.size * afresh, WIDTH):
-        store(sums, at, floats(0))
-    for plane in range(PLANES):
-        bits = planes[plane]
-        for cell in range(len(sums) * used[plane]):
+def tally(planes: Array, plane: int, rows: Array, starts: Array, weights: Array, sums: Array) -> None:
+    """Move the samples of starts[layer] into and out of one plane of sums[layer]."""
+    n_layers, n_groups, channels = weights.shape
+    for layer in range(n_layers):
+        for cell in range(sums.shape[1]):
+            origin = (cell * PLANES + plane) * channels * BLOCK
             for group in range(n_groups):
-                first = 2 * (cell * (n_groups + 1) + group)
-                joining, leaving, stop = starts[first], starts[first + 1], starts[first + 2]
-                middle = leaving
-                while joining < middle or leaving < stop:
-                    # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
-                    gone = min(stop - leaving, _ROWS_PER_FLUSH)
-                    counter = _counting_from(0)
-                    if gone:
-                        counter = _add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone))
-                        counter = _complement(counter)
-                    come = min(middle - joining, _ROWS_PER_FLUSH - gone)
-                    counts = _as_bytes(_add_rows(bits, rows, joining, joining + come, counter))
-                    _flush(counts, gone, weights[group], sums, (cell * PLANES + plane) * span)
-                    joining, leaving = joining + come, leaving + gone
+                lists = starts[layer][2 * (cell * (n_groups + 1) + group) :]
+                _move(planes[plane], rows, lists, weights[layer, group], sums[layer], origin)
+
+
+@kernel
+def clear(sums: Array) -> None:
+    for at in range(0, sums.size, WIDTH):
+        store(sums, at, floats(0))
+
+
+@kernel
+def add(left: Array, right: Array, out: Array) -> None:
+    for at in range(0, out.size, WIDTH):
+        store(out, at, load(left, at) + load(right, at))
 
 
 @kernel
 def complete(margins: Array, used: Array, skipped: int, sums: Array) -> None:
+    """Give the skipped cell what the others leave of the margins."""
     span = sums.shape[2] * BLOCK
     for plane in range(PLANES):
         for at in range(plane * span, (plane + used[plane]) * span, 4 * WIDTH):
@@ -147,17 +160,16 @@ def by_level(sums: Array, span: int, at: int, total: float) -> tuple[Lanes, Lane
 
 
 @kernel
-def assemble(sums: Array, totals: Array, wanted: Array, table: Array) -> None:
-    """Set table[cell of the whole set, channel, variant], in the vectors that hold a wanted set."""
+def assemble(sums: Array, totals: Array, vector: int, table: Array) -> None:
+    """Set one vector of table[cell of the whole set, channel, variant]."""
     n_cells, channels = totals.shape
-    n_levels, span = len(table) // (n_cells - 1), channels * BLOCK
-    for vector in range(32):
-        for cell in range((n_cells - 1) * (wanted[vector] != 0)):
-            for channel in range(channels):
-                at = channel * BLOCK + vector * WIDTH
-                parts = by_level(sums, span, cell * PLANES * span + at, totals[cell, channel])
-                target = cell * n_levels * span + at
-                store(table, target, parts[0])
-                store(table, target + span, parts[1])
-                if n_levels == 3:
-                    store(table, target + 2 * span, parts[2])
+    n_levels, span = (3 if len(table) > 2 * (n_cells - 1) else 2), channels * BLOCK
+    for channel in range(channels):
+        at = channel * BLOCK + vector * WIDTH
+        for cell in range(n_cells - 1):
+            parts = by_level(sums, span, cell * PLANES * span + at, totals[cell, channel])
+            target = cell * n_levels * span + at
+            store(table, target, parts[0])
+            store(table, target + span, parts[1])
+            if n_levels == 3:
+                store(table, target + 2 * span, parts[2])

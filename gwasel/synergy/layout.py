@@ -17,12 +17,17 @@ class Layout(NamedTuple):
     n_levels: int
     levels: Array  # [cell, axis]
     lines: Array  # [line, level] -> cell; the runs of cells along each axis
-    corners: Array  # the cells with no level at 0
+    boxes: Array  # [cell with no level at 0] -> the cells that setting some of its levels to 0 gives
     terms: Array  # [term, cell]: the saturated design, lower-order terms first
     n_lower: int
     # The table extended by all its margins, over the variants and the outcome:
     parts: Array  # [entry] -> the entries that a margin adds up; cells come first and have none
     subsets: Array  # [entry] -> a bit for each axis kept; the outcome's is the highest
+
+    @property
+    def df(self) -> int:
+        """Of a table with no empty cell."""
+        return len(self.boxes)
 
     @property
     def lower(self) -> Array:
@@ -53,9 +58,10 @@ def layout(order: int, n_levels: int, exposed: bool = False) -> Layout:
     lines = [np.moveaxis(cells, axis, -1).reshape(-1, n_levels) for axis in range(order)]
     by_degree = levels[np.argsort((levels > 0).sum(axis=1), kind="stable")][:, None]
     terms = ((by_degree == 0) | (by_degree == levels)).all(axis=2).astype(np.float32)
-    corners = np.flatnonzero(levels.all(axis=1))
+    corners, kept = levels[levels.all(axis=1)], np.array(list(product((0, 1), repeat=order)))
+    boxes = (corners[:, None] * kept) @ n_levels ** np.arange(order)[::-1]
     n_lower = len(levels) - len(corners)
     all_lines = np.ascontiguousarray(np.concatenate(lines))
     return Layout(
-        order, int(exposed), n_levels, levels, all_lines, corners, terms, n_lower, *_margins((*shape, 2))
+        order, int(exposed), n_levels, levels, all_lines, boxes, terms, n_lower, *_margins((*shape, 2))
     )

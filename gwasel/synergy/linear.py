@@ -26,7 +26,7 @@ class Scatter(NamedTuple):
         means = sums / np.where(weights > 0, weights, 1)[:, :, None]
         return Scatter(weights, means, products - means.transpose(0, 2, 1) @ sums)
 
-    def factors(self, terms: Array) -> Array:
+    def factors(self, terms: Array, ridges: Array | float = 0.0) -> Array:
         """Cholesky's, of the fixed columns, these [term, cell] and the response."""
         count, _, width = self.means.shape
         k = width - 1
@@ -36,6 +36,7 @@ class Scatter(NamedTuple):
         grams[:, :k, :k] += self.within[:, :k, :k]
         grams[:, -1, :k] += self.within[:, k, :k]
         grams[:, -1, -1] += self.within[:, k, k]
+        np.einsum("ijj->ij", grams)[:] += ridges
         for gram in grams:
             factorise(gram, len(gram))
         return grams

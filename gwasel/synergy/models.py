@@ -139,13 +139,13 @@ class Logistic(Models):
         """The score test, times the factor by which the likelihood ratio differs from it in the table."""
         shape = self.shape
         scatter, tables = self._refitter.summarise(self.cells(sets), len(shape.levels))
-        fits = squares(scatter, shape.terms, len(shape.corners))
+        fits = squares(scatter, shape.terms, shape.df)
         factors = (tables.fit(shape.lower)[0] + 0.1) / (tables.score(shape) + 0.1)
         return self._scored(fits.explained * factors, fits.df, sets)["score"]
 
     def quick_test(self, sets: Array) -> Array:
         scatter, _ = self.least_squares.scatter(self.cells(sets), len(self.shape.levels))
-        fits = squares(scatter, self.shape.terms, len(self.shape.corners))
+        fits = squares(scatter, self.shape.terms, self.shape.df)
         return self._scored(fits.explained, fits.df, sets)
 
     def test(self, sets: Array) -> Array:
@@ -209,7 +209,7 @@ class Linear(Models):
         return fits, sizes.sum(axis=1) - fits.rank
 
     def test(self, sets: Array) -> Array:
-        fits, freedom = self._fits(sets, self.shape.terms, len(self.shape.corners))
+        fits, freedom = self._fits(sets, self.shape.terms, self.shape.df)
         df, df_left = (np.where(each > 0, each, np.nan) for each in (fits.df, freedom))
         out = np.zeros(len(sets), TEST)
         with np.errstate(divide="ignore", invalid="ignore"):

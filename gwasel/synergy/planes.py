@@ -11,8 +11,12 @@ from gwasel.core.jit import kernel
 from gwasel.core.lanes import WIDTH
 from gwasel.synergy.layout import Layout, layout
 
-BLOCK = 32 * WIDTH
-"""Variants in one vector of bits. Variant v is bit v // WIDTH of word v % WIDTH."""
+VECTORS = 32
+BLOCK = VECTORS * WIDTH
+"""Variants in one vector of bits. Variant v is bit v // WIDTH of word v % WIDTH.
+
+As floats, they take VECTORS vectors.
+"""
 
 PLANES = 3
 """Plane k marks the samples at level k + 1; the last one marks missing calls."""

@@ -22,10 +22,14 @@ from gwasel.synergy.statistics import fit_tables, score_test
 _CHUNK = 1024  # samples that stay in cache for all the sets
 _TOLERANCE = 5e-5  # on Newton's decrement, half of which is then added to the log likelihood
 _ROUNDING = 2e-3  # of a log likelihood in single precision, at most
+# Separation leaves next to no curvature, and rounding in the gradient must not be divided by that.
+_RIDGE_OF_FIXED, _RIDGE_OF_TERMS = 1e-6, 1e-4
 _SLOW, _MOST_STEPS = 0.1, 200
 _LEAST_RISK, _LEAST_FLATTENING = 1e-9, 0.3
 _UNBOUNDED_SE = 100.0
-_INDEPENDENT = 0.995  # of an effect's SE. If the cells alone give this much, the null's scatter will do
+# The null's scatter does for an effect's SE, to 1 in 1,000, if the covariates add little to that SE and the
+# cells' effects have a small mean square.
+_UNRELATED, _SMALL_EFFECTS = 0.995, 0.004
 
 
 class Tables(NamedTuple):
@@ -162,6 +166,7 @@ class Refitter:
         modes = Modes(np.full(count, -np.inf), start, Scatter(*(part.copy() for part in scatter)))
         steps, decrements = np.zeros(start.shape), np.full(count, np.inf)
         is_open, is_slow = np.ones(count, bool), np.zeros(count, bool)
+        ridges = np.repeat([_RIDGE_OF_FIXED, _RIDGE_OF_TERMS], [len(self._samples.design), len(terms) + 1])
         for _ in range(_MOST_STEPS):
             if not len(sets := np.flatnonzero(is_open)):
                 break
@@ -173,7 +178,7 @@ class Refitter:
             modes.values[sets], modes.scatter.weights[sets] = values[rose], weights[rose]
             for index in sets[is_slow[sets]]:
                 self._renew(modes, index, cells[index], terms)
-            factors = Scatter(*(part[sets] for part in modes.scatter)).factors(terms)
+            factors = Scatter(*(part[sets] for part in modes.scatter)).factors(terms, ridges)
             latest = np.array([solve(f, len(g), g) for f, g in zip(factors, gradients, strict=True)])
             is_quick = latest < _SLOW * decrements[sets]
             is_open[sets] = (latest > _TOLERANCE) | ~(is_quick | is_slow[sets])
@@ -184,7 +189,7 @@ class Refitter:
     def likelihood_ratios(self, cells: Array, shape: Layout) -> tuple[Array, Array]:
         """The statistics, and their degrees of freedom."""
         scatter, tables = self.summarise(cells, len(shape.levels))
-        df = squares(scatter, shape.terms, len(shape.corners)).df
+        df = squares(scatter, shape.terms, shape.df).df
         lower, full = (self._climb(cells, scatter, tables, terms) for terms in (shape.lower, shape.terms))
         return 2 * (full.values - lower.values).clip(0) * (df > 0), df
 
@@ -195,7 +200,10 @@ class Refitter:
         modes.scatter.weights[:] = self._pass(cells, modes.coefficients, terms)[2]
         weights, means, within = modes.scatter
         alone = squares(Scatter(weights, means[:, :, -1:], within[:, -1:, -1:]), terms, 1).pivot
-        for index in np.flatnonzero(squares(modes.scatter, terms, 1).pivot < _INDEPENDENT * alone):
+        is_related = squares(modes.scatter, terms, 1).pivot < _UNRELATED * alone
+        effects = self._split(modes.coefficients, terms)[1][:, :-1]
+        is_large = (weights * effects**2).sum(axis=1) > _SMALL_EFFECTS * weights.sum(axis=1)
+        for index in np.flatnonzero((is_related | is_large) & (len(self._samples.design) > 1)):
             self._renew(modes, index, cells[index], terms)
         pivots = squares(modes.scatter, terms, 1).pivot
         pivots[pivots * _UNBOUNDED_SE <= 1] = np.nan

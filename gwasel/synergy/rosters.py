@@ -19,7 +19,10 @@ from gwasel.synergy.outcome import Layers
 
 ROWS_PER_STEP = 8
 _JUDGES, _CHOICES = 512, 64  # samples by which prefixes are compared; and prefixes tried as the next
-_MOST_SLOTS, _ROWS_HELD = 256, 1 << 20
+PIECE = 8192
+"""Samples are listed so many at a time, whose bits in one plane fit in the second cache."""
+
+_ROWS_HELD, _MOVES_HELD = 1 << 20, 8  # in all, or else for each sample
 
 
 class Tile(NamedTuple):
@@ -41,24 +44,28 @@ class Rosters(NamedTuple):
     """For some prefixes, each in a slot: lists of the samples that join or leave each group of each cell."""
 
     rows: Array  # offsets into a plane; each list is padded to whole steps
-    starts: Array  # [slot, layer, list]; a cell's lists are for each group, joining and then leaving
+    starts: Array  # [slot, piece, layer, list]; a cell's lists are for each group, joining and then leaving
+    filled: Array  # [slot] -> where its rows begin
+    most: int  # rows that one slot may take
     totals: Array  # [slot, layer, cell, channel]
-    cells: Array  # [this prefix or the one before, sample]
+    cells: Array  # [even or odd slot, sample]
     moves: Array  # [sample or first list, move]
     ends: Array  # [list] -> scratch
 
 
-def make_rosters(n_cells: int, layers: Layers, slots: int = _MOST_SLOTS) -> Rosters:
+def make_rosters(n_cells: int, layers: Layers, slots: int) -> Rosters:
     (n_layers, n), (_, n_groups, channels) = layers.kinds.shape, layers.weights.shape
-    n_lists = n_cells * (n_groups + 1) * 2
-    most = n_layers * (2 * n * layers.lists.shape[1] + n_lists * ROWS_PER_STEP)
+    n_lists, n_pieces = n_cells * (n_groups + 1) * 2, -(-n // PIECE)
+    most = n_layers * (2 * n * layers.lists.shape[1] + n_pieces * n_lists * ROWS_PER_STEP)
     return Rosters(
-        np.empty(most + (slots > 1) * max(most, _ROWS_HELD), np.uint32),
-        np.empty((slots, n_layers, n_lists + 1), np.int32),
-        np.empty((slots, n_layers, n_cells, channels), np.float32),
-        np.empty((2, n), np.uint8),
-        np.empty((2, 2 * n + 2), np.uint32),
-        np.empty(n_lists, np.uint32),
+        rows=np.empty(most + (slots > 1) * max(most, _ROWS_HELD, _MOVES_HELD * n), np.uint32),
+        starts=np.empty((slots, n_pieces, n_layers, n_lists + 1), np.int32),
+        filled=np.zeros(slots + 1, np.int64),
+        most=most,
+        totals=np.empty((slots, n_layers, n_cells, channels), np.float32),
+        cells=np.zeros((2, n), np.uint8),
+        moves=np.empty((2, 2 * PIECE + 2), np.uint32),
+        ends=np.empty(n_lists, np.uint32),
     )
 
 
@@ -143,60 +150,75 @@ def _list_moves(cells: Array, before: Array, afresh: bool, skipped: int, stride:
     return as_int(count)
 
 
+@inline
+def _list_of(first: int, entry: int) -> np.uint32:
+    """A sample that leaves is in the opposite list to one that joins."""
+    return np.uint32((first & ~1) + (entry ^ (first & 1)))
+
+
 @kernel
-def enrol(afresh: bool, skipped: int, slot: int, turn: int, layers: Layers, rosters: Rosters) -> None:
-    """Fill a slot by counting sort, from `cells[turn]`. Its rows follow those of the slot before."""
-    n_layers, n = layers.kinds.shape
-    _, n_groups, channels = layers.weights.shape
-    n_cells = rosters.totals.shape[2]
-    stride = 2 * (n_groups + 1)
-    ends = rosters.ends
-    rows = rosters.rows
-    count = _list_moves(rosters.cells[turn], rosters.cells[1 - turn], afresh, skipped, stride, rosters.moves)
+def _sort_moves(
+    count: int, origin: int, layer: int, layers: Layers, rosters: Rosters, starts: Array, totals: Array
+) -> None:
+    """Write one piece's lists from `starts[0]` on, by counting sort, and add them to the totals."""
     samples, firsts = rosters.moves[0][:count], rosters.moves[1][:count]
-    filled = rosters.starts[slot - 1, n_layers - 1, len(ends)] if slot else 0
+    kinds, weights, ends, rows = (
+        layers.kinds[layer][origin:],
+        layers.weights[layer],
+        rosters.ends,
+        rosters.rows,
+    )
+    fill(ends, 0)
+    for turn in range(layers.lists.shape[1]):
+        lists = layers.lists[layer, turn]
+        for move in range(count):
+            ends[_list_of(firsts[move], lists[kinds[samples[move]]])] += 1
+    for cell in range(len(totals)):
+        for group in range(len(weights)):
+            at = 2 * (cell * (len(weights) + 1) + group)
+            for channel in range(totals.shape[1]):
+                totals[cell, channel] += (as_int(ends[at]) - as_int(ends[at + 1])) * weights[group, channel]
+    for number in range(len(ends)):
+        size, ends[number] = as_int(ends[number]), starts[number]
+        stop = starts[number + 1] = starts[number] + size + -size % ROWS_PER_STEP
+        if size:
+            for place in range(ROWS_PER_STEP):
+                rows[np.uint64(stop - ROWS_PER_STEP + place)] = layers.kinds.shape[1] * WIDTH
+    for turn in range(layers.lists.shape[1]):
+        lists = layers.lists[layer, turn]
+        for move in range(count):
+            target = _list_of(firsts[move], lists[kinds[samples[move]]])
+            rows[ends[target]] = (origin + samples[move]) * WIDTH
+            ends[target] += 1
+
+
+@kernel
+def enrol(afresh: bool, skipped: int, slot: int, layers: Layers, rosters: Rosters) -> None:
+    """Fill a slot from its `cells`. Its rows follow those of the slot before."""
+    _, n_layers, n_cells, channels = rosters.totals.shape
+    totals, filled, stride = rosters.totals[slot], rosters.filled[slot], 2 * (layers.weights.shape[1] + 1)
     for layer in range(n_layers):
-        kinds = layers.kinds[layer]
-        starts = rosters.starts[slot, layer]
-        totals = rosters.totals[slot, layer]
-        fill(ends, 0)
-        for turn in range(layers.lists.shape[1]):
-            lists = layers.lists[layer, turn]
-            for move in range(count):
-                ends[np.uint32((firsts[move] & ~1) + (lists[kinds[samples[move]]] ^ (firsts[move] & 1)))] += 1
+        for cell in range(n_cells):
+            for channel in range(channels):
+                totals[layer, cell, channel] = 0 if afresh else rosters.totals[slot - 1, layer, cell, channel]
+    for piece in range(rosters.starts.shape[1]):
+        origin = piece * PIECE
+        cells, before = rosters.cells[slot & 1][origin : origin + PIECE], rosters.cells[~slot & 1][origin:]
+        count = _list_moves(cells, before, afresh, skipped, stride, rosters.moves)
+        for layer in range(n_layers):
+            starts = rosters.starts[slot, piece, layer]
+            starts[0] = filled
+            _sort_moves(count, origin, layer, layers, rosters, starts, totals[layer])
+            filled = starts[-1]
+    rosters.filled[slot + 1] = filled
+    for layer in range(n_layers if skipped >= 0 else 0):
         for channel in range(channels):
             rest = layers.totals[layer, channel]
             for cell in range(n_cells):
-                total = 0.0 if afresh else rosters.totals[slot - 1, layer, cell, channel]
-                for group in range(n_groups):
-                    at = cell * stride + 2 * group
-                    total += (as_int(ends[at]) - as_int(ends[at + 1])) * layers.weights[layer, group, channel]
-                totals[cell, channel] = total
-                rest = rest - total * (cell != skipped)
-            if skipped >= 0:
-                totals[skipped, channel] = rest
-        for number in range(len(ends)):
-            size = as_int(ends[number])
-            starts[number] = filled
-            ends[number] = filled
-            for place in range(
-                filled + max(size - 1, 0) // ROWS_PER_STEP * ROWS_PER_STEP,
-                filled + size + -size % ROWS_PER_STEP,
-            ):
-                rows[place] = n * WIDTH
-            filled += size + -size % ROWS_PER_STEP
-        starts[len(ends)] = filled
-        for turn in range(layers.lists.shape[1]):
-            lists = layers.lists[layer, turn]
-            for move in range(count):
-                target = np.uint32((firsts[move] & ~1) + (lists[kinds[samples[move]]] ^ (firsts[move] & 1)))
-                rows[ends[target]] = samples[move] * WIDTH
-                ends[target] += 1
+                rest -= totals[layer, cell, channel] * (cell != skipped)
+            totals[layer, skipped, channel] = rest
 
 
 @inline
-def has_room(slot: int, layers: Layers, rosters: Rosters) -> bool:
-    n_layers, n = layers.kinds.shape
-    most = n_layers * (2 * n * layers.lists.shape[1] + len(rosters.ends) * ROWS_PER_STEP)
-    filled = rosters.starts[slot - 1, n_layers - 1, len(rosters.ends)] if slot else 0
-    return slot < len(rosters.starts) and filled + most <= len(rosters.rows)
+def has_room(slot: int, rosters: Rosters) -> bool:
+    return slot < len(rosters.starts) and rosters.filled[slot] + rosters.most <= len(rosters.rows)

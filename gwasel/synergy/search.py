@@ -12,6 +12,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.job import OUTPUT, Shelve, State
 from gwasel.synergy.chisquare import critical_line, excess_deviances
+from gwasel.synergy.measures import MeasureRoom
 from gwasel.synergy.outcome import Layers, Outcome
 from gwasel.synergy.planes import Factors, Stripe, make_stripe
 from gwasel.synergy.ranking import RUN_LENGTH, Cutoff, as_score, best_first, record_type
@@ -130,12 +131,14 @@ class Search:
     def _threshold_for(self, score: float) -> tuple[float, float, float]:
         if self._rules.ranking >= 0 or np.isinf(score):
             return score - 10.0**-MEASURE_DECIMALS, 0.0, score
-        return critical_line(score, len(self._shape.levels) - self._shape.n_lower)
+        return critical_line(score, self._shape.df)
 
-    def _room(self, layers: Layers) -> Room:
+    def _room(self, layers: Layers) -> tuple[Room, MeasureRoom | None]:
         rooms = vars(self._thread)
         if (key := str(len(layers.kinds))) not in rooms:
-            rooms[key] = make_room(self._shape, self._outcome, layers, self._tiling.stripe_size, self._excess)
+            rooms[key] = make_room(
+                self._shape, self._outcome, layers, self._rules, self._tiling.stripe_size, self._excess
+            )
         return rooms[key]
 
     def _candidates(
@@ -147,7 +150,7 @@ class Search:
         while too many sets pass, and grow back when few do.
         """
         layers = self._batches[batch]
-        room, first = self._room(layers), batch * _PERMUTATIONS_AT_ONCE
+        (room, measures), first = self._room(layers), batch * _PERMUTATIONS_AT_ONCE
         stop = size = len(tile.prefixes)
         while stop > 0:
             scores = [np.inf if batch else self._cutoff.value]
@@ -155,7 +158,7 @@ class Search:
             thresholds = np.array([self._threshold(score) for score in scores])
             piece = slice(max(stop - size, 0), stop)
             part = tile.part(piece)
-            count, tried = screen(part, stripe, layers, thresholds, self._shape, self._rules, room)
+            count, tried = screen(part, stripe, layers, thresholds, self._shape, self._rules, room, measures)
             if count < 0:
                 size = max(len(part.prefixes) // 8, 1)
                 continue
