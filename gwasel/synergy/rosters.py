@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import fill
+from gwasel.core.elementary import fill, popcount
 from gwasel.core.genotypes import MISSING
 from gwasel.core.jit import as_int, inline, kernel
-from gwasel.core.lanes import WIDTH
+from gwasel.core.lanes import WIDTH, load, store, words
 from gwasel.synergy.outcome import Layers
 
 ROWS_PER_STEP = 8
@@ -23,6 +23,12 @@ PIECE = 8192
 """Samples are listed so many at a time, whose bits in one plane fit in the second cache."""
 
 _ROWS_HELD, _MOVES_HELD = 1 << 20, 8  # in all, or else for each sample
+
+_EACH_BYTE, _GATHER_BITS = np.uint64(0x0101010101010101), np.uint64(0x0102040810204080)
+_SET_BITS = np.argsort(~(np.arange(256)[:, None] >> np.arange(WIDTH)) & 1, kind="stable").astype(
+    np.uint32, order="C"
+)
+"""[byte] -> the places of its set bits first."""
 
 
 class Tile(NamedTuple):
@@ -49,23 +55,25 @@ class Rosters(NamedTuple):
     most: int  # rows that one slot may take
     totals: Array  # [slot, layer, cell, channel]
     cells: Array  # [even or odd slot, sample]
-    moves: Array  # [sample or first list, move]
-    ends: Array  # [list] -> scratch
+    moved: Array  # the samples of one piece that change cells
+    drafts: Array  # [list, place] of one piece
+    sizes: Array  # of the drafts
 
 
 def make_rosters(n_cells: int, layers: Layers, slots: int) -> Rosters:
     (n_layers, n), (_, n_groups, channels) = layers.kinds.shape, layers.weights.shape
     n_lists, n_pieces = n_cells * (n_groups + 1) * 2, -(-n // PIECE)
-    most = n_layers * (2 * n * layers.lists.shape[1] + n_pieces * n_lists * ROWS_PER_STEP)
+    most = WIDTH + n_layers * (2 * n * layers.lists.shape[1] + n_pieces * n_lists * ROWS_PER_STEP)
     return Rosters(
         rows=np.empty(most + (slots > 1) * max(most, _ROWS_HELD, _MOVES_HELD * n), np.uint32),
         starts=np.empty((slots, n_pieces, n_layers, n_lists + 1), np.int32),
         filled=np.zeros(slots + 1, np.int64),
         most=most,
         totals=np.empty((slots, n_layers, n_cells, channels), np.float32),
-        cells=np.zeros((2, n), np.uint8),
-        moves=np.empty((2, 2 * PIECE + 2), np.uint32),
-        ends=np.empty(n_lists, np.uint32),
+        cells=np.zeros((2, n + -n % 8), np.uint8),
+        moved=np.empty(PIECE + WIDTH, np.uint32),
+        drafts=np.empty((n_lists, min(n, PIECE) * layers.lists.shape[1] + 3 * WIDTH), np.uint32),
+        sizes=np.empty(n_lists, np.uint32),
     )
 
 
@@ -127,75 +135,51 @@ def make_tile(prefixes: Array, rows: Array, levels: Array, n_levels: int) -> Til
 
 
 @inline
-def _list_moves(cells: Array, before: Array, afresh: bool, skipped: int, stride: int, moves: Array) -> int:
-    """Without a branch, which would be mispredicted."""
-    samples = moves[0]
-    firsts = moves[1]
-    count = np.uint64(0)
-    changed = np.uint64(0)
-    tail = moves[1][len(cells) + 1 :]
-    if afresh:
-        for i in range(len(cells)):
-            samples[count], firsts[count] = i, cells[i] * stride
-            count += np.uint64(cells[i] != skipped)
-        return as_int(count)
-    for i in range(len(cells)):
-        tail[changed] = i
-        changed += np.uint64(cells[i] != before[i])
-    for i in tail[:changed]:
-        samples[count], firsts[count] = i, cells[i] * stride
-        count += np.uint64(cells[i] != skipped)
-        samples[count], firsts[count] = i, before[i] * stride + 1
-        count += np.uint64(before[i] != skipped)
-    return as_int(count)
+def _find_moved(cells: Array, before: Array, afresh: bool, skipped: int, size: int, moved: Array) -> int:
+    """Eight samples at a time, and without a branch, which would be mispredicted."""
+    ours, theirs, count = cells.view(np.uint64), before.view(np.uint64), 0
+    for word in range(len(ours)):
+        differences = ours[word] ^ (np.uint64(skipped & 127) * _EACH_BYTE if afresh else theirs[word])
+        flags = ((differences + np.uint64(127) * _EACH_BYTE) >> np.uint64(7)) & _EACH_BYTE
+        mask = (flags * _GATHER_BITS) >> np.uint64(56)
+        store(moved, count, load(_SET_BITS, as_int(mask) * WIDTH) + 8 * word)
+        count += popcount(mask)
+    while count and moved[count - 1] >= size:
+        count -= 1
+    return count
 
 
 @inline
-def _list_of(first: int, entry: int) -> np.uint32:
-    """A sample that leaves is in the opposite list to one that joins."""
-    return np.uint32((first & ~1) + (entry ^ (first & 1)))
+def _draft(number: int, row: int, rosters: Rosters) -> None:
+    size = rosters.sizes[np.uint32(number)]
+    rosters.drafts[np.uint32(number), size], rosters.sizes[np.uint32(number)] = row, size + np.uint32(1)
 
 
-@kernel
-def _sort_moves(
-    count: int, origin: int, layer: int, layers: Layers, rosters: Rosters, starts: Array, totals: Array
+@inline
+def _publish(
+    skipped: int, padding: int, weights: Array, rosters: Rosters, starts: Array, totals: Array
 ) -> None:
-    """Write one piece's lists from `starts[0]` on, by counting sort, and add them to the totals."""
-    samples, firsts = rosters.moves[0][:count], rosters.moves[1][:count]
-    kinds, weights, ends, rows = (
-        layers.kinds[layer][origin:],
-        layers.weights[layer],
-        rosters.ends,
-        rosters.rows,
-    )
-    fill(ends, 0)
-    for turn in range(layers.lists.shape[1]):
-        lists = layers.lists[layer, turn]
-        for move in range(count):
-            ends[_list_of(firsts[move], lists[kinds[samples[move]]])] += 1
+    """Copy the drafts to the rows from `starts[0]` on, and add them to the totals."""
+    n_groups, number = len(weights), 0
     for cell in range(len(totals)):
-        for group in range(len(weights)):
-            at = 2 * (cell * (len(weights) + 1) + group)
-            for channel in range(totals.shape[1]):
-                totals[cell, channel] += (as_int(ends[at]) - as_int(ends[at + 1])) * weights[group, channel]
-    for number in range(len(ends)):
-        size, ends[number] = as_int(ends[number]), starts[number]
-        stop = starts[number + 1] = starts[number] + size + -size % ROWS_PER_STEP
-        if size:
-            for place in range(ROWS_PER_STEP):
-                rows[np.uint64(stop - ROWS_PER_STEP + place)] = layers.kinds.shape[1] * WIDTH
-    for turn in range(layers.lists.shape[1]):
-        lists = layers.lists[layer, turn]
-        for move in range(count):
-            target = _list_of(firsts[move], lists[kinds[samples[move]]])
-            rows[ends[target]] = (origin + samples[move]) * WIDTH
-            ends[target] += 1
+        for group in range(n_groups + 1):
+            for sign in (1, -1):
+                size = as_int(rosters.sizes[number]) if cell != skipped and group < n_groups else 0
+                if size:
+                    draft = rosters.drafts[number]
+                    for at in range(0, size, WIDTH):
+                        store(rosters.rows, starts[number] + at, load(draft, at))
+                    store(rosters.rows, starts[number] + size, words(padding))
+                    for channel in range(totals.shape[1]):
+                        totals[cell, channel] += sign * size * weights[group, channel]
+                starts[number + 1] = starts[number] + size + -size % ROWS_PER_STEP
+                number += 1
 
 
 @kernel
 def enrol(afresh: bool, skipped: int, slot: int, layers: Layers, rosters: Rosters) -> None:
     """Fill a slot from its `cells`. Its rows follow those of the slot before."""
-    _, n_layers, n_cells, channels = rosters.totals.shape
+    (n_layers, n), (n_cells, channels) = layers.kinds.shape, rosters.totals.shape[2:]
     totals, filled, stride = rosters.totals[slot], rosters.filled[slot], 2 * (layers.weights.shape[1] + 1)
     for layer in range(n_layers):
         for cell in range(n_cells):
@@ -203,12 +187,21 @@ def enrol(afresh: bool, skipped: int, slot: int, layers: Layers, rosters: Roster
                 totals[layer, cell, channel] = 0 if afresh else rosters.totals[slot - 1, layer, cell, channel]
     for piece in range(rosters.starts.shape[1]):
         origin = piece * PIECE
-        cells, before = rosters.cells[slot & 1][origin : origin + PIECE], rosters.cells[~slot & 1][origin:]
-        count = _list_moves(cells, before, afresh, skipped, stride, rosters.moves)
+        cells = rosters.cells[slot & 1][origin : origin + PIECE]
+        before = rosters.cells[~slot & 1][origin : origin + PIECE]
+        moved = rosters.moved[: _find_moved(cells, before, afresh, skipped, n - origin, rosters.moved)]
         for layer in range(n_layers):
-            starts = rosters.starts[slot, piece, layer]
+            kinds, starts = layers.kinds[layer][origin:], rosters.starts[slot, piece, layer]
+            fill(rosters.sizes, 0)
+            for turn in range(layers.lists.shape[1]):
+                lists = layers.lists[layer, turn]
+                for i in moved:
+                    entry, row = lists[kinds[i]], (origin + i) * WIDTH
+                    _draft(cells[i] * stride + entry, row, rosters)
+                    if not afresh:
+                        _draft(before[i] * stride + (entry ^ 1), row, rosters)
             starts[0] = filled
-            _sort_moves(count, origin, layer, layers, rosters, starts, totals[layer])
+            _publish(skipped, n * WIDTH, layers.weights[layer], rosters, starts, totals[layer])
             filled = starts[-1]
     rosters.filled[slot + 1] = filled
     for layer in range(n_layers if skipped >= 0 else 0):

@@ -180,7 +180,9 @@ def _enrol_batch(tile: Tile, first: int, n_levels: int, layers: Layers, rosters:
     slot, least = 0, 1 << 62
     while first + slot < len(tile.prefixes) and has_room(slot, rosters):
         index = first + slot
-        assign_cells(tile.levels, tile.rows[index], n_levels, rosters.cells[slot & 1])
+        assign_cells(
+            tile.levels, tile.rows[index], n_levels, rosters.cells[slot & 1][: layers.kinds.shape[1]]
+        )
         enrol(tile.afresh[index] or not slot, tile.skipped[index], slot, layers, rosters)
         slot, least = slot + 1, min(least, _after(tile.prefixes[index]))
     return slot, least

@@ -9,6 +9,8 @@ from math import comb
 import numpy as np
 
 from gwasel.core.arrays import Array, distinct_rows
+from gwasel.synergy.rosters import PIECE
+from gwasel.synergy.screen import CHANGES_BYTES
 
 # None of these depends on the CPU or the memory, so that any machine can take up any unit.
 _STRIPE_STEP = 512
@@ -96,11 +98,10 @@ class Tiling:
         """Roughly what one thread holds: a stripe, the room to make it, prefixes and candidates."""
         prefixes = min(self._unit_size * self.order, self.prefix_stop)
         per_sample = self.stripe_size * 3 // 8 + 900 + 2 * prefixes + 32 * min(self.n_layers, 25)
-        return (
-            (32 << 20)
-            + self.n_samples * per_sample
-            + 8 * 3**self.order * self.stripe_size * min(self.n_layers, 25)
-        )
+        lists = 160 * (3 ** (self.order - 1) + 1) * min(self.n_samples, PIECE)
+        candidates = 8 * 3**self.order * self.stripe_size * min(self.n_layers, 25)
+        changes = CHANGES_BYTES * (self.n_samples > PIECE)
+        return (32 << 20) + self.n_samples * per_sample + lists + candidates + changes
 
     def cpu_seconds(self) -> float:
         """A rough forecast, from rates measured with AVX-512."""

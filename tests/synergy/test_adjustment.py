@@ -10,6 +10,7 @@ from gwasel.synergy import scan
 from gwasel.synergy.chisquare import critical_value, neg_log_p
 from gwasel.synergy.outcome import Cases
 from tests.helpers import binary, column, dataset, linked_genotypes, needs_data, sets_of
+from tests.reference.regression import logistic
 from tests.reference.scan import brute_force
 from tests.synergy.test_exactness import awkward_cohort
 
@@ -39,6 +40,46 @@ def test_adjusted_test_equals_the_refit_by_definition(order, p, discrete):
         assert np.allclose(
             column(table, heading), [source[s][name] for s in sets_of(table)], atol=5e-3, equal_nan=True
         )
+
+
+@pytest.mark.parametrize(
+    "trouble", ["few cases", "many covariates", "a pure batch", "a member", "a strong pair"]
+)
+def test_refits_reach_the_top_where_the_null_is_a_poor_guide(trouble):
+    rng = np.random.default_rng(1)
+    x = linked_genotypes(rng, 500, 9, 0.6, missing=0.02, frequencies=(0.05, 0.5))
+    z, filled = rng.standard_normal((500, 40 if trouble == "many covariates" else 3)), np.nan_to_num(x)
+    if trouble == "a member":
+        z[:, 1], z[:, 2] = filled[:, 0] == 1, filled[:, 0] == 2
+    risk = 2 * z[:, 0] + filled[:, 0] + 5 * (trouble == "a strong pair") * filled[:, 2] * filled[:, 7]
+    y = (
+        binary(rng, risk)
+        if trouble != "few cases"
+        else 1 * (np.argsort(np.argsort(-risk - rng.logistic(size=500))) < 25)
+    )
+    if trouble == "a pure batch":
+        z[:, 1] = (y == 0) & (rng.random(500) < 0.2)
+    truth = brute_force(x, y, 2, "genotype", z)
+    table = gwasel.synergy_scan(x, pheno=y, covar=z, background="none").interactions
+    for heading, name in (("STAT", "stat"), ("DF", "df")):
+        assert np.allclose(column(table, heading), [truth[s][name] for s in sets_of(table)], atol=5e-3)
+    for row in table.filter(column(table, "SE") < 3).to_pylist():
+        pair = x[:, [int(row[key][1:]) - 1 for key in ("ID1", "ID2")]]
+        called = ~np.isnan(pair).any(1)
+        own = pair[:, 1:] if trouble == "a member" and row["ID1"] == "V1" else pair
+        _, mode, curvature = logistic(
+            np.column_stack([np.ones(500), z, own, pair.prod(1)])[called], y[called]
+        )
+        error = np.linalg.pinv(curvature)[-1, -1] ** 0.5
+        assert (row["BETA"], row["SE"]) == pytest.approx((mode[-1], error), abs=5e-3 * error)
+
+
+def test_a_refit_does_not_depend_on_the_sets_beside_it():
+    x, y = awkward_cohort(3, 600, 30)
+    options = {"pheno": y, "covar": np.random.default_rng(0).standard_normal((600, 3)) + y[:, None]}
+    everything = gwasel.synergy_scan(x, **options).interactions.select(["ID1", "ID2", "STAT", "BETA", "SE"])
+    few = gwasel.synergy_scan(x, max_p=0.05, **options).interactions.select(everything.column_names)
+    assert len(few) > 5 and few.equals(everything[: len(few)])
 
 
 def test_the_score_screen_keeps_what_scoring_every_set_would(monkeypatch):

@@ -8,6 +8,8 @@ import pytest
 
 import gwasel
 from gwasel.synergy import ranking, search, tiling
+from gwasel.synergy.outcome import Cases
+from gwasel.synergy.rosters import PIECE
 from tests.helpers import (
     binary,
     column,
@@ -81,6 +83,20 @@ def test_the_screen_never_drops_a_set_that_qualifies(order, p, n, seed):
     assert gwasel.synergy_scan(x, top=20, **options).interactions.equals(everything[:20])
     passing = everything.filter(column(everything, "P") <= 0.05)
     assert sets_of(gwasel.synergy_scan(x, max_p=0.05, **options).interactions) == sets_of(passing)
+
+
+@pytest.mark.parametrize(("order", "p"), [(2, 14), (3, 7)])
+@pytest.mark.parametrize("n", [PIECE, 2 * PIECE + 13])
+def test_samples_counted_in_pieces_give_the_same_tables(order, p, n):
+    x, y = awkward_cohort(1, n, p)
+    options = {"order": order, "background": "none", "rank_by": "synergy", "top": 9}
+    found = gwasel.synergy_scan(x, pheno=y, permutations=2, seed=1, **options).interactions
+    best = sorted(values["synergy"] for values in brute_force(x, y, order, "genotype").values())[::-1]
+    assert np.allclose(column(found, "SYNERGY"), best[:9], atol=1e-9)
+    shuffled = (Cases.given(y, None, False).permuted(1, number) for number in range(2))
+    rivals = [column(gwasel.synergy_scan(x, pheno=s, **options).interactions, "SYNERGY")[0] for s in shuffled]
+    expected = (1 + (np.array(rivals) >= column(found, "SYNERGY")[:, None]).sum(1)) / 3
+    assert np.allclose(column(found, "P_FWER"), expected)
 
 
 def test_every_tile_and_shelf_boundary(monkeypatch):
