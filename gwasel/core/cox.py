@@ -11,7 +11,7 @@ from gwasel.core.jit import summing_kernel
 
 
 class RiskSets(NamedTuple):
-    """One for each time at which there is an event, latest first. Other outcomes have none."""
+    """One for each time at which there is an event, latest first."""
 
     places: Array  # [sample] -> the first set that holds it; all that follow do too
     events: Array
@@ -21,8 +21,7 @@ class RiskSets(NamedTuple):
     weights: Array  # minus the events, as the means count in the curvature
 
 
-def risk_sets(times: Array | None, events: Array, columns: int) -> RiskSets:
-    times, events = (np.empty(0), events[:0]) if times is None else (times, events)
+def risk_sets(times: Array, events: Array, columns: int) -> RiskSets:
     distinct, counts = np.unique(-times[events > 0], return_counts=True)
     totals, hazards = np.zeros((2, len(counts) + 1))
     means = aligned_zeros((columns, len(counts) + 1), np.float32)

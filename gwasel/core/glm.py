@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.cholesky import factorise, solve
-from gwasel.core.cox import RiskSets, partial_likelihood, risk_sets, set_means
+from gwasel.core.cox import RiskSets, partial_likelihood, set_means
 from gwasel.core.elementary import exp_negative, log1p_unit
 from gwasel.core.jit import inline, kernel, summing_kernel
 
@@ -15,7 +15,6 @@ _TOLERANCE = 4e-7  # on the Newton decrement: twice the objective left to gain
 TO_THE_TOP = 200  # steps
 _ROWS_FOR_SINGLE = 256
 _LEAST_PIVOT = 0.01  # of a column's square. Above it, single precision costs a log determinant under 1e-4
-_NO_SETS = risk_sets(None, np.empty(0), 0)
 
 
 class Regression(NamedTuple):
@@ -34,7 +33,7 @@ class Regression(NamedTuple):
     gradient: Array
     step: Array
     gaussian: bool
-    sets: RiskSets
+    sets: RiskSets | None  # without them, nothing of Cox's model is compiled
     offsets: Array  # added to the linear predictor, unless there are none
 
 
@@ -49,7 +48,7 @@ def regression(rows: int, columns: int, gaussian: bool = False) -> Regression:
     return Regression(
         design, response, trials, precision, coefficients, factor,
         predictor, residual, weights, aligned_zeros((padded,), np.float32), gradient, step, gaussian,
-        _NO_SETS, np.empty(0),
+        None, np.empty(0),
     )  # fmt: skip
 
 
@@ -79,13 +78,13 @@ def _gaussian(eta: Array, y: Array, trials: Array, residual: Array, weights: Arr
 
 
 @summing_kernel
-def _evaluate(work: Regression, rows: int, columns: int) -> float:
+def _evaluate(work: Regression, sets: RiskSets | None, rows: int, columns: int) -> float:
     """The objective at the current coefficients; sets the gradient, residuals and weights."""
     value = 0.0
     for j in range(columns):
         work.gradient[j] = -work.precision[j] * work.coefficients[j]
         value += 0.5 * work.gradient[j] * work.coefficients[j]
-    chunk = max(rows, 1) if len(work.sets.places) else _CHUNK
+    chunk = _CHUNK if sets is None else max(rows, 1)
     for start in range(0, rows, chunk):
         stop = min(start + chunk, rows)
         eta, y = work.predictor[start:stop], work.response[start:stop]
@@ -96,10 +95,10 @@ def _evaluate(work: Regression, rows: int, columns: int) -> float:
             x, coefficient = work.design[j][start:stop], work.coefficients[j]
             for i in range(len(eta)):
                 eta[i] += coefficient * x[i]
-        if work.gaussian:
+        if sets is not None:
+            value += partial_likelihood(eta, y, sets, residual, weights)
+        elif work.gaussian:
             value += _gaussian(eta, y, work.trials[start:stop], residual, weights)
-        elif len(work.sets.places):
-            value += partial_likelihood(eta, y, work.sets, residual, weights)
         else:
             value += _logistic(eta, y, work.trials[start:stop], residual, weights)
         for j in range(columns):
@@ -158,15 +157,15 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
 
 
 @inline
-def _set_curvature(work: Regression, weights: Array, rows: int, columns: int) -> None:
+def _set_curvature(work: Regression, sets: RiskSets | None, weights: Array, rows: int, columns: int) -> None:
     for j in range(columns):
         for k in range(j):
             work.factor[j, k] = 0.0
         work.factor[j, j] = work.precision[j]
     _add_products(work.design, weights, rows, columns, work.factor)
-    if len(work.sets.places):
-        set_means(work.design, columns, work.weights, work.sets)
-        _add_products(work.sets.means, work.sets.weights, len(work.sets.events), columns, work.factor)
+    if sets is not None:
+        set_means(work.design, columns, work.weights, sets)
+        _add_products(sets.means, sets.weights, len(sets.events), columns, work.factor)
 
 
 @kernel
@@ -178,7 +177,7 @@ def _factorise_curvature(work: Regression, rows: int, columns: int, single: bool
     if single:
         for i in range(rows):
             work.rounded[i] = max(work.weights[i], 1e-25)  # subnormal numbers are slow
-        _set_curvature(work, work.rounded, rows, columns)
+        _set_curvature(work, work.sets, work.rounded, rows, columns)
         for j in range(columns):
             work.step[j] = work.factor[j, j]
         rank = factorise(work.factor, columns)
@@ -186,7 +185,7 @@ def _factorise_curvature(work: Regression, rows: int, columns: int, single: bool
             single &= _LEAST_PIVOT * work.step[j] <= work.factor[j, j] ** 2 < np.inf
         if single:
             return rank, True
-    _set_curvature(work, work.weights, rows, columns)
+    _set_curvature(work, work.sets, work.weights, rows, columns)
     return factorise(work.factor, columns), False
 
 
@@ -204,7 +203,7 @@ def fit(work: Regression, rows: int, columns: int, need_curvature: bool, steps: 
     Under separation the value is the supremum. `factor` belongs to the mode only if
     `need_curvature`: the curvature is the costly part, and is reused while steps shrink fast.
     """
-    value = _evaluate(work, rows, columns)
+    value = _evaluate(work, work.sets, rows, columns)
     rank, single = _factorise_curvature(work, rows, columns, rows >= _ROWS_FOR_SINGLE)
     previous, stale = 1.0, False
     for _ in range(steps):
@@ -218,7 +217,7 @@ def fit(work: Regression, rows: int, columns: int, need_curvature: bool, steps: 
         while True:
             for j in range(columns):
                 work.coefficients[j] += move * work.step[j]
-            reached = _evaluate(work, rows, columns)
+            reached = _evaluate(work, work.sets, rows, columns)
             if reached >= value - 1e-12 * abs(value) or length < 1e-12:
                 break
             length *= 0.25

@@ -4,6 +4,7 @@ Kernels allocate nothing and release the GIL. Callers own every buffer, and thre
 Python pool rather than from numba, whose own pool ignores job allocations and blocks signals.
 """
 
+import gc
 import hashlib
 import logging
 import os
@@ -168,6 +169,15 @@ class _Compiler(Compiler):
         library = (_ForLinking if flags.no_cpython_wrapper else _SelfContained)(target.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, target, library, args, result, flags, *rest)
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compiling makes millions of objects, and each collection would go over all that are alive."""
+        thresholds = gc.get_threshold()
+        gc.set_threshold(100_000, 10, 1000)
+        try:
+            return super().compile_extra(function)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 def _compiled(function: Function, **options: Any) -> Any:
