@@ -8,7 +8,7 @@ import numpy as np
 
 import gwasel
 from benchmarks.harness import DATA, ROOT, WORK, cohort, heading, row
-from gwasel.api.selection import Selection
+from gwasel.api.selection.analysis import Selection
 
 PIECES = {
     "Nothing": {},
@@ -56,9 +56,9 @@ def _rate(options: dict) -> float:
 
 if __name__ == "__main__":
     logging.disable()
-    cases, settings = _cases(), Selection.settings
+    cases, settings = _cases(), Selection.tuning
     _rate(cases["Example"])  # loads the kernels
     heading("Turned off", *cases)
     for piece, changes in PIECES.items():
-        Selection.settings = replace(settings, **changes)
+        Selection.tuning = replace(settings, **changes)
         row(piece, *(f"{_rate(options):,.0f}" for options in cases.values()))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import gwasel
-from gwasel.api.selection import Selection
+from gwasel.api.selection.analysis import Selection
 from tests.helpers import binary, linked_genotypes, write_fileset
 
 
@@ -48,5 +48,5 @@ def cohort(tmp_path_factory):
 def tune(monkeypatch):
     """Changes some of the sampler's settings, none of which may change its target."""
     return lambda **changes: monkeypatch.setattr(
-        Selection, "settings", replace(Selection.settings, **changes)
+        Selection, "tuning", replace(Selection.tuning, **changes)
     )

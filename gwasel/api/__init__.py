@@ -13,7 +13,7 @@ from gwasel.api.session import Frontend
 from gwasel.api.signatures import takes
 from gwasel.core.errors import InputError as InputError
 from gwasel.core.errors import Interrupted as Interrupted
-from gwasel.io.manifest import with_config
+from gwasel.io.stored.manifest import with_config
 from gwasel.options.finishing import MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions

@@ -18,8 +18,8 @@ from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.job import Job, Shelve, State, unfinished
 from gwasel.io.cohort import Cohort
 from gwasel.io.filters import Panel
-from gwasel.io.regions import Regions, no_regions, read_regions
-from gwasel.io.states import Shelf, read_header, read_states, write_states
+from gwasel.io.sites.regions import Regions, no_regions, read_regions
+from gwasel.io.stored.states import Shelf, read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
 from gwasel.run.driver import Backend, drive
 from gwasel.run.identity import PART_NAME, make_header, require_same, require_same_version

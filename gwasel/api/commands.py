@@ -5,7 +5,7 @@ from typing import Any
 
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend
-from gwasel.io.manifest import with_config
+from gwasel.io.stored.manifest import with_config
 from gwasel.options.base import Options
 from gwasel.options.finishing import CompileOptions, MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
@@ -13,9 +13,9 @@ from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
 
 _MODULES: dict[type[Options], str] = {
-    BmuOptions: "selection",
-    IbmuOptions: "selection",
-    ScanOptions: "scan",
+    BmuOptions: "selection.analysis",
+    IbmuOptions: "selection.analysis",
+    ScanOptions: "scan.analysis",
     SimulateOptions: "simulation",
     EnrichOptions: "enrichment",
     SampleSizeOptions: "power",

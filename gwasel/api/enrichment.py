@@ -11,11 +11,11 @@ from gwasel.api.result import Result
 from gwasel.api.session import Frontend, open_session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.io.cells import texts
 from gwasel.io.files import Inputs
-from gwasel.io.references import ScanFiles, read_gene_sets, read_pairs, read_scan
-from gwasel.io.regions import read_regions
-from gwasel.io.tsv import result_table
+from gwasel.io.sites.references import ScanFiles, read_gene_sets, read_pairs, read_scan
+from gwasel.io.sites.regions import read_regions
+from gwasel.io.stored.tsv import result_table
+from gwasel.io.tables.cells import texts
 from gwasel.options.synergy import EnrichOptions
 from gwasel.report.summary import as_text
 from gwasel.synergy.enrichment import fisher, size_classes

@@ -10,7 +10,7 @@ from gwasel.api.result import Result
 from gwasel.api.session import Frontend
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
-from gwasel.io.finished import FinishedRun
+from gwasel.io.stored.finished import FinishedRun
 from gwasel.options.finishing import MergeOptions
 from gwasel.options.shared import AnalysisOptions
 from gwasel.options.synergy import ScanOptions
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 def _analysis_of(kind: type[AnalysisOptions]) -> type[Analysis[Any]]:
     """Imported on use, so that merging one method's parts does not load the other's kernels."""
     if kind is ScanOptions:
-        from gwasel.api.scan import Scan
+        from gwasel.api.scan.analysis import Scan
 
         return Scan
-    from gwasel.api.selection import Selection
+    from gwasel.api.selection.analysis import Selection
 
     return Selection
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend
-from gwasel.io.cells import texts
-from gwasel.io.tsv import result_table
+from gwasel.io.stored.tsv import result_table
+from gwasel.io.tables.cells import texts
 from gwasel.options.synergy import SampleSizeOptions
 from gwasel.synergy.power import samples_for_estimate, samples_for_test
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from gwasel.api.result import Result, require_report_extra
 from gwasel.api.session import Frontend, open_session
 from gwasel.core.errors import InputError
-from gwasel.io.finished import FinishedRun
+from gwasel.io.stored.finished import FinishedRun
 from gwasel.options.finishing import ReportOptions
 from gwasel.synergy.clumps import MOST_SETS
 

@@ -20,9 +20,9 @@ from gwasel.core.messages import log_line
 from gwasel.core.signals import on_stop
 from gwasel.core.version import VERSION
 from gwasel.io.files import Inputs
-from gwasel.io.manifest import make_manifest, write_manifest
-from gwasel.io.outputs import MANIFEST, Outputs
-from gwasel.io.tsv import write_tsv
+from gwasel.io.stored.manifest import make_manifest, write_manifest
+from gwasel.io.stored.outputs import MANIFEST, Outputs
+from gwasel.io.stored.tsv import write_tsv
 from gwasel.options.shared import RunOptions
 from gwasel.run import resources
 from gwasel.run.threads import NoProgress, Progress, Threads

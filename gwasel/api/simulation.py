@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from gwasel.api.analysis import KERNEL_BYTES
-from gwasel.api.modelling import marginal_tests
 from gwasel.api.result import Result
+from gwasel.api.selection.modelling import marginal_tests
 from gwasel.api.session import Frontend, Session, open_session, seeded
 from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
@@ -20,14 +20,14 @@ from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency, pack
 from gwasel.designs import gwas, ibmu_independent, ibmu_study, synergy
 from gwasel.designs.haplotypes import STRETCH
 from gwasel.designs.simulation import Effect, Given, Simulation
-from gwasel.io.cells import joined, texts
-from gwasel.io.covariates import Covariate, design
-from gwasel.io.plink import write_bed, write_bim, write_fam
-from gwasel.io.regions import read_regions
-from gwasel.io.samples import Samples
-from gwasel.io.sources import open_fileset
-from gwasel.io.tsv import result_table
-from gwasel.io.variants import NOT_AUTOSOMES, Variants, make_variants
+from gwasel.io.genotypes.plink import write_bed, write_bim, write_fam
+from gwasel.io.genotypes.sources import open_fileset
+from gwasel.io.people.covariates import Covariate, design
+from gwasel.io.people.samples import Samples
+from gwasel.io.sites.regions import read_regions
+from gwasel.io.sites.variants import NOT_AUTOSOMES, Variants, make_variants
+from gwasel.io.stored.tsv import result_table
+from gwasel.io.tables.cells import joined, texts
 from gwasel.null.model import NullModel
 from gwasel.options.shared import RunOptions
 from gwasel.options.simulate import SimulateOptions

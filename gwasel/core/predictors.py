@@ -14,7 +14,9 @@ _BLOCK_VALUES = 1 << 21
 @summing_kernel
 def _multiply(columns: Array, chosen: Array, exposure: Array) -> None:
     for row in range(len(columns)):
-        x, total = columns[row][: len(exposure) * chosen[row]], 0.0
+        if not chosen[row]:
+            continue
+        x, total = columns[row], 0.0
         for i in range(len(x)):
             total += x[i]
         for i in range(len(x)):

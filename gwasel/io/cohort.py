@@ -12,20 +12,20 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
-from gwasel.io.cells import texts
-from gwasel.io.covariates import Covariate, design, independent, read_covariates
-from gwasel.io.exposures import Exposure, exposure_of, with_products
 from gwasel.io.files import Inputs
 from gwasel.io.filters import Panel, choose_samples, choose_variants, failures
-from gwasel.io.phenotypes import Outcome, read_outcome
-from gwasel.io.samples import MALE, SampleTable, read_sample_table
-from gwasel.io.selected import Selected, missing_by_sample, select
-from gwasel.io.sexes import read_sexes, sex_covariate
+from gwasel.io.genotypes.selected import Selected, missing_by_sample, select
+from gwasel.io.genotypes.sources import open_study
+from gwasel.io.genotypes.study import Study
+from gwasel.io.people.covariates import Covariate, design, independent, read_covariates
+from gwasel.io.people.exposures import Exposure, exposure_of, with_products
+from gwasel.io.people.phenotypes import Phenotype, read_outcome
+from gwasel.io.people.samples import MALE, SampleTable, read_sample_table
+from gwasel.io.people.sexes import read_sexes, sex_covariate
 from gwasel.io.sieve import Sieve
-from gwasel.io.sources import open_study
-from gwasel.io.study import Study
-from gwasel.io.tables import choose
-from gwasel.io.variants import Variants, make_variants, on_chromosomes
+from gwasel.io.sites.variants import Variants, make_variants, on_chromosomes
+from gwasel.io.tables.cells import texts
+from gwasel.io.tables.table import choose
 from gwasel.null.duplicates import duplicates
 from gwasel.null.flaws import separating
 from gwasel.options.shared import AnalysisOptions
@@ -93,7 +93,7 @@ def _phenotypes(inputs: Inputs, options: AnalysisOptions, study: Study) -> Sampl
     return study.phenotypes
 
 
-def _drop_incomplete(sieve: Sieve, outcome: Outcome, covariates: list[Covariate]) -> None:
+def _drop_incomplete(sieve: Sieve, outcome: Phenotype, covariates: list[Covariate]) -> None:
     sieve.drop("no outcome", np.isnan(outcome.values))
     if covariates:
         sieve.drop("missing covariate", np.any([np.isnan(c.values) for c in covariates], axis=0))

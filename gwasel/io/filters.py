@@ -11,14 +11,14 @@ from gwasel.core.arrays import Array
 from gwasel.core.equilibrium import hardy_weinberg_p
 from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
-from gwasel.io.cells import mask
 from gwasel.io.files import Inputs
-from gwasel.io.samples import read_sample_list
-from gwasel.io.selected import Selected, missing_by_sample, select
-from gwasel.io.sexes import allele_counts
+from gwasel.io.genotypes.selected import Selected, missing_by_sample, select
+from gwasel.io.genotypes.study import Study
+from gwasel.io.people.samples import read_sample_list
+from gwasel.io.people.sexes import allele_counts
 from gwasel.io.sieve import Sieve
-from gwasel.io.study import Study
-from gwasel.io.variants import Variants, on_chromosomes, read_variant_list
+from gwasel.io.sites.variants import Variants, on_chromosomes, read_variant_list
+from gwasel.io.tables.cells import mask
 from gwasel.options.shared import AnalysisOptions
 
 _ROUNDING = 1e-12

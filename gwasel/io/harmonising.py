@@ -12,19 +12,19 @@ from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
 from gwasel.core.predictors import Correlations, Predictors
-from gwasel.io.cells import mask, places, texts
 from gwasel.io.files import Inputs
 from gwasel.io.filters import Panel, choose_samples, choose_variants, failures
-from gwasel.io.ld import read_ld
-from gwasel.io.matching import Match, described, match
-from gwasel.io.samples import MALE
-from gwasel.io.selected import select
-from gwasel.io.sexes import read_sexes
+from gwasel.io.genotypes.selected import select
+from gwasel.io.genotypes.sources import open_study
+from gwasel.io.people.samples import MALE
+from gwasel.io.people.sexes import read_sexes
 from gwasel.io.sieve import Sieve
-from gwasel.io.sources import open_study
-from gwasel.io.sumstats import Statistics, read_results, require_match, statistics
-from gwasel.io.tables import Table
-from gwasel.io.variants import Variants, genome_places, make_variants
+from gwasel.io.sites.ld import read_ld
+from gwasel.io.sites.matching import Match, described, match
+from gwasel.io.sites.sumstats import Statistics, read_results, require_match, statistics
+from gwasel.io.sites.variants import Variants, genome_places, make_variants
+from gwasel.io.tables.cells import mask, places, texts
+from gwasel.io.tables.table import Table
 from gwasel.options.selection import BmuOptions
 
 log = logging.getLogger(__name__)

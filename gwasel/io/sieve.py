@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
-from gwasel.io.cells import texts
+from gwasel.io.tables.cells import texts
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from typing import Any
 from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.job import OUTPUT, Job, Shelve, State, unfinished
 from gwasel.io.files import Inputs
-from gwasel.io.manifest import parse_toml
-from gwasel.io.states import shelved
+from gwasel.io.stored.manifest import parse_toml
+from gwasel.io.stored.states import shelved
 from gwasel.options.shared import AnalysisOptions
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gwasel.core.errors import InputError, listing
 from gwasel.core.version import VERSION
-from gwasel.io.states import read_header
+from gwasel.io.stored.states import read_header
 from gwasel.options.base import flag_of
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.shared import AnalysisOptions

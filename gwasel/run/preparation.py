@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from gwasel.core.errors import InputError
 from gwasel.core.job import State
-from gwasel.io.states import read_header, read_states, write_states
+from gwasel.io.stored.states import read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
 
 log = logging.getLogger(__name__)

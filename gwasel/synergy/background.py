@@ -11,13 +11,13 @@ from gwasel.core.genotypes import MISSING
 from gwasel.core.job import Workers
 from gwasel.null.flaws import weights_for
 from gwasel.null.model import NullModel
-from gwasel.synergy.models import models_for
-from gwasel.synergy.outcome import Outcome
+from gwasel.synergy.exact.models import models_for
 from gwasel.synergy.planes import Factors
 from gwasel.synergy.ranking import as_score, merge
-from gwasel.synergy.screen import SCORE, Rules
-from gwasel.synergy.search import TEST_DECIMALS, Goal, Search
-from gwasel.synergy.tiling import Tiling
+from gwasel.synergy.search.job import TEST_DECIMALS, Goal, Search
+from gwasel.synergy.search.outcome import Outcome
+from gwasel.synergy.search.screen import SCORE, Rules
+from gwasel.synergy.search.tiling import Tiling
 
 MOST = 20
 _REFITTED = 30  # of the best scores in each pass

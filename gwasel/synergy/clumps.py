@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.predictors import Predictors
-from gwasel.synergy.models import Models
+from gwasel.synergy.exact.models import Models
 
 MIN_R2 = 0.5
 MOST_SETS = 3000  # the work grows with its square; at most ranking.LEAST_MERGED

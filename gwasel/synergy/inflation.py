@@ -11,7 +11,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, batches
 from gwasel.core.job import Workers
-from gwasel.synergy.models import Models
+from gwasel.synergy.exact.models import Models
 
 SETS = 2000
 _FAR, _MOST_REFITTED = math.log(100), 200

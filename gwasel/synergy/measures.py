@@ -102,7 +102,9 @@ def _gaussian_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
                     total += sums[part, i] if part >= 0 else 0.0
                 sums[entry, i] = total
             is_count = not is_count
-            for i in range(sets * is_count):
+            if not is_count:
+                continue
+            for i in range(sets):
                 entropies[subset, i] += sums[entry - 1, i] ** 2 / max(sums[entry, i], 1.0)
                 entropies[subset - with_outcome, i] += room.x_log_x[int(sums[entry, i])]
                 room.values[i] = max(sums[entry, i], 1.0)

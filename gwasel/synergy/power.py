@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, chndtrinc, expit
 
+from gwasel.synergy.exact.statistics import deviance_test
 from gwasel.synergy.layout import layout
-from gwasel.synergy.statistics import deviance_test
 
 _NOMINAL_SAMPLES = 1e6
 

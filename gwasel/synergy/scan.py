@@ -12,11 +12,11 @@ import numpy as np
 from gwasel.core.arrays import Array, batches
 from gwasel.core.job import Shelve, Workers
 from gwasel.synergy import measures
+from gwasel.synergy.exact.models import Logistic, Models
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.models import Logistic, Models
 from gwasel.synergy.ranking import as_score, merge, record_type, sorted_runs
-from gwasel.synergy.screen import DEVIANCE, SCORE
-from gwasel.synergy.search import MEASURE_DECIMALS, TEST_DECIMALS, Goal, Shortlist
+from gwasel.synergy.search.job import MEASURE_DECIMALS, TEST_DECIMALS, Goal, Shortlist
+from gwasel.synergy.search.screen import DEVIANCE, SCORE
 
 _TESTED = ("stat", "df", "neg_log_p", "p_fwer")
 _LEAST_REFITTED = 10_000

@@ -12,7 +12,7 @@ import gwasel
 from gwasel.core.errors import InputError
 from gwasel.core.genotypes import Genotypes
 from gwasel.io.files import Inputs
-from gwasel.io.sources import open_fileset
+from gwasel.io.genotypes.sources import open_fileset
 from tests.helpers import (
     bed_bytes,
     cli,

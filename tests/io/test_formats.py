@@ -11,7 +11,7 @@ import gwasel
 from gwasel.core.equilibrium import hardy_weinberg_p
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
-from gwasel.io.sources import open_study
+from gwasel.io.genotypes.sources import open_study
 from gwasel.options.selection import BmuOptions
 from tests.helpers import (
     DATA,

@@ -13,11 +13,11 @@ from scipy.stats import norm
 import gwasel
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
-from gwasel.io.matching import about
-from gwasel.io.plink import read_bim
-from gwasel.io.sumstats import read_sumstats
-from gwasel.io.tables import read_table
-from gwasel.io.variants import make_variants
+from gwasel.io.genotypes.plink import read_bim
+from gwasel.io.sites.matching import about
+from gwasel.io.sites.sumstats import read_sumstats
+from gwasel.io.sites.variants import make_variants
+from gwasel.io.tables.reading import read_table
 from tests.helpers import DATA, cli, column, read_rows, write_fileset, write_table
 
 CASES = DATA.parent / "cases"

@@ -7,7 +7,7 @@ import pytest
 
 import gwasel
 from gwasel.core.errors import InputError
-from gwasel.io.codes import sentinels, stray_codes
+from gwasel.io.tables.codes import sentinels, stray_codes
 from gwasel.null.flaws import has_heavy_tails, residuals
 from tests.helpers import binary, cli, column, linked_genotypes, manifest, tables, write_table
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from gwasel import InputError
-from gwasel.io.cells import numbers, texts
 from gwasel.io.files import Inputs
-from gwasel.io.tables import choose, read_table
-from gwasel.io.tsv import as_typed, result_table, write_tsv
+from gwasel.io.stored.tsv import as_typed, result_table, write_tsv
+from gwasel.io.tables.cells import numbers, texts
+from gwasel.io.tables.reading import read_table
+from gwasel.io.tables.table import choose
 from tests.helpers import read_rows
 
 ROWS = [

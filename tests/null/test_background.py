@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import gwasel
-from gwasel.api.polygenic import Polygenic
+from gwasel.api.selection.polygenic import Polygenic
 from gwasel.core.fill import fill_by_mean
 from gwasel.core.genotypes import Genotypes
 from gwasel.null import similarity

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from gwasel.io.outputs import Outputs
+from gwasel.io.stored.outputs import Outputs
 from gwasel.run import resources
 from tests.helpers import ROOT, cli, manifest, process, tables
 

@@ -11,11 +11,13 @@ import pytest
 from distributed import Client, LocalCluster, Security
 
 import gwasel
-from gwasel.api import selection
+from gwasel.api.selection import analysis as selection
 from gwasel.core.errors import Interrupted
 from gwasel.run.threads import Threads
 from gwasel.selection.sampling import chains
-from gwasel.synergy import scan, search, tiling
+from gwasel.synergy import scan
+from gwasel.synergy.search import job as search
+from gwasel.synergy.search import tiling
 from tests.helpers import cli, manifest, process, tables
 
 JOBS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gwasel.io.states import read_header, read_states, write_states
+from gwasel.io.stored.states import read_header, read_states, write_states
 from tests.helpers import cli, manifest, read_rows
 
 STORED = Path(__file__).parent / "stored"

@@ -9,7 +9,7 @@ from gwasel.core.jit import kernel
 from gwasel.core.stream import normal, stream_from, uniform
 from gwasel.selection.model.probit import log_chances
 from gwasel.selection.sampling import sums
-from gwasel.selection.sampling.quadratic import Quadratic, change, linear, rebuild
+from gwasel.selection.sampling.quadratic import Quadratic, change, model_state, rebuild
 
 
 def test_the_polynomials_of_the_normal_tails():
@@ -47,7 +47,7 @@ def by_formula(pool, design):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_long_run_of_updates_keeps_to_the_formula(seed, aic):
     rng, count, size = np.random.default_rng(seed), 60, 20
-    pool, state = pool_of(rng, count, aic), linear(count, count)
+    pool, state = pool_of(rng, count, aic), model_state(count, count)
     value = rebuild(rng.permutation(count)[:size], 0, pool, state)
     for _ in range(300):
         kind = rng.integers(3) if 0 < size < count else 2 * bool(size)
@@ -64,6 +64,6 @@ def test_overlapping_risk_indices_keep_to_the_formula(seed):
     indices[np.arange(3) > rng.integers(3, size=(30, 1))] = -1
     pool, members = pool_of(rng, 30, False, indices), rng.permutation(30)[: 2 + 3 * seed]
     design = np.array([(indices == key).any(1) & np.isin(np.arange(30), members) for key in range(6)]) * 1.0
-    assert sums.log_evidence(members, 0, pool, linear(90, 30))[0] == pytest.approx(
+    assert sums.log_evidence(members, 0, pool, model_state(90, 30))[0] == pytest.approx(
         by_formula(pool, design), abs=1e-4
     )

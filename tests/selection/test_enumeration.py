@@ -292,7 +292,7 @@ def test_conditioning_is_a_covariate(small):
 
 def test_single_flips_need_no_warm_up(monkeypatch):
     x, y, z, w, truth = ten_variants("aic")
-    monkeypatch.setattr("gwasel.api.selection.warm_up", None)
+    monkeypatch.setattr("gwasel.api.selection.analysis.warm_up", None)
     options = {"sampler": "single-flip", "evidence": "aic", "estimator": "frequency"}
     result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, tolerance=0.007, seed=1, **options)
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.025

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import gwasel
-from gwasel.api import summarised
+from gwasel.api.selection import summarised
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
-from gwasel.io.ld import read_ld
+from gwasel.io.sites.ld import read_ld
 from tests.helpers import (
     DATA,
     cli,

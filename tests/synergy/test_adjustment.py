@@ -7,8 +7,8 @@ from scipy.stats import chi2
 import gwasel
 from benchmarks.cohorts import read_calls
 from gwasel.synergy import scan
-from gwasel.synergy.chisquare import critical_value, neg_log_p
-from gwasel.synergy.outcome import Cases
+from gwasel.synergy.exact.chisquare import critical_value, neg_log_p
+from gwasel.synergy.search.outcome import Cases
 from tests.helpers import binary, column, dataset, linked_genotypes, needs_data, sets_of
 from tests.reference.regression import logistic
 from tests.reference.scan import brute_force

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 import gwasel
-from gwasel.synergy import ranking, search, tiling
-from gwasel.synergy.outcome import Cases
-from gwasel.synergy.rosters import PIECE
+from gwasel.synergy import ranking
+from gwasel.synergy.search import job as search
+from gwasel.synergy.search import tiling
+from gwasel.synergy.search.outcome import Cases
+from gwasel.synergy.search.rosters import PIECE
 from tests.helpers import (
     binary,
     column,

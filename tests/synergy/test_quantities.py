@@ -9,7 +9,7 @@ from scipy.stats import f as fisher_f
 
 import gwasel
 from benchmarks.cohorts import read_calls, trait
-from gwasel.synergy.outcome import Quantity
+from gwasel.synergy.search.outcome import Quantity
 from tests.helpers import DATA, binary, column, dataset, linked_genotypes, needs_data, sets_of, write_table
 from tests.reference.scan import indicators, levels_of, likelihood_ratio
 from tests.synergy.test_exactness import awkward_cohort

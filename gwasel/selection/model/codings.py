@@ -33,8 +33,9 @@ def recode(counts: Array, flipped: Array, codings: Array, absent: Array) -> None
     """In place. `codings` index CODINGS; `absent` needs rows only if some are not additive."""
     for row in range(len(counts)):
         x, total = counts[row], 0.0
-        for i in range(len(x) * flipped[row]):
-            x[i] = np.float32(2) - x[i]
+        if flipped[row]:
+            for i in range(len(x)):
+                x[i] = np.float32(2) - x[i]
         if codings[row]:
             _threshold(x, absent[row], np.float32(codings[row] - 1))
         for i in range(len(x)):

@@ -127,7 +127,7 @@ def solve(likelihood: Likelihood, expansion: Expansion, model: Model, rows: Arra
     """`rows` are those of the model's terms."""
     slab = likelihood.slab
     sums, firsts = likelihood.terms.sums(model.terms)
-    design = rows.astype(np.float64) if likelihood.terms.indices is None else sums @ rows
+    design = sums @ rows if likelihood.terms.are_summed else rows.astype(np.float64)
     ridge = slab.ridges[model.scale]
     scores = design @ expansion.response
     curvature = design @ design.T + ridge * np.eye(len(design))

@@ -37,6 +37,11 @@ class Terms:
         """Terms for each variant."""
         return len(self.codings)
 
+    @property
+    def are_summed(self) -> bool:
+        """Whether members share coefficients, as in a risk index."""
+        return self.indices is not None
+
     def __len__(self) -> int:
         return self.n_variants * self.each
 

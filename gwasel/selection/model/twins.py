@@ -40,7 +40,7 @@ def hash_columns(columns: Array) -> Array:
 def twins(study: Study, hashes: Array) -> Array:
     """[variant] -> a number shared by a block's identical variants with identical annotations."""
     terms = study.terms
-    hashes = np.abs(hashes) if terms.indices is None else hashes
+    hashes = hashes if terms.are_summed else np.abs(hashes)
     blocks = np.repeat(np.arange(len(study.blocks)), [block.n_variants for block in study.blocks])
     keys = [hashes.reshape(-1, terms.each), study.prior.groups, blocks]
     return distinct_rows(np.column_stack(keys if terms.indices is None else [*keys, terms.indices]))[1]

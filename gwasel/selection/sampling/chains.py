@@ -23,11 +23,10 @@ _SPARSE_VALUES = 1 << 21
 _EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
 _SETTLED = 0.7  # a block whose squared error is below this share of what is allowed may slow down
 _HOPELESS_CROWDING = 0.25
-_JUDGED = {
-    "heads": np.dtype([("size", "i2")]),
-    "members": np.dtype([("term", "i4")]),
-}  # a review needs no more
 _RECORDS = ("heads", "members", "empties", "dense", "sparse")
+_SHELVED = ("heads", "members")  # which grow with the number of blocks
+# A review needs no more of those than this.
+_JUDGED = {"heads": np.dtype([("size", "i2")]), "members": np.dtype([("term", "i4")])}
 
 
 class Rounds(Protocol):
@@ -152,7 +151,7 @@ class Chains:
             point, done = result.end, iterations.stop
         joined = {
             name: np.concatenate(parts)
-            if name not in _JUDGED
+            if name not in _SHELVED
             else extended(parts[0], parts[1:], self._shelve)
             for name, *parts in zip(_RECORDS, *records, strict=True)
         }
@@ -189,7 +188,7 @@ class Chains:
         before, after = self._strides(int(state["goal"])), self._strides(goal)
         if before == after:
             return state | {"goal": goal}
-        state = state | {name: np.asarray(state[name]) for name in _JUDGED}
+        state = state | {name: np.asarray(state[name]) for name in _SHELVED}
         kept = np.arange(0, len(state["heads"]), after[0] // before[0])
         return state | {
             "goal": goal,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import single
-from gwasel.core.jit import as_int, inline, kernel, summing_kernel
+from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, normal, uniform
 from gwasel.selection.model.probit import Probit, log_excluded
 from gwasel.selection.model.tails import log_odds
@@ -93,14 +93,14 @@ def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit
 
     The proposal's logistic tails are heavier than the target's, or it would be refused from far away.
     """
-    k, zero = len(groups), as_int(0)
+    k = len(groups)
     sd = 1 / math.sqrt(1 + slope * slope * k)
     if not 3 <= k < n_variants / 2 or uniform(stream) < 0.3:
-        _try(Step(zero, 0.0, zero, 0.0, _WALK * sd * normal(stream)), 0.0, groups, probit, stream)
+        _try(Step(0, 0.0, 0, 0.0, _WALK * sd * normal(stream)), 0.0, groups, probit, stream)
         return
     wanted = n_variants * math.log1p(-k / n_variants)
     noise = math.log(1 / uniform(stream) - 1)
-    step = Step(zero, 0.0, zero, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
+    step = Step(0, 0.0, 0, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
     empty, change = _after(step, groups, probit)
     back = (step.level + math.log(wanted / empty) / slope) / (0.6 * sd)
     if accepts(change + _log_logistic(back) - _log_logistic(noise), stream):
@@ -206,7 +206,7 @@ def _tally(groups: Array, sign: int, probit: Probit) -> None:
 
 @kernel
 def _update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
-    _tally(groups, as_int(1), probit)
+    _tally(groups, 1, probit)
     for column in range(len(probit.hits)):
         axis, hits = len(probit.effects) + column, probit.hits[column]
         is_certain = probit.log_odds[axis] == math.inf
@@ -220,7 +220,7 @@ def _update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
                 # With no member the conditional is nearly the prior, so propose from that.
                 size = _WALK * sd * normal(stream) if hits else normal(stream) - value
                 _try_sparse(column, size, 0.0 if hits else size * (value + size / 2), probit, stream)
-    _tally(groups, as_int(-1), probit)
+    _tally(groups, -1, probit)
 
 
 @kernel
@@ -230,6 +230,7 @@ def update_coefficients(groups: Array, sweeps: int, n_variants: float, probit: P
     for _ in range(sweeps):
         if probit.n_baselines:
             _update_level(groups, n_variants, slope, probit, stream)
-        for axis in range(probit.n_baselines * (probit.n_baselines < 2), len(probit.effects)):
+        # A lone baseline is the level itself; two also move apart.
+        for axis in range(1 if probit.n_baselines == 1 else 0, len(probit.effects)):
             _update_dense(axis, groups, slope, probit, stream)
         _update_sparse(groups, probit, stream)

@@ -6,7 +6,7 @@ This is the way between modes that are different pairs, and between one variant 
 import math
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import as_int, inline, kernel
+from gwasel.core.jit import inline, kernel
 from gwasel.core.stream import accepts, below, uniform
 from gwasel.selection.sampling.quadratic import (
     CLOSED,
@@ -15,7 +15,7 @@ from gwasel.selection.sampling.quadratic import (
     ODDS,
     ROW,
     SCORES,
-    Linear,
+    ModelState,
     Quadratic,
     change,
     log_factor,
@@ -32,7 +32,7 @@ def _log_sum(a: float, b: float) -> float:
 
 @kernel
 def _weigh_partners(
-    slot: int, k: int, scale: int, first: int, stop: int, pool: Quadratic, state: Linear
+    slot: int, k: int, scale: int, first: int, stop: int, pool: Quadratic, state: ModelState
 ) -> float:
     """`weigh`, as if this slot had been added. Each pair is met twice, so it counts for half."""
     score, information = project(slot, k, pool, state)
@@ -41,7 +41,7 @@ def _weigh_partners(
     for at in range(len(row)):
         row[at] = products[at] - row[at]
     variance = 1 / (information + pool.ridges[scale])
-    supposing = Supposing(-score * variance, -variance, as_int(NOTHING), pool.variants[slot])
+    supposing = Supposing(-score * variance, -variance, NOTHING, pool.variants[slot])
     return weigh(supposing, first, stop, scale, pool, state) - math.log(2)
 
 
@@ -53,14 +53,14 @@ def _choose(
     stop: int,
     log_ways: tuple[float, float, float],
     pool: Quadratic,
-    state: Linear,
+    state: ModelState,
     stream: Array,
 ) -> tuple[int, int]:
     """None, one or two of a window's slots, by their posterior odds times the ways for that number."""
     whole, one, two = log_ways
     rows = state.by_slot
     ridge = pool.ridges[scale]
-    chosen = partner = as_int(NOTHING)
+    chosen = partner = NOTHING
     look_around(k, first, stop, pool, state)
     for slot in range(first, stop):
         if rows[CLOSED, slot] == 0:
@@ -82,7 +82,7 @@ def _choose(
 
 @kernel
 def redraw_pair(
-    k: int, scale: int, width: int, n_hot: int, pool: Quadratic, state: Linear, stream: Array
+    k: int, scale: int, width: int, n_hot: int, pool: Quadratic, state: ModelState, stream: Array
 ) -> tuple[int, float]:
     """Returns the new size, and the gain. Half of these steps keep a member, so that three can become two.
 
@@ -96,7 +96,6 @@ def redraw_pair(
     stop = min(stop, n_hot)
     least = below(2, stream)
     held = 0
-    nothing = as_int(NOTHING)
     for position in range(k):
         held += first <= state.model[position] < stop
     kept, gain = max(held - 2, least), 0.0
@@ -105,7 +104,7 @@ def redraw_pair(
     while held > kept:
         position = below(k, stream)
         if first <= state.model[position] < stop:
-            gain = gain + change(position, nothing, k, scale, pool, state)
+            gain = gain + change(position, NOTHING, k, scale, pool, state)
             k = k - 1
             held = held - 1
     fewer = 0.0 if kept == least else -math.inf  # models that would have kept fewer cannot come this way
@@ -113,5 +112,5 @@ def redraw_pair(
     ways = none, fewer - math.log(k + 1), -math.log((kept + 1) * (k + 2) / 2)
     for slot in _choose(k, scale, first, stop, ways, pool, state, stream):
         if slot >= 0:
-            gain, k = gain + change(nothing, slot, k, scale, pool, state), k + 1
+            gain, k = gain + change(NOTHING, slot, k, scale, pool, state), k + 1
     return k, gain

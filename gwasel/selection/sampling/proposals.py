@@ -9,7 +9,7 @@ from gwasel.core.arrays import Array, offsets
 from gwasel.core.elementary import exp_negative_single, single
 from gwasel.core.jit import as_float, as_int, inline, summing_kernel
 from gwasel.core.stream import below, by_cumulative, uniform
-from gwasel.selection.sampling.quadratic import ADDITIONS, NOTHING, ODDS, Linear, Quadratic
+from gwasel.selection.sampling.quadratic import ADDITIONS, NOTHING, ODDS, ModelState, Quadratic
 
 _LEAST_R2 = 0.08
 _ADD, _DROP, _LINKED_SWAP = 0.3, 0.6, 0.94  # cumulative chances; the rest let unlinked rivals take turns
@@ -39,7 +39,7 @@ def guides_for(hints: Array, gram: Array, importance: Array) -> Guides:
 
 
 @summing_kernel
-def set_additions(hints: Array, state: Linear) -> None:
+def set_additions(hints: Array, state: ModelState) -> None:
     """Weigh each slot by its guessed posterior odds, up to 1."""
     odds = state.by_slot[ODDS]
     additions = state.by_slot[ADDITIONS]
@@ -67,15 +67,17 @@ def _reach(slot: int, guides: Guides) -> float:
 
 
 @inline
-def propose(k: int, guides: Guides, pool: Quadratic, state: Linear, stream: Array) -> tuple[int, int, float]:
+def propose(
+    k: int, guides: Guides, pool: Quadratic, state: ModelState, stream: Array
+) -> tuple[int, int, float]:
     """A position to drop, a slot to add, and the log ratio of their priors and proposals; or -inf."""
     kind = uniform(stream)
     odds = state.by_slot[ODDS]
     additions = state.by_slot[ADDITIONS][: len(guides.hints)]
-    position = slot = as_int(NOTHING)
+    position = slot = NOTHING
     if k == (pool.max_size if kind < _ADD else 0):
         return position, slot, -math.inf
-    old, n_hot = as_int(NOTHING), len(guides.worth)
+    old, n_hot = NOTHING, len(guides.worth)
     if kind < _ADD:
         slot = by_cumulative(additions, stream)
         log_ratio = odds[slot] - math.log((k + 1) * _chance(additions, slot))

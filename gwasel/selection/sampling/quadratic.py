@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
-from gwasel.core.jit import as_int, inline, kernel
+from gwasel.core.jit import inline, kernel
 from gwasel.core.lanes import WIDTH, doubles, lane_sum, load, store
 
 NOTHING = -1
@@ -31,7 +31,7 @@ class Quadratic(NamedTuple):
     growth: Array  # [k] -> added too, for a cold term that joins k others
 
 
-class Linear(NamedTuple):
+class ModelState(NamedTuple):
     """One thread's model, with room for any pool up to some size."""
 
     model: Array  # slots
@@ -48,10 +48,10 @@ ODDS, ADDITIONS, SCORES, INFORMATION, CLOSED, ROW, LOGS = range(7)
 """A slot's log prior odds; a running total of their weights as additions; and five rows for `weighing`."""
 
 
-def linear(size: int, n_slots: int) -> Linear:
+def model_state(size: int, n_slots: int) -> ModelState:
     padded, width = (size // WIDTH + 3) * WIDTH, (max(n_slots, size) // 16 + 1) * 16  # in whole vectors
     coefficients, cross, solved = aligned_zeros((3, padded), np.float64)
-    return Linear(
+    return ModelState(
         np.zeros(size + 2, np.int64),
         aligned_zeros((size + 2, padded), np.float64),
         coefficients,
@@ -70,7 +70,7 @@ def log_factor(score: float, information: float, ridge: float, aic: bool) -> flo
 
 
 @inline
-def project(slot: int, k: int, pool: Quadratic, state: Linear) -> tuple[float, float]:
+def project(slot: int, k: int, pool: Quadratic, state: ModelState) -> tuple[float, float]:
     """A candidate's score and information given the k members. Sets `cross` and `solved`."""
     stride = state.inverse.shape[1]
     inverse = state.inverse
@@ -92,7 +92,7 @@ def project(slot: int, k: int, pool: Quadratic, state: Linear) -> tuple[float, f
 
 
 @inline
-def _add_outer(k: int, vector: Array, weight: float, coefficient: float, state: Linear) -> None:
+def _add_outer(k: int, vector: Array, weight: float, coefficient: float, state: ModelState) -> None:
     """Add weight · vector vector' to the inverse, and coefficient · vector to the coefficients."""
     stride, inverse = state.inverse.shape[1], state.inverse
     store(vector, k, doubles(0))
@@ -105,7 +105,7 @@ def _add_outer(k: int, vector: Array, weight: float, coefficient: float, state: 
 
 
 @inline
-def _append(k: int, slot: int, score: float, information: float, state: Linear) -> None:
+def _append(k: int, slot: int, score: float, information: float, state: ModelState) -> None:
     variance = 1 / information
     _add_outer(k, state.solved, variance, -score * variance, state)
     for j in range(k):
@@ -116,7 +116,7 @@ def _append(k: int, slot: int, score: float, information: float, state: Linear) 
 
 
 @inline
-def _remove(k: int, position: int, is_swap: bool, state: Linear) -> None:
+def _remove(k: int, position: int, is_swap: bool, state: ModelState) -> None:
     """Drop a member, and move the last one into its place. In a swap, the candidate's `solved` follows."""
     inverse = state.inverse
     last = k - 1
@@ -137,7 +137,7 @@ def _remove(k: int, position: int, is_swap: bool, state: Linear) -> None:
 
 
 @inline
-def own_score(position: int, state: Linear) -> tuple[float, float]:
+def own_score(position: int, state: ModelState) -> tuple[float, float]:
     """A member's score and information, with the ridge, given the others."""
     precision = 1 / state.inverse[position, position]
     return state.coefficients[position] * precision, precision
@@ -145,7 +145,7 @@ def own_score(position: int, state: Linear) -> tuple[float, float]:
 
 @inline
 def attempt(
-    position: int, slot: int, k: int, scale: int, needed: float, pool: Quadratic, state: Linear
+    position: int, slot: int, k: int, scale: int, needed: float, pool: Quadratic, state: ModelState
 ) -> float:
     """Drop a position and add a slot, either of which may be NOTHING, if that gains more than is needed.
 
@@ -175,15 +175,15 @@ def attempt(
 
 
 @kernel
-def change(position: int, slot: int, k: int, scale: int, pool: Quadratic, state: Linear) -> float:
+def change(position: int, slot: int, k: int, scale: int, pool: Quadratic, state: ModelState) -> float:
     """`attempt`, whatever the gain."""
     return attempt(position, slot, k, scale, -math.inf, pool, state)
 
 
 @kernel
-def rebuild(members: Array, scale: int, pool: Quadratic, state: Linear) -> float:
+def rebuild(members: Array, scale: int, pool: Quadratic, state: ModelState) -> float:
     """Set `state` up for these slots, which may be its own, and return their log evidence."""
     total = 0.0
     for k in range(len(members)):
-        total += change(as_int(NOTHING), members[k], k, scale, pool, state)
+        total += change(NOTHING, members[k], k, scale, pool, state)
     return total

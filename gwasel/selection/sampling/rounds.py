@@ -19,7 +19,7 @@ from gwasel.selection.model.terms import Model
 from gwasel.selection.sampling import sums, walk
 from gwasel.selection.sampling.coefficients import update_coefficients
 from gwasel.selection.sampling.pools import Pool, Pools
-from gwasel.selection.sampling.quadratic import Linear, linear
+from gwasel.selection.sampling.quadratic import ModelState, model_state
 from gwasel.selection.sampling.trace import Round, Trace, Visit
 from gwasel.selection.sampling.walk import Stride
 
@@ -53,7 +53,7 @@ class Walker:
         self._pool = pool.quadratic
         self._guides = pool.guides
         self._rng = rng
-        self._walk = walk.walk if likelihood.terms.indices is None else sums.walk
+        self._walk = sums.walk if likelihood.terms.are_summed else walk.walk
         self._units = np.array([unit, pools.expansion.unit**2])
         self._effects = np.zeros((room, 2))
         self._evidence = (
@@ -73,7 +73,7 @@ class Walker:
         self._slots, self.groups = slots, self._pool.groups[slots]
         self.visit = Visit(self._terms[slots], scale, evidence, effects)
 
-    def update(self, stride: Stride, predictor: Array, state: Linear, stream: Array) -> None:
+    def update(self, stride: Stride, predictor: Array, state: ModelState, stream: Array) -> None:
         size, scale, first, last = self._walk(
             self._slots,
             self.visit.scale,
@@ -153,7 +153,7 @@ class Sampler:
         ]
         return replace(self, pace=self.pace._replace(strides=strides), rests=1 - efforts)
 
-    def _walkers(self, point: Point, rng: Generator) -> tuple[list[Walker], Linear]:
+    def _walkers(self, point: Point, rng: Generator) -> tuple[list[Walker], ModelState]:
         walkers, n_slots = [], 0
         for pools, model in zip(self.pools, point.models, strict=True):
             pool = pools.draw(model, rng)
@@ -163,7 +163,7 @@ class Sampler:
                 pool.guides.hints[tilted] -= self.tilt.shift
             walkers.append(Walker(pools, pool, model, self.exact, rng))
             n_slots = max(n_slots, len(pool.loaded.terms))
-        return walkers, linear(self.study.room, n_slots)
+        return walkers, model_state(self.study.room, n_slots)
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
         """Keeps the draws of the iterations that are multiples of `stride`."""

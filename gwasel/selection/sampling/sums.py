@@ -8,13 +8,13 @@ from gwasel.core.elementary import copy, find
 from gwasel.core.jit import inline, kernel
 from gwasel.core.stream import accepts, uniform
 from gwasel.selection.sampling.proposals import Guides, propose, set_additions
-from gwasel.selection.sampling.quadratic import LOGS, Linear, Quadratic
+from gwasel.selection.sampling.quadratic import LOGS, ModelState, Quadratic
 from gwasel.selection.sampling.walk import Stride, other_scale
 from gwasel.selection.sampling.weighing import set_odds
 
 
 @kernel
-def log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> tuple[float, int]:
+def log_evidence(members: Array, scale: int, pool: Quadratic, state: ModelState) -> tuple[float, int]:
     """Also returns the number of indices, whose keys are left in LOGS and modes in `coefficients`."""
     keys = state.by_slot[LOGS]
     gram = state.square
@@ -47,7 +47,7 @@ def log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> 
 
 
 @kernel
-def effect_of(slot: int, count: int, pool: Quadratic, state: Linear) -> tuple[float, float]:
+def effect_of(slot: int, count: int, pool: Quadratic, state: ModelState) -> tuple[float, float]:
     """The mode and variance of a member's first index, in the model last weighed."""
     column = find(state.by_slot[LOGS], count, pool.indices[slot, 0])
     return state.coefficients[column], inverse_diagonal(state.square, count, column, state.solved)
@@ -71,7 +71,7 @@ def walk(
     predictor: Array,
     guides: Guides,
     pool: Quadratic,
-    state: Linear,
+    state: ModelState,
     effects: Array,
     stream: Array,
 ) -> tuple[int, int, float, float]:

@@ -9,7 +9,7 @@ from gwasel.core.jit import inline, kernel
 from gwasel.core.stream import accepts, below, uniform
 from gwasel.selection.sampling.pairs import redraw_pair
 from gwasel.selection.sampling.proposals import Guides, propose, set_additions
-from gwasel.selection.sampling.quadratic import Linear, Quadratic, attempt, rebuild
+from gwasel.selection.sampling.quadratic import ModelState, Quadratic, attempt, rebuild
 from gwasel.selection.sampling.weighing import set_odds
 
 
@@ -23,7 +23,7 @@ class Stride(NamedTuple):
 
 
 @kernel
-def _log_evidence(members: Array, scale: int, pool: Quadratic, state: Linear) -> float:
+def _log_evidence(members: Array, scale: int, pool: Quadratic, state: ModelState) -> float:
     """Several times quicker than `rebuild`, and leaves the state's model as it is."""
     k = len(members)
     ridge = pool.ridges[scale]
@@ -54,7 +54,7 @@ def walk(
     predictor: Array,
     guides: Guides,
     pool: Quadratic,
-    state: Linear,
+    state: ModelState,
     effects: Array,
     stream: Array,
 ) -> tuple[int, int, float, float]:

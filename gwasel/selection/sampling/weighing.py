@@ -16,7 +16,7 @@ from gwasel.selection.sampling.quadratic import (
     ODDS,
     ROW,
     SCORES,
-    Linear,
+    ModelState,
     Quadratic,
 )
 
@@ -33,7 +33,7 @@ class Supposing(NamedTuple):
 
 
 @summing_kernel
-def set_odds(predictor: Array, pool: Quadratic, state: Linear) -> None:
+def set_odds(predictor: Array, pool: Quadratic, state: ModelState) -> None:
     """From the probit's predictor of each group."""
     odds = state.by_slot[ODDS]
     groups = pool.groups
@@ -45,7 +45,7 @@ def set_odds(predictor: Array, pool: Quadratic, state: Linear) -> None:
 
 
 @summing_kernel
-def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
+def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, state: ModelState) -> None:
     """Set ROW to the sum of the members' rows of the Gram matrix, times their factors."""
     gram = pool.gram
     members = state.model
@@ -63,7 +63,7 @@ def mix_rows(factors: Array, k: int, first: int, stop: int, pool: Quadratic, sta
 
 
 @summing_kernel
-def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -> None:
+def look_around(k: int, first: int, stop: int, pool: Quadratic, state: ModelState) -> None:
     """Set SCORES and INFORMATION given the members, and CLOSED to -inf for their variants."""
     scores, information = state.by_slot[SCORES][first:stop], state.by_slot[INFORMATION][first:stop]
     closed = state.by_slot[CLOSED][first:stop]
@@ -85,7 +85,9 @@ def look_around(k: int, first: int, stop: int, pool: Quadratic, state: Linear) -
 
 
 @summing_kernel
-def weigh(supposing: Supposing, first: int, stop: int, scale: int, pool: Quadratic, state: Linear) -> float:
+def weigh(
+    supposing: Supposing, first: int, stop: int, scale: int, pool: Quadratic, state: ModelState
+) -> float:
     """Set `weights` to each slot's share of the posterior odds of an addition; return the sum's log."""
     lost, precision, freed, barred = supposing
     rows = state.by_slot

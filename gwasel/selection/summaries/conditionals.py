@@ -15,7 +15,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, offsets
 from gwasel.core.elementary import copy
-from gwasel.core.jit import as_int, kernel, summing_kernel
+from gwasel.core.jit import kernel, summing_kernel
 from gwasel.selection.model.terms import Model
 from gwasel.selection.sampling import sums
 from gwasel.selection.sampling.pools import Pools
@@ -25,9 +25,9 @@ from gwasel.selection.sampling.quadratic import (
     ODDS,
     ROW,
     SCORES,
-    Linear,
+    ModelState,
     Quadratic,
-    linear,
+    model_state,
     own_score,
     rebuild,
 )
@@ -47,11 +47,11 @@ def _add_base(
     weight: float,
     scale: int,
     pool: Quadratic,
-    state: Linear,
+    state: ModelState,
     chances: Array,
     moments: Array,
 ) -> None:
-    share = 1 / (1 + math.exp(min(-weigh(supposing, as_int(0), len(chances), scale, pool, state), 600.0)))
+    share = 1 / (1 + math.exp(min(-weigh(supposing, 0, len(chances), scale, pool, state), 600.0)))
     scores = state.by_slot[SCORES]
     information = state.by_slot[INFORMATION]
     rows = state.by_slot[ROW]
@@ -67,23 +67,35 @@ def _add_base(
 
 @kernel
 def _by_bases(
-    members: Array, scale: int, weight: float, pool: Quadratic, state: Linear, chances: Array, moments: Array
+    members: Array,
+    scale: int,
+    weight: float,
+    pool: Quadratic,
+    state: ModelState,
+    chances: Array,
+    moments: Array,
 ) -> None:
-    k, nothing = len(members), as_int(NOTHING)
+    k = len(members)
     rebuild(members, scale, pool, state)
-    look_around(k, as_int(0), len(chances), pool, state)
+    look_around(k, 0, len(chances), pool, state)
     for position in range(k + (k < pool.max_size)):
-        supposing = Supposing(0.0, 0.0, nothing, nothing)
+        supposing = Supposing(0.0, 0.0, NOTHING, NOTHING)
         if position < k:
-            mix_rows(state.inverse[position], k, as_int(0), len(chances), pool, state)
+            mix_rows(state.inverse[position], k, 0, len(chances), pool, state)
             lost, precision = own_score(position, state)
-            supposing = Supposing(lost, precision, pool.variants[members[position]], nothing)
+            supposing = Supposing(lost, precision, pool.variants[members[position]], NOTHING)
         _add_base(supposing, weight, scale, pool, state, chances, moments)
 
 
 @kernel
 def _by_flips(
-    members: Array, scale: int, weight: float, pool: Quadratic, state: Linear, chances: Array, moments: Array
+    members: Array,
+    scale: int,
+    weight: float,
+    pool: Quadratic,
+    state: ModelState,
+    chances: Array,
+    moments: Array,
 ) -> None:
     """For risk indices: each term's chance given all the others."""
     copy(members, state.model)
@@ -118,8 +130,8 @@ def conditionals(
     slots, starts = slots[is_hot], offsets(is_hot)[starts].tolist()
     chances = np.zeros((len(models), len(hot)))
     moments = np.zeros((2, len(hot)))
-    state = linear(study.room, len(hot))
-    weigh_draw = _by_bases if study.terms.indices is None else _by_flips
+    state = model_state(study.room, len(hot))
+    weigh_draw = _by_flips if study.terms.are_summed else _by_bases
     for draw, model in enumerate(models):
         set_odds(predictors[draw], pool, state)
         weigh_draw(

@@ -43,7 +43,7 @@ def _merged(groups: list[Array], places: Array | None, among: Array) -> list[Arr
     return [among[(places[among] >= places[g].min()) & (places[among] <= places[g].max())] for g in joined]
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Where the variants lie."""
 
     chromosomes: Array
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
 
 def _loci(
-    predictors: Predictors, layout: Layout, among: Array, candidates: Array, sets: list[CredibleSet],
+    predictors: Predictors, layout: Placement, among: Array, candidates: Array, sets: list[CredibleSet],
     pips: Array, incidence: sparse.csc_array, chances: Array,
 ) -> list[Locus]:  # fmt: skip
     """Of the variants of a block. Every credible set's lead lies in one of them."""
@@ -83,7 +83,7 @@ def _loci(
 
 
 def sets_and_loci(
-    study: Study, posterior: Posterior, layout: Layout
+    study: Study, posterior: Posterior, layout: Placement
 ) -> tuple[list[CredibleSet], list[Locus]]:
     """Sets by their leads' PIPs, and loci in the order of the variants."""
     pips = expit(posterior.log_odds)

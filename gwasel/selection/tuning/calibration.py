@@ -11,7 +11,7 @@ from gwasel.core.arrays import Array
 from gwasel.selection.model.terms import Model
 from gwasel.selection.sampling import sums
 from gwasel.selection.sampling.pools import Pool, Pools
-from gwasel.selection.sampling.quadratic import linear, rebuild
+from gwasel.selection.sampling.quadratic import model_state, rebuild
 from gwasel.selection.tuning.settings import Settings
 
 _MOST_STIFFENING = 0.3
@@ -26,7 +26,7 @@ class Errors:
     def __init__(self, pools: Pools, pool: Pool, size: int) -> None:
         self._pool, self._unit = pool.quadratic, pools.unit
         self._evidence = pools.block.likelihood.evidence(pool.loaded, size)
-        self.state = linear(pools.study.terms.most_coefficients(size), size)
+        self.state = model_state(pools.study.terms.most_coefficients(size), size)
 
     def __call__(self, slots: Array, scale: int) -> float:
         effects = np.zeros((len(slots), 2))
@@ -85,7 +85,7 @@ def _errors(pools: Pools, model: Model, scales: Array, count: int) -> Array:
 
 def calibrate(pools: Pools, models: list[Model], settings: Settings) -> None:
     """Set the corrections of a focus that has none, from some models drawn near the posterior."""
-    if pools.block.likelihood.is_quadratic or pools.study.terms.indices is not None:
+    if pools.block.likelihood.is_quadratic or pools.study.terms.are_summed:
         return
     if settings.stiffens:
         pools.focus = pools.focus._replace(stiffness=_stiffness(pools, models))

@@ -27,7 +27,7 @@ def pace_for(study: Study, foci: list[Focus], sizes: Array, settings: Settings) 
     strides, iteration_cost, pool_cost = [], 0.0, 0.0
     for block, focus, size in zip(study.blocks, foci, sizes, strict=True):
         likelihood, pool = block.likelihood, float(focus.rates.sum())
-        step_cost = 80 + 4 * size + size**2 / (16 if study.terms.indices is None else 0.5)
+        step_cost = 80 + 4 * size + size**2 / (0.5 if study.terms.are_summed else 16)
         fixed_cost = _OVERHEAD + likelihood.fit_cost(size)
         least, most = (each * (size + 1.5) for each in settings.steps_for_each)
         steps = float(np.clip(fixed_cost / step_cost, least, most))

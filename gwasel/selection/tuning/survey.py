@@ -64,7 +64,7 @@ class _Models:
         self._explained = np.hstack(explained).astype(np.float32)
         residuals = [expansion.response - fit.coefficients @ fit.design for fit in fits]
         self.sweep = expansion.sweep(np.vstack([*residuals, design]), squares is None)
-        if study.terms.indices is not None:
+        if study.terms.are_summed:
             self._held = np.array([*map(self._by_index, models, fits)]).transpose(1, 2, 0)
 
     def _by_index(self, model: Model, fit: Solved) -> Array:
@@ -135,7 +135,7 @@ class _Models:
         before: Array | float = (
             _NO_ROOM * self._full.astype(np.float32) - self._likelihood.corrections_of(terms)[self._scales].T
         )
-        if self._terms.indices is None:
+        if not self._terms.are_summed:
             swaps = self._swaps(scores[:, self._best], information[:, self._best], solved, odds)
             if self._lead_share:
                 own = odds[terms].astype(np.float32)

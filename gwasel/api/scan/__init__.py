@@ -1,0 +1,1 @@
+"""`synergy-scan`: from options to a search, and from its sets to tables."""

@@ -1,0 +1,1 @@
+"""`bmu` and `ibmu`: from options to a study, and from its posterior to tables."""

@@ -1,0 +1,1 @@
+"""Genotypes in every format, behind one `Study`."""

@@ -1,0 +1,1 @@
+"""What gwasel writes, and reads back: results, manifests, checkpoints and parts."""

@@ -1,0 +1,1 @@
+"""Users' tables, and what their cells mean."""

@@ -1,0 +1,1 @@
+"""Tests and effects of chosen sets. `models` is the way in."""
