@@ -47,6 +47,4 @@ def cohort(tmp_path_factory):
 @pytest.fixture
 def tune(monkeypatch):
     """Changes some of the sampler's settings, none of which may change its target."""
-    return lambda **changes: monkeypatch.setattr(
-        Selection, "tuning", replace(Selection.tuning, **changes)
-    )
+    return lambda **changes: monkeypatch.setattr(Selection, "tuning", replace(Selection.tuning, **changes))

@@ -5,10 +5,13 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import walk_packages
 
 import pytest
+from numba.core.dispatcher import Dispatcher
 
 import gwasel
 from gwasel.cli import main
@@ -79,8 +82,29 @@ def test_editors_and_help_know_every_keyword():
     assert "max_size: Most variants in a model." in gwasel.bmu.__doc__
 
 
-def test_compile_runs_every_kind_of_job_and_leaves_no_files():
-    assert "now start at once" in cli("compile")
+def unreached_kernels():
+    """Those that `compile` does not load, and that no loaded kernel calls. It needs a fresh process."""
+    cli("compile")
+    modules = [
+        import_module(m.name) for m in walk_packages(gwasel.__path__, "gwasel.") if "__main__" not in m.name
+    ]
+    kernels = {each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)}
+    waiting = [kernel for kernel in kernels if kernel.signatures]
+    while waiting:
+        kernels.discard(kernel := waiting.pop())
+        scope, names = kernel.py_func.__globals__, kernel.py_func.__code__.co_names
+        near = [scope.get(name) for name in names]
+        near += [getattr(each, name, None) for each in near if inspect.ismodule(each) for name in names]
+        waiting += [each for each in near if isinstance(each, Dispatcher) and each in kernels]
+    return sorted(kernel.py_func.__qualname__ for kernel in kernels)
+
+
+def test_compile_reaches_every_kernel_and_leaves_no_files():
+    script = "from tests.test_manual import unreached_kernels; print(unreached_kernels())"
+    found = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
+    assert found.decode().strip() == "[]"
     assert {path.name for path in Path().iterdir()} == {"example_data", "configs"}
 
 

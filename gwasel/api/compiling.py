@@ -26,6 +26,7 @@ def _runs(prefix: Path) -> list[tuple[Any, dict[str, Any]]]:
     cohort = {"bfile": prefix, "covar": made("covar")}
     quantity = {"pheno": np.where(np.arange(400) < 3, np.nan, rng.standard_normal(400)), "bfile": prefix}
     genes = {"regions": made("regions"), "annot": made("annot"), "annot_regions": True}
+    times = {"time": rng.exponential(size=400), "event": rng.integers(2, size=400)}
     wide = {"genotypes": rng.integers(3, size=(40, 40_000)), "pheno": rng.standard_normal(40)}
     effects = {"causal": 2, "odds_ratio": 4, "interactions": 1, "missing": 0.01, "min_maf": 0.2}
     return [
@@ -39,8 +40,10 @@ def _runs(prefix: Path) -> list[tuple[Any, dict[str, Any]]]:
         (api.bmu, cohort | short | {"regions": made("regions"), "risk_index": True, "chr": 1}),
         (api.ibmu, cohort | short | {"annot": made("annot"), "paper": True, "chr": 1}),
         (api.bmu, short | {"bfile": prefix, "sumstats": made("sumstats"), "chr": 1}),
+        (api.bmu, cohort | short | {"pheno": times, "event_name": "event", "chr": 1}),
         (api.bmu, wide | short | {"polygenic": "on"}),
         (api.synergy_scan, cohort | {"chr": 1, "top": 20}),
+        (api.synergy_scan, cohort | {"chr": 1, "top": 20, "rank_by": "synergy"}),
         (api.synergy_scan, quantity | {"chr": 1, "to_bp": 100_000, "order": 3, "top": 20}),
         (api.synergy_scan, {"bfile": prefix, "chr": 1, "to_bp": 100_000, "order": 3, "background": "none"}),
     ]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
@@ -19,6 +20,7 @@ from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList
 from gwasel.selection.sampling.trace import Round
 
 _SECONDS_AT_A_TIME = 0.4
+_WORTH_A_THREAD = 50_000  # nanoseconds. Shorter steps are mostly Python, and threads only fight for its lock
 _SPARSE_VALUES = 1 << 21
 _EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
 _SETTLED = 0.7  # a block whose squared error is below this share of what is allowed may slow down
@@ -34,6 +36,10 @@ class Rounds(Protocol):
 
     @property
     def round_length(self) -> int: ...
+
+    @property
+    def step_cost(self) -> float:
+        """Roughly the nanoseconds that one block's iteration takes."""
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
 
@@ -100,7 +106,8 @@ class Chains:
         self._make_sampler = sampler
         n_sparse = study.prior.n_coefficients - study.prior.n_dense
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
-        self._making, self._shelve = Lock(), shelve
+        self._making, self._turn = Lock(), Lock()
+        self._shelve = shelve
 
     @cached_property
     def _sampler(self) -> Rounds:
@@ -129,6 +136,10 @@ class Chains:
     def advance(self, state: State) -> State:
         with self._making:
             sampler = self._sampler.paced(state["efforts"]) if "efforts" in state else self._sampler
+        with self._turn if sampler.step_cost < _WORTH_A_THREAD else nullcontext():
+            return self._advance(state, sampler)
+
+    def _advance(self, state: State, sampler: Rounds) -> State:
         study = self._study
         done = int(state["done"])
         goal = int(state["goal"])

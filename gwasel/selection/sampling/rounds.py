@@ -146,6 +146,10 @@ class Sampler:
     def round_length(self) -> int:
         return self.pace.round_length
 
+    @property
+    def step_cost(self) -> float:
+        return self.pace.cost / len(self.pools)
+
     def paced(self, efforts: Array) -> "Sampler":
         strides = [
             (usual._replace(steps=int(usual.steps * max(effort, 1))), short)
