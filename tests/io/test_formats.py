@@ -91,6 +91,18 @@ def test_imports_agree_with_plink2s(name, how):
 
 
 @needs_data
+def test_a_bgens_calls_are_the_same_in_any_order_of_reading():
+    (whole, rows), (pieces, _) = (
+        opened(bgen=DATA / "imputed/imputed_v1.2.bgen", sample=DATA / "imputed/imputed_v1.2.sample")
+        for _ in range(2)
+    )
+    expected, rng = whole.calls(rows), np.random.default_rng(0)
+    for size in (0, 1, 30, 30, len(rows)):
+        some = rng.choice(rows, size)
+        assert np.array_equal(pieces.calls(some), expected[some])
+
+
+@needs_data
 def test_bgen_and_vcf_agree_on_odd_ploidies_and_damage_is_named():
     (ours, rows), (theirs, _) = (
         opened(**{kind: DATA / f"imputed/complex.{kind}"}) for kind in ("bgen", "vcf")

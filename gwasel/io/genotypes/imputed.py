@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, Reader
 from gwasel.core.errors import InputError, Interrupted
 from gwasel.core.genotypes import MISSING, pack
 from gwasel.io.files import Inputs
@@ -72,11 +72,13 @@ def _record_dosages(record: Any, n_samples: int, autosomes: int) -> Array:
     if len(record.ALT) > 1:
         return values
     if "GT" in fields:
-        alleles = record.genotype.array()[:, :-1]  # -1 is missing, and -2 pads a lower ploidy
-        called, ploidy = (alleles >= 0).sum(axis=1), (alleles > -2).sum(axis=1)
+        alleles = np.ascontiguousarray(
+            record.genotype.array().T[:-1]
+        )  # -1 is missing; -2 pads a lower ploidy
+        ploidy, called, copies = ((alleles >= least).sum(axis=0, dtype=np.uint8) for least in (-1, 0, 1))
         may_be_half = chromosome_name(record.CHROM, autosomes) in NOT_AUTOSOMES
         usable = (called > 0) & (ploidy <= 2) & ((called == ploidy) | may_be_half)
-        values[usable] = (2 * (alleles > 0).sum(axis=1) / np.maximum(called, 1))[usable]
+        values = np.where(usable, copies * np.where(called == 1, 2.0, 1.0), np.nan)
         haploid, polyploid = (ploidy == 1) & (called == 1), ploidy > 2
     stated = None
     if "DS" in fields:
@@ -166,12 +168,33 @@ def read_bgen(inputs: Inputs, path: str, sample: str | None) -> Study:
                     row[:] = _expected_copies(record)
         return out
 
-    return Study(
-        path, _variant_table(path, sites), samples, None, lambda i: _hard_calls(read(i)), read, sexes
-    )
+    calls = _kept_calls(path, read, len(sites), n)
+    return Study(path, _variant_table(path, sites), samples, None, calls, read, sexes)
+
+
+def _kept_calls(path: str, dosages: Reader, n_variants: int, n_samples: int) -> Reader:
+    """Decoding is slow, so each variant's hard calls go to a temporary file when they are first read."""
+    file, row_bytes = tempfile.TemporaryFile(), -(-n_samples // 4)  # noqa: SIM115
+    kept, is_kept = BedFile(path, file, row_bytes), np.zeros(n_variants, bool)
+    writing = Lock()
+
+    def read(indices: Array) -> Array:
+        new = np.unique(indices[~is_kept[indices]])
+        rows = _hard_calls(dosages(new))
+        with writing:
+            for index, row in zip(new.tolist(), rows, strict=True):
+                file.seek(len(MAGIC) + index * row_bytes)
+                file.write(row.data)
+            file.flush()
+            is_kept[new] = True
+        return kept(indices)
+
+    return read
 
 
 def _expected_copies(record: Any) -> Array:
+    if not record.is_phased and (record.ploidy == 2).all():
+        return record.alt_dosage.clip(0, 2)
     chances, ploidy = record.probabilities, record.ploidy
     copies = np.arange(chances.shape[1]) % 2 if record.is_phased else np.arange(chances.shape[1])
     values = (np.nan_to_num(chances) @ copies + 0 * chances[:, 0]) * 2 / np.maximum(ploidy, 1)

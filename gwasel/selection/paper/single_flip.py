@@ -46,14 +46,14 @@ class SingleFlip:
     study: Study
 
     @property
-    def step_cost(self) -> float:
+    def iteration_cost(self) -> float:
         return self.study.blocks[0].likelihood.fit_cost(8) + 2e4
 
     @property
     def round_length(self) -> int:
         likelihood = self.study.blocks[0].likelihood
         few_columns = len(self.study.terms) * likelihood.n_rows < 1 << 22
-        return int(np.clip(2e8 / self.step_cost, 64, 4096 if few_columns else 256))
+        return int(np.clip(2e8 / self.iteration_cost, 64, 4096 if few_columns else 256))
 
     def start(self, chain: int, rng: Generator) -> Point:
         """As in the paper, it gets no help in finding signals."""

@@ -20,7 +20,7 @@ from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList
 from gwasel.selection.sampling.trace import Round
 
 _SECONDS_AT_A_TIME = 0.4
-_WORTH_A_THREAD = 50_000  # nanoseconds. Shorter steps are mostly Python, and threads only fight for its lock
+_WORTH_A_THREAD = 50_000  # nanoseconds. A shorter iteration is mostly Python, whose lock threads fight for
 _SPARSE_VALUES = 1 << 21
 _EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
 _SETTLED = 0.7  # a block whose squared error is below this share of what is allowed may slow down
@@ -38,8 +38,8 @@ class Rounds(Protocol):
     def round_length(self) -> int: ...
 
     @property
-    def step_cost(self) -> float:
-        """Roughly the nanoseconds that one block's iteration takes."""
+    def iteration_cost(self) -> float:
+        """Roughly the nanoseconds that an iteration takes."""
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
 
@@ -136,7 +136,7 @@ class Chains:
     def advance(self, state: State) -> State:
         with self._making:
             sampler = self._sampler.paced(state["efforts"]) if "efforts" in state else self._sampler
-        with self._turn if sampler.step_cost < _WORTH_A_THREAD else nullcontext():
+        with self._turn if sampler.iteration_cost < _WORTH_A_THREAD else nullcontext():
             return self._advance(state, sampler)
 
     def _advance(self, state: State, sampler: Rounds) -> State:

@@ -147,8 +147,8 @@ class Sampler:
         return self.pace.round_length
 
     @property
-    def step_cost(self) -> float:
-        return self.pace.cost / len(self.pools)
+    def iteration_cost(self) -> float:
+        return self.pace.cost
 
     def paced(self, efforts: Array) -> "Sampler":
         strides = [
