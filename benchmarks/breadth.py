@@ -5,6 +5,7 @@ import sys
 from functools import cache
 
 import numpy as np
+from pyarrow import csv, parquet
 
 from benchmarks.harness import WORK, cohort, gwasel, heading, main, row, timed
 
@@ -50,6 +51,16 @@ def with_extras(samples: int, variants: int, effects: str) -> str:
         (WORK / f"{prefix}.{name}").write_text("\n".join(lines) + "\n")
     for kind in ("make-pgen", "export vcf bgz id-paste=iid", "export bgen-1.3 bits=8"):
         timed(f"plink2 --bfile {prefix} --{kind} --threads 1 --memory 2000 --out {prefix}")
+    results = (WORK / f"{prefix}.simulate.sumstats.tsv").read_text().splitlines(keepends=True)[:2001]
+    (WORK / f"{prefix}.window").write_text("".join(results))
+    timed(
+        f"plink1.9 --bfile {prefix}.panel --extract {prefix}.window --keep-allele-order --r square bin4"
+        f" --out {prefix}"
+    )
+    annotations = csv.read_csv(
+        WORK / f"{prefix}.simulate.annot.tsv", parse_options=csv.ParseOptions(delimiter="\t")
+    )
+    parquet.write_table(annotations, WORK / f"{prefix}.parquet")
     return prefix
 
 
@@ -61,6 +72,7 @@ SELECTION = {
     "`--pfile`": IBMU.replace("--bfile", "--pfile"),
     "`--fill mean --condition`": IBMU + " --fill mean --condition snp7",
     "Quantitative": IBMU + " --pheno {0}.pheno --pheno-name level",
+    "`--transform rank`": IBMU + " --pheno {0}.pheno --pheno-name level --transform rank",
     "`--coding dominant`": IBMU + " --coding dominant",
     "`--coding any`": IBMU + " --coding any",
     "`--risk-index --regions`": f"{IBMU} {REGIONS} --risk-index",
@@ -73,6 +85,11 @@ SELECTION = {
     "`--interact`": IBMU + " --interact sex",
     "`--sumstats`": "ibmu --bfile {0}.panel --sumstats {0}.simulate.sumstats.tsv --annot"
     " {0}.simulate.annot.tsv --seed 1",
+    "`--sumstats --in-sample-ld`": "bmu --bfile {0} --sumstats {0}.simulate.sumstats.tsv --in-sample-ld"
+    " --seed 1",
+    "`--sumstats --ld`, up to 2,000 variants": "bmu --sumstats {0}.window --ld {0}.ld.bin --seed 1",
+    "`--hwe --maf`, Parquet annotations": IBMU.replace("simulate.annot.tsv", "parquet")
+    + " --hwe 1e-6 --maf 0.06",
     "`--vcf`": IBMU.replace("--bfile {0}", "--vcf {0}.vcf.gz --pheno {0}.pheno --pheno-name disease"),
     "`--bgen`": IBMU.replace(
         "--bfile {0}", "--bgen {0}.bgen --sample {0}.sample --pheno {0}.pheno --pheno-name disease"
@@ -88,6 +105,10 @@ SCANS = {
     "Quantitative": SCAN + " --pheno {0}.pheno --pheno-name level",
     "`--polygenic on`": SCAN + " --polygenic on",
     "`--interact --order 1`": SCAN + " --interact sex --order 1 --out single",
+    "`--vcf`": SCAN.replace("--bfile {0}", "--vcf {0}.vcf.gz --pheno {0}.pheno --pheno-name disease"),
+    "`--bgen`": SCAN.replace(
+        "--bfile {0}", "--bgen {0}.bgen --sample {0}.sample --pheno {0}.pheno --pheno-name disease"
+    ),
     "`--coding dominant`": SCAN + " --coding dominant",
     "`--max-p 1e-6`": SCAN + " --max-p 1e-6",
     "`--max-r2 --min-distance --regions`": f"{SCAN} {REGIONS} --max-r2 0.2 --min-distance 50000",
@@ -111,11 +132,13 @@ def _cell(cost) -> str:
 def _options(cases: dict[str, str], large: tuple[int, int]) -> None:
     small = with_extras(1000, 300, "--causal 2 --odds-ratio 3")
     big = with_extras(*large, "--causal 10 --odds-ratio 1.5")
-    heading("CPU s", "1,000 x 300: command", "Python", f"{large[0]:,} x {large[1]:,}: command", "MiB")
+    heading(
+        "CPU s", "1,000 x 300: command", "Python", f"{large[0]:,} x {large[1]:,}: command", "Python", "MiB"
+    )
     for label, case in cases.items():
         quick = _cell(gwasel(case.format(small))), f"{through_python(case.format(small), True):.2f}"
         cost = gwasel(case.format(big))
-        row(label, *quick, _cell(cost), f"{cost.mib:.0f}")
+        row(label, *quick, _cell(cost), f"{through_python(case.format(big), False):.1f}", f"{cost.mib:.0f}")
 
 
 def selection_options() -> None:
