@@ -16,7 +16,7 @@ class Layout(NamedTuple):
     n_exposures: int  # the leading axes, which are no variants
     n_levels: int
     levels: Array  # [cell, axis]
-    lines: Array  # [line, level] -> cell; the runs of cells along each axis
+    lines: Array  # [line, level] -> cell; the runs of cells along the last axis, and then each other
     boxes: Array  # [cell with no level at 0] -> the cells that setting some of its levels to 0 gives
     terms: Array  # [term, cell]: the saturated design, lower-order terms first
     n_lower: int
@@ -55,7 +55,7 @@ def layout(order: int, n_levels: int, exposed: bool = False) -> Layout:
     shape = (n_levels,) * order
     levels = np.array(list(product(range(n_levels), repeat=order)))
     cells = np.arange(len(levels)).reshape(shape)
-    lines = [np.moveaxis(cells, axis, -1).reshape(-1, n_levels) for axis in range(order)]
+    lines = [np.moveaxis(cells, axis, -1).reshape(-1, n_levels) for axis in range(-1, order - 1)]
     by_degree = levels[np.argsort((levels > 0).sum(axis=1), kind="stable")][:, None]
     terms = ((by_degree == 0) | (by_degree == levels)).all(axis=2).astype(np.float32)
     corners, kept = levels[levels.all(axis=1)], np.array(list(product((0, 1), repeat=order)))

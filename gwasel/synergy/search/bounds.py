@@ -200,8 +200,9 @@ def mark_possible(
                 cell * WIDTH,
                 _residual(first, second, plain, room) if room.scores else floats(plain),
             )
-        for _ in range(_ROUNDS):
-            for line in shape.lines:
+        for number in range(_ROUNDS):
+            # The first model fits the lines along the last axis already.
+            for line in shape.lines[0 if number else len(totals) - 1 :]:
                 if room.scores:
                     _centre_residuals(table, line, vector, room)
                 else:

@@ -13,6 +13,10 @@ from gwasel.synergy.planes import BLOCK, PLANES
 from gwasel.synergy.search.rosters import ROWS_PER_STEP
 
 _ROWS_PER_FLUSH = 240  # whose count fits in eight bits
+_BITS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 0xFFFFFFFF, 0).astype(np.uint32)
+
+QUARTER = BLOCK // 4
+"""Quarters of a block that hold no wanted set are left out of the sums."""
 
 Counter = tuple[Lanes, ...]
 """Eight vectors, each with one bit of every variant's count."""
@@ -55,13 +59,10 @@ def _add_rows(plane: Array, rows: Array, start: int, stop: int, counter: Counter
 
 
 @inline
-def _bit(value: int, place: int) -> Lanes:
-    return words(-(value >> place & 1))
-
-
-@inline
 def _counting_from(n: int) -> Counter:
-    return _bit(n, 0), _bit(n, 1), _bit(n, 2), _bit(n, 3), _bit(n, 4), _bit(n, 5), _bit(n, 6), _bit(n, 7)
+    bits = _BITS[np.uint8(n)]
+    low = words(bits[0]), words(bits[1]), words(bits[2]), words(bits[3])
+    return low + (words(bits[4]), words(bits[5]), words(bits[6]), words(bits[7]))  # noqa: RUF005
 
 
 @inline
@@ -84,19 +85,23 @@ def _as_bytes(counter: Counter) -> tuple[Lanes, ...]:
 
 
 @inline
-def _flush(counts: tuple[Lanes, ...], bias: int, weights: Array, out: Array, origin: int) -> None:
+def _flush(counts: tuple[Lanes, ...], bias: int, weights: Array, out: Array, origin: int, low: int) -> None:
     zero = floats(bias)
-    for channel in range(len(weights)):
-        if weights[channel] != 0:
-            weight, first = floats(weights[channel]), origin + channel * BLOCK
-            for t in range(8):
-                for q in range(4):
-                    at = first + (8 * q + t) * WIDTH
+    for q in range(4):
+        if q * QUARTER < low:
+            continue
+        for channel in range(len(weights)):
+            if weights[channel] != 0:
+                weight, first = floats(weights[channel]), origin + channel * BLOCK + q * QUARTER
+                for t in range(8):
+                    at = first + t * WIDTH
                     store(out, at, load(out, at) + (to_floats((counts[t] >> 8 * q) & 0xFF) - zero) * weight)
 
 
 @inline
-def _move(bits: Array, rows: Array, starts: Array, weights: Array, sums: Array, origin: int) -> None:
+def _move(
+    bits: Array, rows: Array, starts: Array, weights: Array, sums: Array, origin: int, low: int
+) -> None:
     """Add one list's rows to some sums, and subtract the next's."""
     joining, leaving, stop = starts[0], starts[1], starts[2]
     while joining < starts[1] or leaving < stop:
@@ -106,21 +111,28 @@ def _move(bits: Array, rows: Array, starts: Array, weights: Array, sums: Array, 
             counter = _complement(_add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone)))
         come = min(starts[1] - joining, _ROWS_PER_FLUSH - gone)
         _flush(
-            _as_bytes(_add_rows(bits, rows, joining, joining + come, counter)), gone, weights, sums, origin
+            _as_bytes(_add_rows(bits, rows, joining, joining + come, counter)),
+            gone,
+            weights,
+            sums,
+            origin,
+            low,
         )
         joining, leaving = joining + come, leaving + gone
 
 
 @kernel
-def tally(planes: Array, plane: int, rows: Array, starts: Array, weights: Array, sums: Array) -> None:
-    """Move the samples of starts[layer] into and out of one plane of sums[layer]."""
+def tally(
+    planes: Array, plane: int, rows: Array, starts: Array, weights: Array, low: int, sums: Array
+) -> None:
+    """Move the samples of starts[layer] into and out of one plane of sums[layer], from variant `low` on."""
     n_layers, n_groups, channels = weights.shape
     for layer in range(n_layers):
         for cell in range(sums.shape[1]):
             origin = (cell * PLANES + plane) * channels * BLOCK
             for group in range(n_groups):
                 lists = starts[layer][2 * (cell * (n_groups + 1) + group) :]
-                _move(planes[plane], rows, lists, weights[layer, group], sums[layer], origin)
+                _move(planes[plane], rows, lists, weights[layer, group], sums[layer], origin, low)
 
 
 @kernel
@@ -136,20 +148,23 @@ def add(left: Array, right: Array, out: Array) -> None:
 
 
 @kernel
-def complete(margins: Array, used: Array, skipped: int, sums: Array) -> None:
+def complete(margins: Array, used: Array, skipped: int, low: int, sums: Array) -> None:
     """Give the skipped cell what the others leave of the margins."""
-    span = sums.shape[2] * BLOCK
-    for plane in range(PLANES):
-        for at in range(plane * span, (plane + used[plane]) * span, 4 * WIDTH):
+    n_cells, _, channels, _ = sums.shape
+    step = PLANES * channels * BLOCK
+    for row in range(PLANES * channels):
+        if not used[row // channels]:
+            continue
+        for at in range(row * BLOCK + low, (row + 1) * BLOCK, 4 * WIDTH):
             a, b = load(margins, at), load(margins, at + WIDTH)
             c, d = load(margins, at + 2 * WIDTH), load(margins, at + 3 * WIDTH)
-            for cell in range(len(sums)):
+            for cell in range(n_cells):
                 if cell != skipped:
-                    source = cell * PLANES * span + at
+                    source = cell * step + at
                     a, b = a - load(sums, source), b - load(sums, source + WIDTH)
                     c, d = c - load(sums, source + 2 * WIDTH), d - load(sums, source + 3 * WIDTH)
             for place, rest in enumerate((a, b, c, d)):
-                store(sums, skipped * PLANES * span + at + place * WIDTH, rest)
+                store(sums, skipped * step + at + place * WIDTH, rest)
 
 
 @inline

@@ -12,7 +12,7 @@ from gwasel.synergy.layout import Layout
 from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
 from gwasel.synergy.planes import BLOCK, PLANES, VECTORS, Stripe
 from gwasel.synergy.search.bounds import BoundRoom, bound_room, mark_possible, sift
-from gwasel.synergy.search.counts import add, assemble, clear, complete, tally
+from gwasel.synergy.search.counts import QUARTER, add, assemble, clear, complete, tally
 from gwasel.synergy.search.outcome import Layers, Outcome
 from gwasel.synergy.search.rosters import PIECE, Rosters, Tile, assign_cells, enrol, has_room, make_rosters
 
@@ -194,7 +194,7 @@ def _after(prefix: Array) -> int:
 
 
 @kernel
-def _count_ahead(planes: Array, used: Array, n_slots: int, weights: Array, room: Room) -> None:
+def _count_ahead(planes: Array, used: Array, n_slots: int, low: int, weights: Array, room: Room) -> None:
     """The margins; and the changes, for all of which one piece of one plane stays in cache."""
     rosters, everyone, changes = room.rosters, room.everyone, room.changes[:n_slots]
     clear(room.margins)
@@ -202,13 +202,17 @@ def _count_ahead(planes: Array, used: Array, n_slots: int, weights: Array, room:
     for piece in range(rosters.starts.shape[1]):
         for plane in range(PLANES):
             if used[plane]:
-                tally(planes, plane, everyone.rows, everyone.starts[0, piece], weights, room.margins)
+                tally(planes, plane, everyone.rows, everyone.starts[0, piece], weights, low, room.margins)
                 for slot in range(len(changes)):
-                    tally(planes, plane, rosters.rows, rosters.starts[slot, piece], weights, changes[slot])
+                    tally(
+                        planes, plane, rosters.rows, rosters.starts[slot, piece], weights, low, changes[slot]
+                    )
 
 
 @inline
-def _advance(planes: Array, used: Array, slot: int, afresh: bool, weights: Array, room: Room) -> None:
+def _advance(
+    planes: Array, used: Array, slot: int, afresh: bool, low: int, weights: Array, room: Room
+) -> None:
     """Bring the sums from the prefix before to this one, but for the skipped cell."""
     if afresh:
         clear(room.sums)
@@ -217,7 +221,7 @@ def _advance(planes: Array, used: Array, slot: int, afresh: bool, weights: Array
         return
     for plane in range(PLANES):
         if used[plane]:
-            tally(planes, plane, room.rosters.rows, room.rosters.starts[slot, 0], weights, room.sums)
+            tally(planes, plane, room.rosters.rows, room.rosters.starts[slot, 0], weights, low, room.sums)
 
 
 @kernel
@@ -236,14 +240,16 @@ def screen(
             origin = stripe.stop - (len(stripe.planes) - block) * BLOCK
             if origin + BLOCK <= least:
                 continue
-            _count_ahead(planes, used, n_slots, layers.weights, room)
+            # Measures are taken of whole blocks, so they need every count.
+            counted = max(least - origin, 0) // QUARTER * QUARTER if measures is None else 0
+            _count_ahead(planes, used, n_slots, counted, layers.weights, room)
             for slot in range(n_slots):
                 index = first + slot
-                _advance(planes, used, slot, tile.afresh[index] or not slot, layers.weights, room)
+                _advance(planes, used, slot, tile.afresh[index] or not slot, counted, layers.weights, room)
                 low = max(_after(tile.prefixes[index]) - origin, stripe.start - origin, 0)
                 for layer in range(len(layers.kinds)):
                     sums, totals = room.sums[layer], rosters.totals[slot, layer]
-                    complete(room.margins[layer], used, tile.skipped[index], sums)
+                    complete(room.margins[layer], used, tile.skipped[index], counted, sums)
                     if low >= BLOCK:
                         continue
                     if layer:
