@@ -37,7 +37,7 @@ def _runs(prefix: Path) -> list[tuple[Any, dict[str, Any]]]:
         (api.ibmu, cohort | short | genes | {"hwe": 1e-9}),
         (api.bmu, cohort | short | {"interact": "sex", "polygenic": "on"}),
         (api.bmu, quantity | short | {"coding": "any", "chr": 1}),
-        (api.bmu, cohort | short | {"regions": made("regions"), "risk_index": True, "chr": 1}),
+        (api.bmu, cohort | short | {"regions": made("regions"), "risk_index": True}),
         (api.ibmu, cohort | short | {"annot": made("annot"), "paper": True, "chr": 1}),
         (api.bmu, short | {"bfile": prefix, "sumstats": made("sumstats"), "chr": 1}),
         (api.bmu, cohort | short | {"pheno": times, "event_name": "event", "chr": 1}),

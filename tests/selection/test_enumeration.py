@@ -130,6 +130,23 @@ def test_each_model(sampler, name):
         assert np.allclose(column(result.variants, "SHARE_RECESSIVE"), truth.shares[:, 2], atol=0.04)
 
 
+@pytest.mark.parametrize("quantitative", [False, True])
+def test_an_index_whose_variants_have_opposite_effects(quantitative):
+    """Its modes share no member, and every model between them is far worse."""
+    rng = np.random.default_rng(0)
+    x = rng.binomial(2, 0.3, (400, 5)).astype(float)
+    mirrored = np.column_stack([x[:, 2:4], x[:, :2], x[:, 4]])
+    risk = 1.2 * (x[:, :2].sum(1) - x[:, 2:4].sum(1))
+    y = risk + rng.standard_normal(400) if quantitative else binary(rng, risk)
+    x, y = np.vstack([x, mirrored]), np.append(y, -y if quantitative else 1 - y)
+    x, z = np.vstack([x, x[:3]]), np.empty((803, 0))
+    y = np.append(y, y[:3])
+    truth = enumerate_posterior(x, y, z, indices=[list(range(5))], quantitative=quantitative)
+    result = gwasel.bmu(x, pheno=y, risk_index=True, sampler="informed", max_iterations=30_000, seed=1)
+    assert result.converged and 0.1 < truth.pip[0] < 0.9
+    assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.03
+
+
 FEW_HOT = {"hot_capacity": (3, 3), "fewest_hot": 3, "hot_importance": 0.3, "least_pool": 2}
 TUNINGS = {
     "a random pool": FEW_HOT | {"round_lengths": (8, 8)},

@@ -5,6 +5,7 @@ by the ratio of exact to approximate evidence at its two ends. That is Metropoli
 posterior, at the price of one fit. Then it updates the prior that the blocks share.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,12 +19,14 @@ from gwasel.selection.model.study import Point, Study
 from gwasel.selection.model.terms import Model
 from gwasel.selection.sampling import sums, walk
 from gwasel.selection.sampling.coefficients import update_coefficients
+from gwasel.selection.sampling.jumps import Modes, propose_jump
 from gwasel.selection.sampling.pools import Pool, Pools
 from gwasel.selection.sampling.quadratic import ModelState, model_state
 from gwasel.selection.sampling.trace import Round, Trace, Visit
 from gwasel.selection.sampling.walk import Stride
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly
+_NO_STEPS = Stride(0, 0.0, 0.0, 0)
 
 
 class Pace(NamedTuple):
@@ -73,26 +76,38 @@ class Walker:
         self._slots, self.groups = slots, self._pool.groups[slots]
         self.visit = Visit(self._terms[slots], scale, evidence, effects)
 
-    def update(self, stride: Stride, predictor: Array, state: ModelState, stream: Array) -> None:
+    def _walked(
+        self, slots: Array, stride: Stride, predictor: Array, state: ModelState, stream: Array
+    ) -> tuple[Array, int, float, Array, float, float]:
+        """The slots, scale, evidence and effects at the end; then the expansion's evidence at both ends."""
         size, scale, first, last = self._walk(
-            self._slots,
-            self.visit.scale,
-            stride,
-            predictor,
-            self._guides,
-            self._pool,
-            state,
-            self._effects,
-            stream,
+            slots, self.visit.scale, stride, predictor, self._guides, self._pool, state, self._effects, stream
         )
-        slots = state.model[:size].copy()
-        effects = self._effects[:size] * self._units
-        evidence = last
-        if self._evidence:
-            evidence = self._evidence(slots, scale, effects)
-            if not (evidence - last) - (self.visit.evidence - first) > -self._rng.standard_exponential():
-                return
-        self._settle(slots, scale, evidence, effects)
+        slots, effects = state.model[:size].copy(), self._effects[:size] * self._units
+        evidence = self._evidence(slots, scale, effects) if self._evidence else last
+        return slots, scale, evidence, effects, first, last
+
+    def _accepts(self, log_ratio: float) -> bool:
+        return log_ratio > -self._rng.standard_exponential()
+
+    def _log_odds(self, slots: Array, predictor: Array) -> float:
+        return float((log_prior_odds(predictor[self._pool.groups[slots]]) + self._pool.offsets[slots]).sum())
+
+    def update(self, stride: Stride, predictor: Array, state: ModelState, stream: Array) -> None:
+        slots, scale, evidence, effects, first, last = self._walked(
+            self._slots, stride, predictor, state, stream
+        )
+        if not self._evidence or self._accepts((evidence - last) - (self.visit.evidence - first)):
+            self._settle(slots, scale, evidence, effects)
+
+    def jump(self, modes: Modes, predictor: Array, state: ModelState, stream: Array) -> None:
+        proposal = propose_jump(modes, self._slots, self._pool.indices[self._slots, 0], self._rng)
+        if not proposal or len(proposal[0]) > self._pool.max_size:
+            return
+        slots, scale, evidence, effects, _, _ = self._walked(proposal[0], _NO_STEPS, predictor, state, stream)
+        odds = self._log_odds(slots, predictor) - self._log_odds(self._slots, predictor)
+        if self._accepts(evidence - self.visit.evidence + odds + proposal[1]):
+            self._settle(slots, scale, evidence, effects)
 
     def exchange(self, predictor: Array) -> None:
         """Add, drop or swap a hot term by exact fits alone.
@@ -111,8 +126,7 @@ class Walker:
 
         def worth(slot: int) -> float:
             """Its log prior odds, and the chance of proposing to drop it over that of adding it."""
-            odds = log_prior_odds(predictor[pool.groups[[slot]]])[0] + pool.offsets[slot]
-            return odds - np.log(chances[slot] * (len(slots) + 1))
+            return self._log_odds(np.array([slot]), predictor) - np.log(chances[slot] * (len(slots) + 1))
 
         if kind != 0:
             if not len(slots) or (old := slots[rng.integers(len(slots))]) >= len(chances):
@@ -126,7 +140,7 @@ class Walker:
             log_ratio += worth(new)
             slots = np.append(slots, new).astype(slots.dtype)
         evidence = self._evidence(slots, self.visit.scale, effects := np.zeros((len(slots), 2)))
-        if evidence - self.visit.evidence + log_ratio > -rng.standard_exponential():
+        if self._accepts(evidence - self.visit.evidence + log_ratio):
             self._settle(slots, self.visit.scale, evidence, effects)
 
 
@@ -141,6 +155,7 @@ class Sampler:
     tilt: Tilt | None = None
     frozen: tuple[Array, ...] = ()  # the groups of the other blocks' members
     rests: Array | None = None  # [block] -> the share of the iterations in which it does not move
+    modes: Sequence[Modes] = ()  # of a study of one block
 
     @property
     def round_length(self) -> int:
@@ -188,6 +203,8 @@ class Sampler:
                 walkers[index].update(pace.strides[index][short], probit.predictor, state, stream)
                 if 1 - luck < pace.exchange_share:
                     walkers[index].exchange(probit.predictor)
+            if self.modes:
+                walkers[0].jump(self.modes[iteration % len(self.modes)], probit.predictor, state, stream)
             if sweeps := int((iteration + 1) * pace.sweeps) - int(iteration * pace.sweeps):
                 groups = np.concatenate([*self.frozen, *(walker.groups for walker in walkers)])
                 update_coefficients(groups, sweeps, n_variants, probit, stream)

@@ -8,6 +8,7 @@ from gwasel.core.arrays import Array
 from gwasel.core.job import State
 from gwasel.selection.model.study import Point, Study
 from gwasel.selection.sampling.chains import restored, stored
+from gwasel.selection.sampling.jumps import modes_of
 from gwasel.selection.sampling.pools import Focus, Pools
 from gwasel.selection.sampling.rounds import Sampler
 from gwasel.selection.tuning.pace import pace_for
@@ -20,6 +21,7 @@ class Tuning:
     references: list[Point]  # the expansion is about these
     starts: list[Point]
     sizes: Array  # of each block's typical model
+    seen: list[Point]  # by the searches, if the terms are summed
 
     def sampler(self, study: Study, settings: Settings) -> Sampler:
         pools = [
@@ -31,17 +33,18 @@ class Tuning:
             )
             for index, (block, focus) in enumerate(zip(study.blocks, self.foci, strict=True))
         ]
-        return Sampler(study, pools, pace_for(study, self.foci, self.sizes, settings))
+        modes = modes_of(study.terms, self.foci[0].hot, [point.models[0] for point in self.seen])
+        return Sampler(study, pools, pace_for(study, self.foci, self.sizes, settings), modes=modes)
 
     def arrays(self) -> State:
         fields = zip(Focus._fields, zip(*self.foci, strict=True), strict=True)
         points = {
             f"{kind}{number}.{name}": value
-            for kind, some in (("reference", self.references), ("start", self.starts))
+            for kind, some in (("reference", self.references), ("start", self.starts), ("seen", self.seen))
             for number, point in enumerate(some)
             for name, value in stored(point).items()
         }
-        counts = np.array([len(self.references), len(self.starts)])
+        counts = np.array([len(self.references), len(self.starts), len(self.seen)])
         joined = {name: np.concatenate(parts, axis=-1) for name, parts in fields}
         return joined | points | {"sizes": self.sizes, "counts": counts}
 
@@ -54,7 +57,7 @@ class Tuning:
             ]
 
         cuts = study.bounds[1:-1]
-        n_references, n_starts = arrays["counts"].tolist()
+        n_references, n_starts, n_seen = [*arrays["counts"].tolist(), 0][:3]  # up to 0.5.0 there were two
         by_hot = (
             np.split(arrays[name], np.searchsorted(arrays["hot"], cuts), -1) for name in Focus._fields[:3]
         )
@@ -66,4 +69,10 @@ class Tuning:
                 arrays["stiffness"].reshape(-1, 2),
             )
         )
-        return Tuning(foci, points("reference", n_references), points("start", n_starts), arrays["sizes"])
+        return Tuning(
+            foci,
+            points("reference", n_references),
+            points("start", n_starts),
+            arrays["sizes"],
+            points("seen", n_seen),
+        )

@@ -206,4 +206,10 @@ def warm_up(
     for index, pools in enumerate(sampler.pools):
         calibrate(pools, [point.models[index] for point in drawn], settings)
     foci = [pools.focus for pools in sampler.pools]
-    return Tuning(foci, points, [starts[chain % 4] for chain in range(chains)], sizes)
+    return Tuning(
+        foci,
+        points,
+        [starts[chain % 4] for chain in range(chains)],
+        sizes,
+        drawn if study.terms.are_summed else [],
+    )
