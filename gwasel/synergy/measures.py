@@ -50,7 +50,7 @@ def measure_room(shape: Layout, n_samples: int, sets: int, gaussian: bool) -> Me
 
 
 @kernel
-def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
+def set_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
     entries = room.entries
     entropies = room.entropies
     sets = table.shape[2]
@@ -84,7 +84,7 @@ def _entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
 
 
 @kernel
-def _gaussian_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
+def set_gaussian_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
     """A quantity's own entropy counts as 0, and given variants as log(1 - R²) / 2 of their cell means."""
     sums = room.sums
     entropies = room.entropies
@@ -157,11 +157,7 @@ def _coefficient(which: int, subset: int, axes: int) -> int:
 
 @kernel
 def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
-    """Set `room.values` to one of MEASURES; NaN where its denominator is zero."""
-    if room.gaussian:
-        _gaussian_entropies(table, shape, room)
-    else:
-        _entropies(table, shape, room)
+    """From the entropies, set `room.values` to one of MEASURES; NaN where its denominator is zero."""
     h, values, sets = room.entropies, room.values, table.shape[2]
     fill(values, 0.0)
     for subset in range(1, len(h)):

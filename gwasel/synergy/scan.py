@@ -60,6 +60,7 @@ def table_values(
     by_lane = np.ascontiguousarray(tables.transpose(1, 2, 0))
     most = tables[:, :, gaussian:].sum(axis=(1, 2)).max(initial=0)
     room = measures.measure_room(shape, int(most), len(tables), gaussian)
+    (measures.set_gaussian_entropies if gaussian else measures.set_entropies)(by_lane, shape, room)
     values = {}
     for name in names:
         if name == "r2":

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.elementary import popcount
 from gwasel.core.jit import inline, kernel
 from gwasel.core.lanes import WIDTH, Lanes, floats, greater, lesser, load, not_below, reciprocal, store
 from gwasel.synergy.layout import Layout
@@ -30,30 +31,27 @@ class BoundRoom(NamedTuple):
     cushion: float  # of the variances
     excess: Array  # [cell size] -> its part in the correction for sparse cells
     plain: Array  # [cell] -> the odds, or the mean, in its cell of the prefix
-    needed: Array  # [set] -> the statistic that it must reach
+    needed: Array  # [vector, lane] -> the statistic that its set must reach
     sizes: Array  # [cell, lane] of one vector; for scores, at least 1 if it is occupied
     fit: Array  # the same
+    table: Array  # [cell, channel, lane] of one vector, which stays in the nearest cache
 
 
-def bound_room(shape: Layout, scores: bool, cushion: float, excess: Array) -> BoundRoom:
+def bound_room(shape: Layout, channels: int, scores: bool, cushion: float, excess: Array) -> BoundRoom:
     sizes, fit = aligned_zeros((2, len(shape.levels) + 1, WIDTH), np.float32)
-    plain, needed = np.zeros(len(shape.levels), np.float32), aligned_zeros((BLOCK,), np.float32)
-    return BoundRoom(scores, cushion, excess, plain, needed, sizes, fit)
+    plain, needed = np.zeros(len(shape.levels), np.float32), aligned_zeros((VECTORS, WIDTH), np.float32)
+    table = aligned_zeros((len(shape.levels), channels, WIDTH), np.float32)
+    return BoundRoom(scores, cushion, excess, plain, needed, sizes, fit, table)
 
 
 @inline
-def _cushioned(variance: Lanes, room: BoundRoom) -> Lanes:
-    return variance + lesser(variance * 1e30, floats(room.cushion))
+def _cushioned(variance: Lanes, cushion: Lanes) -> Lanes:
+    return variance + lesser(variance * 1e30, cushion)
 
 
 @inline
-def _residual(first: Lanes, second: Lanes, mean: float, room: BoundRoom) -> Lanes:
-    return first - _cushioned(second, room) * mean
-
-
-@inline
-def _square(residual: Lanes, variance: Lanes, room: BoundRoom) -> Lanes:
-    return residual * residual * reciprocal(_cushioned(variance, room) + _TINY)
+def _square(residual: Lanes, variance: Lanes) -> Lanes:
+    return residual * residual * reciprocal(variance + _TINY)
 
 
 @inline
@@ -66,32 +64,33 @@ def _half_deviance(cases: Lanes, controls: Lanes, odds: Lanes, share: Lanes) -> 
 
 
 @inline
-def _may_reach(bound: Lanes, vector: int, room: BoundRoom) -> int:
-    factor = _RELATIVE_MARGIN if room.scores else 2 * _RELATIVE_MARGIN
-    return not_below(bound * factor + _ABSOLUTE_MARGIN, load(room.needed, vector * WIDTH))
+def _may_reach(bound: Lanes, needed: Lanes, scores: bool) -> int:
+    return not_below(
+        bound * (_RELATIVE_MARGIN if scores else 2 * _RELATIVE_MARGIN) + _ABSOLUTE_MARGIN, needed
+    )
 
 
 @inline
-def _broken_boxes(shape: Layout, room: BoundRoom) -> Lanes:
+def _broken_boxes(boxes: Array, sizes: Array) -> Lanes:
     """Each whole box between a cell and the first cell holds a contrast that no other box does."""
-    broken = floats(len(shape.boxes))
-    for box in shape.boxes:
+    broken = floats(len(boxes))
+    for box in range(len(boxes)):
         whole = floats(1)
-        for cell in box:
-            whole = lesser(whole, load(room.sizes, cell * WIDTH))
+        for corner in range(boxes.shape[1]):
+            whole = lesser(whole, load(sizes, boxes[box, corner] * WIDTH))
         broken = broken - whole
     return broken
 
 
 @inline
-def _allow_for_sparse_cells(vector: int, wanted: int, shape: Layout, room: BoundRoom) -> None:
+def _allow_for_sparse_cells(wanted: int, df: int, sizes: Array, excess: Array, needed: Array) -> None:
     """The statistic will be divided by 1 + excess / DF, which is least on all degrees of freedom."""
-    for lane in range(WIDTH):
-        if (wanted >> lane) & 1:
-            excess = 0.0
-            for cell in range(len(shape.levels)):
-                excess += room.excess[np.uint32(room.sizes[cell, lane])]
-            room.needed[vector * WIDTH + lane] *= 1 + max(excess, 0.0) / len(shape.boxes)
+    while wanted:
+        lane, total = popcount(np.uint64(~wanted & (wanted - 1))), 0.0
+        wanted &= wanted - 1
+        for cell in range(len(sizes) - 1):
+            total += excess[np.uint32(sizes[cell, lane])]
+        needed[lane] *= 1 + max(total, 0.0) / df
 
 
 @kernel
@@ -102,7 +101,8 @@ def sift(sums: Array, totals: Array, shape: Layout, critical: Array, room: Bound
     and the statistic needed on one degree. No more degrees are lost than cells are empty, or boxes broken.
     """
     n_cells, span = len(totals) - 1, totals.shape[1] * BLOCK
-    n_levels = shape.n_levels
+    n_levels, cushion = shape.n_levels, floats(room.cushion)
+    most, slope, least = floats(critical[0]), floats(critical[1]), floats(critical[2])
     for cell in range(n_cells):
         plain = (totals[cell, 0] + 0.5 * (not room.scores)) / (totals[cell, 1] + 0.5)
         for level in range(n_levels):
@@ -117,9 +117,10 @@ def sift(sums: Array, totals: Array, shape: Layout, critical: Array, room: Bound
             a, b, c = by_level(sums, span, at, totals[cell, 0])
             u, v, w = by_level(sums, span, at + BLOCK, totals[cell, 1])
             if room.scores:
-                bound = bound + _square(_residual(a, u, plain, room), u, room)
-                bound = bound + _square(_residual(b, v, plain, room), v, room)
-                bound = bound + _square(_residual(c, w, plain, room), w, room)
+                x, y, z = _cushioned(u, cushion), _cushioned(v, cushion), _cushioned(w, cushion)
+                bound = (
+                    bound + _square(a - x * plain, x) + _square(b - y * plain, y) + _square(c - z * plain, z)
+                )
                 u, v, w = u * 1e30, v * 1e30, w * 1e30
             else:
                 odds, share = floats(plain), reciprocal(floats(plain) + 1)
@@ -132,89 +133,73 @@ def sift(sums: Array, totals: Array, shape: Layout, critical: Array, room: Bound
                 store(room.sizes, place + WIDTH, v)
                 store(room.sizes, place + 2 * WIDTH, w)
         if shape.order > 2:
-            lost = lesser(lost, _broken_boxes(shape, room))
-        store(room.needed, vector * WIDTH, greater(critical[0] - lost * critical[1], floats(critical[2])))
-        wanted[vector] &= _may_reach(bound, vector, room)
+            lost = lesser(lost, _broken_boxes(shape.boxes, room.sizes))
+        needed = room.needed[vector]
+        store(needed, 0, greater(most - lost * slope, least))
+        wanted[vector] &= _may_reach(bound, load(needed, 0), room.scores)
         if wanted[vector] and shape.order > 2 and not room.scores:
-            _allow_for_sparse_cells(vector, wanted[vector], shape, room)
-            wanted[vector] &= _may_reach(bound, vector, room)
+            _allow_for_sparse_cells(wanted[vector], len(shape.boxes), room.sizes, room.excess, needed)
+            wanted[vector] &= _may_reach(bound, load(needed, 0), room.scores)
 
 
 @inline
-def _channels(table: Array, cell: int, vector: int) -> tuple[Lanes, Lanes]:
-    at = cell * table.shape[1] * BLOCK + vector * WIDTH
-    return load(table, at), load(table, at + BLOCK)
+def _channels(table: Array, cell: int) -> tuple[Lanes, Lanes]:
+    at = cell * table.shape[1] * WIDTH
+    return load(table, at), load(table, at + WIDTH)
 
 
 @inline
-def _expect(
-    table: Array, cell: int, vector: int, room: BoundRoom, sums: tuple[Lanes, ...]
-) -> tuple[Lanes, ...]:
+def _expect(table: Array, cell: int, odds: Lanes, sums: tuple[Lanes, ...]) -> tuple[Lanes, ...]:
     """Add a cell's observed and fitted cases and controls."""
-    (cases, controls), odds = _channels(table, cell, vector), load(room.fit, cell * WIDTH)
+    cases, controls = _channels(table, cell)
     fitted = (cases + controls) * reciprocal(odds + 1)
     return sums[0] + cases, sums[1] + controls, sums[2] + fitted * odds, sums[3] + fitted
 
 
 @inline
-def _scale_odds(table: Array, line: Array, vector: int, room: BoundRoom) -> None:
-    """By observed over expected."""
-    a, b, c, prior = line[0], line[1], line[-1], floats(0.01)
-    sums = _expect(table, b, vector, room, _expect(table, a, vector, room, (prior, prior, prior, prior)))
-    if b != c:
-        sums = _expect(table, c, vector, room, sums)
-    factor, fit = sums[0] * sums[3] * reciprocal(sums[1] * sums[2]), room.fit
+def _adjust_line(a: int, b: int, c: int, scores: bool, cushion: Lanes, table: Array, fit: Array) -> None:
+    """Take its mean out of the residuals, or scale its odds by observed over expected. `c` may be `b`."""
     x, y, z = load(fit, a * WIDTH), load(fit, b * WIDTH), load(fit, c * WIDTH)
-    store(fit, a * WIDTH, x * factor)
-    store(fit, b * WIDTH, y * factor)
-    store(fit, c * WIDTH, z * factor)
-
-
-@inline
-def _centre_residuals(table: Array, line: Array, vector: int, room: BoundRoom) -> None:
-    a, b, c, fit = line[0], line[1], line[-1], room.fit
-    u = _cushioned(_channels(table, a, vector)[1], room)
-    v = _cushioned(_channels(table, b, vector)[1], room)
-    w = _cushioned(_channels(table, c, vector)[1], room)
-    x, y, z = load(fit, a * WIDTH), load(fit, b * WIDTH), load(fit, c * WIDTH)
-    mean = (x + y + z * (b != c)) * reciprocal(u + v + w * (b != c) + _TINY)
-    store(fit, a * WIDTH, x - mean * u)
-    store(fit, b * WIDTH, y - mean * v)
-    store(fit, c * WIDTH, z - mean * w)
+    if scores:
+        u = _cushioned(_channels(table, a)[1], cushion)
+        v = _cushioned(_channels(table, b)[1], cushion)
+        w = _cushioned(_channels(table, c)[1], cushion)
+        mean = (x + y + z * (b != c)) * reciprocal(u + v + w * (b != c) + _TINY)
+        x, y, z = x - mean * u, y - mean * v, z - mean * w
+    else:
+        prior = floats(0.01)
+        sums = _expect(table, b, y, _expect(table, a, x, (prior, prior, prior, prior)))
+        if b != c:
+            sums = _expect(table, c, z, sums)
+        factor = sums[0] * sums[3] * reciprocal(sums[1] * sums[2])
+        x, y, z = x * factor, y * factor, z * factor
+    store(fit, a * WIDTH, x)
+    store(fit, b * WIDTH, y)
+    store(fit, c * WIDTH, z)
 
 
 @kernel
-def mark_possible(
-    sums: Array, totals: Array, table: Array, shape: Layout, room: BoundRoom, wanted: Array
-) -> None:
-    """Clear more of the bits that `sift` left. The sets that remain are in `table`."""
+def mark_possible(sums: Array, totals: Array, lines: Array, room: BoundRoom, wanted: Array) -> None:
+    """Clear more of the bits that `sift` left."""
+    table, fit, scores, cushion = room.table, room.fit, room.scores, floats(room.cushion)
     for vector in range(VECTORS):
         if not wanted[vector]:
             continue
-        assemble(sums, totals, vector, table)
+        assemble(sums, totals, vector, table, 0)
         for cell in range(len(table)):
-            first, second = _channels(table, cell, vector)
-            plain = room.plain[cell]
-            store(
-                room.fit,
-                cell * WIDTH,
-                _residual(first, second, plain, room) if room.scores else floats(plain),
-            )
+            (first, second), plain = _channels(table, cell), floats(room.plain[cell])
+            store(fit, cell * WIDTH, first - _cushioned(second, cushion) * plain if scores else plain)
         for number in range(_ROUNDS):
             # The first model fits the lines along the last axis already.
-            for line in shape.lines[0 if number else len(totals) - 1 :]:
-                if room.scores:
-                    _centre_residuals(table, line, vector, room)
-                else:
-                    _scale_odds(table, line, vector, room)
+            for line in range(0 if number else len(totals) - 1, len(lines)):
+                _adjust_line(lines[line, 0], lines[line, 1], lines[line, -1], scores, cushion, table, fit)
             bound = floats(0)
             for cell in range(len(table)):
-                first, second = _channels(table, cell, vector)
-                fit = load(room.fit, cell * WIDTH)
-                if room.scores:
-                    bound = bound + _square(fit, second, room)
+                (first, second), own = _channels(table, cell), load(fit, cell * WIDTH)
+                if scores:
+                    bound = bound + _square(own, _cushioned(second, cushion))
                 else:
-                    bound = bound + _half_deviance(first, second, fit, reciprocal(fit + 1))
-            wanted[vector] &= _may_reach(bound, vector, room)
+                    bound = bound + _half_deviance(first, second, own, reciprocal(own + 1))
+            wanted[vector] &= _may_reach(bound, load(room.needed, vector * WIDTH), scores)
             if not wanted[vector]:
                 break

@@ -7,7 +7,7 @@ at once. Sums are [cell of the prefix, plane, channel, variant].
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel
+from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, Lanes, floats, full_adder, load, store, to_floats, words
 from gwasel.synergy.planes import BLOCK, PLANES
 from gwasel.synergy.search.rosters import ROWS_PER_STEP
@@ -103,7 +103,7 @@ def _move(
     bits: Array, rows: Array, starts: Array, weights: Array, sums: Array, origin: int, low: int
 ) -> None:
     """Add one list's rows to some sums, and subtract the next's."""
-    joining, leaving, stop = starts[0], starts[1], starts[2]
+    joining, leaving, stop = as_int(starts[0]), as_int(starts[1]), as_int(starts[2])
     while joining < starts[1] or leaving < stop:
         # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
         gone, counter = min(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
@@ -175,16 +175,17 @@ def by_level(sums: Array, span: int, at: int, total: float) -> tuple[Lanes, Lane
 
 
 @kernel
-def assemble(sums: Array, totals: Array, vector: int, table: Array) -> None:
-    """Set one vector of table[cell of the whole set, channel, variant]."""
+def assemble(sums: Array, totals: Array, vector: int, table: Array, lane: int) -> None:
+    """Put one vector of sets in table[cell of the whole set, channel], from that lane on."""
     n_cells, channels = totals.shape
     n_levels, span = (3 if len(table) > 2 * (n_cells - 1) else 2), channels * BLOCK
-    for channel in range(channels):
-        at = channel * BLOCK + vector * WIDTH
-        for cell in range(n_cells - 1):
-            parts = by_level(sums, span, cell * PLANES * span + at, totals[cell, channel])
-            target = cell * n_levels * span + at
+    step = channels * table.shape[2]
+    for cell in range(n_cells - 1):
+        for channel in range(channels):
+            at = cell * PLANES * span + channel * BLOCK + vector * WIDTH
+            parts = by_level(sums, span, at, totals[cell, channel])
+            target = cell * n_levels * step + channel * table.shape[2] + lane
             store(table, target, parts[0])
-            store(table, target + span, parts[1])
+            store(table, target + step, parts[1])
             if n_levels == 3:
-                store(table, target + 2 * span, parts[2])
+                store(table, target + 2 * step, parts[2])

@@ -163,8 +163,8 @@ class Search:
                 size = max(len(part.prefixes) // 8, 1)
                 continue
             stop = piece.start
-            size = size * 2 if count < len(room.found) // 16 else size
-            layer, prefix, last = room.found[:count].T
+            size = size * 2 if count < len(room.out.labels) // 16 else size
+            layer, prefix, last = room.out.labels[:count].T
             records = np.empty(count, record_type(self._tiling.order))
             members = self._arrangement[np.column_stack([part.prefixes[prefix], last])]
             records["members"] = np.sort(members, axis=1)
@@ -174,8 +174,8 @@ class Search:
     def _score(self, room: Room, floors: Array) -> Array:
         count = len(floors)
         if self._rules.ranking >= 0:
-            return as_score(room.values[:count], MEASURE_DECIMALS)
-        tables = room.tables[:count]
+            return as_score(room.out.values[:count], MEASURE_DECIMALS)
+        tables = room.out.tables[:count]
         if self._rules.ranking == DEVIANCE:
             return as_score(deviance_test(tables, self._shape, self._excess, floors)["score"], TEST_DECIMALS)
         return as_score(score_test(tables, self._shape, self._outcome.cushion)["score"], TEST_DECIMALS)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import fill, popcount
+from gwasel.core.elementary import popcount
 from gwasel.core.genotypes import MISSING
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, load, store, words
@@ -56,8 +56,8 @@ class Rosters(NamedTuple):
     totals: Array  # [slot, layer, cell, channel]
     cells: Array  # [even or odd slot, sample]
     moved: Array  # the samples of one piece that change cells
-    drafts: Array  # [list, place] of one piece
-    sizes: Array  # of the drafts
+    drafts: Array  # one piece's lists, each with the same room
+    ends: Array  # of the drafts, as places in the whole array
 
 
 def make_rosters(n_cells: int, layers: Layers, slots: int) -> Rosters:
@@ -72,8 +72,8 @@ def make_rosters(n_cells: int, layers: Layers, slots: int) -> Rosters:
         totals=np.empty((slots, n_layers, n_cells, channels), np.float32),
         cells=np.zeros((2, n + -n % 8), np.uint8),
         moved=np.empty(PIECE + WIDTH, np.uint32),
-        drafts=np.empty((n_lists, min(n, PIECE) * layers.lists.shape[1] + 3 * WIDTH), np.uint32),
-        sizes=np.empty(n_lists, np.uint32),
+        drafts=np.empty(n_lists * (min(n, PIECE) * layers.lists.shape[1] + 3 * WIDTH), np.uint32),
+        ends=np.empty(n_lists, np.uint32),
     )
 
 
@@ -150,9 +150,9 @@ def _find_moved(cells: Array, before: Array, afresh: bool, skipped: int, size: i
 
 
 @inline
-def _draft(number: int, row: int, rosters: Rosters) -> None:
-    size = rosters.sizes[np.uint32(number)]
-    rosters.drafts[np.uint32(number), size], rosters.sizes[np.uint32(number)] = row, size + np.uint32(1)
+def _draft(number: int, row: int, drafts: Array, ends: Array) -> None:
+    end = ends[np.uint32(number)]
+    drafts[end], ends[np.uint32(number)] = row, end + np.uint32(1)
 
 
 @inline
@@ -160,15 +160,15 @@ def _publish(
     skipped: int, padding: int, weights: Array, rosters: Rosters, starts: Array, totals: Array
 ) -> None:
     """Copy the drafts to the rows from `starts[0]` on, and add them to the totals."""
-    n_groups, number = len(weights), 0
+    n_groups, number, room = len(weights), 0, len(rosters.drafts) // len(rosters.ends)
     for cell in range(len(totals)):
         for group in range(n_groups + 1):
             for sign in (1, -1):
-                size = as_int(rosters.sizes[number]) if cell != skipped and group < n_groups else 0
+                size = as_int(rosters.ends[number]) - number * room
+                size = size if cell != skipped and group < n_groups else 0
                 if size:
-                    draft = rosters.drafts[number]
                     for at in range(0, size, WIDTH):
-                        store(rosters.rows, starts[number] + at, load(draft, at))
+                        store(rosters.rows, starts[number] + at, load(rosters.drafts, number * room + at))
                     store(rosters.rows, starts[number] + size, words(padding))
                     for channel in range(totals.shape[1]):
                         totals[cell, channel] += sign * size * weights[group, channel]
@@ -185,6 +185,8 @@ def enrol(afresh: bool, skipped: int, slot: int, layers: Layers, rosters: Roster
         for cell in range(n_cells):
             for channel in range(channels):
                 totals[layer, cell, channel] = 0 if afresh else rosters.totals[slot - 1, layer, cell, channel]
+    drafts, ends = rosters.drafts, rosters.ends
+    room = len(drafts) // len(ends)
     for piece in range(rosters.starts.shape[1]):
         origin = piece * PIECE
         cells = rosters.cells[slot & 1][origin : origin + PIECE]
@@ -192,14 +194,15 @@ def enrol(afresh: bool, skipped: int, slot: int, layers: Layers, rosters: Roster
         moved = rosters.moved[: _find_moved(cells, before, afresh, skipped, n - origin, rosters.moved)]
         for layer in range(n_layers):
             kinds, starts = layers.kinds[layer][origin:], rosters.starts[slot, piece, layer]
-            fill(rosters.sizes, 0)
+            for number in range(len(ends)):
+                ends[number] = number * room
             for turn in range(layers.lists.shape[1]):
                 lists = layers.lists[layer, turn]
                 for i in moved:
                     entry, row = lists[kinds[i]], (origin + i) * WIDTH
-                    _draft(cells[i] * stride + entry, row, rosters)
+                    _draft(cells[i] * stride + entry, row, drafts, ends)
                     if not afresh:
-                        _draft(before[i] * stride + (entry ^ 1), row, rosters)
+                        _draft(before[i] * stride + (entry ^ 1), row, drafts, ends)
             starts[0] = filled
             _publish(skipped, n * WIDTH, layers.weights[layer], rosters, starts, totals[layer])
             filled = starts[-1]

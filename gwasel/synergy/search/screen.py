@@ -9,7 +9,14 @@ from gwasel.core.elementary import copy
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH
 from gwasel.synergy.layout import Layout
-from gwasel.synergy.measures import MeasureRoom, largest_r2, measure, measure_room
+from gwasel.synergy.measures import (
+    MeasureRoom,
+    largest_r2,
+    measure,
+    measure_room,
+    set_entropies,
+    set_gaussian_entropies,
+)
 from gwasel.synergy.planes import BLOCK, PLANES, VECTORS, Stripe
 from gwasel.synergy.search.bounds import BoundRoom, bound_room, mark_possible, sift
 from gwasel.synergy.search.counts import QUARTER, add, assemble, clear, complete, tally
@@ -35,6 +42,13 @@ class Rules(NamedTuple):
     max_r2: float
 
 
+class Candidates(NamedTuple):
+    labels: Array  # [candidate] -> layer, prefix, last variant
+    tables: Array  # [candidate, cell, channel]
+    values: Array  # [candidate] -> its measure, if ranked by one
+    measured: Array  # the same, of each set of the block in hand
+
+
 class Room(NamedTuple):
     """One thread's scratch space and output."""
 
@@ -45,14 +59,11 @@ class Room(NamedTuple):
     changes: Array  # [slot, layer] -> what its prefix adds to those; no slots if the samples are one piece
     whole: Array  # a permuted outcome's sums
     totals: Array  # of that whole
-    table: Array
+    table: Array  # [cell, channel, set], for measures
     bounds: BoundRoom
     eligible: Array
     wanted: Array
-    measured: Array  # [set of the block]
-    found: Array  # [candidate] -> layer, prefix, last variant
-    tables: Array  # [candidate, cell, channel]
-    values: Array  # [candidate] -> its measure, if ranked by one
+    out: Candidates
 
 
 def make_room(
@@ -75,13 +86,15 @@ def make_room(
         whole=aligned_zeros(sums.shape[1:], np.float32),
         totals=np.empty((prefix_cells, channels), np.float32),
         table=aligned_zeros((n_cells, channels, BLOCK), np.float32),
-        bounds=bound_room(shape, rules.ranking == SCORE, outcome.cushion, excess),
+        bounds=bound_room(shape, channels, rules.ranking == SCORE, outcome.cushion, excess),
         eligible=np.empty(VECTORS, np.int64),
         wanted=np.empty(VECTORS, np.int64),
-        measured=measures.values if measures else np.zeros(BLOCK),
-        found=np.empty((capacity, 3), np.int64),
-        tables=np.empty((capacity, n_cells, 2), np.float32),
-        values=np.empty(capacity),
+        out=Candidates(
+            labels=np.empty((capacity, 3), np.int64),
+            tables=np.empty((capacity, n_cells, 2), np.float32),
+            values=np.empty(capacity),
+            measured=measures.values if measures else np.zeros(BLOCK),
+        ),
     )
     return room, measures
 
@@ -115,7 +128,7 @@ def _strike_linked(
     if measures is None:
         return 0
     for vector in range(VECTORS):
-        assemble(sums, totals, vector, room.table)
+        assemble(sums, totals, vector, room.table, vector * WIDTH)
     channels = (2, 3) if totals.shape[1] > 2 else (as_int(measures.gaussian), 2)
     largest_r2(room.table, channels, shape, measures)
     count = 0
@@ -138,7 +151,11 @@ def _mark_by_measure(
     if measures is None:
         return
     for vector in range(VECTORS):
-        assemble(sums, totals, vector, room.table)
+        assemble(sums, totals, vector, room.table, vector * WIDTH)
+    if measures.gaussian:
+        set_gaussian_entropies(room.table, shape, measures)
+    else:
+        set_entropies(room.table, shape, measures)
     measure(room.table, ranking, shape, measures)
     for vector in range(VECTORS):
         reached = 0
@@ -148,28 +165,26 @@ def _mark_by_measure(
 
 
 @inline
-def _mark_by_bound(sums: Array, totals: Array, critical: Array, shape: Layout, room: Room) -> None:
-    copy(room.eligible, room.wanted)
-    sift(sums, totals, shape, critical, room.bounds, room.wanted)
-    mark_possible(sums, totals, room.table, shape, room.bounds, room.wanted)
-
-
-@inline
-def _collect(label: tuple[int, int, int], count: int, limit: int, room: Room) -> int:
+def _collect(
+    sums: Array, totals: Array, label: tuple[int, int, int], count: int, limit: int, wanted: Array,
+    table: Array, out: Candidates,
+) -> int:  # fmt: skip
     """Append the wanted sets to the output; return its new length, or -1 if it passes the limit."""
     layer, prefix, origin = label
     for vector in range(VECTORS):
-        for lane in range(vector * WIDTH, (vector + 1) * WIDTH):
-            if not room.wanted[vector]:
-                break
-            if _strike(room.wanted, lane):
+        if not wanted[vector]:
+            continue
+        assemble(sums, totals, vector, table, 0)
+        for lane in range(WIDTH):
+            if (wanted[vector] >> lane) & 1:
                 if count == limit:
                     return -1
-                room.found[count, 0], room.found[count, 1] = layer, prefix
-                room.found[count, 2], room.values[count] = origin + lane, room.measured[lane]
-                for cell in range(len(room.table)):
-                    room.tables[count, cell, 0] = room.table[cell, 0, lane]
-                    room.tables[count, cell, 1] = room.table[cell, 1, lane]
+                out.labels[count, 0], out.labels[count, 1] = layer, prefix
+                out.labels[count, 2] = origin + vector * WIDTH + lane
+                out.values[count] = out.measured[vector * WIDTH + lane]
+                for cell in range(len(table)):
+                    out.tables[count, cell, 0] = table[cell, 0, lane]
+                    out.tables[count, cell, 1] = table[cell, 1, lane]
                 count += 1
     return count
 
@@ -211,17 +226,22 @@ def _count_ahead(planes: Array, used: Array, n_slots: int, low: int, weights: Ar
 
 @inline
 def _advance(
-    planes: Array, used: Array, slot: int, afresh: bool, low: int, weights: Array, room: Room
+    planes: Array,
+    used: Array,
+    slot: int,
+    low: int,
+    weights: Array,
+    rosters: Rosters,
+    changes: Array,
+    sums: Array,
 ) -> None:
     """Bring the sums from the prefix before to this one, but for the skipped cell."""
-    if afresh:
-        clear(room.sums)
-    if len(room.changes):
-        add(room.sums, room.changes[slot], room.sums)
+    if len(changes):
+        add(sums, changes[slot], sums)
         return
     for plane in range(PLANES):
         if used[plane]:
-            tally(planes, plane, room.rosters.rows, room.rosters.starts[slot, 0], weights, low, room.sums)
+            tally(planes, plane, rosters.rows, rosters.starts[slot, 0], weights, low, sums)
 
 
 @kernel
@@ -230,7 +250,7 @@ def screen(
     measures: MeasureRoom | None,
 ) -> tuple[int, int]:  # fmt: skip
     """Write the candidates into `room`. Return their number (-1 if too many) and the sets tried."""
-    rosters, limit = room.rosters, SOFT_LIMIT if len(tile.prefixes) > 1 else len(room.found)
+    rosters, limit = room.rosters, SOFT_LIMIT if len(tile.prefixes) > 1 else len(room.out.labels)
     enrol(True, -1, 0, layers, room.everyone)
     count = tried = first = 0
     while first < len(tile.prefixes):
@@ -245,7 +265,9 @@ def screen(
             _count_ahead(planes, used, n_slots, counted, layers.weights, room)
             for slot in range(n_slots):
                 index = first + slot
-                _advance(planes, used, slot, tile.afresh[index] or not slot, counted, layers.weights, room)
+                if tile.afresh[index] or not slot:
+                    clear(room.sums)
+                _advance(planes, used, slot, counted, layers.weights, rosters, room.changes, room.sums)
                 low = max(_after(tile.prefixes[index]) - origin, stripe.start - origin, 0)
                 for layer in range(len(layers.kinds)):
                     sums, totals = room.sums[layer], rosters.totals[slot, layer]
@@ -271,8 +293,19 @@ def screen(
                             sums, totals, rules.ranking, thresholds[layer, 0], shape, room, measures
                         )
                     else:
-                        _mark_by_bound(sums, totals, thresholds[layer], shape, room)
-                    count = _collect((layer, index, origin), count, limit, room)
+                        copy(room.eligible, room.wanted)
+                        sift(sums, totals, shape, thresholds[layer], room.bounds, room.wanted)
+                        mark_possible(sums, totals, shape.lines, room.bounds, room.wanted)
+                    count = _collect(
+                        sums,
+                        totals,
+                        (layer, index, origin),
+                        count,
+                        limit,
+                        room.wanted,
+                        room.bounds.table,
+                        room.out,
+                    )
                     if count < 0:
                         return -1, 0
         first += n_slots
