@@ -7,7 +7,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.elementary import exp_negative, fill
-from gwasel.core.jit import summing_kernel
+from gwasel.core.jit import kernel, summing_kernel
 
 
 class RiskSets(NamedTuple):
@@ -19,6 +19,8 @@ class RiskSets(NamedTuple):
     hazards: Array  # the baseline's, cumulated; and scratch
     means: Array  # [column, set], weighted by the hazards
     weights: Array  # minus the events, as the means count in the curvature
+    order: Array  # the samples, by their places
+    risks: Array  # their hazards, in that order
 
 
 def risk_sets(times: Array, events: Array, columns: int) -> RiskSets:
@@ -26,15 +28,17 @@ def risk_sets(times: Array, events: Array, columns: int) -> RiskSets:
     totals, hazards = np.zeros((2, len(counts) + 1))
     means = aligned_zeros((columns, len(counts) + 1), np.float32)
     places = np.searchsorted(distinct, -times)
+    order = np.argsort(places, kind="stable").astype(np.uint32)
+    weights = -counts.astype(np.float32)
     return RiskSets(
-        places.astype(np.uint32), counts * 1.0, totals, hazards, means, -counts.astype(np.float32)
+        places.astype(np.uint32), counts * 1.0, totals, hazards, means, weights, order, np.empty(len(order))
     )
 
 
 @summing_kernel
 def partial_likelihood(eta: Array, y: Array, sets: RiskSets, residual: Array, weights: Array) -> float:
     """Also sets each sample's expected events as its weight, and its martingale residual."""
-    places, events, totals, hazards, _, _ = sets
+    places, events, totals, hazards = sets.places, sets.events, sets.totals, sets.hazards
     top = -math.inf
     value = 0.0
     for i in range(len(eta)):
@@ -63,19 +67,23 @@ def partial_likelihood(eta: Array, y: Array, sets: RiskSets, residual: Array, we
     return value - math.log(product)
 
 
-@summing_kernel
+@kernel
 def set_means(design: Array, columns: int, weights: Array, sets: RiskSets) -> None:
     """At the weights that `partial_likelihood` last set."""
-    places, events, totals, hazards, means, _ = sets
+    places, order, risks = sets.places, sets.order, sets.risks
+    for at in range(len(order)):
+        risks[at] = weights[order[at]] / max(sets.hazards[places[order[at]]], 1e-300)
+    means, last = sets.means, columns - 1
+    for a in range(0, columns, 4):  # four running sums, so that none waits for itself
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        w = x = y = z = 0.0
+        for at in range(len(order)):
+            i, risk = order[at], risks[at]
+            w, x = w + risk * design[a, i], x + risk * design[b, i]
+            y, z = y + risk * design[c, i], z + risk * design[d, i]
+            place = places[i]  # a set's last sample leaves its whole sums
+            means[a, place], means[b, place], means[c, place], means[d, place] = w, x, y, z
     for column in range(columns):
-        x, sums, running = design[column], means[column], 0.0
-        fill(sums, 0.0)
-        for i in range(len(places)):
-            sums[places[i]] += weights[i] * x[i]
-        for at in range(len(events)):
-            sums[at] /= hazards[at]
-        for at in range(len(events)):
-            running += sums[at]
-            sums[at] = running
-        for at in range(len(events)):
-            sums[at] /= totals[at]
+        sums = means[column]
+        for at in range(len(sets.events)):
+            sums[at] /= sets.totals[at]

@@ -133,5 +133,5 @@ class Glm(Likelihood):
     def fit_cost(self, size: float) -> float:
         columns = len(self._fixed) + size
         return 5000 + self.n_rows * (4 + 0.6 * columns + 0.04 * columns**2) * (
-            1 if self._null.times is None else 3
+            1 if self._null.times is None else 2
         )
