@@ -4,7 +4,6 @@ Set GWASEL_BENCHMARK_OTHER to another checkout, to time it side by side.
 """
 
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
 from math import comb
 
 import numpy as np
@@ -44,7 +43,6 @@ def patchwork_cohort(samples: int, variants: int, run: int = 40) -> str:
     return name
 
 
-@cache
 def boost_rate(prefix: str, variants: int) -> float:
     """PLINK's pairs per CPU second, on the first variants of a fileset."""
     plink = "plink1.9 --allow-no-sex --threads 1 --memory 2000"

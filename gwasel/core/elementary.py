@@ -19,6 +19,17 @@ def _popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), build
 
 
+def _extreme(comparison: str) -> Any:
+    def extreme(context: Any, left: Any, right: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.select(builder.icmp_signed(comparison, *args), *args)
+
+        both = isinstance(left, types.Integer) and isinstance(right, types.Integer)
+        return (types.int64(types.int64, types.int64), build) if both else None
+
+    return intrinsic(extreme)
+
+
 def _power_of_two(context: Any, exponent: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wide = ir.IntType(64)
@@ -60,6 +71,8 @@ power_of_two: Any = intrinsic(_power_of_two)
 float_bits: Any = intrinsic(_float_bits)
 single_of_bits: Any = intrinsic(_single_of_bits)
 horner: Any = intrinsic(_horner)
+# Of two whole numbers. Numba compiles `min` and `max` afresh for nearly every use.
+smaller, larger = _extreme("<"), _extreme(">")
 single: Any = np.float32
 
 _EXP = tuple(1 / math.factorial(power) for power in range(10, -1, -1))

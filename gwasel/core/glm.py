@@ -7,7 +7,7 @@ import numpy as np
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.cholesky import factorise, solve
 from gwasel.core.cox import RiskSets, partial_likelihood, set_means
-from gwasel.core.elementary import exp_negative, log1p_unit
+from gwasel.core.elementary import exp_negative, larger, log1p_unit, smaller
 from gwasel.core.jit import inline, kernel, summing_kernel
 
 _CHUNK = 2048  # rows handled at a time, so that they stay in cache between passes
@@ -84,9 +84,9 @@ def _evaluate(work: Regression, sets: RiskSets | None, rows: int, columns: int) 
     for j in range(columns):
         work.gradient[j] = -work.precision[j] * work.coefficients[j]
         value += 0.5 * work.gradient[j] * work.coefficients[j]
-    chunk = _CHUNK if sets is None else max(rows, 1)
+    chunk = _CHUNK if sets is None else larger(rows, 1)
     for start in range(0, rows, chunk):
-        stop = min(start + chunk, rows)
+        stop = smaller(start + chunk, rows)
         eta, y = work.predictor[start:stop], work.response[start:stop]
         residual, weights = work.residual[start:stop], work.weights[start:stop]
         for i in range(len(eta)):
@@ -114,9 +114,9 @@ def _four(design: Array, first: int, columns: int, start: int, stop: int) -> tup
     last = columns - 1
     return (
         design[first][start:stop],
-        design[min(first + 1, last)][start:stop],
-        design[min(first + 2, last)][start:stop],
-        design[min(first + 3, last)][start:stop],
+        design[smaller(first + 1, last)][start:stop],
+        design[smaller(first + 2, last)][start:stop],
+        design[smaller(first + 3, last)][start:stop],
     )
 
 
@@ -125,7 +125,7 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
     """Add X'WX to the lower triangle, in the weights' precision and in 4 x 4 tiles that live in registers."""
     zero = weights.dtype.type(0)
     for start in range(0, rows, _CHUNK):
-        stop = min(start + _CHUNK, rows)
+        stop = smaller(start + _CHUNK, rows)
         w = weights[start:stop]
         for j in range(0, columns, 4):
             a, b, c, d = _four(design, j, columns, start, stop)
@@ -151,8 +151,8 @@ def _add_products(design: Array, weights: Array, rows: int, columns: int, out: A
                     dg = dg + wd * g[i]
                     dh = dh + wd * h[i]
                 tile = (ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)
-                for row in range(min(4, columns - j)):
-                    for column in range(min(4, j + row + 1 - k)):
+                for row in range(smaller(4, columns - j)):
+                    for column in range(smaller(4, j + row + 1 - k)):
                         out[j + row, k + column] += tile[4 * row + column]
 
 

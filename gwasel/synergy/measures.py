@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import fill
+from gwasel.core.elementary import fill, larger
 from gwasel.core.jit import as_float, as_int, inline, kernel
 from gwasel.synergy.layout import Layout
 
 MEASURES = ("synergy", "adjusted-synergy", "schneidman", "ignac", "watanabe", "han")
-SYNERGY, ADJUSTED, SCHNEIDMAN, IGNAC, WATANABE, HAN = range(6)
+SYNERGY, ADJUSTED, SCHNEIDMAN, IGNAC, WATANABE, HAN, R2 = range(7)
 PAIRS_ONLY = ("schneidman", "ignac")
 
 _ZERO = 1e-12  # a denominator this small is rounding error
@@ -65,7 +65,7 @@ def set_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
         else:
             first = entries[parts[0]]
             second = entries[parts[1]]
-            third = entries[max(parts[2], 0)]
+            third = entries[larger(parts[2], 0)]
             has_third = parts[2] >= 0
             for i in range(sets):
                 counts[i] = first[i] + second[i] + (third[i] if has_third else np.uint32(0))
@@ -76,7 +76,7 @@ def set_entropies(table: Array, shape: Layout, room: MeasureRoom) -> None:
     whole = entropies[0]
     share = room.values
     for i in range(sets):
-        share[i] = 1 / max(everyone[i], 1)
+        share[i] = 1 / larger(everyone[i], 1)
     for subset in range(len(entropies) - 1, -1, -1):
         entropy = entropies[subset]
         for i in range(sets):
@@ -156,8 +156,24 @@ def _coefficient(which: int, subset: int, axes: int) -> int:
 
 
 @kernel
+def largest_r2(table: Array, channels: tuple[int, int], shape: Layout, room: MeasureRoom) -> None:
+    """Set `room.values` to the largest squared correlation within each set."""
+    values, moments = room.values, room.moments
+    fill(values, 0.0)
+    for first in range(shape.order):
+        for second in range(shape.n_exposures, first):
+            _moments(table, channels, shape.levels[:, first], shape.levels[:, second], moments)
+            for i in range(len(values)):
+                r2 = moments[5, i] * moments[5, i] / max(moments[3, i] * moments[4, i], 1e-300)
+                values[i] = max(values[i], min(r2, 1.0))
+
+
+@kernel
 def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
-    """From the entropies, set `room.values` to one of MEASURES; NaN where its denominator is zero."""
+    """From the entropies, set `room.values` to one of MEASURES, or to R2; NaN where a denominator is zero."""
+    if which == R2:
+        largest_r2(table, (as_int(room.gaussian), 2), shape, room)
+        return
     h, values, sets = room.entropies, room.values, table.shape[2]
     fill(values, 0.0)
     for subset in range(1, len(h)):
@@ -180,16 +196,3 @@ def measure(table: Array, which: int, shape: Layout, room: MeasureRoom) -> None:
         for i in range(sets):
             given = _ratio(h[5, i] + h[6, i] - h[7, i] - h[4, i], max(h[5, i], h[6, i]) - h[4, i])
             values[i] = given - _ratio(h[1, i] + h[2, i] - h[3, i], max(h[1, i], h[2, i]))
-
-
-@kernel
-def largest_r2(table: Array, channels: tuple[int, int], shape: Layout, room: MeasureRoom) -> None:
-    """Set `room.values` to the largest squared correlation within each set."""
-    values, moments = room.values, room.moments
-    fill(values, 0.0)
-    for first in range(shape.order):
-        for second in range(shape.n_exposures, first):
-            _moments(table, channels, shape.levels[:, first], shape.levels[:, second], moments)
-            for i in range(len(values)):
-                r2 = moments[5, i] * moments[5, i] / max(moments[3, i] * moments[4, i], 1e-300)
-                values[i] = max(values[i], min(r2, 1.0))

@@ -63,10 +63,7 @@ def table_values(
     (measures.set_gaussian_entropies if gaussian else measures.set_entropies)(by_lane, shape, room)
     values = {}
     for name in names:
-        if name == "r2":
-            measures.largest_r2(by_lane, (int(gaussian), 2), shape, room)
-        else:
-            measures.measure(by_lane, measures.MEASURES.index(name), shape, room)
+        measures.measure(by_lane, (*measures.MEASURES, "r2").index(name), shape, room)
         values[name] = room.values.round(MEASURE_DECIMALS) + 0.0
     return values
 

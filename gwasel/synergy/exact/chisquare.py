@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.core.elementary import larger
 from gwasel.core.jit import inline, kernel
 
 
@@ -30,7 +31,7 @@ def neg_log_p(statistic: float, df: int) -> float:
 @inline
 def corrected_score(statistic: float, df: int, excess: float) -> float:
     """-log P, after shrinking a statistic that sparse cells inflate."""
-    return neg_log_p(statistic / max(1.0, 1 + excess / max(df, 1)), df)
+    return neg_log_p(statistic / max(1.0, 1 + excess / larger(df, 1)), df)
 
 
 def neg_log_ps(statistics: Array, df: Array, excess: Array) -> Array:

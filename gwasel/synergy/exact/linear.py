@@ -26,8 +26,8 @@ class Scatter(NamedTuple):
         means = sums / np.where(weights > 0, weights, 1)[:, :, None]
         return Scatter(weights, means, products - means.transpose(0, 2, 1) @ sums)
 
-    def factors(self, terms: Array, ridges: Array | float = 0.0) -> Array:
-        """Cholesky's, of the fixed columns, these [term, cell] and the response."""
+    def grams(self, terms: Array) -> Array:
+        """Of the fixed columns, these [term, cell] and the response, whose products fill only its row."""
         count, _, width = self.means.shape
         k = width - 1
         values = np.broadcast_to(terms.T, (count, *terms.T.shape))
@@ -36,9 +36,6 @@ class Scatter(NamedTuple):
         grams[:, :k, :k] += self.within[:, :k, :k]
         grams[:, -1, :k] += self.within[:, k, :k]
         grams[:, -1, -1] += self.within[:, k, k]
-        np.einsum("ijj->ij", grams)[:] += ridges
-        for gram in grams:
-            factorise(gram, len(gram))
         return grams
 
 
@@ -55,7 +52,9 @@ class Squares(NamedTuple):
 
 def squares(scatter: Scatter, terms: Array, n_tested: int) -> Squares:
     """The last `n_tested` of the terms against the others."""
-    factors = scatter.factors(terms)
+    factors = scatter.grams(terms)
+    for gram in factors:
+        factorise(gram, len(gram))
     pivots, gains = np.diagonal(factors, 0, 1, 2)[:, :-1], factors[:, -1]
     return Squares(
         explained=(gains[:, -1 - n_tested : -1] ** 2).sum(axis=1),

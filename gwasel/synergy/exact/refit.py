@@ -11,8 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gwasel.core.arrays import Array
-from gwasel.core.cholesky import solve
-from gwasel.core.elementary import exp_negative_single, log1p_unit_single, single
+from gwasel.core.elementary import exp_negative_single, log1p_unit_single, single, smaller
 from gwasel.core.jit import summing_kernel
 from gwasel.null.model import NullModel
 from gwasel.synergy.exact.linear import LeastSquares, Scatter, squares
@@ -77,7 +76,7 @@ def _evaluate(
     """Add up `totals`, the gradient and then the log likelihood; and each cell's residuals and weights."""
     k, n_cells = len(samples.design), by_cell.shape[2]
     for start in range(0, cells.shape[1], _CHUNK):
-        stop = min(start + _CHUNK, cells.shape[1])
+        stop = smaller(start + _CHUNK, cells.shape[1])
         y, base = samples.cases[start:stop], samples.log_odds[start:stop]
         eta, residuals, weights = scratch[0], scratch[1], scratch[2]
         for index in range(len(cells)):
@@ -166,7 +165,7 @@ class Refitter:
         modes = Modes(np.full(count, -np.inf), start, Scatter(*(part.copy() for part in scatter)))
         steps, decrements = np.zeros(start.shape), np.full(count, np.inf)
         is_open, is_slow = np.ones(count, bool), np.zeros(count, bool)
-        ridges = np.repeat([_RIDGE_OF_FIXED, _RIDGE_OF_TERMS], [len(self._samples.design), len(terms) + 1])
+        ridges = np.repeat([_RIDGE_OF_FIXED, _RIDGE_OF_TERMS], [len(self._samples.design), len(terms)])
         for _ in range(_MOST_STEPS):
             if not len(sets := np.flatnonzero(is_open)):
                 break
@@ -178,12 +177,13 @@ class Refitter:
             modes.values[sets], modes.scatter.weights[sets] = values[rose], weights[rose]
             for index in sets[is_slow[sets]]:
                 self._renew(modes, index, cells[index], terms)
-            factors = Scatter(*(part[sets] for part in modes.scatter)).factors(terms, ridges)
-            latest = np.array([solve(f, len(g), g) for f, g in zip(factors, gradients, strict=True)])
+            curvatures = Scatter(*(part[sets] for part in modes.scatter)).grams(terms)[:, :-1, :-1]
+            steps[sets] = np.linalg.solve(curvatures + np.diag(ridges), gradients[:, :, None])[:, :, 0]
+            latest = (steps[sets] * gradients).sum(axis=1)
             is_quick = latest < _SLOW * decrements[sets]
             is_open[sets] = (latest > _TOLERANCE) | ~(is_quick | is_slow[sets])
-            steps[sets], decrements[sets], is_slow[sets] = gradients, latest, ~is_quick
-            modes.coefficients[sets] += gradients
+            decrements[sets], is_slow[sets] = latest, ~is_quick
+            modes.coefficients[sets] += steps[sets]
         return modes._replace(values=modes.values + np.where(is_open, 0, decrements / 2))
 
     def likelihood_ratios(self, cells: Array, shape: Layout) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.cholesky import factorise, whiten
-from gwasel.core.elementary import copy, fill
+from gwasel.core.elementary import copy, fill, smaller
 from gwasel.core.glm import TO_THE_TOP, Regression, fit, regression
-from gwasel.core.jit import as_float, inline, kernel
+from gwasel.core.jit import as_float, as_int, inline, kernel
 from gwasel.synergy.exact.chisquare import corrected_score, neg_log_p
 from gwasel.synergy.layout import Layout
 
@@ -39,7 +39,7 @@ def _deviances(
                 for term in range(len(terms)):
                     work.design[term, rows] = terms[term, cell] * scale
                 saturated += (_log_share(cases, size) + _log_share(controls, size)) / scale
-                sparseness += excess[min(int(size), len(excess) - 1)]
+                sparseness += excess[smaller(as_int(size), len(excess) - 1)]
                 rows += 1
         fill(work.coefficients, 0.0)
         # Sparse tables take long to finish, and part of a fit can show that a score is below its floor.

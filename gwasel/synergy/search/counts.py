@@ -7,6 +7,7 @@ at once. Sums are [cell of the prefix, plane, channel, variant].
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.core.elementary import smaller
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, Lanes, floats, full_adder, load, store, to_floats, words
 from gwasel.synergy.planes import BLOCK, PLANES
@@ -106,10 +107,10 @@ def _move(
     joining, leaving, stop = as_int(starts[0]), as_int(starts[1]), as_int(starts[2])
     while joining < starts[1] or leaving < stop:
         # To subtract is to add to the complement. Starting from `gone` keeps a count positive.
-        gone, counter = min(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
+        gone, counter = smaller(stop - leaving, _ROWS_PER_FLUSH), _counting_from(0)
         if gone:
             counter = _complement(_add_rows(bits, rows, leaving, leaving + gone, _counting_from(255 - gone)))
-        come = min(starts[1] - joining, _ROWS_PER_FLUSH - gone)
+        come = smaller(starts[1] - joining, _ROWS_PER_FLUSH - gone)
         _flush(
             _as_bytes(_add_rows(bits, rows, joining, joining + come, counter)),
             gone,

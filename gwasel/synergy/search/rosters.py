@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import popcount
+from gwasel.core.elementary import popcount, smaller
 from gwasel.core.genotypes import MISSING
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH, load, store, words
@@ -114,7 +114,7 @@ def _tour(tile: Tile, n_levels: int, cells: Array, sizes: Array, order: Array) -
         tile.skipped[index] = fullest
     for done in range(1, len(order)):
         best, least = done, 1 << 30
-        for place in range(done, min(done + _CHOICES, len(order))):
+        for place in range(done, smaller(done + _CHOICES, len(order))):
             index = order[place]
             saved = cells.shape[1] - sizes[index, tile.skipped[index]]
             cost = _cost(cells[order[done - 1]], cells[index], tile.skipped[index]) - saved

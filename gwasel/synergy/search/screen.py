@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, aligned_zeros
-from gwasel.core.elementary import copy
+from gwasel.core.elementary import copy, larger, smaller
 from gwasel.core.jit import as_int, inline, kernel
 from gwasel.core.lanes import WIDTH
 from gwasel.synergy.layout import Layout
@@ -111,7 +111,7 @@ def _strike(masks: Array, lane: int) -> int:
 def _mark_eligible(prefix: Array, origin: int, low: int, rules: Rules, eligible: Array) -> int:
     """Set a bit for each set from `low` on that is far enough apart, and count them."""
     for vector in range(VECTORS):
-        eligible[vector] = (1 << WIDTH) - (1 << min(max(low - vector * WIDTH, 0), WIDTH))
+        eligible[vector] = (1 << WIDTH) - (1 << smaller(larger(low - vector * WIDTH, 0), WIDTH))
     count = BLOCK - low
     if rules.min_distance:
         for member in prefix:
@@ -199,7 +199,7 @@ def _enrol_batch(tile: Tile, first: int, n_levels: int, layers: Layers, rosters:
             tile.levels, tile.rows[index], n_levels, rosters.cells[slot & 1][: layers.kinds.shape[1]]
         )
         enrol(tile.afresh[index] or not slot, tile.skipped[index], slot, layers, rosters)
-        slot, least = slot + 1, min(least, _after(tile.prefixes[index]))
+        slot, least = slot + 1, smaller(least, _after(tile.prefixes[index]))
     return slot, least
 
 
@@ -261,14 +261,14 @@ def screen(
             if origin + BLOCK <= least:
                 continue
             # Measures are taken of whole blocks, so they need every count.
-            counted = max(least - origin, 0) // QUARTER * QUARTER if measures is None else 0
+            counted = larger(least - origin, 0) // QUARTER * QUARTER if measures is None else 0
             _count_ahead(planes, used, n_slots, counted, layers.weights, room)
             for slot in range(n_slots):
                 index = first + slot
                 if tile.afresh[index] or not slot:
                     clear(room.sums)
                 _advance(planes, used, slot, counted, layers.weights, rosters, room.changes, room.sums)
-                low = max(_after(tile.prefixes[index]) - origin, stripe.start - origin, 0)
+                low = larger(larger(_after(tile.prefixes[index]), stripe.start) - origin, 0)
                 for layer in range(len(layers.kinds)):
                     sums, totals = room.sums[layer], rosters.totals[slot, layer]
                     complete(room.margins[layer], used, tile.skipped[index], counted, sums)
