@@ -100,7 +100,8 @@ def _margin(rough: Array, exact: Array) -> float:
     """
     gaps = _root(exact) - _root(rough)
     middle = np.median(gaps)
-    return float(middle + _MARGIN * np.sqrt(2 * np.mean((gaps - middle).clip(0) ** 2)))
+    spread = np.sqrt(2 * np.mean((gaps - middle).clip(0) ** 2))
+    return float(max(middle + _MARGIN * spread, 1.5 * gaps.max()))
 
 
 def _refit_best(
@@ -114,7 +115,6 @@ def _refit_best(
     trial = slice(count - _TRIAL, count)
     best = np.sort(found["score"])[-top:]
     margin = _margin(screened["score"][trial], found["score"][trial])
-    margin = max(margin, 1.5 * np.max(_root(found["score"][trial]) - _root(screened["score"][trial])))
     closer = _margin(quick(screened[trial]), found["score"][trial]) if quick else 0.0
     for wave in batches(screened[count:], max(_WAVE, top // 4)):
         if not len(wave := wave[_root(wave["score"]) + margin >= _root(best[0])]):

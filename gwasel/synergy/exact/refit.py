@@ -205,6 +205,7 @@ class Refitter:
         is_large = (weights * effects**2).sum(axis=1) > _SMALL_EFFECTS * weights.sum(axis=1)
         for index in np.flatnonzero((is_related | is_large) & (len(self._samples.design) > 1)):
             self._renew(modes, index, cells[index], terms)
+        weights[weights < 10 * _RIDGE_OF_TERMS] = 0  # such cells are separated
         pivots = squares(modes.scatter, terms, 1).pivot
         pivots[pivots * _UNBOUNDED_SE <= 1] = np.nan
         return np.column_stack([modes.coefficients[:, -1] + 0 * pivots, 1 / pivots])
