@@ -57,7 +57,7 @@ class Tuning:
             ]
 
         cuts = study.bounds[1:-1]
-        n_references, n_starts, n_seen = [*arrays["counts"].tolist(), 0][:3]  # up to 0.5.0 there were two
+        n_references, n_starts, n_seen = [*arrays["counts"].tolist(), 0][:3]  # 0.5.0 stored two
         by_hot = (
             np.split(arrays[name], np.searchsorted(arrays["hot"], cuts), -1) for name in Focus._fields[:3]
         )
