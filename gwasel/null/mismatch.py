@@ -166,11 +166,9 @@ def fit_block(linkage: Linkage, cuts: Array, number: int, ratio: float, earlier:
     for _ in range(_MOST_PURGES):
         fit = _refined(linkage, fit, ratio)
         wrong = _flipped(linkage, fit, ratio)
-        if (
-            not 0
-            < len(wrong := wrong if len(wrong) else _contradictions(linkage, fit, ratio))
-            < len(fit.variants) / 2
-        ):
+        if not len(wrong):
+            wrong = _contradictions(linkage, fit, ratio)
+        if not 0 < len(wrong) < len(fit.variants) / 2:
             return fit
         fit = afresh(np.delete(fit.variants, wrong))
     return _refined(linkage, fit, ratio)

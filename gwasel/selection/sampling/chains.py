@@ -234,7 +234,7 @@ class Chains:
             own = np.asarray(state["members"])
             count = int(sizes.sum(dtype=np.int64))
             members[done : done + count] = _fields(own[len(own) - count :], members.dtype)
-            done = done + count
+            done += count
         complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
         entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(

@@ -59,7 +59,7 @@ class ModelList:
             self.members["term"] // n_codings if n_codings > 1 else self.members["term"]
         )
         ones = np.ones(len(variants), np.float32)
-        starts = self.starts.astype(np.min_scalar_type(-max(len(variants), 1 << 30)))
+        starts = self.starts.astype(np.int32 if len(variants) < 1 << 31 else np.int64)
         return sparse.csr_array((ones, variants, starts), (len(self), n_variants))
 
     def distinct(self) -> tuple[Array, Array]:

@@ -104,9 +104,9 @@ def redraw_pair(
     while held > kept:
         position = below(k, stream)
         if first <= state.model[position] < stop:
-            gain = gain + change(position, NOTHING, k, scale, pool, state)
-            k = k - 1
-            held = held - 1
+            gain += change(position, NOTHING, k, scale, pool, state)
+            k -= 1
+            held -= 1
     fewer = 0.0 if kept == least else -math.inf  # models that would have kept fewer cannot come this way
     none = fewer + math.log(kept / k) if kept else -math.inf
     ways = none, fewer - math.log(k + 1), -math.log((kept + 1) * (k + 2) / 2)

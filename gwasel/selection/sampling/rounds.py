@@ -116,13 +116,10 @@ class Walker:
         """
         if not self._evidence:
             return
-        pool = self._pool
-        rng = self._rng
-        slots = self._slots
+        pool, rng, slots = self._pool, self._rng, self._slots
         chances = self._importance + np.float64(1e-9)
-        kind = rng.integers(3)
-        log_ratio = 0.0
         chances = chances / chances.sum(dtype=np.float64)
+        kind, log_ratio = rng.integers(3), 0.0
 
         def worth(slot: int) -> float:
             """Its log prior odds, and the chance of proposing to drop it over that of adding it."""

@@ -160,6 +160,7 @@ class Refitter:
         modes.scatter.means[index, :, :-1], modes.scatter.within[index, :-1, :-1] = fresh.means, fresh.within
 
     def _climb(self, cells: Array, scatter: Scatter, tables: Tables, terms: Array) -> Modes:
+        """A step that loses is cut to a quarter. A small one ends the fit if its curvature is trusted."""
         count = len(cells)
         start = np.hstack([np.zeros((count, len(self._samples.design))), tables.fit(terms)[1]])
         modes = Modes(np.full(count, -np.inf), start, Scatter(*(part.copy() for part in scatter)))
