@@ -15,6 +15,7 @@ from gwasel.synergy.search.rosters import ROWS_PER_STEP
 
 _ROWS_PER_FLUSH = 240  # whose count fits in eight bits
 _BITS = np.where(np.arange(256)[:, None] >> np.arange(8) & 1, 0xFFFFFFFF, 0).astype(np.uint32)
+_SCALES = (256.0 ** -np.arange(4)).astype(np.float32)
 
 QUARTER = BLOCK // 4
 """Quarters of a block that hold no wanted set are left out of the sums."""
@@ -74,8 +75,9 @@ def _complement(counter: Counter) -> Counter:
 
 @inline
 def _as_bytes(counter: Counter) -> tuple[Lanes, ...]:
-    """Byte q of the t-th vector returned is the count at bit 8q + t."""
+    """Byte q of the t-th vector returned is the count at bit 8q + t; less 128, if q is 3."""
     b0, b1, b2, b3, b4, b5, b6, b7 = counter
+    b7 = b7 ^ 0xFF000000
     (b0, b1), (b2, b3) = _exchange(b0, b1, 1, 0x55555555), _exchange(b2, b3, 1, 0x55555555)
     (b4, b5), (b6, b7) = _exchange(b4, b5, 1, 0x55555555), _exchange(b6, b7, 1, 0x55555555)
     (b0, b2), (b1, b3) = _exchange(b0, b2, 2, 0x33333333), _exchange(b1, b3, 2, 0x33333333)
@@ -87,16 +89,17 @@ def _as_bytes(counter: Counter) -> tuple[Lanes, ...]:
 
 @inline
 def _flush(counts: tuple[Lanes, ...], bias: int, weights: Array, out: Array, origin: int, low: int) -> None:
-    zero = floats(bias)
+    """Bytes are converted where they lie, and the weights scaled to match. The top one is signed."""
     for q in range(4):
         if q * QUARTER < low:
             continue
+        mask, zero = words(0xFF << 8 * q), floats((bias - 128 * (q == 3)) << 8 * q)
         for channel in range(len(weights)):
             if weights[channel] != 0:
-                weight, first = floats(weights[channel]), origin + channel * BLOCK + q * QUARTER
+                weight, first = floats(weights[channel] * _SCALES[q]), origin + channel * BLOCK + q * QUARTER
                 for t in range(8):
                     at = first + t * WIDTH
-                    store(out, at, load(out, at) + (to_floats((counts[t] >> 8 * q) & 0xFF) - zero) * weight)
+                    store(out, at, load(out, at) + (to_floats(counts[t] & mask) - zero) * weight)
 
 
 @inline
