@@ -18,7 +18,9 @@ from gwasel.core.lanes import WIDTH, load, store, words
 from gwasel.synergy.search.outcome import Layers
 
 ROWS_PER_STEP = 8
-_JUDGES, _CHOICES = 512, 64  # samples by which prefixes are compared; and prefixes tried as the next
+_JUDGES, _CHOICES = 256, 64  # samples by which prefixes are compared; and prefixes tried as the next
+_WORDS = _JUDGES // 64
+
 PIECE = 8192
 """Samples are listed so many at a time, whose bits in one plane fit in the second cache."""
 
@@ -92,32 +94,34 @@ def assign_cells(levels: Array, members: Array, n_levels: int, cells: Array) -> 
 
 @inline
 def _cost(before: Array, after: Array, skipped: int) -> int:
-    total, free = np.uint16(0), np.uint8(skipped)
-    for i in range(len(after)):
-        moved = before[i] != after[i]
-        total = np.uint16(
-            total + np.uint16(moved & (before[i] != free)) + np.uint16(moved & (after[i] != free))
-        )
-    return as_int(total)
+    """The moves from one prefix to another, less those of a fresh count. Each is [cell, word] of bits."""
+    total = 0
+    for cell in range(len(after)):
+        if cell != skipped:
+            for word in range(_WORDS):
+                total += popcount(before[cell, word] ^ after[cell, word]) - popcount(after[cell, word])
+    return total
 
 
 @kernel
-def _tour(tile: Tile, n_levels: int, cells: Array, sizes: Array, order: Array) -> None:
-    """Always on to the nearest of the first few that are left. `sizes` has a row of zeros for each prefix."""
+def _tour(tile: Tile, n_levels: int, cells: Array, marks: Array, order: Array) -> None:
+    """Always on to the nearest of the first few that are left. `marks` are zeros, as [prefix, cell, word]."""
     for index in range(len(order)):
-        assign_cells(tile.levels, tile.rows[index], n_levels, cells[index])
-        counts, fullest = sizes[index], 0
-        for cell in cells[index]:
-            counts[cell] += 1
-        for cell in range(len(counts)):
-            fullest = cell if counts[cell] > counts[fullest] else fullest
-        tile.skipped[index] = fullest
+        assign_cells(tile.levels, tile.rows[index], n_levels, cells)
+        own, most = marks[index], -1
+        for i in range(len(cells)):
+            own[cells[i], i & (_WORDS - 1)] |= np.uint64(1) << np.uint64(i // _WORDS)
+        for cell in range(len(own)):
+            size = 0
+            for word in range(_WORDS):
+                size += popcount(own[cell, word])
+            if size > most:
+                most, tile.skipped[index] = size, cell
     for done in range(1, len(order)):
         best, least = done, 1 << 30
         for place in range(done, smaller(done + _CHOICES, len(order))):
             index = order[place]
-            saved = cells.shape[1] - sizes[index, tile.skipped[index]]
-            cost = _cost(cells[order[done - 1]], cells[index], tile.skipped[index]) - saved
+            cost = _cost(marks[order[done - 1]], marks[index], tile.skipped[index])
             best, least = (place, cost) if cost < least else (best, least)
         chosen = order[best]
         for place in range(best, done, -1):
@@ -129,8 +133,8 @@ def make_tile(prefixes: Array, rows: Array, levels: Array, n_levels: int) -> Til
     count = len(prefixes)
     tile = Tile(prefixes, rows, np.zeros(count, np.int64), np.ones(count, bool), levels)
     order = np.arange(count)
-    cells = np.empty((count, min(levels.shape[1], _JUDGES)), np.uint8)
-    _tour(tile, n_levels, cells, np.zeros((count, n_levels ** rows.shape[1] + 1), np.int32), order)
+    cells = np.empty(min(levels.shape[1], _JUDGES), np.uint8)
+    _tour(tile, n_levels, cells, np.zeros((count, n_levels ** rows.shape[1] + 1, _WORDS), np.uint64), order)
     return Tile(prefixes[order], rows[order], tile.skipped[order], tile.afresh[order], levels)
 
 
