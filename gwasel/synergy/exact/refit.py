@@ -204,7 +204,7 @@ class Refitter:
         is_related = squares(modes.scatter, terms, 1).pivot < _UNRELATED * alone
         effects = self._split(modes.coefficients, terms)[1][:, :-1]
         is_large = (weights * effects**2).sum(axis=1) > _SMALL_EFFECTS * weights.sum(axis=1)
-        for index in np.flatnonzero((is_related | is_large) & (len(self._samples.design) > 1)):
+        for index in np.flatnonzero((is_related | is_large) & (len(self._samples.design) > 1)).tolist():
             self._renew(modes, index, cells[index], terms)
         weights[weights < 10 * _RIDGE_OF_TERMS] = 0  # such cells are separated
         pivots = squares(modes.scatter, terms, 1).pivot
