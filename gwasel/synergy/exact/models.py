@@ -15,7 +15,7 @@ from gwasel.null.model import NullModel
 from gwasel.synergy.exact.cells import Summands, cells_of
 from gwasel.synergy.exact.chisquare import excess_deviances, neg_log_ps
 from gwasel.synergy.exact.linear import LeastSquares, Squares, squares
-from gwasel.synergy.exact.refit import Refitter
+from gwasel.synergy.exact.refit import Refitter, Tables
 from gwasel.synergy.exact.statistics import TEST, deviance_test
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.planes import Factors
@@ -127,32 +127,32 @@ class Logistic(Models):
     def plain_test(self, sets: Array, tables: Array) -> Array:
         return deviance_test(tables, self.shape, self._excess)
 
-    def _scored(self, statistics: Array, df: Array, sets: Array) -> Array:
-        out, excess = np.zeros(len(sets), TEST), np.zeros(len(sets))
-        if self.shape.order > 2:
-            excess = self._excess[self.moments(sets)[:, :, 0].astype(int)].sum(axis=1)
+    def _scored(self, statistics: Array, df: Array, sizes: Array) -> Array:
+        out, excess = np.zeros(len(sizes), TEST), self._excess[sizes.astype(int)].sum(axis=1)
         out["stat"], out["df"] = statistics, df
         out["score"] = neg_log_ps(statistics / self.inflation, out["df"], excess)
         return out
 
+    def _score_test(self, sets: Array) -> tuple[Squares, Tables]:
+        scatter, tables = self._refitter.summarise(self.cells(sets), len(self.shape.levels))
+        return squares(scatter, self.shape.terms, self.shape.df), tables
+
     def forecast(self, sets: Array) -> Array:
         """The score test, times the factor by which the likelihood ratio differs from it in the table."""
-        shape = self.shape
-        scatter, tables = self._refitter.summarise(self.cells(sets), len(shape.levels))
-        fits = squares(scatter, shape.terms, shape.df)
-        factors = (tables.fit(shape.lower)[0] + 0.1) / (tables.score(shape) + 0.1)
-        return self._scored(fits.explained * factors, fits.df, sets)["score"]
+        fits, tables = self._score_test(sets)
+        factors = (tables.fit(self.shape.lower)[0] + 0.1) / (tables.score(self.shape) + 0.1)
+        return self._scored(fits.explained * factors, fits.df, tables.sizes)["score"]
 
     def quick_test(self, sets: Array) -> Array:
-        scatter, _ = self.least_squares.scatter(self.cells(sets), len(self.shape.levels))
-        fits = squares(scatter, self.shape.terms, self.shape.df)
-        return self._scored(fits.explained, fits.df, sets)
+        fits, tables = self._score_test(sets)
+        return self._scored(fits.explained, fits.df, tables.sizes)
 
     def test(self, sets: Array) -> Array:
         if self.adjusted:
-            return self._scored(*self._refitter.likelihood_ratios(self.cells(sets), self.shape), sets)
-        plain = self.plain_test(sets, self.tables(self.moments(sets)))
-        return plain if self.inflation == 1 else self._scored(plain["stat"], plain["df"], sets)
+            return self._scored(*self._refitter.likelihood_ratios(self.cells(sets), self.shape))
+        moments = self.moments(sets)
+        plain = self.plain_test(sets, self.tables(moments))
+        return plain if self.inflation == 1 else self._scored(plain["stat"], plain["df"], moments[:, :, 0])
 
     def _last_effects(self, sets: Array, terms: Array) -> Array:
         return self._refitter.last_effects(self.cells(sets), terms)
@@ -184,9 +184,9 @@ class Linear(Models):
         return replace(wider, null=wider.null._replace(weights=weights))
 
     def tables(self, moments: Array) -> Array:
-        n, total, squares = moments.sum(axis=1).T[:, :, None]
+        n, total, second = moments.sum(axis=1).T[:, :, None]
         mean = total / np.maximum(n, 1)
-        sd = np.sqrt(np.maximum(squares / np.maximum(n, 1) - mean**2, 1e-12))
+        sd = np.sqrt(np.maximum(second / np.maximum(n, 1) - mean**2, 1e-12))
         sums = (moments[:, :, 1] - mean * moments[:, :, 0]) / sd
         return np.stack([sums, moments[:, :, 0]], axis=2).astype(np.float32)
 

@@ -187,12 +187,12 @@ class Refitter:
             modes.coefficients[sets] += steps[sets]
         return modes._replace(values=modes.values + np.where(is_open, 0, decrements / 2))
 
-    def likelihood_ratios(self, cells: Array, shape: Layout) -> tuple[Array, Array]:
-        """The statistics, and their degrees of freedom."""
+    def likelihood_ratios(self, cells: Array, shape: Layout) -> tuple[Array, Array, Array]:
+        """The statistics, their degrees of freedom, and the cells' sizes."""
         scatter, tables = self.summarise(cells, len(shape.levels))
         df = squares(scatter, shape.terms, shape.df).df
         lower, full = (self._climb(cells, scatter, tables, terms) for terms in (shape.lower, shape.terms))
-        return 2 * (full.values - lower.values).clip(0) * (df > 0), df
+        return 2 * (full.values - lower.values).clip(0) * (df > 0), df, tables.sizes
 
     def last_effects(self, cells: Array, terms: Array) -> Array:
         """[set] -> the last term's coefficient and its SE."""
