@@ -27,7 +27,7 @@ def _with_genotypes(genotypes: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 
 @takes(BmuOptions)
-def bmu(genotypes: "Any" = None, **options: Any) -> Result:
+def bmu(genotypes: Any = None, **options: Any) -> Result:
     """Select among all variants jointly.
 
     `genotypes` is a PLINK 1 prefix, an array of samples by variants, or pandas-plink's xarray.
@@ -37,13 +37,13 @@ def bmu(genotypes: "Any" = None, **options: Any) -> Result:
 
 
 @takes(IbmuOptions)
-def ibmu(genotypes: "Any" = None, **options: Any) -> Result:
+def ibmu(genotypes: Any = None, **options: Any) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
     return execute(parse(IbmuOptions, _with_genotypes(genotypes, options)))
 
 
 @takes(ScanOptions)
-def synergy_scan(genotypes: "Any" = None, **options: Any) -> Result:
+def synergy_scan(genotypes: Any = None, **options: Any) -> Result:
     """Test every set of `order` variants for an interaction. Inputs are as for `bmu`."""
     return execute(parse(ScanOptions, _with_genotypes(genotypes, options)))
 
@@ -67,13 +67,13 @@ def sample_size(**options: Any) -> Result:
 
 
 @takes(MergeOptions)
-def merge(out: "str | PathLike[str]", **options: Any) -> Result:
+def merge(out: str | PathLike[str], **options: Any) -> Result:
     """Join the parts of a `parallel` run. If several commands left parts, all are joined."""
     return execute(parse(MergeOptions, options | {"out": out}))
 
 
 @takes(ReportOptions)
-def write_report(out: "str | PathLike[str] | Result", results: "Any" = (), **options: Any) -> Result:
+def write_report(out: str | PathLike[str] | Result, results: Any = (), **options: Any) -> Result:
     """Write plots and `out`.report.html, from the runs under that prefix or from `results`.
 
     `results` is a Result or a list of them. One that was given an `out` may stand for both arguments.

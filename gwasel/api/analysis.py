@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -28,13 +28,12 @@ from gwasel.run.resources import return_free_memory
 
 log = logging.getLogger(__name__)
 
-Chosen = TypeVar("Chosen", bound=AnalysisOptions)
 
 KERNEL_BYTES = 90 << 20
 """What compiling or loading the kernels adds to the process."""
 
 
-class Analysis(ABC, Generic[Chosen]):
+class Analysis[Chosen: AnalysisOptions](ABC):
     """Making one reads and checks the inputs, and resolves `options`."""
 
     tables: ClassVar[tuple[str, ...]]

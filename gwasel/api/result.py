@@ -57,7 +57,7 @@ class Result:
         """The names that `plot` takes."""
         return list(self._drawings())
 
-    def plot(self, name: str) -> "Figure":
+    def plot(self, name: str) -> Figure:
         """One of the report's plots. A notebook shows it, and `savefig` writes it."""
         if name not in (drawings := self._drawings()):
             raise InputError(f"This result has no plot '{name}'. It has: {listing(drawings, 20) or 'none'}.")
@@ -88,4 +88,6 @@ class Result:
         else:
             figures = pa.table({name: [value] for name, value in facts(self.manifest).items()})
             shown_tables = {"Summary": figures} | leading_tables(self.tables, 10)
-        return f"<p>{escape(repr(self))}</p>" + "".join(map(_as_html, shown_tables, shown_tables.values()))
+        return f"<p>{escape(repr(self))}</p>" + "".join(
+            map(_as_html, shown_tables, shown_tables.values(), strict=True)
+        )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
@@ -28,8 +28,6 @@ from gwasel.run import resources
 from gwasel.run.threads import NoProgress, Progress, Threads
 
 log = logging.getLogger("gwasel")
-
-Chosen = TypeVar("Chosen", bound=RunOptions)
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ class Session:
         return Result(self._tables, manifest)
 
 
-def seeded(options: Chosen) -> Chosen:
+def seeded[Chosen: RunOptions](options: Chosen) -> Chosen:
     return options if options.seed is not None else replace(options, seed=secrets.randbelow(10**9))
 
 

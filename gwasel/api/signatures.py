@@ -7,11 +7,8 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, TypeVar
 
 from gwasel.options.base import PATH, Options
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _Hint(str):
@@ -19,7 +16,7 @@ class _Hint(str):
         return str(self)
 
 
-def takes(kind: type[Options]) -> Callable[[Function], Function]:
+def takes[Function: Callable[..., Any]](kind: type[Options]) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
         *leading, _ = inspect.signature(function).parameters.values()
         own = {each.name for each in leading}

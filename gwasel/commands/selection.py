@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 NOT_CONVERGED = 3
 
 
-def convergence_status(options: BmuOptions, result: "Result") -> int:
+def convergence_status(options: BmuOptions, result: Result) -> int:
     """A run of a fixed length was never asked to converge."""
     excused = options.allow_unconverged or options.iterations
     return 0 if result.converged or excused else NOT_CONVERGED

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gwasel.api.result import Result
 
 
-def _print_sizes(options: SampleSizeOptions, result: "Result") -> int:
+def _print_sizes(options: SampleSizeOptions, result: Result) -> int:
     click.echo("\t".join(result.samples.column_names))
     for row in result.samples.to_pylist():
         samples = "NA" if row["N"] is None else f"{row['N']:.0f}"

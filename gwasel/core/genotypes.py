@@ -100,7 +100,7 @@ class Genotypes:
     variants: Array  # rows of the source
 
     @staticmethod
-    def of_calls(calls: Array) -> "Genotypes":
+    def of_calls(calls: Array) -> Genotypes:
         """Genotypes in memory, from calls as [variant, sample]."""
         everyone = np.ones(calls.shape[1], bool)
         return Genotypes(pack(calls).__getitem__, everyone, np.arange(len(calls)))
@@ -118,7 +118,7 @@ class Genotypes:
         padded = np.pad(self.samples, (0, -len(self.samples) % 4))
         return np.packbits(padded.reshape(-1, 4), axis=1, bitorder="little").ravel()
 
-    def take(self, indices: Array) -> "Genotypes":
+    def take(self, indices: Array) -> Genotypes:
         return replace(self, variants=self.variants[indices])
 
     def blocks(self) -> list[Array]:

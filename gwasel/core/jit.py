@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite.binding as llvm
 import numba
@@ -28,8 +28,6 @@ from numba.core.codegen import JITCodeLibrary, get_host_cpu_features
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Casts for kernels. They widen a value.
 as_int = cast(Callable[[Any], int], np.int64)
@@ -115,7 +113,7 @@ class _SharedCache(FunctionCache):
         rtsys.initialize(target_context)
         try:
             compiled = self._load_overload(sig, target_context)
-        except (OSError, EOFError, UnpicklingError):  # cut short, as by a full disk
+        except OSError, EOFError, UnpicklingError:  # cut short, as by a full disk
             compiled = None
             with suppress(OSError):
                 self.flush()
@@ -180,7 +178,7 @@ class _Compiler(Compiler):
             gc.set_threshold(*thresholds)
 
 
-def _compiled(function: Function, **options: Any) -> Any:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Any:
     return numba.njit(**_OPTIONS, **options, pipeline_class=_Compiler)(function)
 
 
@@ -190,7 +188,7 @@ class _Callee(CPUDispatcher):
         return super().get_call_template(tuple(map(numba.types.unliteral, args)), kws)
 
 
-def _callee(function: Function, **options: Any) -> Any:
+def _callee[Function: Callable[..., Any]](function: Function, **options: Any) -> Any:
     dispatcher = _compiled(function, no_cpython_wrapper=True, **options)
     dispatcher.__class__ = _Callee
     return dispatcher
@@ -204,7 +202,7 @@ class _Entry(CPUDispatcher):
         return self.twin._numba_type_
 
 
-def _cached(function: Function, **options: Any) -> Function:
+def _cached[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     dispatcher = _compiled(function, **options)
     dispatcher.__class__ = _Entry
     dispatcher.twin = _callee(function, **options)
@@ -219,21 +217,21 @@ def _cached(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on first use, and cache it on disk."""
     return _cached(function)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose floating-point sums may be vectorised."""
     return _cached(function, fastmath=_REORDER)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that exists only inside the kernels that call it."""
     return cast(Function, _callee(function, forceinline=True, fastmath={"contract"}))
 
 
-def view(function: Function) -> Function:
+def view[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that returns part of an array, which numba allows only if pasted into its caller."""
     return cast(Function, numba.njit(inline="always")(function))

@@ -1,7 +1,7 @@
 """The shape of a long computation, which threads, array jobs and resuming all share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 State = dict[str, Any]
 """One strand of a job, as plain arrays. Every state has `strand`, `done` and `goal`."""
@@ -12,12 +12,8 @@ OUTPUT = "output"
 Shelve = Callable[[Any], Any]
 """Puts records aside, perhaps on disk. What it returns has a length and can be sliced."""
 
-Result_co = TypeVar("Result_co", covariant=True)
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
-
-class Job(Protocol[Result_co]):
+class Job[Combined](Protocol):
     """Independent strands of work. The result depends on neither their order nor their place."""
 
     def plan(self) -> list[State]:
@@ -29,14 +25,16 @@ class Job(Protocol[Result_co]):
     def review(self, states: list[State]) -> list[State]:
         """Look at all strands once each has met its goal, and raise the goals if need be."""
 
-    def combine(self, states: list[State]) -> Result_co:
+    def combine(self, states: list[State]) -> Combined:
         """The result of the finished strands."""
 
 
 class Workers(Protocol):
     """Threads for one pass over the data."""
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item], label: str) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
+    ) -> Iterator[Value]:
         """The function's values, in the order of the items."""
 
 

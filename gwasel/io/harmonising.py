@@ -41,7 +41,7 @@ class Harmonised(Panel):
 
     statistics: Statistics
     predictors: Predictors
-    lost: "Lost"
+    lost: Lost
 
 
 class Lost(NamedTuple):

@@ -73,7 +73,7 @@ class Background:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
 
     @staticmethod
-    def of(arrays: State) -> "Background":
+    def of(arrays: State) -> Background:
         values: list[Any] = [arrays[field.name] for field in fields(Background)]
         values = [value if value.ndim else float(value) for value in values]
         return Background(*values)

@@ -45,7 +45,7 @@ def _quadrature(matrix: Array, starts: Array, ratio: float) -> tuple[Array, Arra
 class Whitening:
     """The `Space` of one ratio: weighted rows, times the inverse of the factor."""
 
-    def __init__(self, kinship: "Kinship", ratio: float) -> None:
+    def __init__(self, kinship: Kinship, ratio: float) -> None:
         self.weighted = kinship.weighted
         self._genome = kinship.genome
         self._workers = kinship.workers

@@ -22,7 +22,7 @@ class NullFit(NamedTuple):
     pulls: Array
 
     @staticmethod
-    def of(work: Regression, n: int) -> "NullFit":
+    def of(work: Regression, n: int) -> NullFit:
         weights, residual = work.weights[:n], work.residual[:n]
         means = work.response[:n] - residual / work.trials[:n]
         return NullFit(work.coefficients, means, weights, weights * work.predictor[:n] + residual)
@@ -41,7 +41,7 @@ class NullModel(NamedTuple):
     def fixed(self) -> Array:
         return np.vstack([np.ones(len(self.outcome)), self.confounders]).astype(np.float32)
 
-    def given(self, columns: Array) -> "NullModel":
+    def given(self, columns: Array) -> NullModel:
         return self._replace(confounders=np.vstack([self.confounders, columns]))
 
     def regression(self, room: int, precision: float) -> Regression:

@@ -34,7 +34,7 @@ class Spectrum:
     scales: Array  # what standardised the columns
 
     @staticmethod
-    def of(gram: Array, scores: Array, scales: Array) -> "Spectrum":
+    def of(gram: Array, scores: Array, scales: Array) -> Spectrum:
         """`gram` is used up."""
         gram *= scales.astype(gram.dtype)
         gram *= scales.astype(gram.dtype)[:, None]
@@ -45,7 +45,7 @@ class Spectrum:
         return Spectrum(values, columns, response, scales)
 
     @staticmethod
-    def of_rows(rows: Array, scores: Array) -> "Spectrum":
+    def of_rows(rows: Array, scores: Array) -> Spectrum:
         """The same from standardised [column, sample], which is quicker if the samples are fewer."""
         values, vectors = _leading(rows.T @ rows)
         columns = rows @ vectors
@@ -102,7 +102,7 @@ class Spectra(NamedTuple):
 
     def spread(self, signals: list[Signals]) -> Spread:
         values = np.concatenate([block.values for block in self.blocks])
-        residuals = np.concatenate(list(map(Spectrum.residual, self.blocks, signals)))
+        residuals = np.concatenate(list(map(Spectrum.residual, self.blocks, signals, strict=True)))
         return Spread(values, np.ones(len(values)), values, residuals**2, self.idle)
 
     def spaces(self, ratio: float) -> list[Scaled]:

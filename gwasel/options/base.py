@@ -4,11 +4,9 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 from gwasel.core.errors import InputError, suggestion
-
-Self = TypeVar("Self", bound="Options")
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ def number(
             parsed = int(value) if whole and str(value).isdigit() else float(value)
             inside = low < parsed < high if open_ended else low <= parsed <= high
             valid = inside and math.isfinite(parsed) and not (whole and parsed % 1)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             valid = False
         if not valid or isinstance(value, bool):
             raise ValueError(wanted)
@@ -181,7 +179,7 @@ class Options:
         return parsed
 
     @classmethod
-    def parse(cls: type[Self], values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, Any]) -> Self:
         options = cls(**cls.convert(values))
         options.check()
         return options

@@ -115,7 +115,7 @@ class BmuOptions(AnalysisOptions):
                 f"{self.parallel[1]} parts need as many chains: add --chains {self.parallel[1]}."
             )
 
-    def with_presets(self) -> "BmuOptions":
+    def with_presets(self) -> BmuOptions:
         """Fill in the choices that `--paper` governs, where they were not given."""
         presets = PAPER if self.paper else _DEFAULT
         unset: dict[str, Any] = {

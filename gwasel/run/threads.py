@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from gwasel.core.errors import Interrupted
-from gwasel.core.job import Item, Job, State, Value
+from gwasel.core.job import Job, State
 from gwasel.run.resources import return_free_memory
 
 _LONG_PASS = 200  # items
@@ -49,7 +49,9 @@ class Threads:
         if self.stopping:
             raise Interrupted
 
-    def map(self, function: Callable[[Item], Value], items: Sequence[Item], label: str) -> Iterator[Value]:
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
+    ) -> Iterator[Value]:
         pending: deque[Future[Value]] = deque()
         ahead = 3 * self.count
         if len(items) > _LONG_PASS:

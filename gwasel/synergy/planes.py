@@ -44,7 +44,7 @@ class Factors:
         """Of the table of so many variants."""
         return layout(order, self.n_levels, self.exposure is not None)
 
-    def take(self, indices: Array) -> "Factors":
+    def take(self, indices: Array) -> Factors:
         genotypes = self.genotypes.take(indices)
         return replace(self, genotypes=genotypes, a1_is_major=self.a1_is_major[indices])
 

@@ -41,7 +41,7 @@ def _library(name: str, extra: str) -> Any:
 def _readable(path: str, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, Interrupted, MemoryError):
+    except InputError, Interrupted, MemoryError:
         raise
     except Exception as error:  # both libraries raise bare ones
         raise InputError(f"{path} cannot be read as {kind}: {error}") from None

@@ -25,7 +25,7 @@ class Selected:
     varies: Array
     counts_alleles: bool  # whether all values lie from 0 to 2
 
-    def take(self, rows: Array) -> "Selected":
+    def take(self, rows: Array) -> Selected:
         read = self.dosages
         return Selected(
             self.calls and self.calls.take(rows),

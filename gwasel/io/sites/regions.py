@@ -28,7 +28,7 @@ class Regions(NamedTuple):
     names: list[str]
     members: sparse.csc_array  # [variant, region]
 
-    def take(self, variants: Array) -> "Regions":
+    def take(self, variants: Array) -> Regions:
         """Over some variants, without the regions that then have none."""
         members = sparse.csc_array(self.members.tocsr()[variants])
         kept = np.flatnonzero(np.diff(members.indptr))

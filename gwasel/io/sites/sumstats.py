@@ -81,7 +81,7 @@ class Statistics(NamedTuple):
     def z(self) -> Array:
         return np.where((self.signs == 0) & (self.sizes > _NO_EFFECT), np.nan, self.sizes * self.signs)
 
-    def take(self, rows: Array, signs: Array) -> "Statistics":
+    def take(self, rows: Array, signs: Array) -> Statistics:
         """Some rows, for the other allele where `signs` is -1."""
         taken = Statistics(*(values[rows] for values in self))
         return taken._replace(signs=taken.signs * signs, frequency=0.5 + (taken.frequency - 0.5) * signs)

@@ -100,7 +100,7 @@ class Variants:
         """A position along the whole genome."""
         return genome_places(self.physical_chromosomes, self.positions)
 
-    def take(self, rows: Array) -> "Variants":
+    def take(self, rows: Array) -> Variants:
         """Some variants, given in ascending order."""
         if len(rows) == len(self):
             return self

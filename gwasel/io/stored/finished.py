@@ -19,7 +19,7 @@ class FinishedRun:
         self.manifest = read_manifest(inputs, str(self.path))
         try:
             self._digests = {item["path"].split(".")[-2]: item["sha256"] for item in self.manifest["outputs"]}
-        except (KeyError, TypeError, IndexError, AttributeError):
+        except KeyError, TypeError, IndexError, AttributeError:
             raise self._edited("list of outputs") from None
 
     @staticmethod

@@ -3,7 +3,7 @@
 import json
 import math
 import platform
-import sys
+import tomllib
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,6 @@ from gwasel.options.base import Options, name_of
 from gwasel.options.earlier import completed, decided_by_data
 from gwasel.options.selection import PAPER
 from gwasel.options.shared import SOURCES, AnalysisOptions
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 SCHEMA_VERSION = 1
 
@@ -124,7 +119,7 @@ def _refuse_changed_inputs(path: str, manifest: dict[str, Any], kind: type[Optio
         owners |= {v: name for v in (stored if isinstance(stored, list) else [stored]) if isinstance(v, str)}
     try:
         recorded = {str(item["path"]): item["sha256"] for item in manifest.get("inputs", ())}
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise InputError(f"{path} is not a gwasel manifest: its inputs are damaged.") from None
     changed = [
         file

@@ -29,7 +29,7 @@ class Outputs:
         self._staged: list[str] = []
 
     @contextmanager
-    def claimed(self) -> Iterator["Outputs"]:
+    def claimed(self) -> Iterator[Outputs]:
         """Hold the prefix against other runs. The lock dies with the process."""
         lock = Path(f"{self.stem}.lock")
         try:

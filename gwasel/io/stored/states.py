@@ -45,7 +45,7 @@ class Shelf:
         self._file, self._lock, self._size = tempfile.TemporaryFile(dir=folder), Lock(), 0  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def __call__(self, records: Array) -> "ShelvedRecords":
+    def __call__(self, records: Array) -> ShelvedRecords:
         with self._lock:
             offset, self._size = self._size, self._size + records.nbytes
             self._file.write(records.tobytes())

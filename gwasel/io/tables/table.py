@@ -34,11 +34,11 @@ class Table:
         folded = [fold(name) for name in self.names] if self.has_header else []
         return next((folded.index(name) for name in names if name in folded), None)
 
-    def select(self, indices: list[int]) -> "Table":
+    def select(self, indices: list[int]) -> Table:
         names = [self.names[i] for i in indices]
         return replace(self, names=names, columns=[self.columns[i] for i in indices])
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Any) -> Table:
         return replace(self, columns=[column.take(rows) for column in self.columns])
 
 

@@ -62,7 +62,7 @@ class SingleFlip:
         model = Model(variants * study.terms.each, len(study.slab) // 2)
         return Point([model], np.zeros(study.prior.n_coefficients))
 
-    def paced(self, efforts: Array) -> "SingleFlip":
+    def paced(self, efforts: Array) -> SingleFlip:
         return self
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:

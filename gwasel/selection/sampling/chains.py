@@ -43,7 +43,7 @@ class Rounds(Protocol):
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
 
-    def paced(self, efforts: Array) -> "Rounds":
+    def paced(self, efforts: Array) -> Rounds:
         """With each block's steps multiplied."""
 
 

@@ -37,12 +37,12 @@ class ModelList:
     def terms(self, model: int) -> Array:
         return self.members["term"][self.starts[model] : self.starts[model + 1]].astype(np.int64)
 
-    def take(self, models: Array) -> "ModelList":
+    def take(self, models: Array) -> ModelList:
         sizes = self.sizes[models]
         _, places = ranges(self.starts[models], sizes)
         return ModelList(sizes, self.members[places])
 
-    def pieces(self) -> Iterator["ModelList"]:
+    def pieces(self) -> Iterator[ModelList]:
         """Runs of models with about a million members."""
         edges = [
             *np.unique(np.searchsorted(self.starts[:-1], np.arange(0, len(self.members) + 1, 1 << 20))),
@@ -100,7 +100,7 @@ class Draws:
     def points(self, study: Study, which: Array) -> list[Point]:
         """The same, with their models."""
         models = (study.split(self.models.terms(d), self.heads["scale"][d]) for d in self.complete[which])
-        return list(map(Point, models, self.coefficients(which)))
+        return list(map(Point, models, self.coefficients(which), strict=True))
 
     def pick(self, count: int) -> tuple[Array, Array]:
         """Places in `complete`, and weights that make them stand for all draws.

@@ -162,7 +162,7 @@ class Sampler:
     def iteration_cost(self) -> float:
         return self.pace.cost
 
-    def paced(self, efforts: Array) -> "Sampler":
+    def paced(self, efforts: Array) -> Sampler:
         strides = [
             (usual._replace(steps=int(usual.steps * max(effort, 1))), short)
             for (usual, short), effort in zip(self.pace.strides, efforts.tolist(), strict=True)

@@ -32,7 +32,7 @@ class _Counted(NamedTuple):
     error: Array
 
     @staticmethod
-    def of(counts: sparse.csr_array, draws: Draws) -> "_Counted":
+    def of(counts: sparse.csr_array, draws: Draws) -> _Counted:
         share, error = frequencies(
             counts.sign() if counts.data.max(initial=0) > 1 else counts, draws.n_chains
         )

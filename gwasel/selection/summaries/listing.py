@@ -30,7 +30,7 @@ def fit_all(study: Study, models: ModelList, workers: Workers) -> Fitted:
         evidences = np.empty((len(part), n_scales))
         effects = np.zeros((n_scales, len(slots), 2))
         effects[0, :, 0] = part.members["beta"]
-        for model, members in enumerate(map(slice, part.starts, part.starts[1:])):
+        for model, members in enumerate(map(slice, part.starts, part.starts[1:], strict=False)):
             for scale in range(n_scales):
                 effects[scale, members] = effects[max(scale - 1, 0), members]
                 evidences[model, scale] = evidence(slots[members], scale, effects[scale, members])

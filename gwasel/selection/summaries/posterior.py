@@ -23,7 +23,7 @@ class Coefficients(NamedTuple):
     ess: Array
 
     @staticmethod
-    def of(prior: Prior, summaries: Array) -> "Coefficients":
+    def of(prior: Prior, summaries: Array) -> Coefficients:
         """From [summary, coefficient], in the order and the units of a vector of coefficients."""
         ordered = summaries[:, prior.places]
         ordered[:4] *= prior.units

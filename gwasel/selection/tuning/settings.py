@@ -51,7 +51,7 @@ class Settings:
     tilted_lengths: tuple[int, int] = (96, 4000)  # ...within these numbers for each
     tilted_steps: tuple[float, float] = (4.0, 10.0)  # as `steps_for_each`; they need not refresh the rest
 
-    def in_blocks(self) -> "Settings":
+    def in_blocks(self) -> Settings:
         """With many blocks, a slow one is given more steps, and the coefficients are well informed."""
         return replace(
             self,

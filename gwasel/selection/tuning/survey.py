@@ -65,7 +65,7 @@ class _Models:
         residuals = [expansion.response - fit.coefficients @ fit.design for fit in fits]
         self.sweep = expansion.sweep(np.vstack([*residuals, design]), squares is None)
         if study.terms.are_summed:
-            self._held = np.array([*map(self._by_index, models, fits)]).transpose(1, 2, 0)
+            self._held = np.array([*map(self._by_index, models, fits, strict=True)]).transpose(1, 2, 0)
 
     def _by_index(self, model: Model, fit: Solved) -> Array:
         """The score and information that each risk index has already."""

@@ -49,7 +49,7 @@ class Tuning:
         return joined | points | {"sizes": self.sizes, "counts": counts}
 
     @staticmethod
-    def of(study: Study, arrays: State) -> "Tuning":
+    def of(study: Study, arrays: State) -> Tuning:
         def points(kind: str, count: int) -> list[Point]:
             names = ("model", "scales", "coefficients")
             return [
@@ -67,6 +67,7 @@ class Tuning:
                 *by_hot,
                 *(np.split(arrays[name], cuts) for name in Focus._fields[3:5]),
                 arrays["stiffness"].reshape(-1, 2),
+                strict=True,
             )
         )
         return Tuning(

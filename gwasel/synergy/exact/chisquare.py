@@ -36,7 +36,7 @@ def corrected_score(statistic: float, df: int, excess: float) -> float:
 
 def neg_log_ps(statistics: Array, df: Array, excess: Array) -> Array:
     shrunk = statistics / np.maximum(1, 1 + excess / np.maximum(df, 1))
-    return np.array(list(map(neg_log_p, shrunk.tolist(), df.tolist())))
+    return np.array(list(map(neg_log_p, shrunk.tolist(), df.tolist(), strict=True)))
 
 
 @kernel

@@ -22,7 +22,7 @@ class Scatter(NamedTuple):
     within: Array  # [set, column, column]: products about the cells' means
 
     @staticmethod
-    def of(weights: Array, sums: Array, products: Array) -> "Scatter":
+    def of(weights: Array, sums: Array, products: Array) -> Scatter:
         means = sums / np.where(weights > 0, weights, 1)[:, :, None]
         return Scatter(weights, means, products - means.transpose(0, 2, 1) @ sums)
 

@@ -43,7 +43,7 @@ class Models(ABC):
         columns = len(self.null.confounders) + len(self.shape.levels)
         return max(min(max((1 << 22) // len(self.null.outcome), 8), (1 << 19) // columns**2, 512), 1)
 
-    def given(self, columns: Array) -> "Models":
+    def given(self, columns: Array) -> Models:
         return replace(self, null=self.null.given(columns))
 
     @property
@@ -70,7 +70,7 @@ class Models(ABC):
         """For the screen: what the adjustment leaves, if it is to find `scores`."""
 
     @abstractmethod
-    def drawn(self, rng: Generator) -> "Models":
+    def drawn(self, rng: Generator) -> Models:
         """With an outcome from the null model."""
 
     @abstractmethod
@@ -172,7 +172,7 @@ class Linear(Models):
         return LeastSquares(self.null.fixed, weights * self.null.outcome, weights, np.ones((1, len(weights))))
 
     @cached_property
-    def _unadjusted(self) -> "Linear":
+    def _unadjusted(self) -> Linear:
         return Linear(self.factors, NullModel(self.null.outcome, True, self.null.confounders[:0]), self.order)
 
     def given(self, columns: Array) -> Models:

@@ -104,7 +104,7 @@ class Cases(Outcome):
     cushion, gaussian = VARIANCE_CUSHION, False
 
     @staticmethod
-    def given(cases: Array, risks: Array | None, scores: bool) -> "Cases":
+    def given(cases: Array, risks: Array | None, scores: bool) -> Cases:
         if risks is None:
             return Cases(cases, np.zeros(len(cases), int), None)
         strata = stratify(risks)

@@ -42,7 +42,7 @@ class Tile(NamedTuple):
     afresh: Array  # [prefix] -> whether it is too unlike the one before to start from its counts
     levels: Array
 
-    def part(self, piece: slice) -> "Tile":
+    def part(self, piece: slice) -> Tile:
         return Tile(
             self.prefixes[piece], self.rows[piece], self.skipped[piece], self.afresh[piece], self.levels
         )
