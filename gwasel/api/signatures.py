@@ -7,6 +7,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from dataclasses import fields
+from typing import Any
 
 from gwasel.options.base import PATH, Options
 
