@@ -18,7 +18,7 @@ def main() -> None:
 
     \b
     Exit status: 0 complete, 1 a fault in gwasel or the disk, 2 bad flags or input,
-    3 written but not converged, 75 stopped by a signal (continue with --resume).
+    3 written but not converged, 75 stopped with a checkpoint (continue with --resume).
     """
 
 

@@ -29,6 +29,14 @@ from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from gwasel.core.errors import InputError
+
+if getattr(config, "DISABLE_JIT", False):
+    raise InputError(
+        "NUMBA_DISABLE_JIT is set, but gwasel's kernels use vector instructions that plain Python lacks."
+        " Unset it."
+    )
+
 # Casts for kernels. They widen a value.
 as_int = cast(Callable[[Any], int], np.int64)
 as_float = cast(Callable[[Any], float], np.float64)

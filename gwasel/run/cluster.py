@@ -4,7 +4,7 @@ import logging
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Lock
 from typing import Any
@@ -15,13 +15,14 @@ from gwasel.io.files import Inputs
 from gwasel.io.stored.manifest import parse_toml
 from gwasel.io.stored.states import shelved
 from gwasel.options.shared import AnalysisOptions
+from gwasel.run.tls import separate_failures
 
 log = logging.getLogger(__name__)
 
 _TASK_SECONDS = 4.0
-_CONNECT_SECONDS = 20
 _QUEUE_SECONDS = 10  # between questions to Slurm, while there is no worker
 _NO_WEB_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+_LOST = "The connection to Dask's scheduler was lost."
 
 _planned: dict[str, Job[Any]] = {}
 _planning = Lock()
@@ -49,34 +50,58 @@ class Cluster:
         self._staffed = time.monotonic()
         self._tasks: set[Any] = set()  # Dask cancels a task that nothing refers to
 
+    @contextmanager
+    def _connection(self) -> Iterator[None]:
+        """Dask fails in many ways without its scheduler. Its state tells those from faults of ours."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise Interrupted(_LOST) from error
+            raise
+
     @property
     def count(self) -> int:
         if time.monotonic() - self._counted > 2:
-            self._count = sum(self._client.nthreads().values()) + 1
+            with self._connection():
+                self._count = sum(self._client.nthreads().values()) + 1
             self._counted = time.monotonic()
         return self._count
 
     def check(self) -> None:
+        if self._client.status != "running":
+            raise Interrupted(_LOST)
         if self.count > 1 or not hasattr(self._client.cluster, "job_script"):
             self._staffed = time.monotonic()
         elif time.monotonic() - self._staffed > _QUEUE_SECONDS:
             _require_queued_jobs(self._client.cluster)
             self._staffed = time.monotonic()
 
+    def _result(self, task: Any) -> State:
+        from distributed import KilledWorker
+
+        with self._connection():
+            if (error := task.exception()) is None:
+                return task.result()
+        if isinstance(error, KilledWorker):
+            raise Interrupted("One task lost several workers in turn: they may lack memory or walltime.")
+        raise error
+
     def submit(self, job: Job[Any], state: State) -> Future[State]:
         outcome: Future[State] = Future()
 
         def finish(task: Any) -> None:
             try:
-                outcome.set_result(state | shelved(task.result(), self._shelf))
+                outcome.set_result(state | shelved(self._result(task), self._shelf))
             except BaseException as error:
                 outcome.set_exception(error)
             self._tasks.discard(task)
 
         live = {name: value for name, value in state.items() if not name.startswith(OUTPUT)}
-        task = self._client.submit(_advance, self._key, self._plan, live, pure=False)
-        self._tasks.add(task)
-        task.add_done_callback(finish)
+        with self._connection():
+            task = self._client.submit(_advance, self._key, self._plan, live, pure=False)
+            self._tasks.add(task)
+            task.add_done_callback(finish)
         return outcome
 
 
@@ -101,21 +126,30 @@ def _slurm_cluster(path: str, security: Any, stack: ExitStack) -> Any:
 
     settings = parse_toml(path, Inputs().text(path))
     jobs = settings.pop("jobs", 1)
-    interface = settings.get("interface")
-    interface = interface or dask.config.get("jobqueue.slurm.interface", None)
-    settings.setdefault("shared_temp_directory", ".")  # whence the workers read temporary keys
-    # Unless the profile names an interface, nothing listens beyond this machine.
-    scheduler: dict[str, Any] = dict(_NO_WEB_PAGES)
-    extra = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    if not interface:
-        scheduler["host"] = "127.0.0.1"
+    site = dask.config.get(f"jobqueue.{settings.get('config_name', 'slurm')}", {})
+
+    def taken(name: str) -> Any:
+        """The profile's, or else the site's, which dask-jobqueue ignores once it is passed any."""
+        return settings.pop(name, dask.config.get(name, None, config=site))
+
+    interface, folder = taken("interface"), taken("shared_temp_directory")
+    scheduler, extra = dict(taken("scheduler_options") or {}), list(taken("worker_extra_args") or [])
+    flags = {str(word).split("=")[0] for words in extra for word in str(words).split()}
+    if (
+        not interface
+        and not scheduler.keys() & {"host", "interface"}
+        and not flags & {"--host", "--interface"}
+    ):
+        scheduler["host"] = "127.0.0.1"  # nothing then listens beyond this machine
         extra += ["--host", "127.0.0.1"]
-    scheduler = scheduler | settings.pop("scheduler_options", {})
-    extra += settings.pop("worker_extra_args", [])
+    settings |= {
+        "interface": interface,
+        "shared_temp_directory": folder or ".",  # whence the workers read temporary keys
+        "scheduler_options": scheduler if "dashboard_address" in scheduler else _NO_WEB_PAGES | scheduler,
+        "worker_extra_args": ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", *extra],
+    }
     try:
-        cluster = SLURMCluster(
-            **settings, scheduler_options=scheduler, worker_extra_args=extra, security=security
-        )
+        cluster = SLURMCluster(**settings, security=security)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} is not a usable Slurm profile: {error}") from None
     stack.callback(_close, cluster)
@@ -153,7 +187,9 @@ def _security(options: AnalysisOptions) -> Any:
     from distributed import Security
 
     if not options.tls_ca_file:
-        return None
+        site = Security()
+        roles = map(site.get_tls_config_for_role, ("client", "scheduler", "worker"))
+        return site if all(role["ca_file"] and role["cert"] for role in roles) else None
     files: dict[str, str | None] = {}
     for role in ("client", "scheduler", "worker"):
         files |= {f"tls_{role}_cert": options.tls_cert, f"tls_{role}_key": options.tls_key}
@@ -169,19 +205,14 @@ def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
         raise InputError("--scheduler needs Dask: install gwasel with its `dask` extra.") from None
     address: Any = options.scheduler
     security = _security(options)
-    with ExitStack() as stack:
+    with separate_failures(), ExitStack() as stack:
         if address == "local":
             address = stack.enter_context(_local_cluster(threads, security or True))
         elif address.endswith(".toml"):
             address = _slurm_cluster(address, security or True, stack)
         try:
             client = stack.enter_context(
-                Client(
-                    address,
-                    timeout=_CONNECT_SECONDS,
-                    security=getattr(address, "security", security),
-                    set_as_default=False,
-                )
+                Client(address, security=getattr(address, "security", security), set_as_default=False)
             )
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise InputError(f"--scheduler {options.scheduler}: cannot connect: {error}") from None

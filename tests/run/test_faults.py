@@ -4,14 +4,23 @@ import errno
 import os
 import resource
 import signal
+import socket
+import ssl
+import struct
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import dask
 import pytest
+from distributed import LocalCluster, Security
 
 from gwasel.api import analysis
 from gwasel.commands import terminal
-from gwasel.run import cluster, identity
+from gwasel.options.synergy import ScanOptions
+from gwasel.run import cluster, identity, tls
 from tests.helpers import cli, process, tables
 
 SCAN = ("synergy-scan", "--bfile", "small", "--threads", 1)
@@ -63,6 +72,69 @@ def test_clusters_that_we_start_have_tls(small, slurm, scheduler):
             child.terminate()
     cli(*SCAN, "--out", "here")
     assert tables("there") == tables("here")
+
+
+def test_a_failed_write_leaves_other_tls_connections_working():
+    keys = Security.temporary()
+    server, client = (keys.get_listen_args("scheduler"), keys.get_connection_args("client"))
+
+    def connected(stack):
+        with socket.create_server(("127.0.0.1", 0)) as door, ThreadPoolExecutor(1) as pool:
+            far = pool.submit(client["ssl_context"].wrap_socket, socket.create_connection(door.getsockname()))
+            near = server["ssl_context"].wrap_socket(door.accept()[0], server_side=True)
+            return stack.enter_context(near), stack.enter_context(far.result())
+
+    with tls.separate_failures(), ExitStack() as stack:
+        (broken, gone), (sound, _) = connected(stack), connected(stack)
+        gone.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        gone.close()
+        with pytest.raises(OSError):
+            while True:
+                broken.send(b"x")
+        sound.setblocking(False)
+        with pytest.raises(ssl.SSLWantReadError):
+            sound.recv(1)
+
+
+def test_a_lost_scheduler_leaves_a_checkpoint(small):
+    quick = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with ExitStack() as stack:
+        with LocalCluster(n_workers=0, **local) as there:
+            command = (*SCAN, "--scheduler", there.scheduler_address, "--out", "r")
+            child = stack.enter_context(process(*command, env=os.environ | quick))
+            stack.callback(child.kill)
+            while not there.scheduler.tasks and child.poll() is None:
+                time.sleep(0.05)
+        printed = child.communicate(timeout=100)[1]
+    assert child.returncode == 75 and "scheduler was lost" in printed.splitlines()[-1]
+    assert "Resuming" in cli(*SCAN, "--out", "r", "--resume")
+    cli(*SCAN, "--out", "here")
+    assert tables("r") == tables("here")
+
+
+def test_a_sites_dask_settings_are_kept(slurm):
+    slurm("")
+    Path("slurm.toml").write_text('jobs = 0\ncores = 1\nmemory = "2GB"\n')
+    Path("keys").mkdir()
+    site = {
+        "jobqueue.slurm.worker-extra-args": ["--lifetime", "55m"],
+        "jobqueue.slurm.scheduler-options": {"idle_timeout": "1234s"},
+        "jobqueue.slurm.shared-temp-directory": "keys",
+    }
+    with dask.config.set(site), ExitStack() as stack:
+        made = cluster._slurm_cluster("slurm.toml", True, stack)
+        assert "--lifetime 55m" in made.job_script() and "--tls-key keys/" in made.job_script()
+        assert made.scheduler.idle_timeout == 1234 and made.scheduler_address.startswith("tls://127.0.0.1")
+    roles = {f"distributed.comm.tls.{role}.cert": "site.pem" for role in ("client", "scheduler", "worker")}
+    with dask.config.set(roles | {"distributed.comm.tls.ca-file": "authority.pem"}):
+        assert cluster._security(ScanOptions()).tls_ca_file == "authority.pem"
+
+
+def test_numba_without_its_compiler_is_refused(small):
+    with process(*SCAN, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}) as child:
+        assert "NUMBA_DISABLE_JIT is set" in child.stderr.read()
+    assert child.returncode == 2
 
 
 def test_parts_of_unlike_versions_are_not_merged(small, monkeypatch):
