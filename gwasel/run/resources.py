@@ -39,7 +39,7 @@ def _cgroup_values(controller: str, *names: str) -> list[list[str]]:
 
 
 def allotted_threads() -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits = [os.process_cpu_count() or 1]
     limits.append(_slurm("CPUS_PER_TASK"))
     version_2 = _cgroup_values("cpu", "cpu.max")
     version_1 = _cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")

@@ -18,8 +18,8 @@ def transpose_bed(bed: str, n_variants: int, n_samples: int, out: IO[bytes]) -> 
     """Write a sample-major bed's genotypes as variant-major rows."""
     if not find_spec("pandas_plink"):
         raise InputError(
-            f"{bed} is sample-major, which takes pandas-plink to read, and that needs Python 3.12 or earlier."
-            " Convert the file with `plink1.9 --make-bed`."
+            f"{bed} is sample-major, which takes pandas-plink to read. Install that as the manual's Python"
+            " page says, or convert the file with `plink1.9 --make-bed`."
         )
     from pandas_plink import Chunk, read_plink1_bin  # slow to import
 
