@@ -11,6 +11,7 @@ from benchmarks.cohorts import patchwork, read_calls, standardised, trait
 from benchmarks.harness import DATA, ROOT, WORK, heading, row
 from benchmarks.studies.polygenic import MICE, tally
 from benchmarks.studies.replicates import column, replicate
+from gwasel.core.cox import RiskRules
 from gwasel.designs.simulation import censored
 from gwasel.null.model import NullModel
 
@@ -92,7 +93,7 @@ def trials() -> None:
 
 
 def against_r() -> None:
-    """Fixed models of two linked variants and a covariate, with tied times."""
+    """Fixed models of two linked variants and a covariate, with tied times, strata and late entry."""
     rng = np.random.default_rng(1)
     x, z = _window(read_calls(DATA / "geuvadis/geuvadis"), rng, 1500), rng.standard_normal(1500)
     x = x[x.std(axis=1) > 0.65][[0, 5]]
@@ -100,6 +101,8 @@ def against_r() -> None:
     observed, days = censored(risk, 600, rng)
     data = {"a": x[0], "b": x[1], "z": z, "time": np.ceil(days / 20), "event": observed * 1}
     data["y"] = risk + rng.uniform(-2, 2, 1500)
+    data |= {"centre": rng.integers(4, size=1500), "entry": np.floor(data["time"] * rng.random(1500))}
+    rules = RiskRules(data["centre"], data["entry"])
     np.savetxt(WORK / "fixed.txt", np.transpose(list(data.values())), header=" ".join(data), comments="")
     command = ["Rscript", ROOT / "benchmarks" / "fixed.R", WORK / "fixed.txt"]
     theirs = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
@@ -108,7 +111,7 @@ def against_r() -> None:
     ).interactions
     terms = np.vstack([x, x[0] * z])
     ours = {
-        "`coxph`": NullModel(data["event"], False, z[None], data["time"]).effects(terms)[0],
+        "`coxph`": NullModel(data["event"], False, z[None], data["time"], rules=rules).effects(terms)[0],
         "`glm`": NullModel(data["event"], False, z[None]).effects(terms)[0],
         "`anova`": [column(pair, "STAT"), column(pair, "P")],
     }

@@ -51,7 +51,7 @@ def null_for(cohort: Cohort) -> tuple[NullModel, float]:
     """With the unit of its effects, in the outcome's."""
     y = cohort.outcome
     if not cohort.quantitative:
-        return NullModel(y.astype(np.uint8), False, cohort.confounders, cohort.times), 1.0
+        return NullModel(y.astype(np.uint8), False, cohort.confounders, cohort.times, rules=cohort.rules), 1.0
     return NullModel((y - y.mean()) / y.std(), True, cohort.confounders, None, _weights(cohort)), float(
         y.std()
     )

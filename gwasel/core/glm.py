@@ -164,8 +164,8 @@ def _set_curvature(work: Regression, sets: RiskSets | None, weights: Array, rows
         work.factor[j, j] = work.precision[j]
     _add_products(work.design, weights, rows, columns, work.factor)
     if sets is not None:
-        set_means(work.design, columns, work.weights, sets)
-        _add_products(sets.means, sets.weights, len(sets.events), columns, work.factor)
+        set_means(work.design, columns, sets)
+        _add_products(sets.means, sets.weights, len(sets.weights), columns, work.factor)
 
 
 @kernel

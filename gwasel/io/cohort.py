@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.core.cox import RiskRules
 from gwasel.core.errors import InputError, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
@@ -22,6 +23,7 @@ from gwasel.io.people.exposures import Exposure, exposure_of, with_products
 from gwasel.io.people.phenotypes import Phenotype, read_outcome
 from gwasel.io.people.samples import MALE, SampleTable, read_sample_table
 from gwasel.io.people.sexes import read_sexes, sex_covariate
+from gwasel.io.people.survival import crossed, read_factor
 from gwasel.io.sieve import Sieve
 from gwasel.io.sites.variants import Variants, make_variants, on_chromosomes
 from gwasel.io.tables.cells import texts
@@ -48,6 +50,7 @@ class Cohort(Panel):
     outcome: Array
     quantitative: bool
     times: Array | None  # given, the outcome marks events
+    rules: RiskRules
     exposure: Exposure | None
     confounders: Array
     phenotypes: SampleTable
@@ -83,6 +86,20 @@ def _events(name: str, events: Array, times: Array) -> dict[str, int]:
     if not np.ptp(times):
         raise InputError(f"Outcome {name} is {times[0]:g} for every sample that is left, so it is no time.")
     return {"events": int(events.sum()), "censored": int(len(events) - events.sum())}
+
+
+def _drop_ended_before_entry(sieve: Sieve, outcome: Phenotype) -> None:
+    if outcome.times is None or outcome.entries is None:
+        return
+    ended = (outcome.times <= outcome.entries) & sieve.kept
+    if 2 * ended.sum() > sieve.kept.sum():
+        raise InputError(
+            f"Outcome {outcome.name} is no later than --entry-name for {ended.sum():,} of the"
+            " samples. Both must be on one scale, such as age, and not the time since entry."
+        )
+    if ended.any():
+        log.warning(f"{ended.sum():,} samples end no later than they enter, so they are never at risk.")
+    sieve.drop("never at risk", ended)
 
 
 def _phenotypes(inputs: Inputs, options: AnalysisOptions, study: Study) -> SampleTable:
@@ -163,8 +180,13 @@ def load_cohort(
     variants = make_variants(study.source, study.variants, study.autosomes or options.chr_set)
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
     phenotypes = _phenotypes(inputs, options, study)
-    outcome = read_outcome(phenotypes, options)
-    covariates = read_covariates(inputs, options, study.samples)
+    named, offered = getattr(options, "strata", ()), phenotypes.table.names
+    among_phenotypes = [name for name in named if name in offered]
+    among_covariates = [name for name in named if name not in offered]
+    outcome = read_outcome(phenotypes, options, among_phenotypes)
+    covariates = read_covariates(inputs, options, study.samples, among_covariates)
+    factors = [read_factor(phenotypes, offered.index(name)) for name in among_phenotypes]
+    factors += [covariates[at] for at in choose([c.name for c in covariates], among_covariates, "--strata")]
 
     by_variant, allowed = choose_variants(inputs, options, variants)
     conditioned = _conditioned(variants, options.condition)
@@ -176,7 +198,8 @@ def load_cohort(
     if haploid[rows].any() and (sex := sex_covariate(sexes, covariates, study.samples.source)):
         by_sample.drop("unknown sex", sexes == 0)
         covariates.append(sex)
-    _drop_incomplete(by_sample, outcome, covariates)
+    _drop_incomplete(by_sample, outcome, covariates + factors)
+    _drop_ended_before_entry(by_sample, outcome)
     if distinct:
         _drop_duplicates(by_sample, study, np.flatnonzero(allowed & on_chromosomes(variants, ())), workers)
     samples = by_sample.kept
@@ -195,7 +218,15 @@ def load_cohort(
         )
         for row, name in zip(conditioned, options.condition, strict=True)
     ]
-    names, confounders = design(covariates, samples)
+    # The strata count as covariates too, so that a variant's differences between them are no information.
+    strata = [crossed(factors, samples)] if factors else []
+    others = [c for c in covariates if c.name not in {factor.name for factor in factors}]
+    names, confounders = design(strata + others, samples)
+    rules = RiskRules(
+        strata[0].values[samples].astype(int) if strata else None,
+        None if outcome.entries is None else outcome.entries[samples],
+        getattr(options, "ties", None) != "breslow",
+    )
     exposure = None
     if options.interact:
         exposure = exposure_of(
@@ -255,6 +286,7 @@ def load_cohort(
         outcome=values,
         quantitative=outcome.quantitative,
         times=times,
+        rules=rules,
         exposure=exposure,
         confounders=confounders,
         phenotypes=phenotypes,

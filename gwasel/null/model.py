@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, row_basis
 from gwasel.core.cholesky import inverse_diagonal
-from gwasel.core.cox import risk_sets
+from gwasel.core.cox import RiskRules, risk_sets
 from gwasel.core.glm import TO_THE_TOP, Regression, fit, regression
 from gwasel.core.jit import summing_kernel
 
@@ -36,6 +36,7 @@ class NullModel(NamedTuple):
     confounders: Array  # [column, sample]
     times: Array | None = None  # given, the outcome says which ended in an event
     weights: Array | None = None  # of the samples, where a quantity's variance is uneven
+    rules: RiskRules = RiskRules()  # of the times. Indicators of the strata belong among the `confounders`
 
     @property
     def fixed(self) -> Array:
@@ -52,10 +53,15 @@ class NullModel(NamedTuple):
         work.precision[1 : len(fixed)] = precision
         if self.weights is not None:
             work.trials[:n] = self.weights
-        if self.times is not None:  # the baseline hazard stands in for the intercept
-            work.design[0], work.precision[0] = 0, 1
-            return work._replace(sets=risk_sets(self.times, self.outcome, len(work.design)))
-        return work
+        if self.times is None:
+            return work
+        # The baseline hazards stand in for the intercept, and for all else that is constant within strata.
+        absorbed = [0]
+        if (strata := self.rules.strata) is not None:
+            _, firsts, places = np.unique(strata, return_index=True, return_inverse=True)
+            absorbed = np.flatnonzero((fixed == fixed[:, firsts[places]]).all(axis=1)).tolist()
+        work.design[absorbed], work.precision[absorbed] = 0, 1
+        return work._replace(sets=risk_sets(self.times, self.outcome, len(work.design), self.rules))
 
     def _solve(self, work: Regression) -> tuple[float, int]:
         return fit(work, len(self.outcome), len(work.design), True, TO_THE_TOP)
@@ -68,7 +74,7 @@ class NullModel(NamedTuple):
         """With weights that do not depend on each sample's own outcome, as least squares requires.
 
         Cox's do: an early event has almost none, and so a wild working response. Each tenth of the risks gets
-        its mean.
+        its mean, scaled to the events of each stratum.
         """
         self._solve(work := self.regression(0, CONFOUNDER_PRECISION))
         n = len(self.outcome)
@@ -76,6 +82,10 @@ class NullModel(NamedTuple):
             risks, weights = work.predictor[:n], work.weights[:n]
             tenths = np.searchsorted(np.quantile(risks, np.arange(1, 10) / 10), risks)
             weights[:] = np.bincount(tenths, weights)[tenths] / np.bincount(tenths)[tenths]
+            if (strata := self.rules.strata) is not None:
+                weights *= ((np.bincount(strata, self.outcome) + 1) / (np.bincount(strata, weights) + 1))[
+                    strata
+                ]
         return NullFit.of(work, n)
 
     def effects(self, columns: Array) -> tuple[Array, float]:

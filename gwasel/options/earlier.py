@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gwasel.options.events import suggests_censoring
+
 _BINARY_SCALES = [0.1, 0.2, 0.4, 0.8, 1.6, 3.2]
 _SCALES = (_BINARY_SCALES, [0.025, 0.05, *_BINARY_SCALES])  # the default --prior-sd up to 0.3.0
 
@@ -17,12 +19,18 @@ _SUPPLIED = {"synergy-scan": _ALL, "bmu": _ALL, "ibmu": _ALL | {"annot_prior": "
 
 
 def lacked(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in _SUPPLIED.get(str(command), {}).items() if name not in parameters}
+    supplied = _SUPPLIED.get(str(command), {})
+    if parameters.get("event_name"):  # up to 0.5.1, ties were Breslow's
+        supplied = supplied | {"ties": "breslow"}
+    return {name: value for name, value in supplied.items() if name not in parameters}
 
 
 def completed(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Stored options, with those that their release lacked."""
-    return lacked(command, parameters) | dict(parameters)
+    missing = lacked(command, parameters)
+    if "ties" in missing and suggests_censoring(name := str(parameters["event_name"])):
+        return missing | dict(parameters) | {"event_name": f"{name}=1"}  # 1 was an event under any name
+    return missing | dict(parameters)
 
 
 def decided_by_data(parameters: Mapping[str, Any]) -> list[str]:

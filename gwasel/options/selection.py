@@ -15,6 +15,7 @@ _OF_PEOPLE = (
     "one",
     "pheno_type",
     "event_name",
+    "censor_name",
     "covar",
     "condition",
     "risk_index",
@@ -55,8 +56,14 @@ class BmuOptions(AnalysisOptions):
     panel_size: int | None = summaries(count(10, 1e10), "People behind --ld. Default: told from its noise.")
 
     event_name: str | None = outcome(
-        TEXT, "Column of 1 for an event and 0 for censoring; the outcome is then a time."
+        TEXT, "Column of 1 for an event and 0 for censoring, or NAME=CODE; the outcome is then a time."
     )
+    censor_name: str | None = outcome(TEXT, "Instead: a column of 1 for censoring and 0 for an event.")
+    entry_name: str | None = outcome(TEXT, "Column of the times after which samples are at risk.")
+    strata: tuple[str, ...] = outcome(
+        NAMES, "Columns of --pheno or --covar whose levels get baseline hazards."
+    )
+    ties: str | None = outcome(choice("efron", "breslow"), "For events at one time. Default: efron.")
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
@@ -90,8 +97,10 @@ class BmuOptions(AnalysisOptions):
         super().check()
         self.require("sumstats", "ld", "in_sample_ld", "sample_size")
         self.require("ld", "panel_size")
-        self.exclusive("event_name", "pheno_type")
-        self.exclusive("event_name", "one")
+        self.exclusive("event_name", "censor_name", "pheno_type")
+        self.exclusive("event_name", "censor_name", "one")
+        if not self.censor_name:
+            self.require("event_name", "entry_name", "strata", "ties")
         if self.interact and (self.risk_index or self.coding != "additive"):
             raise InputError(
                 "--interact multiplies allele counts, so it cannot go with --coding or --risk-index."
@@ -118,6 +127,7 @@ class BmuOptions(AnalysisOptions):
     def with_presets(self) -> BmuOptions:
         """Fill in the choices that `--paper` governs, where they were not given."""
         presets = PAPER if self.paper else _DEFAULT
+        presets = presets | ({"ties": "efron"} if self.event_name or self.censor_name else {})
         unset: dict[str, Any] = {
             name: value for name, value in presets.items() if getattr(self, name, True) is None
         }

@@ -18,7 +18,7 @@ def survival(table: pa.Table) -> Plot:
         for copies in np.unique(values(curves, "COPIES")).astype(int):
             curve = curves.filter(values(curves, "COPIES") == copies)
             allele = short(curve["A1"][0].as_py() or "A1", 6)
-            count = values(curve, "AT_RISK")[0]
+            count = values(curve, "N" if "N" in curve.column_names else "AT_RISK")[0]  # 0.5.1 has no N
             label = f"{copies} × {allele} (n = {count:,.0f})"
             axes.step(
                 values(curve, "TIME"),

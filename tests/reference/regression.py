@@ -24,12 +24,17 @@ def logistic(design, successes, trials=1.0, precision=0.0):
     return objective(beta), beta, curvature
 
 
-def cox(design, times, events, precision=0.0):
-    """Breslow's ties, a risk set at a time. Returns as `logistic` does."""
+def cox(design, times, events, precision=0.0, strata=None, entries=None, efron=True, offsets=0.0):
+    """An event at a time, each with its own row of who is at risk. Returns as `logistic` does."""
     precision, beta = np.broadcast_to(precision, design.shape[1]), np.zeros(design.shape[1])
-    at_risk = times[None, :] >= times[events == 1, None]
+    strata = np.zeros(len(times)) if strata is None else strata
+    at_risk = []
+    for i in np.flatnonzero(events):
+        row = (strata == strata[i]) & (times >= times[i]) & (True if entries is None else entries < times[i])
+        tied = row & (times == times[i]) & (events == 1)
+        at_risk.append(row - efron * tied * tied[:i].sum() / tied.sum())
     for _ in range(50):
-        hazards = at_risk * np.exp(design @ beta)
+        hazards = np.array(at_risk) * np.exp(eta := design @ beta + offsets)
         shares = hazards / hazards.sum(1, keepdims=True)
         means = shares @ design
         curvature = design.T * shares.sum(0) @ design - means.T @ means + np.diag(precision)
@@ -37,4 +42,4 @@ def cox(design, times, events, precision=0.0):
         if np.abs(step).max(initial=0) < 1e-9:
             break
         beta = beta + step.clip(-1, 1)
-    return events @ design @ beta - np.log(hazards.sum(1)).sum() - precision @ beta**2 / 2, beta, curvature
+    return events @ eta - np.log(hazards.sum(1)).sum() - precision @ beta**2 / 2, beta, curvature

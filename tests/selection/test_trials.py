@@ -124,7 +124,12 @@ def test_a_variance_that_differs_with_the_exposure_makes_no_product(continuous):
 @needs_data
 def test_listeria_as_coxph_has_it():
     run = gwasel.bmu(
-        dataset("listeria"), pheno=DATA / "listeria/pheno.tsv", event_name="event", fill="mean", seed=1
+        dataset("listeria"),
+        pheno=DATA / "listeria/pheno.tsv",
+        event_name="event",
+        ties="breslow",
+        fill="mean",
+        seed=1,
     )
     rows = {row["ID"]: row for row in run.variants.to_pylist()}
     for name, figures in (("D5M357", (0.8635, 0.1645)), ("D13M147", (-0.8269, 0.1863))):

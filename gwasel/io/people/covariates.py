@@ -1,7 +1,7 @@
 """Covariates by sample, and the design matrix that they make."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,13 +63,18 @@ def _covariate(source: SampleTable, index: int, categorical: bool, missing: tupl
     return Covariate(name, source.spread(np.where(codes < 0, np.nan, codes), np.nan), levels)
 
 
-def read_covariates(inputs: Inputs, options: AnalysisOptions, samples: Samples) -> list[Covariate]:
+def read_covariates(
+    inputs: Inputs, options: AnalysisOptions, samples: Samples, strata: Sequence[str] = ()
+) -> list[Covariate]:
+    """`strata` are further columns to read, as categories."""
     tables = [read_sample_table(inputs, source, samples, "covar") for source in options.covar]
     columns = [(table, index) for table in tables for index in range(len(table.table.names))]
     names = [table.table.names[index] for table, index in columns]
     chosen = choose(names, options.covar_name, "--covar-name") if options.covar_name else range(len(names))
     chosen = sorted({*chosen, *choose(names, [options.interact] if options.interact else [], "--interact")})
     categorical = choose(names, options.covar_categorical, "--covar-categorical")
+    factors = choose(names, strata, "--strata, which is not in --pheno")
+    chosen, categorical = sorted({*chosen, *factors}), [*categorical, *factors]
     covariates = [
         _covariate(*columns[place], place in categorical, options.input_missing_phenotype) for place in chosen
     ]

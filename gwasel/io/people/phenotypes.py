@@ -8,6 +8,7 @@ import numpy as np
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.people.samples import SampleTable
+from gwasel.io.people.survival import Status, find_status, read_events, tie_rounded
 from gwasel.io.tables.cells import numbers
 from gwasel.io.tables.codes import as_numbers, sentinels, stray_codes, without_minus_nine
 from gwasel.io.tables.table import choose
@@ -21,6 +22,7 @@ class Phenotype(NamedTuple):
     values: Array  # NaN for missing
     quantitative: bool
     times: Array | None = None  # to the events that `values` mark
+    entries: Array | None = None
 
 
 def measurements(source: SampleTable, index: int, codes: tuple[str, ...]) -> Array:
@@ -79,29 +81,37 @@ def _binary_coding(seen: set[float], options: AnalysisOptions, where: str) -> di
     return coding
 
 
-def _survival(source: SampleTable, name: str, times: Array, index: int, codes: tuple[str, ...]) -> Phenotype:
-    events = measurements(source, index, codes)
-    where = f"{source.table.source}: {source.table.names[index]}"
-    if source.table.names[index] == name:
-        raise InputError(f"--pheno-name and --event-name both name {name}. The first is the time.")
-    if len(strays := np.setdiff1d(events[~np.isnan(events)], (0, 1))):
-        raise InputError(f"{where} holds {strays[0]:g}, but must be 1 for an event and 0 for censoring.")
-    if (times < 0).any():
+def _survival(source: SampleTable, columns: list[int], status: Status, codes: tuple[str, ...]) -> Phenotype:
+    """`columns` are the time's, and then any entry's."""
+    names = [source.table.names[index] for index in columns]
+    if len({*columns, status.column}) <= len(columns):
         raise InputError(
-            f"{source.table.source}: {name} holds {np.nanmin(times):g}, and a time cannot be negative."
+            f"--pheno-name (the time), {status.flag} and any --entry-name must name different columns."
         )
-    return Phenotype(name, np.where(np.isnan(times), np.nan, events), False, times)
+    found = np.array([measurements(source, index, codes) for index in columns])
+    for name, times in zip(names, found, strict=True):
+        if (times < 0).any():
+            raise InputError(
+                f"{source.table.source}: {name} holds {np.nanmin(times):g}, and a time cannot be negative."
+            )
+    events = np.where(np.isnan(found).any(axis=0), np.nan, read_events(source, status, codes))
+    return Phenotype(names[0], events, False, *tie_rounded(found))
 
 
-def read_outcome(source: SampleTable, options: AnalysisOptions) -> Phenotype:
-    event = getattr(options, "event_name", None)
-    events = choose(source.table.names, [event] if event else [], f"--event-name, in {source.table.source}")
-    others = (*getattr(options, "annot_biomarker", ()), *(source.table.names[index] for index in events))
-    index = _outcome_column(source, options.pheno_name, others)
-    name = source.table.names[index]
+def read_outcome(source: SampleTable, options: AnalysisOptions, strata: list[str]) -> Phenotype:
+    """`strata` are columns that are not the outcome."""
+    names = source.table.names
+    status = find_status(source, getattr(options, "event_name", None), getattr(options, "censor_name", None))
+    entry = getattr(options, "entry_name", None)
+    entries = choose(names, [entry] if entry else [], f"--entry-name, in {source.table.source}")[:1]
+    taken = [names[index] for index in ([status.column, *entries] if status else [])]
+    index = _outcome_column(
+        source, options.pheno_name, (*getattr(options, "annot_biomarker", ()), *taken, *strata)
+    )
+    if status:
+        return _survival(source, [index, *entries], status, options.input_missing_phenotype)
+    name = names[index]
     values = measurements(source, index, options.input_missing_phenotype)
-    if events:
-        return _survival(source, name, values, events[0], options.input_missing_phenotype)
     seen = set(np.unique(values[~np.isnan(values)])[:4].tolist())
     where = f"{source.table.source}: outcome {name}"
     if not seen or (seen == {0} and options.pheno is None):
