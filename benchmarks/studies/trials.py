@@ -103,6 +103,7 @@ def against_r() -> None:
     data["y"] = risk + rng.uniform(-2, 2, 1500)
     data |= {"centre": rng.integers(4, size=1500), "entry": np.floor(data["time"] * rng.random(1500))}
     rules = RiskRules(data["centre"], data["entry"])
+    WORK.mkdir(exist_ok=True)
     np.savetxt(WORK / "fixed.txt", np.transpose(list(data.values())), header=" ".join(data), comments="")
     command = ["Rscript", ROOT / "benchmarks" / "fixed.R", WORK / "fixed.txt"]
     theirs = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()

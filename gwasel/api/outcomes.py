@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, row_basis, studentised
 from gwasel.core.errors import InputError
 from gwasel.io.cohort import Cohort
 from gwasel.null.flaws import normal_scores, residuals, weights_for
 from gwasel.null.model import NullModel
 
 log = logging.getLogger(__name__)
+
+_MANY_TIED = 0.2  # of the samples, at one value
 
 
 def _weights(cohort: Cohort) -> Array | None:
@@ -21,7 +23,9 @@ def _weights(cohort: Cohort) -> Array | None:
         return None
     columns = cohort.exposure.columns / cohort.exposure.columns.std(axis=1, keepdims=True)
     columns = columns if cohort.exposure.has_levels else np.vstack([columns, np.abs(columns)])
-    left = residuals(cohort.outcome, cohort.confounders)
+    # A rare exposure has its own slope for each covariate, which leaves its few samples small residuals.
+    basis = row_basis(np.vstack([np.ones(len(cohort.outcome)), cohort.confounders]))
+    left = studentised(residuals(cohort.outcome, cohort.confounders), basis)
     limit = 4 * np.quantile(np.abs(left), 0.95)
     return weights_for(columns, left.clip(-limit, limit))
 
@@ -44,6 +48,9 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
             f"The outcome has a long tail or an outlier (the farthest value is {farthest:g}), so its normal"
             " scores are used, and effects are in SDs."
         )
+    if np.unique_counts(cohort.outcome).counts.max() > _MANY_TIED * len(left):
+        # The residuals of a floor or a ceiling differ only by the covariates, and ranks would magnify that.
+        return replace(cohort, outcome=normal_scores(cohort.outcome / cohort.outcome.std()))
     return replace(cohort, outcome=normal_scores(left) / roots)
 
 

@@ -83,6 +83,16 @@ def places_in(values: Array, wanted: Array) -> Array:
     return order[np.searchsorted(values, wanted, sorter=order)]
 
 
+def studentised(residuals: Array, basis: Array) -> Array:
+    """Residuals from some orthonormal rows, each with the variance of its error.
+
+    A sample that the rows fit exactly says nothing, and gets the others' size.
+    """
+    left = 1 - np.einsum("ij,ij->j", basis, basis, dtype=float)
+    usual = np.sqrt(residuals @ residuals / left.sum())
+    return np.where(left > 1e-3, residuals / np.sqrt(left.clip(1e-3)), usual)
+
+
 def row_basis(rows: Array) -> Array:
     """Orthonormal rows with the same span."""
     values, vectors = np.linalg.eigh(rows @ rows.T)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -23,6 +24,7 @@ _SET_COLUMNS = (
     "P_BONFERRONI",
     "P_FWER",
     "P_CONDITIONAL",
+    "CAVEAT",
 )
 
 
@@ -48,7 +50,19 @@ def leading_sets(sets: pa.Table) -> tuple[str, Array]:
 
 
 def brief_sets(sets: pa.Table) -> pa.Table:
-    return sets.select([name for name in sets.column_names if name.rstrip("1234") in _SET_COLUMNS])
+    names = [name for name in sets.column_names if name.rstrip("1234") in _SET_COLUMNS]
+    return sets.select([name for name in names if name != "CAVEAT" or sets[name].null_count < len(sets)])
+
+
+def _leading_interactions(sets: pa.Table, count: int) -> dict[str, pa.Table]:
+    title, rows = leading_sets(sets)
+    are_findings = "Independent" in title
+    found = {title: sets.take(rows[: 4 * count if are_findings else count])}
+    if "CAVEAT" in sets.column_names:
+        apart = sets.filter(pc.field("CAVEAT").is_valid() & pc.field("INDEPENDENT").is_valid())
+        if len(apart):
+            found = (found if are_findings else {}) | {"Significant, but set apart": apart[:count]}
+    return {name: brief_sets(table) for name, table in found.items()}
 
 
 def facts(manifest: dict[str, Any]) -> dict[str, str]:
@@ -64,6 +78,8 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Share in the background": results.get("background", {}).get("share"),
         "Sets tested": results.get("tests"),
         "Independent interactions": results.get("independent"),
+        "Set apart as local": results.get("caveats", {}).get("local"),
+        "Set apart for small cells": results.get("caveats", {}).get("small cells"),
         "Pass Bonferroni": results.get("significant"),
         "Main effects adjusted for": len(results["background_variants"]) if "tests" in results else None,
         "Genomic inflation": diagnostics.get("genomic_inflation"),
@@ -90,8 +106,7 @@ def _leading_loci(loci: pa.Table, sets: pa.Table, count: int) -> pa.Table:
 def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Table]:
     """By their titles."""
     if "interactions" in tables:
-        title, rows = leading_sets(sets := tables["interactions"])
-        return {title: brief_sets(sets.take(rows[: 4 * count if "Independent" in title else count]))}
+        return _leading_interactions(tables["interactions"], count)
     found = {}
     if total := len(tables.get("loci", ())):
         title = "Loci" if total <= 4 * count else f"The likeliest {4 * count} of {total:,} loci"

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import fdtrc
 
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
@@ -45,13 +45,15 @@ def _best_scores(factors: Factors, outcome: Outcome, workers: Workers) -> Array:
     return np.concatenate(list(merge(search.combine(states).runs, _REFITTED)))["members"]
 
 
-def select_background(factors: Factors, null: NullModel, workers: Workers) -> list[int]:
+def select_background(
+    factors: Factors, null: NullModel, workers: Workers, saddlepoint: bool = False
+) -> list[int]:
     """Add the most significant variant while one passes 0.05 / p."""
     factors = replace(factors, coding="genotype", exposure=None)
     needed = math.log(factors.genotypes.n_variants / 0.05)
     chosen: list[int] = []
     while len(chosen) < MOST:
-        models = models_for(factors, null.given(indicators(factors, chosen)), 1)
+        models = models_for(factors, null.given(indicators(factors, chosen)), 1, saddlepoint)
         sets = np.sort(_best_scores(factors, models.outcome(True), workers), axis=0)
         scores = as_score(models.test(sets)["score"], TEST_DECIMALS - 2)
         if scores.max() <= needed:
@@ -60,15 +62,18 @@ def select_background(factors: Factors, null: NullModel, workers: Workers) -> li
     return chosen
 
 
-def even_out(factors: Factors, null: NullModel, workers: Workers) -> tuple[list[int], Array | None]:
+def even_out(
+    factors: Factors, null: NullModel, workers: Workers, saddlepoint: bool = False
+) -> tuple[list[int], Array | None]:
     """The variants that change a quantity's variance; and weights, if they or the adjustment do."""
-    residuals = models_for(factors, null, 1).least_squares.residuals
+    residuals = models_for(factors, null, 1).least_squares.studentised
     sizes = np.abs(residuals / residuals.std())
     columns = null.confounders
     left = models_for(factors, NullModel(sizes, True, columns), 1).least_squares.residuals
-    if not len(columns) or chdtrc(len(columns), len(sizes) * (sizes.var() / left.var() - 1)) > _UNEVEN:
+    k, freedom = len(columns), len(sizes) - len(columns) - 1
+    if not k or fdtrc(k, freedom, freedom / k * (sizes.var() / left.var() - 1)) > _UNEVEN:
         columns = columns[:0]
-    chosen = select_background(factors, NullModel(sizes, True, columns), workers)
+    chosen = select_background(factors, NullModel(sizes, True, columns), workers, saddlepoint)
     if not len(columns := np.vstack([columns, indicators(factors, chosen)])):
         return chosen, None
     return chosen, weights_for(columns, sizes) * (1 if null.weights is None else null.weights)

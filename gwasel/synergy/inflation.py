@@ -15,6 +15,7 @@ from gwasel.synergy.exact.models import Models
 
 SETS = 2000
 _FAR, _MOST_REFITTED = math.log(100), 200
+_LEAST_FREEDOM = 200  # of an exposure's rarest arm. With less, its chance variance decides the factor
 _TRIMMED = 0.1  # the share of the largest statistics, which may be true or wild, that is left out
 
 
@@ -45,8 +46,9 @@ def inflation(models: Models, sets: Array, workers: Workers) -> Inflation:
         or not len(expected := tests(models.drawn(np.random.default_rng(0))))
     ):
         return Inflation(math.nan, np.empty(0), np.empty(0))
-    return Inflation(
-        typical(observed) / max(typical(expected), 1e-9),
-        np.sort(observed["score"]),
-        np.sort(expected["score"]),
-    )
+    factor = typical(observed) / max(typical(expected), 1e-9)
+    if (arms := models.factors.exposure) is not None:
+        sizes = np.bincount(arms)
+        if sizes.min() - len(models.null.confounders) / len(sizes) < _LEAST_FREEDOM:
+            factor = math.nan
+    return Inflation(factor, np.sort(observed["score"]), np.sort(expected["score"]))

@@ -35,7 +35,7 @@ def best_first(records: Array) -> Array:
 
 
 def sorted_runs(batches: Iterable[Array], shelve: Shelve) -> list[Any]:
-    """Gather batches into sorted runs, shelving all but the last."""
+    """Gather batches into sorted runs, and put all but the last in the spill file."""
     runs: list[Any] = []
     held: list[Array] = []
     for batch in batches:
@@ -70,7 +70,7 @@ def merge(runs: list[Any], limit: int | None = None) -> Iterator[Array]:
 
 
 class Cutoff:
-    """The score that a set needs to be among the best `keep` of those that any strand has seen."""
+    """The score that a set needs to be among the best `keep` of those that any task has seen."""
 
     def __init__(self, keep: int | None, floor: float) -> None:
         self.value = floor
@@ -78,15 +78,15 @@ class Cutoff:
         self._scores: dict[int, Array] = {}
         self._lock = Lock()
 
-    def trim(self, strand: int, records: Array) -> Array:
-        """Note all of a strand's records, and return those that may still qualify."""
+    def trim(self, task: int, records: Array) -> Array:
+        """Note all of a task's records, and return those that may still qualify."""
         records = records[records["score"] >= self.value]
         if self._keep is None:
             return records
         if len(records) > self._keep:
             records = best_first(records)[: self._keep]
         with self._lock:
-            self._scores[strand] = records["score"].copy()
+            self._scores[task] = records["score"].copy()
             seen = np.concatenate(list(self._scores.values()))
             if len(seen) >= self._keep:
                 self.value = max(self.value, float(np.partition(seen, -self._keep)[-self._keep]))

@@ -10,6 +10,7 @@ from gwasel.core.errors import InputError, listing
 from gwasel.core.job import State
 from gwasel.io.cohort import Cohort
 from gwasel.null.background import BY_VARIANTS, IN_BLOCKS, Limits, bytes_needed, fit_background, route_for
+from gwasel.null.flaws import is_not_normal
 from gwasel.null.genome import Genome
 from gwasel.null.model import NullModel
 from gwasel.null.prediction import predicted
@@ -20,6 +21,21 @@ from gwasel.synergy.exact.models import Models, models_for
 from gwasel.synergy.planes import Factors
 
 log = logging.getLogger(__name__)
+
+
+_LEAST_FOR_EACH_COLUMN = 20  # cases, and controls. With fewer, the likelihood ratio outgrows its χ² law
+
+
+def needs_saddlepoint(options: ScanOptions, factors: Factors, null: NullModel) -> bool:
+    """For ties, which normal scores cannot spread; and for a logistic fit with many covariates."""
+    if null.gaussian:
+        left = models_for(factors, null, 1).least_squares.residuals
+        return options.transform != "none" and is_not_normal((left - left.mean()) / max(left.std(), 1e-300))
+    # With an exposure, each arm has its own coefficient for each covariate.
+    arms = np.zeros(len(null.outcome), int) if factors.exposure is None else factors.exposure
+    count = arms.max() + 1
+    least = np.bincount(2 * arms + null.outcome, minlength=2 * count).min()
+    return bool(least < _LEAST_FOR_EACH_COLUMN * ((len(null.confounders) + 1) / count - 1))
 
 
 def _polygenic(options: ScanOptions, cohort: Cohort, null: NullModel, session: Session) -> State:
@@ -65,21 +81,26 @@ def _given(null: NullModel, factors: Factors, prepared: State) -> NullModel:
 
 
 def fit_adjustment(
-    options: ScanOptions, cohort: Cohort, factors: Factors, null: NullModel, session: Session
+    options: ScanOptions,
+    cohort: Cohort,
+    factors: Factors,
+    null: NullModel,
+    saddlepoint: bool,
+    session: Session,
 ) -> State:
     prepared = {"main_effects": np.empty(0, int)}
     prepared |= _polygenic(options, cohort, null, session) if options.polygenic != "none" else {}
     if options.background == "auto":
-        chosen = select_background(factors, _given(null, factors, prepared), session.threads)
+        chosen = select_background(factors, _given(null, factors, prepared), session.threads, saddlepoint)
         prepared["main_effects"] = np.array(chosen, int)
     if null.gaussian and (options.background == "auto" or options.polygenic != "none"):
-        chosen, weights = even_out(factors, _given(null, factors, prepared), session.threads)
+        chosen, weights = even_out(factors, _given(null, factors, prepared), session.threads, saddlepoint)
         prepared |= {} if weights is None else {"weights": weights, "variance_effects": np.array(chosen, int)}
     return prepared
 
 
 def adopt(
-    prepared: State, cohort: Cohort, factors: Factors, null: NullModel, order: int
+    prepared: State, cohort: Cohort, factors: Factors, null: NullModel, order: int, saddlepoint: bool
 ) -> tuple[Models, dict[str, Any]]:
     """The models, and what the manifest says of their adjustment."""
     ids = cohort.variants.column("ID")
@@ -92,4 +113,13 @@ def adopt(
     if "weights" in prepared:
         results["variance_variants"] = uneven = ids.take(prepared["variance_effects"]).to_pylist()
         log.info(f"The variance differs with {listing(uneven) or 'the adjustment'}, so samples are weighted.")
-    return models_for(factors, _given(null, factors, prepared), order), results
+    if saddlepoint:
+        cause = (
+            "The residuals are not normal"
+            if null.gaussian
+            else "The covariates are many for so few cases or controls"
+        )
+        log.info(f"{cause}, so each P must also hold under the residuals' own distribution.")
+    return models_for(factors, _given(null, factors, prepared), order, saddlepoint), results | {
+        "saddlepoint": saddlepoint
+    }

@@ -10,7 +10,8 @@ import numpy as np
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.outcomes import null_for, transformed
 from gwasel.api.result import Result
-from gwasel.api.scan.adjustment import adopt, fit_adjustment
+from gwasel.api.scan.adjustment import adopt, fit_adjustment, needs_saddlepoint
+from gwasel.api.scan.findings import Findings
 from gwasel.api.scan.tables import Tabulator
 from gwasel.api.session import Frontend, Session
 from gwasel.core.arrays import Array
@@ -31,7 +32,7 @@ from gwasel.synergy.search.tiling import Tiling, arrange
 log = logging.getLogger(__name__)
 
 _YEAR = 365 * 86400
-_STRANDS = 128  # for each part
+_TASKS = 128  # for each part
 _CLUSTER_PARTS = 16  # a Dask run is cut as finely as this many parts
 _CLUSTER_CORES = 4096  # the most that one is assumed to have
 _QQ_POINTS = 200
@@ -81,6 +82,7 @@ class Scan(Analysis[ScanOptions]):
             )
         arms = cohort.exposure.arms.astype(np.uint8) if cohort.exposure else None
         self.factors = Factors(cohort.data.calls, cohort.data.frequency > 0.5, options.coding, arms)
+        self.saddlepoint = needs_saddlepoint(options, self.factors, self.null)
         set_a, set_b = self._listed(options.set_a), self._listed(options.set_b)
         self.arrangement, prefix_stop, last_start = arrange(len(variants), set_a, set_b)
         self.tiling = Tiling(
@@ -157,12 +159,16 @@ class Scan(Analysis[ScanOptions]):
         }
 
     def prepare(self) -> State:
-        return fit_adjustment(self.options, self.cohort, self.factors, self.null, self.session)
+        return fit_adjustment(
+            self.options, self.cohort, self.factors, self.null, self.saddlepoint, self.session
+        )
 
     def plan(self, prepared: State) -> Search:
         options, variants = self.options, self.cohort.variants
         prepared = prepared or self.prepare()  # parts of 0.4.0 and earlier hold none
-        self.models, self.adjustment = adopt(prepared, self.cohort, self.factors, self.null, options.order)
+        self.models, self.adjustment = adopt(
+            prepared, self.cohort, self.factors, self.null, options.order, self.saddlepoint
+        )
         if options.polygenic == "auto":
             self.resolved["polygenic"] = "on" if "prediction" in prepared else "none"
         ranking, goal = self.request.screening(self.models)
@@ -171,7 +177,7 @@ class Scan(Analysis[ScanOptions]):
         parts = _CLUSTER_PARTS if options.scheduler else self._n_parts
         outcome = self.models.outcome(ranking == SCORE)
         return Search(
-            self.factors, self.arrangement, self.tiling, outcome, rules, goal, _STRANDS * parts, self.shelf
+            self.factors, self.arrangement, self.tiling, outcome, rules, goal, _TASKS * parts, self.shelf
         )
 
     def _measures(self) -> tuple[str, ...]:
@@ -191,7 +197,10 @@ class Scan(Analysis[ScanOptions]):
         workers = self.workers
         names, permuted = self._measures(), self.options.permutations > 0
         runs = scan.rank(shortlist, models, self.request, workers, self.shelf)
-        tabulator = Tabulator(cohort, models, self.regions, shortlist.n_sets, names, permuted, self.unit)
+        findings = Findings(cohort, models, shortlist.n_sets, workers)
+        tabulator = Tabulator(
+            cohort, models, findings, self.regions, shortlist.n_sets, names, permuted, self.unit
+        )
         described = scan.describe(runs, models, self.request, names, workers)
         session.put("interactions", map(tabulator.interactions, described))
         information = scan.mutual_information(models, cohort.data.counts, workers)
@@ -210,12 +219,15 @@ class Scan(Analysis[ScanOptions]):
             self.models = replace(self.models, inflation=drawn.factor)
         tabulator = self._put_tables(combined)
         if log.isEnabledFor(logging.INFO):
-            log.info(tabulator.summary() + f" Genomic inflation: {drawn.factor:.2f}.")
+            log.info(
+                tabulator.summary() + f" Genomic inflation: {drawn.factor:.2f}." * math.isfinite(drawn.factor)
+            )
         results = {
             "tests": combined.n_sets,
             "reported": tabulator.reported,
             "significant": tabulator.significant,
-            "independent": tabulator.independent,
+            "independent": tabulator.findings.independent,
+            "caveats": tabulator.findings.caveats,
             **self.adjustment,
         }
         diagnostics = {

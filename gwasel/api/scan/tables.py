@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gwasel.api.scan.findings import Findings
 from gwasel.core.arrays import Array
-from gwasel.core.fill import fill_by_mean
 from gwasel.io.cohort import Cohort
 from gwasel.io.sites.regions import Regions
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
 from gwasel.io.stored.tsv import result_table
 from gwasel.io.tables.cells import joined, texts
-from gwasel.report.summary import as_text, brief_sets, leading_sets
-from gwasel.synergy.clumps import MOST_SETS, clump, in_turn
+from gwasel.report.summary import as_text, leading_sets, leading_tables
 from gwasel.synergy.exact.models import Models
 
 _COLUMN_OF = {"synergy": "SYNERGY", "adjusted-synergy": "ADJ_SYNERGY"}
@@ -28,6 +27,7 @@ class Tabulator:
         self,
         cohort: Cohort,
         models: Models,
+        findings: Findings,
         regions: Regions,
         n_tests: int,
         measures: tuple[str, ...],
@@ -37,7 +37,8 @@ class Tabulator:
         self._cohort, self._models, self._regions = cohort, models, regions
         self._n_tests, self._measures, self._permuted = n_tests, measures, permuted
         p = len(cohort.variants)
-        self.reported = self.significant = self.independent = 0
+        self.reported = self.significant = 0
+        self.findings = findings
         self._unit = unit  # of the model's outcome
         self._hits = np.zeros(p, np.int64)
         self._best = np.full(p, -np.inf)
@@ -62,13 +63,6 @@ class Tabulator:
         self._best[variants[best]] = scores[best]
         others = np.arange(order) != (best % order)[:, None]
         self._partners[variants[best]] = sets[best // order][others].reshape(len(best), order - 1)
-
-    def _clumps(self, sets: Array) -> Array:
-        clumps = np.zeros(len(sets), np.int64)
-        if len(sets) and not self.reported:
-            predictors = fill_by_mean(self._models.factors.genotypes, self._cohort.data.counts)
-            clumps[:MOST_SETS] = clump(sets[:MOST_SETS], predictors)
-        return clumps
 
     def _distance(self, sets: Array) -> pa.Array:
         """Between the nearest two members on one chromosome."""
@@ -96,24 +90,10 @@ class Tabulator:
                 columns[f"GENE{number}"] = self._regions.labels(members)
         return columns
 
-    def _conditional(self, sets: Array, scores: Array, clumps: Array) -> dict[str, Any]:
-        """For the best set of each significant clump."""
-        needed = math.log(max(self._n_tests, 1) / 0.05)
-        given = np.full(len(sets), np.nan)
-        rows = np.flatnonzero((clumps > 0) & (scores > needed))
-        rows = rows[np.argsort(-scores[rows], kind="stable")]
-        rows = rows[np.sort(np.unique(clumps[rows], return_index=True)[1])]
-        given[rows] = in_turn(sets[rows], self._models, needed)
-        self.independent += int((given > needed).sum())
-        return {
-            "P_CONDITIONAL": np.exp(-given),
-            "INDEPENDENT": pa.array((given > needed) * 1, mask=np.isnan(given)),
-        }
-
     def interactions(self, found: dict[str, Array]) -> pa.Table:
         sets = found["members"].astype(np.int64)
         score = found["neg_log_p"]
-        clumps = self._clumps(sets)
+        clumps = np.zeros(len(sets), np.int64) if self.reported else self.findings.clumps(sets)
         corrected = np.exp(np.minimum(math.log(max(self._n_tests, 1)) - score, 0))
         columns = {
             **self._members(sets),
@@ -132,12 +112,12 @@ class Tabulator:
             "SE": found["se"] * self._unit,
             "CLUMP": pa.array(clumps, mask=clumps == 0),
             **self._optional_columns(sets, found),
-            **self._conditional(sets, score, clumps),
+            **self.findings.columns(sets, score, clumps),
         }
         table = result_table(columns)
         if not self.reported:
-            self._title, leads = leading_sets(table)
-            leads = leads[:_LEADS]
+            leads = leading_sets(table)[1][:_LEADS]
+            self._shown = leading_tables({"interactions": table}, 10)
             self._leads, self._lead_sets = table.take(leads), sets[leads]
         self._tally(sets, score)
         self.reported += len(sets)
@@ -204,8 +184,10 @@ class Tabulator:
         totals = (
             f"Tested {self._n_tests:,} sets and reported {self.reported:,};"
             f" {self.significant:,} of those pass Bonferroni's 0.05."
-            f" Independent interactions: {self.independent:,}."
+            f" Independent interactions: {self.findings.independent:,}."
         )
+        if caveats := [f"{name} {count:,}" for name, count in self.findings.caveats.items() if count]:
+            totals += f" Clumps set apart: {', '.join(caveats)}."
         if not self.reported:
             return totals
-        return as_text(self._title, brief_sets(self._leads)[:10]) + "\n" + totals
+        return "".join(as_text(title, table[:10]) for title, table in self._shown.items()) + "\n" + totals

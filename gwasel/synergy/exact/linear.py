@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, studentised
 from gwasel.core.cholesky import factorise
 from gwasel.null.model import Weighted
 from gwasel.synergy.exact.cells import Summands
@@ -74,6 +74,7 @@ class LeastSquares:
         roots = weighted.roots.astype(np.float64)
         rows = np.vstack([weighted.basis, weighted.response])
         self.design, self.residuals = weighted.basis / weighted.roots, weighted.response
+        self.studentised = studentised(weighted.response, weighted.basis)
         self._products = rows @ rows.T
         self._summands = Summands(np.vstack([rows * roots, roots**2, others]))
 

@@ -16,6 +16,7 @@ from gwasel.synergy.exact.cells import Summands, cells_of
 from gwasel.synergy.exact.chisquare import excess_deviances, neg_log_ps
 from gwasel.synergy.exact.linear import LeastSquares, Squares, squares
 from gwasel.synergy.exact.refit import Refitter, Tables
+from gwasel.synergy.exact.saddlepoint import Saddlepoint
 from gwasel.synergy.exact.statistics import TEST, deviance_test
 from gwasel.synergy.layout import Layout
 from gwasel.synergy.planes import Factors
@@ -27,6 +28,8 @@ class Models(ABC):
     factors: Factors
     null: NullModel
     order: int
+    saddlepoint: bool = False  # whether a P must also hold under the residuals' own distribution
+    least_cell: int = 0  # the samples of smaller cells count as uncalled
     inflation: float = 1.0  # by which every statistic is divided
 
     @property
@@ -55,11 +58,49 @@ class Models(ABC):
         return Summands(self.null.outcome.astype(np.float64) ** np.arange(3)[:, None])
 
     def cells(self, sets: Array) -> Array:
-        return cells_of(self.factors, sets)
+        cells, uncalled = cells_of(self.factors, sets), len(self.shape.levels)
+        for own in cells if self.least_cell else ():
+            own[(np.bincount(own) < self.least_cell)[own]] = uncalled
+        return cells
 
     def moments(self, sets: Array) -> Array:
         """[set, cell] -> its samples, and the sums of their outcomes and of those squared."""
         return self._powers.sums(self.cells(sets), len(self.shape.levels))
+
+    def have_cells_under(self, sets: Array, size: int) -> Array:
+        sizes = self.moments(sets)[:, :, 0]
+        return ((sizes > 0) & (sizes < size)).any(axis=1)
+
+    @property
+    def _arms(self) -> Array:
+        exposure = self.factors.exposure
+        return np.zeros(len(self.null.outcome), int) if exposure is None else exposure
+
+    @abstractmethod
+    def _exchangeable(self) -> tuple[Array, Array]:
+        """Residuals that any sample of the same arm might have had, and the samples' weights."""
+
+    @cached_property
+    def _residual_law(self) -> tuple[Saddlepoint, Summands]:
+        residuals, weights = self._exchangeable()
+        summands = np.array([residuals * weights**0.5, np.ones(len(weights)), weights])
+        arms = [summands[:, self._arms == arm] for arm in range(self._arms.max() + 1)]
+        # The weights differ within a cell too, which lengthens the tails of what it sums.
+        laws = [sums / np.sqrt(own.mean()) for sums, _, own in arms]
+        return Saddlepoint([laws[min(arm, len(laws) - 1)] for arm in self.shape.levels[:, 0]]), Summands(
+            summands
+        )
+
+    def _checked(self, sets: Array, tests: Array) -> Array:
+        """Each P becomes the larger of itself and the saddlepoint's."""
+        if self.saddlepoint and len(sets):
+            law, summands = self._residual_law
+            sums, sizes, weights = np.moveaxis(summands.sums(self.cells(sets), len(self.shape.levels)), 2, 0)
+            statistics = law.statistics(sums, sizes, weights, self.shape.lower) / self.inflation
+            tests["score"] = np.minimum(
+                tests["score"], neg_log_ps(statistics, tests["df"], np.zeros(len(sets)))
+            )
+        return tests
 
     @abstractmethod
     def tables(self, moments: Array) -> Array:
@@ -114,6 +155,11 @@ class Logistic(Models):
     def least_squares(self) -> LeastSquares:
         return self._refitter.least_squares
 
+    def _exchangeable(self) -> tuple[Array, Array]:
+        residuals, arms = self.null.outcome - self._risks, self._arms
+        variances = (np.bincount(arms, residuals**2) / np.bincount(arms)).clip(1e-9)[arms]
+        return residuals / variances**0.5, variances
+
     def tables(self, moments: Array) -> Array:
         return np.stack([moments[:, :, 1], moments[:, :, 0] - moments[:, :, 1]], axis=2).astype(np.float32)
 
@@ -149,7 +195,9 @@ class Logistic(Models):
 
     def test(self, sets: Array) -> Array:
         if self.adjusted:
-            return self._scored(*self._refitter.likelihood_ratios(self.cells(sets), self.shape))
+            return self._checked(
+                sets, self._scored(*self._refitter.likelihood_ratios(self.cells(sets), self.shape))
+            )
         moments = self.moments(sets)
         plain = self.plain_test(sets, self.tables(moments))
         return plain if self.inflation == 1 else self._scored(plain["stat"], plain["df"], moments[:, :, 0])
@@ -180,8 +228,12 @@ class Linear(Models):
         wider = super().given(columns)
         if (weights := self.null.weights) is None:
             return wider
-        weights = weights_for(np.log(weights)[None], wider.least_squares.residuals / weights**0.5)
+        weights = weights_for(np.log(weights)[None], wider.least_squares.studentised / weights**0.5)
         return replace(wider, null=wider.null._replace(weights=weights))
+
+    def _exchangeable(self) -> tuple[Array, Array]:
+        residuals = self.least_squares.residuals
+        return residuals, np.ones(len(residuals)) if self.null.weights is None else self.null.weights
 
     def tables(self, moments: Array) -> Array:
         n, total, second = moments.sum(axis=1).T[:, :, None]
@@ -191,7 +243,7 @@ class Linear(Models):
         return np.stack([sums, moments[:, :, 0]], axis=2).astype(np.float32)
 
     def outcome(self, scores: bool) -> Outcome:
-        return Quantity(self.least_squares.residuals if scores else self.null.outcome)
+        return Quantity(self.least_squares.residuals if scores else self.null.outcome, self.saddlepoint)
 
     def drawn(self, rng: Generator) -> Models:
         values = rng.permutation(self.least_squares.residuals) * (
@@ -216,7 +268,7 @@ class Linear(Models):
             f = fits.explained / df / (np.maximum(fits.left, 1e-12) / df_left)
             out["score"] = _neg_log_f_tail(f / self.inflation, df, df_left)
         out["stat"], out["df"] = np.nan_to_num(f), fits.df
-        return out
+        return self._checked(sets, out)
 
     def _last_effects(self, sets: Array, terms: Array) -> Array:
         fits, freedom = self._fits(sets, terms, 1)
@@ -224,5 +276,5 @@ class Linear(Models):
         return np.column_stack([fits.beta, errors])
 
 
-def models_for(factors: Factors, null: NullModel, order: int) -> Models:
-    return (Linear if null.gaussian else Logistic)(factors, null, order)
+def models_for(factors: Factors, null: NullModel, order: int, saddlepoint: bool = False) -> Models:
+    return (Linear if null.gaussian else Logistic)(factors, null, order, saddlepoint)

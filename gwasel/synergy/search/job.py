@@ -42,18 +42,18 @@ class Shortlist(NamedTuple):
 
 
 class Search:
-    """Each strand is a range of units."""
+    """Each task is a range of units."""
 
     def __init__(
         self, factors: Factors, arrangement: Array, tiling: Tiling, outcome: Outcome, rules: Rules,
-        goal: Goal, n_strands: int, shelve: Shelve,
+        goal: Goal, n_tasks: int, shelve: Shelve,
     ) -> None:  # fmt: skip
         self._factors = factors.take(arrangement)
         self._arrangement = arrangement
         self._rules = rules._replace(places=rules.places[arrangement])
         self._tiling = tiling
         self._goal = goal
-        self._n_strands = n_strands
+        self._n_tasks = n_tasks
         self._shelve = shelve
         self._shape = factors.shape(tiling.order)
         self._excess = excess_deviances(0 if outcome.gaussian else self._shape.order, outcome.values)
@@ -64,30 +64,30 @@ class Search:
             outcome.layers(numbers[start : start + _PERMUTATIONS_AT_ONCE], goal.seed, with_counts)
             for start in numbers[::_PERMUTATIONS_AT_ONCE] or [0]
         ]
-        # What the strands share only lets them discard sooner.
+        # A task may use the others' cutoff: that drops sets sooner, but never one of the best.
         self._cutoff = Cutoff(goal.keep, goal.floor)
         self._permuted_best = np.full(goal.permutations, -np.inf)
         self._threshold = lru_cache(2 * goal.permutations + 2)(self._threshold_for)
         self._thread = local()
 
     def plan(self) -> list[State]:
-        count = min(self._n_strands, self._tiling.n_units)
-        edges = [self._tiling.n_units * strand // count for strand in range(count + 1)]
+        count = min(self._n_tasks, self._tiling.n_units)
+        edges = [self._tiling.n_units * task // count for task in range(count + 1)]
         none = np.empty(0, record_type(self._tiling.order))
         start = {"done": 0, "tried": 0, "records": none, "permuted_best": self._permuted_best}
         return [
-            start | {"strand": strand, "first": first, "goal": stop - first}
-            for strand, (first, stop) in enumerate(pairwise(edges))
+            start | {"strand": task, "first": first, "goal": stop - first}
+            for task, (first, stop) in enumerate(pairwise(edges))
         ]
 
     def advance(self, state: State) -> State:
-        strand = int(state["strand"])
+        task = int(state["strand"])
         records = state["records"]
         tried = int(state["tried"])
         number, prefixes = self._tiling.unit(int(state["first"]) + int(state["done"]))
         stripe = self._stripe(number)
         tile = self._tile(prefixes)
-        # What a strand ends with stays in memory, so its last unit shelves more eagerly.
+        # What a task ends with stays in memory, so its last unit spills more eagerly.
         most_held = RUN_LENGTH // (16 if state["done"] + 1 == state["goal"] else 1)
         state, best = dict(state), np.maximum(state["permuted_best"], self._permuted_best)
         for batch in range(len(self._batches)):
@@ -96,7 +96,7 @@ class Search:
                 np.maximum.at(best, permuted, found["score"][layers > 0])
                 if batch == 0:
                     tried += count
-                    records = self._cutoff.trim(strand, np.concatenate([records, found[layers == 0]]))
+                    records = self._cutoff.trim(task, np.concatenate([records, found[layers == 0]]))
                 if self._goal.keep is None and len(records) >= most_held:
                     name = f"{OUTPUT}{state['done']}_{len(state)}"
                     state[name] = self._shelve(best_first(records))

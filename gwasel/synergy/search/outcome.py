@@ -134,9 +134,11 @@ class Quantity(Outcome):
     leaves or ignores.
     """
 
-    def __init__(self, values: Array) -> None:
+    def __init__(self, values: Array, has_outliers: bool = False) -> None:
         self.values = (values - values.mean()) / max(values.std(), 1e-300)
         self.strata = np.zeros(len(values), int)
+        if has_outliers:  # the farthest value then stands for a case
+            self.cushion = VARIANCE_CUSHION * (self._step * (3**_DIGITS // 2)) ** 2
 
     @cached_property
     def _step(self) -> float:

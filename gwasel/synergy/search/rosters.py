@@ -1,6 +1,6 @@
 """Which samples to count for each prefix.
 
-A set is a prefix and one more variant, and the prefix sorts the samples into cells. Linked prefixes sort them
+A set is a prefix and one more variant, and the prefix sorts the samples into cells. Prefixes in LD sort them
 almost alike. So the prefixes are put in an order in which each is like the one before, and only the samples
 that change cells are counted, out of one and into the other. The fullest cell is never counted at all: it is
 the margin less the others.

@@ -122,7 +122,7 @@ def _mark_eligible(prefix: Array, origin: int, low: int, rules: Rules, eligible:
 
 
 @kernel
-def _strike_linked(
+def _strike_in_ld(
     sums: Array, totals: Array, shape: Layout, most: float, room: Room, measures: MeasureRoom | None
 ) -> int:
     if measures is None:
@@ -285,7 +285,7 @@ def screen(
                     else:
                         tried += _mark_eligible(tile.prefixes[index], origin, low, rules, room.eligible)
                         if rules.max_r2 < 1:
-                            tried -= _strike_linked(sums, totals, shape, rules.max_r2, room, measures)
+                            tried -= _strike_in_ld(sums, totals, shape, rules.max_r2, room, measures)
                     if thresholds[layer, 0] == np.inf:
                         continue
                     if rules.ranking >= 0:
