@@ -55,9 +55,9 @@ class Session:
 
     def __init__(self, options: RunOptions, frontend: Frontend, outputs: Outputs | None) -> None:
         self.outputs, self._frontend = outputs, frontend
-        self.inputs = Inputs(outputs.paths.values() if outputs else ())
         self.threads = Threads(options.threads or resources.allotted_threads(), frontend.progress)
         self.memory = options.memory or resources.allotted_memory()
+        self.inputs = Inputs(outputs.paths.values() if outputs else (), self.memory)
         self.merged_parts = 0
         self.transcript = _Transcript()
         self._tables: dict[str, pa.Table] = {}

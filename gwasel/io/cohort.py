@@ -160,7 +160,9 @@ def load_cohort(
 ) -> Cohort:
     """`hard_calls` ignores a pgen's dosages. `distinct` drops duplicated samples."""
     study = open_study(inputs, options)
-    variants = make_variants(study.source, study.variants, study.autosomes or options.chr_set)
+    variants = make_variants(
+        study.source, study.variants, study.autosomes or options.chr_set, study.is_window
+    )
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
     phenotypes = _phenotypes(inputs, options, study)
     outcome = read_outcome(phenotypes, options)

@@ -14,6 +14,7 @@ from gwasel.core.errors import InputError
 
 _CODECS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _PIECE_BYTES = 1 << 23
+_BESIDES_MIB = 320  # the libraries, and the piece that is being parsed
 
 
 def describe_file(path: str | Path) -> dict[str, Any]:
@@ -50,7 +51,9 @@ def _decoded(path: str, data: bytes, lines_before: int) -> str:
 class Inputs:
     """The files of one run. None of them may be among the paths that the run will write."""
 
-    def __init__(self, outputs: Iterable[Path] = ()) -> None:
+    def __init__(self, outputs: Iterable[Path] = (), memory: int | None = None) -> None:
+        """`memory` is the run's, in MiB."""
+        self._memory = memory
         self._outputs = list(outputs)
         self._seen: list[dict[str, Any] | str] = []  # a path alone is hashed later
         self._piped: dict[str, bytes] = {}
@@ -61,23 +64,43 @@ class Inputs:
             if output.exists() and output.samefile(path):
                 raise InputError(f"{path} is an input, and --out would overwrite it: choose another prefix.")
 
-    def note(self, path: str) -> int:
-        """Register a large file that is read in pieces, and return its size."""
+    def require_file(self, path: str) -> int:
+        """The size of a large file that is read in pieces."""
         with reading(path), open(path, "rb") as file:
             self._guard(path)
             if not file.seekable():
                 raise InputError(
                     f"{path}: genotypes are read several times, so they cannot come from a pipe."
                 )
-            self._seen.append(path)
             return os.fstat(file.fileno()).st_size
 
-    def note_memory(self, name: str, chunks: Iterable[Any]) -> None:
+    def note(self, path: str) -> int:
+        """Register such a file, and return its size."""
+        size = self.require_file(path)
+        self._seen.append(path)
+        return size
+
+    def require_room(self, source: str, size: float, remedy: str) -> None:
+        """Refuse an input that takes more bytes than the memory leaves."""
+        if self._memory and size > (self._memory - _BESIDES_MIB) << 20 and size > _PIECE_BYTES:
+            raise InputError(
+                f"{source} takes more than the {self._memory:,} MiB of --memory to read. Raise that, or"
+                f" {remedy}."
+            )
+
+    def _note_chunks(self, label: str, chunks: Iterable[Any]) -> None:
         digest, size = hashlib.sha256(), 0
         for chunk in chunks:
             digest.update(chunk)
             size += memoryview(chunk).nbytes
-        self._seen.append({"path": f"({name}, in memory)", "size": size, "sha256": digest.hexdigest()})
+        self._seen.append({"path": label, "size": size, "sha256": digest.hexdigest()})
+
+    def note_window(self, path: str, chunks: Iterable[Any]) -> None:
+        """Register what was read through a file's index. Hashing all of it would cost more than the run."""
+        self._note_chunks(f"{path} (window)", chunks)
+
+    def note_memory(self, name: str, chunks: Iterable[Any]) -> None:
+        self._note_chunks(f"({name}, in memory)", chunks)
         self.reopenable = False
 
     def _opened(self, path: str) -> str | pa.Buffer:
@@ -96,8 +119,8 @@ class Inputs:
             self._guard(path)
             with io.BufferedReader(pa.input_stream(source, _CODECS.get(Path(path).suffix.lower()))) as stream:
                 while data := stream.read(_PIECE_BYTES) + stream.readline():
-                    yield _decoded(path, data, lines)
-                    lines += data.count(b"\n")
+                    yield (text := _decoded(path, data, lines))
+                    lines += text.count("\n")
 
     def text(self, path: str) -> str:
         return "".join(self.pieces(path))

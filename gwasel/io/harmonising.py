@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gwasel.core.arrays import Array, batches
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import Workers
 from gwasel.core.predictors import Correlations, Predictors
@@ -18,13 +18,17 @@ from gwasel.io.genotypes.selected import select
 from gwasel.io.genotypes.sources import open_study
 from gwasel.io.people.samples import MALE
 from gwasel.io.people.sexes import read_sexes
+from gwasel.io.results.agreement import Agreement
+from gwasel.io.results.distinct import first_of_each, strongest
+from gwasel.io.results.effects import established, require_established
+from gwasel.io.results.reading import Request, Results, read_results
+from gwasel.io.results.statistics import Statistics
 from gwasel.io.sieve import Sieve
-from gwasel.io.sites.ld import read_ld
-from gwasel.io.sites.matching import Match, described, match
-from gwasel.io.sites.sumstats import Statistics, read_results, require_match, statistics
-from gwasel.io.sites.variants import Variants, genome_places, make_variants
-from gwasel.io.tables.cells import mask, places, texts
-from gwasel.io.tables.table import Table
+from gwasel.io.sites.ld import Ld, read_ld
+from gwasel.io.sites.matching import Match, match_sites, on_genome
+from gwasel.io.sites.sites import first_rsids
+from gwasel.io.sites.variants import Variants, Window, make_variants
+from gwasel.io.tables.cells import mask, texts
 from gwasel.options.selection import BmuOptions
 
 log = logging.getLogger(__name__)
@@ -33,6 +37,8 @@ _LEAST_MATCHED = 0.1
 _FEWEST_COPIES = 5  # of an allele in another study's panel, for its correlations to mean anything
 _FEWEST_PEOPLE = 30
 _CLEAR_FREQUENCY, _FREQUENCY_GAP = 0.1, 0.15  # from a half; and between the study and the panel
+_ABSENT, _OTHER_ALLELES, _REPEATED, _USED = range(4)
+_REASONS = ("not in the panel", "alleles disagree", "repeated result")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,13 @@ class Harmonised(Panel):
     statistics: Statistics
     predictors: Predictors
     lost: Lost
+    rsids: pa.Array  # from whichever input had one; else null
+    info: Array  # imputation quality; NaN where the results give none
+
+    @property
+    def study_frequency(self) -> Array:
+        """Of A1, by the results; NaN where they give none."""
+        return self.statistics.frequency
 
 
 class Lost(NamedTuple):
@@ -52,13 +65,19 @@ class Lost(NamedTuple):
     places: Array  # -1 where they are not known
 
 
-def _signed(table: Table, labels: pa.Array, samples: float | None) -> Statistics:
-    found = statistics(table, labels, samples)
+def _read(
+    inputs: Inputs, options: BmuOptions, variants: Variants | None, sample_size: float | None
+) -> Results:
+    request = Request(options.columns, options.trait, sample_size)
+    window = Window.of(options, options.chr_set if variants is None else variants.autosomes)
+    return read_results(inputs, options.sumstats, request, variants, window or True)
+
+
+def _require_signs(source: str, found: Statistics) -> None:
     if not found.signs.any():
-        raise InputError(f"{table.source} has no signs. Fine-mapping needs a column BETA, OR or Z.")
+        raise InputError(f"{source} has no signs. Fine-mapping needs a column BETA, OR or Z.")
     if np.isnan(found.errors).all() and np.isnan(found.samples).all():
-        raise InputError(f"{table.source} has neither standard errors nor a column N. Give --sample-size.")
-    return found
+        raise InputError(f"{source} has neither standard errors nor a column N. Give --sample-size.")
 
 
 def _by_frequency(theirs: Array, ours: Array) -> Array:
@@ -67,66 +86,77 @@ def _by_frequency(theirs: Array, ours: Array) -> Array:
     return (same.astype(int) - swapped) * (np.abs(ours - 0.5) > _CLEAR_FREQUENCY)
 
 
-def _row_of_each(found: Match, sizes: Array, n_variants: int) -> Array:
-    """[variant] -> its place in the match, or -1. Of several rows, the strongest counts."""
-    order = np.argsort(np.nan_to_num(sizes[found.rows], nan=-1), kind="stable")
-    pairs = np.full(n_variants, -1)
-    pairs[found.variants[order]] = order
-    return pairs
-
-
-def _require_overlap(table: Table, found: Match, variants: Variants, stated: Array) -> None:
-    """`stated` are the rows' places. Only the stretch that both cover counts."""
-    rows, others = len(table), len(variants)
-    if (stated >= 0).any():
-        rows = int((stated >= 0).sum())
-        others = int(
-            ((variants.places >= stated[stated >= 0].min()) & (variants.places <= stated.max())).sum()
-        )
+def _matched(results: Results, variants: Variants) -> Match:
+    """Enough must match, of the stretch that both cover."""
+    found = match_sites(results.sites, variants)
+    if not len(found.rows):
+        raise variants.no_match(results.source, found.labels)
+    assert results.listing is not None
+    rows = total = len(results) + results.sites.skipped
+    others = len(variants)
+    if len(stated := results.listing.places[on_genome(results.listing.places, variants)]):
+        rows = len(stated)
+        others = int(np.sum((variants.places >= stated.min()) & (variants.places <= stated.max())))
     if (matched := len(np.unique(found.rows))) < _LEAST_MATCHED * min(rows, others):
         raise InputError(
-            f"Only {matched:,} of the {len(table):,} results in {table.source} match a variant of"
+            f"Only {matched:,} of the {total:,} results in {results.source} match a variant of"
             f" {variants.source}. The likely cause is another genome build, or IDs of another kind: lift one"
             " over, or give both rsIDs."
         )
+    _require_signs(results.source, results.statistics)
+    return found
 
 
-def _stated_places(table: Table, variants: Variants) -> Array:
-    sites = Variants(table.source, described(table))
-    if sites.table["POS"].null_count:
-        return np.full(len(table), -1)
-    numbers = variants.chromosomes_of(sites.column("CHROM"))
-    return np.where((numbers >= 0) & (sites.positions > 0), genome_places(numbers, sites.positions), -1)
+def _unmatched(results: Results, matched: Match, used: Array) -> tuple[pa.Table, Lost]:
+    """The listed results that stand for no variant; and those of them that are no repeats."""
+    assert results.listing is not None
+    numbers, labels, sizes, places = results.listing
+    reasons = np.full(len(results) + results.sites.skipped, _ABSENT, np.int8)
+    for rows, reason in ((matched.refused, _OTHER_ALLELES), (matched.rows, _REPEATED), (used, _USED)):
+        reasons[results.sites.numbers[rows]] = reason
+    reasons = reasons[numbers]
+    absent = reasons < _REPEATED
+    return _left_out(labels, reasons), Lost(labels.filter(absent), sizes[absent], places[absent])
+
+
+def _left_out(labels: pa.Array, reasons: Array) -> pa.Table:
+    for reason, name in enumerate(_REASONS):
+        if count := np.count_nonzero(reasons == reason):
+            log.info(f"Dropped {count:,} results ({name}).")
+    left = reasons != _USED
+    return pa.table({"ID": labels.filter(left), "REASON": texts(_REASONS).take(reasons[left])})
 
 
 def _finish(
-    variants: Variants, sieve: Sieve, found: Statistics, frequency: Array, predictors: Predictors,
-    unmatched: pa.Table, lost: Lost,
+    variants: Variants, sieve: Sieve, results: Results, signs: Array, frequency: Array,
+    predictors: Predictors, unmatched: pa.Table, lost: list[Lost], other_ids: pa.Array | None = None,
 ) -> Harmonised:  # fmt: skip
-    """`found` is by analysed variant."""
+    """`results`, `signs` and `other_ids` are by analysed variant."""
     rows = np.flatnonzero(sieve.kept)
+    found = results.statistics.take(np.arange(len(rows)), signs)
     known = found.samples[~np.isnan(found.samples)]
     sizes = f"N from {known.min():,.0f} to {known.max():,.0f}" if len(known) else "N unknown"
     log.info(f"Analysing the results of {len(rows):,} variants ({sizes}).")
     counts = {"variants": len(rows), "variant_filters": sieve.steps, "unmatched_results": len(unmatched)}
     counts |= {"samples": int(known.max())} if len(known) else {}
     excluded = pa.concat_tables([sieve.dropped(variants.column("ID")), unmatched])
+    analysed = variants.take(rows)
+    ids = [analysed.column("GIVEN"), *results.sites.ids, *([] if other_ids is None else [other_ids])]
+    labels, strengths, places = zip(*lost, strict=True)
     return Harmonised(
-        variants, rows, variants.take(rows), frequency, excluded, counts, found, predictors, lost
-    )
+        variants, rows, analysed, frequency, excluded, counts, found, predictors,
+        Lost(pa.concat_arrays(labels), np.concatenate(strengths), np.concatenate(places)),
+        first_rsids(ids, len(rows)), results.info.astype(float),
+    )  # fmt: skip
 
 
-def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Workers) -> Harmonised:
+def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmonised:
     study = open_study(inputs, options)
-    variants = make_variants(study.source, study.variants, study.autosomes or options.chr_set)
+    variants = make_variants(
+        study.source, study.variants, study.autosomes or options.chr_set, study.is_window
+    )
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
-    matched = require_match(table, match(table, variants), variants)
-    _require_overlap(table, matched, variants, stated := _stated_places(table, variants))
-    if not matched.signs.any() and not matched.as_written.any():
-        raise InputError(
-            f"{table.source} and {variants.source} do not both name alleles, so no effect can be aligned."
-            " Name the columns A1, for the effect's, and A2."
-        )
+    results = _read(inputs, options, variants, options.sample_size)
     sieve, _ = choose_variants(inputs, options, variants)
     asked = sieve.kept
     samples = choose_samples(inputs, options, study, np.flatnonzero(sieve.kept), workers).kept
@@ -134,15 +164,22 @@ def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Work
         raise InputError(
             f"A panel of {n} people cannot give LD. It takes {_FEWEST_PEOPLE}, and should be 500."
         )
-    by_row = _signed(table, matched.labels, options.sample_size or (n if options.in_sample_ld else None))
-    pairs = _row_of_each(matched, by_row.sizes, len(variants))
-    sieve.drop("no result", pairs < 0)
-    sieve.drop("no usable test", np.isnan(by_row.z[matched.rows[pairs]]))
+    if options.in_sample_ld:
+        np.nan_to_num(results.statistics.samples, copy=False, nan=n)
+    matched = _matched(results, variants)
+    if not matched.signs.any() and not matched.as_written.any():
+        raise InputError(
+            f"{results.source} and {variants.source} do not both name alleles, so no effect can be aligned."
+            " Name the columns A1, for the effect's, and A2, or give --columns A1=NAME,A2=NAME."
+        )
+    pairs = strongest(results, matched.rows, matched.variants, len(variants))
+    own, has_result = matched.rows[pairs], pairs >= 0
+    sieve.drop("no result", ~has_result)
+    sieve.drop("no usable test", np.isnan(results.statistics.z[own]))
 
     rows = np.flatnonzero(sieve.kept)
     data = select(study, samples, rows, False, workers)
-    own = matched.rows[pairs]
-    pairs = pairs[rows]
+    frequency = data.frequency * (1 if data.counts_alleles else np.nan)
     haploid = variants.on("X", "Y")
     males = read_sexes(inputs, options, study) == MALE
     for reason, fails in failures(
@@ -152,91 +189,124 @@ def _with_panel(inputs: Inputs, options: BmuOptions, table: Table, workers: Work
     if data.counts_alleles and not options.in_sample_ld:
         copies = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency)
         sieve.drop("too rare in the panel", copies < _FEWEST_COPIES - 1e-6, rows)
-    signs = matched.signs[pairs]
-    guessed = _by_frequency(by_row.frequency[own[rows]], data.frequency) * np.abs(matched.as_written[pairs])
-    signs = np.where(signs == 0, guessed, signs)
+    signs, as_written = matched.signs[pairs[rows]], matched.as_written[pairs[rows]]
+    results, turn = established(results, own[rows][signs != 0], (0.5 + (frequency - 0.5) * signs)[signs != 0])
+    guessed = _by_frequency(results.statistics.frequency[own[rows]], frequency) * np.abs(as_written)
+    signs = np.where(signs == 0, guessed, turn * signs)
     sieve.drop("ambiguous alleles", signs == 0, rows)
     kept = np.flatnonzero(sieve.kept[rows])
     log.info(f"The effects of {np.sum(signs[kept] < 0):,} variants are for the panel's A2, and change sign.")
 
-    reasons = np.zeros(len(table), int)
-    reasons[matched.refused] = 1
-    reasons[matched.rows] = 2
-    reasons[own[np.unique(matched.variants)]] = -1
-    left = np.flatnonzero(reasons >= 0)
-    names = texts(["not in the panel", "alleles disagree", "repeated result"])
-    for name, count in zip(names, np.bincount(reasons[left], minlength=3), strict=True):
-        log.log(logging.INFO if count else logging.DEBUG, f"Dropped {count:,} results ({name}).")
-    unmatched = pa.table({"ID": matched.labels.take(left), "REASON": names.take(reasons[left])})
-    dropped = np.intersect1d(np.flatnonzero(asked & ~sieve.kept), matched.variants)
-    absent = np.flatnonzero(np.isin(reasons, (0, 1)))
-    lost = Lost(
-        pa.concat_arrays([matched.labels.take(absent), variants.column("ID").take(dropped)]),
-        by_row.sizes[np.append(absent, own[dropped])],
-        np.append(stated[absent], variants.places[dropped]),
+    unmatched, absent = _unmatched(results, matched, own[has_result])
+    dropped = np.flatnonzero(asked & ~sieve.kept & has_result)
+    sizes = results.statistics.sizes[own[dropped]]
+    lost = [absent, Lost(variants.column("ID").take(dropped), sizes, variants.places[dropped])]
+    chromosomes = variants.chromosomes.codes[rows[kept]]
+    predictors = data.take(kept).predictors(chromosomes, options.fill == "linked", workers)
+    used = results.take(own[rows[kept]])
+    return _finish(variants, sieve, used, signs[kept], frequency[kept], predictors, unmatched, lost)
+
+
+class _Slots(NamedTuple):
+    """Results in the order of a matrix."""
+
+    results: Results
+    slots: Array
+    named_signs: Array  # 1 where the effect's allele is the matrix's first; 0 if unknown
+    unmatched: pa.Table
+    lost: list[Lost]
+
+
+def _in_order(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
+    """The matrix names no variants. It has a row for every result, or for every variant."""
+    results = _read(inputs, options, None, options.sample_size)
+    _require_signs(results.source, results.statistics)
+    rows = first_of_each(results)
+    if len(ld.matrix) not in (len(results), len(rows)):
+        raise InputError(
+            f"{ld.source} has {len(ld.matrix):,} rows, and {results.source} has {len(results):,} results."
+            f" Give both in one order, or name the matrix's variants in {ld.source}.vars."
+        )
+    rows = np.sort(rows) if len(ld.matrix) == len(results) else rows
+    slots = rows if len(ld.matrix) == len(results) else np.arange(len(rows))
+    reasons = np.where(np.bincount(rows, minlength=len(results)), _USED, _REPEATED)
+    return _Slots(
+        results.take(rows), slots, np.zeros(len(rows)), _left_out(results.sites.labels, reasons), []
     )
-    data, found = data.take(kept), by_row.take(own[rows[kept]], signs[kept])
-    predictors = data.predictors(variants.chromosomes.codes[rows[kept]], options.fill == "linked", workers)
-    frequency = data.frequency * (1 if data.counts_alleles else np.nan)
-    return _finish(variants, sieve, found, frequency, predictors, unmatched, lost)
 
 
-def _counted_alleles(
-    table: Table, variants: Variants, rows: Array, found: Statistics, ld: Predictors
-) -> Array:
+def _by_name(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
+    assert ld.variants is not None
+    ids = ld.variants["ID"].combine_chunks()
+    table = ld.variants.set_column(2, "ID", ids if ld.aliases is None else ld.aliases)
+    named = make_variants(ld.source, table, options.chr_set)
+    named = Variants(ld.source, named.table.set_column(5, "GIVEN", ids), named.autosomes)
+    results = _read(inputs, options, named, options.sample_size)
+    matched = _matched(results, named)
+    pairs = strongest(results, matched.rows, matched.variants, len(named))
+    pairs = pairs[pairs >= 0]
+    pairs = pairs[
+        np.sort(np.unique(matched.rows[pairs], return_index=True)[1])
+    ]  # a row stands for one variant
+    unmatched, absent = _unmatched(results, matched, rows := matched.rows[pairs])
+    # The matrix's chromosomes are numbered in its own way, and may be unknown.
+    lost = absent._replace(
+        places=np.where(named.positions.any() and len(named.chromosomes.names) == 1, absent.places, -1)
+    )
+    signs = matched.signs if ld.counts_a1 else matched.as_written
+    return _Slots(results.take(rows), matched.variants[pairs], signs[pairs], unmatched, [lost])
+
+
+def _counted_alleles(ld: Ld, results: Results, slots: Array, named_signs: Array) -> Array:
     """1 where the matrix counts the effect's allele, and otherwise -1.
 
-    A matrix names no alleles. PLINK 2's counts the major ones, or REF. Linked variants' z-scores tell which.
+    Few matrices say. PLINK's count the minor or the major alleles, or REF; variants in LD tell which.
     """
-    ways = {"the effects'": np.ones(len(rows)), "the major": np.where(found.frequency > 0.5, -1, 1)}
-    if (ref := table.find("REF")) is not None:
-        ways["REF"] = np.where(mask(pc.equal(table.columns[ref], variants.column("A1")))[rows], -1, 1)
-    z = np.array(list(ways.values())) * found.z
-    accord = np.zeros(len(ways))
-    for piece in batches(np.arange(len(rows)), 1024):
-        accord += ((z[:, piece] @ ld.correlations(piece) ** 3) * z[:, piece] - z[:, piece] ** 2).sum(axis=1)
-    name = list(ways)[int(accord.argmax())]
-    log.info(f"The matrix's signs are taken to be for {name} alleles.")
-    return ways[name]
+    sites, found = results.sites, results.statistics
+    ways = {"the first of its variants'": named_signs} if named_signs.all() else {}
+    if not ld.counts_a1:
+        ways = {
+            "the effects'": np.ones(len(slots)),
+            "the major": np.where(found.frequency > 0.5, -1, 1),
+        } | ways
+        if sites.reference is not None and sites.effect is not None:
+            ways["REF"] = np.where(mask(pc.equal(sites.reference, sites.effect)), -1, 1)
+    agreement, signed = Agreement(ld, slots), np.array(list(ways.values())) * found.z
+    agreement.refuse_squares(signed)
+    way = agreement.best(signed)
+    if ld.variants is None and sites.positions is not None:
+        agreement.refuse_other_order(results.source, signed, way, np.argsort(sites.positions, kind="stable"))
+    if not ld.counts_a1:
+        agreement.refuse_contradiction(results.source, signed[way])
+    log.info(f"The matrix's signs are taken to be for {list(ways)[way]} alleles.")
+    return list(ways.values())[way]
 
 
-def _with_matrix(inputs: Inputs, options: BmuOptions, table: Table) -> Harmonised:
+def _with_matrix(inputs: Inputs, options: BmuOptions) -> Harmonised:
     """The results' own rows are the variants, in the matrix's order."""
-    ld, sites = read_ld(inputs, options.ld), described(table)
-    slots = np.arange(len(table)) if ld.ids is None else places(sites["ID"].combine_chunks(), ld.ids)
-    if ld.ids is None and len(table) != len(ld.matrix):
-        raise InputError(
-            f"{ld.source} has {len(ld.matrix):,} rows, and {table.source} has {len(table):,} results. Give"
-            f" both in one order, or name the matrix's variants in {ld.source}.vars."
-        )
-    if (slots >= 0).sum() < max(_LEAST_MATCHED * min(len(table), len(ld.matrix)), 1):
-        raise InputError(
-            f"Few IDs of {table.source} are among those of {ld.source}. Name the variants alike."
-        )
-    order = np.argsort(slots, kind="stable")
-    table, slots = table.take(order), slots[order]
-    variants = make_variants(table.source, sites.take(order), options.chr_set)
-    by_row = _signed(table, variants.column("ID"), options.sample_size)
-    sieve, _ = choose_variants(inputs, options, variants)
-    asked, unknown = sieve.kept, np.isnan(ld.matrix)
-    sieve.drop("not in the panel", slots < 0)
-    sieve.drop("no usable test", np.isnan(by_row.z))
-    sieve.drop("monomorphic", (unknown.mean(axis=1) > 0.5)[slots])
-    rows, dropped = np.flatnonzero(sieve.kept), np.flatnonzero(asked & ~sieve.kept)
-    found = by_row.take(rows, np.ones(len(rows)))
-    ids = variants.column("ID")
-    predictors = Correlations(np.nan_to_num(ld.matrix, copy=False), slots[rows], options.panel_size)
-    predictors.signs = _counted_alleles(table, variants, rows, found, predictors).astype(np.float32)
-    lost = Lost(
-        ids.take(dropped),
-        by_row.sizes[dropped],
-        np.where(variants.positions > 0, variants.places, -1)[dropped],
+    ld = read_ld(inputs, options.ld)
+    results, slots, named_signs, unmatched, lost = (_in_order if ld.variants is None else _by_name)(
+        inputs, options, ld
     )
-    return _finish(variants, sieve, found, found.frequency, predictors, sieve.dropped(ids)[:0], lost)
+    require_established(results)
+    variants = make_variants(results.source, results.sites.described(), options.chr_set)
+    sieve, _ = choose_variants(inputs, options, variants)
+    asked = sieve.kept
+    sieve.drop("no usable test", np.isnan(results.statistics.z))
+    sieve.drop("monomorphic", np.array([np.isnan(ld.matrix[slot]).mean() > 0.5 for slot in slots]))
+    sieve.drop("ambiguous alleles", (named_signs == 0) & ld.counts_a1)
+    rows, dropped = np.flatnonzero(sieve.kept), np.flatnonzero(asked & ~sieve.kept)
+    places = np.where(variants.positions > 0, variants.places, -1)
+    lost.append(Lost(variants.column("ID").take(dropped), results.statistics.sizes[dropped], places[dropped]))
+    for row in ld.matrix:
+        np.nan_to_num(row, copy=False)
+    used, slots = results.take(rows), slots[rows]
+    predictors = Correlations(ld.matrix, slots, options.panel_size)
+    predictors.signs = _counted_alleles(ld, used, slots, named_signs[rows]).astype(np.float32)
+    names = None if ld.variants is None else ld.variants["ID"].combine_chunks().take(slots)
+    frequency = used.statistics.frequency
+    return _finish(variants, sieve, used, np.ones(len(rows)), frequency, predictors, unmatched, lost, names)
 
 
 def harmonise(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmonised:
-    table = read_results(inputs, options.sumstats)
-    if options.ld is None:
-        return _with_panel(inputs, options, table, workers)
-    return _with_matrix(inputs, options, table)
+    return _with_panel(inputs, options, workers) if options.ld is None else _with_matrix(inputs, options)

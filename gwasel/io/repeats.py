@@ -16,15 +16,23 @@ def _hash(data: Array, offsets: Array, out: Array) -> None:
         out[row] = value
 
 
+def hashes(ids: pa.Array) -> Array:
+    """Of large strings."""
+    _, offsets, data = ids.buffers()
+    out = np.empty(len(ids), np.uint64)
+    if len(ids):
+        # Read-only whatever the buffers are, so that the kernel has one signature.
+        text, starts = (memoryview(buffer or b"").toreadonly() for buffer in (data, offsets))
+        _hash(np.frombuffer(text, np.uint8), np.frombuffer(starts, np.int64)[ids.offset :], out)
+    return out
+
+
 def repeated(ids: pa.Array) -> Array:
     """A mask of the large strings that occur more than once."""
-    _, offsets, data = ids.buffers()
-    hashes = np.empty(len(ids), np.uint64)
-    found = np.zeros(len(ids), bool)
-    _hash(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64)[ids.offset :], hashes)
-    ordered = np.sort(hashes)
+    keys, found = hashes(ids), np.zeros(len(ids), bool)
+    ordered = np.sort(keys)
     if len(shared := np.unique(ordered[1:][ordered[1:] == ordered[:-1]])):
-        suspects = np.flatnonzero(shared[np.searchsorted(shared[:-1], hashes)] == hashes)
+        suspects = np.flatnonzero(shared[np.searchsorted(shared[:-1], keys)] == keys)
         codes = ids.take(suspects).dictionary_encode().indices.to_numpy()
         found[suspects] = np.bincount(codes)[codes] > 1
     return found

@@ -104,11 +104,27 @@ def repeated(kind: Kind) -> Kind:
     return replace(kind, convert=convert, hint=hint, repeats=True)
 
 
+def _roles(value: Any) -> tuple[str, ...]:
+    """ROLE=NAME, with the role in upper case. From Python, a mapping will do."""
+    items = (
+        [f"{role}={name}" for role, name in value.items()]
+        if isinstance(value, Mapping)
+        else NAMES.convert(value)
+    )
+    pairs = [
+        (role.strip().upper(), name.strip()) for role, _, name in (item.partition("=") for item in items)
+    ]
+    if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+        raise ValueError("ROLE=NAME, as in A1=allele2,N=TotalN, with each role once")
+    return tuple(map("=".join, pairs))
+
+
 PATH = "str | PathLike[str]"
 FLAG, TEXT = Kind("", _flag, "bool"), Kind("TEXT", _text, "str")
 FILE, PREFIX = Kind("FILE", _path, PATH, is_path=True), Kind("PREFIX", _path, PATH, is_path=True)
 TABLE = Kind("FILE", _source, "Any", is_path=True)
 NAMES, SHARE = listed(TEXT, "A,B"), number(0, 1)
+ROLES = Kind("ROLE=NAME,...", _roles, "str | Sequence[str] | dict[str, str]", repeats=True)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gwasel.core.errors import InputError
-from gwasel.options.base import FILE, FLAG, NAMES, TABLE, TEXT, choice, count, group, listed, number, repeated
+from gwasel.options.base import (
+    FILE,
+    FLAG,
+    NAMES,
+    ROLES,
+    TABLE,
+    TEXT,
+    choice,
+    count,
+    group,
+    listed,
+    number,
+    repeated,
+)
 from gwasel.options.shared import SOURCES, AnalysisOptions, outcome
 
 model, sampling, annotation = group("Model"), group("Sampling"), group("Annotations")
@@ -49,7 +62,11 @@ class BmuOptions(AnalysisOptions):
     sources = (*SOURCES, "ld")
 
     sumstats: Any = summaries(TABLE, "Association results. The genotypes are then the LD panel.")
-    ld: Any = summaries(TABLE, "Instead of a panel: a square matrix of signed r, as text or .npy.")
+    columns: tuple[str, ...] = summaries(
+        ROLES, "Name columns of the results, as in A1=allele2,N=TotalN; `none` leaves a role empty."
+    )
+    trait: str | None = summaries(TEXT, "One gene, trait or population of results that hold several.")
+    ld: Any = summaries(TABLE, "Instead of a panel: a matrix of signed r, as text, .bin, .npy or .npz.")
     in_sample_ld: bool = summaries(FLAG, "The LD comes from the study's own samples.")
     sample_size: int | None = summaries(count(10, 1e10), "N, where the results do not give it.")
     panel_size: int | None = summaries(count(10, 1e10), "People behind --ld. Default: told from its noise.")
@@ -90,6 +107,8 @@ class BmuOptions(AnalysisOptions):
         super().check()
         self.require("sumstats", "ld", "in_sample_ld", "sample_size")
         self.require("ld", "panel_size")
+        if not getattr(self, "annot_sumstats", ()):
+            self.require("sumstats", "columns", "trait")
         self.exclusive("event_name", "pheno_type")
         self.exclusive("event_name", "one")
         if self.interact and (self.risk_index or self.coding != "additive"):

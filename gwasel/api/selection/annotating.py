@@ -58,7 +58,7 @@ def build_annotations(
         builder.indicator(name, np.sort(regions.variants_of(index)))
     for path in options.annot_sumstats:
         name = _name_by_file(path, files)
-        builder.numbers(name, read_sumstats(inputs, path, panel.all_variants).sizes[panel.rows])
+        builder.numbers(name, read_sumstats(inputs, path, panel.all_variants, options).sizes[panel.rows])
     for name, values in observed.biomarkers(options.annot_biomarker):
         builder.numbers(name, values)
     annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))

@@ -17,6 +17,8 @@ from gwasel.io.tables.cells import numbers, texts
 from gwasel.io.tables.reading import read_table
 from gwasel.io.tables.table import Table
 
+_CLASS = "CLASS"  # the outcome, last in a table of GAMETES or MDR, which names no samples
+
 
 class _Matrix(NamedTuple):
     values: Array  # [variant, sample]
@@ -61,8 +63,9 @@ def _from_array(inputs: Inputs, source: Any, name: str) -> _Matrix:
 
 
 def _from_table(inputs: Inputs, source: Any, name: str) -> _Matrix:
-    table = read_table(inputs, source, SAMPLE_KEYS, name)
-    if not len(table) or (table.in_memory and table.find("IID") is None):
+    table = read_table(inputs, source, (*SAMPLE_KEYS, _CLASS), name)
+    is_gametes = table.find(*SAMPLE_KEYS) is None and table.find(_CLASS) == len(table.names) - 1
+    if not len(table) or is_gametes or (table.in_memory and table.find("IID") is None):
         samples = _numbered(len(table))
     else:
         samples, table = split_ids(table)
@@ -75,7 +78,7 @@ def _from_table(inputs: Inputs, source: Any, name: str) -> _Matrix:
             f"{name}: name the ID column IID. Otherwise the file has no header, and begins with FID and IID."
         )
     phenotypes = None
-    if (trait := table.find("PHENOTYPE")) is not None:  # as `plink --export A` writes it
+    if (trait := table.find(_CLASS if is_gametes else "PHENOTYPE")) is not None:  # the second is PLINK's
         phenotypes = SampleTable(table.select([trait]), samples.iid, np.arange(len(samples)))
         not_predictors = (trait, table.find("SEX"))
         table = table.select([index for index in range(len(table.names)) if index not in not_predictors])

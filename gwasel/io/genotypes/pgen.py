@@ -19,7 +19,7 @@ from gwasel.io.people.samples import SAMPLE_KEYS, SampleTable, require_unique, s
 from gwasel.io.tables.cells import mask, positions
 from gwasel.io.tables.reading import read_table
 from gwasel.io.tables.table import fold
-from gwasel.io.tables.text import read_text
+from gwasel.io.tables.text import text_pieces, whole_table
 
 
 class _Pgen:
@@ -57,7 +57,9 @@ class _Pgen:
 
 
 def _read_pvar(inputs: Inputs, path: str, text: str) -> pa.Table:
-    table = read_text(path, [text], ("CHROM",), lambda names: [n for n in names if fold(n) != "INFO"])
+    table = whole_table(
+        text_pieces(path, [text], ("CHROM",), lambda names: [n for n in names if fold(n) != "INFO"])
+    )
     if not table.has_header:
         return read_bim(inputs, path)
     chromosome, position, name, alt, ref = [table.find(key) for key in ("CHROM", "POS", "ID", "ALT", "REF")]

@@ -1,15 +1,20 @@
 """Opens whichever genotypes the options name."""
 
+import logging
 import os
 
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
-from gwasel.io.genotypes.imputed import read_bgen, read_vcf
+from gwasel.io.genotypes.bgen import read_bgen
 from gwasel.io.genotypes.matrix import read_matrix
 from gwasel.io.genotypes.pgen import read_pfile
 from gwasel.io.genotypes.plink import read_bfile
 from gwasel.io.genotypes.study import Study, concatenate
+from gwasel.io.genotypes.vcf import read_vcf
+from gwasel.io.sites.variants import Window
 from gwasel.options.shared import AnalysisOptions
+
+log = logging.getLogger(__name__)
 
 
 def open_fileset(inputs: Inputs, prefix: str, pgen: bool = False) -> Study:
@@ -35,6 +40,31 @@ def _open_list(inputs: Inputs, path: str, pgen: bool) -> Study:
     return concatenate(path, [open_fileset(inputs, locate(prefix), pgen) for prefix in prefixes])
 
 
+def _open_imputed(inputs: Inputs, options: AnalysisOptions) -> Study:
+    """With an index, only the window is read, unless the run has a use for the rest."""
+
+    def read(window: Window | None) -> Study:
+        if options.vcf:
+            return read_vcf(inputs, options.vcf, options.chr_set, window)
+        return read_bgen(inputs, str(options.bgen), options.sample, window)
+
+    has_background = getattr(options, "sumstats", None) is None and options.polygenic != "none"
+    needs_all = has_background and (options.polygenic == "on" or not options.given("from_bp", "to_bp"))
+    study = read(None if needs_all else Window.of(options, options.chr_set))
+    if (
+        study.is_window
+        and options.condition
+        and set(options.condition) - set(study.variants["ID"].to_pylist())
+    ):
+        return read(None)
+    if study.is_window and has_background:
+        log.warning(
+            f"Only the window of {study.source} is read, and no background from it can absorb relatives or"
+            " ancestry. Give principal components as covariates, or --polygenic on to read the whole file."
+        )
+    return study
+
+
 def open_study(inputs: Inputs, options: AnalysisOptions) -> Study:
     if options.bed and options.bim and options.fam:
         return read_bfile(inputs, options.bed, options.bim, options.fam)
@@ -42,8 +72,6 @@ def open_study(inputs: Inputs, options: AnalysisOptions) -> Study:
         return open_fileset(inputs, prefix, options.pfile is not None)
     if path := options.bfile_list or options.pfile_list:
         return _open_list(inputs, path, options.pfile_list is not None)
-    if options.vcf:
-        return read_vcf(inputs, options.vcf, options.chr_set)
-    if options.bgen:
-        return read_bgen(inputs, options.bgen, options.sample)
+    if options.vcf or options.bgen:
+        return _open_imputed(inputs, options)
     return read_matrix(inputs, options.matrix)

@@ -20,6 +20,7 @@ class Study:
     dosages: Reader | None  # float32, with NaN for missing
     sexes: Array | None = None
     autosomes: int | None = None  # if the files say
+    is_window: bool = False  # whether only the variants of --chr and its window were read
 
 
 def _concatenated(readers: list[Reader], sizes: list[int]) -> Reader:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
+from gwasel.io.people.wide import by_sample
 from gwasel.io.repeats import repeated
 from gwasel.io.tables.cells import joined, mask, places, texts
 from gwasel.io.tables.reading import read_table
@@ -79,12 +80,24 @@ def split_ids(table: Table) -> tuple[Samples, Table]:
     return samples, replace(table, names=names, columns=[table.columns[i] for i in kept])
 
 
-def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
+def _as_one_word(samples: Samples) -> list[pa.Array]:
+    """FID_IID, as PLINK names the samples of a VCF or BGEN. An unknown FID was 0, or the IID again."""
+    families = [samples.iid, texts(["0"] * len(samples))] if samples.fid is None else [samples.fid]
+    return [joined(fid, samples.iid, separator="_") for fid in families]
+
+
+def match_samples(samples: Samples, others: Samples, values: Table | None) -> Array:
     """Each sample's row among `others`, or -1. Rows that repeat an ID must agree in `values`."""
     with_fid = samples.fid is not None and others.fid is not None
     ours, theirs = samples.keys(with_fid), others.keys(with_fid)
     one_to_one = ours.equals(theirs) and with_fid == (samples.fid is not None)
     rows = np.arange(len(ours)) if one_to_one else places(ours, theirs)
+    if not (rows >= 0).any() and not with_fid:
+        joins = [(ours, key) for key in _as_one_word(others)] + [
+            (key, theirs) for key in _as_one_word(samples)
+        ]
+        ours, theirs = max(joins, key=lambda join: np.count_nonzero(places(*join) >= 0))
+        rows = places(ours, theirs)
     found = rows[rows >= 0]
     if not len(found):
         hint = ""
@@ -115,7 +128,7 @@ def _match(samples: Samples, others: Samples, values: Table | None) -> Array:
 
 
 def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) -> SampleTable:
-    table = read_table(inputs, source, SAMPLE_KEYS, role)
+    table = by_sample(inputs, source, SAMPLE_KEYS, role, samples.iid)
     if not len(table):
         raise InputError(f"{table.source} has no rows.")
     if table.in_memory and table.find(*SAMPLE_KEYS) is None:
@@ -130,7 +143,7 @@ def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) 
             f"{table.source} has no columns besides the IDs. Name the ID column IID: otherwise the first two"
             " are FID and IID."
         )
-    rows = _match(samples, others, values)
+    rows = match_samples(samples, others, values)
     if len(used := np.unique(rows[rows >= 0])) < len(others):  # other people's rows cannot be at fault
         among_used = np.where(rows < 0, -1, np.searchsorted(used, rows))
         return SampleTable(values.take(used), others.iid.take(used), among_used)
@@ -142,7 +155,7 @@ def read_sample_list(inputs: Inputs, path: str, samples: Samples) -> Array:
     table = read_table(inputs, path, SAMPLE_KEYS)
     if not len(table):
         return np.zeros(len(samples), bool)
-    return _match(samples, split_ids(table)[0], None) >= 0
+    return match_samples(samples, split_ids(table)[0], None) >= 0
 
 
 def require_unique(samples: Samples) -> None:

@@ -46,11 +46,11 @@ def genes(path: str, text: str) -> Intervals:
             chromosomes, starts, ends, attributes = zip(*lines, strict=True)
             names = [next((m[1] for key in _ATTRIBUTES if (m := key.search(a))), "") for a in attributes]
             columns = [texts(column) for column in (chromosomes, starts, ends)]
-            return _checked(Table(path, ["CHROM", "START", "END"], columns, False), texts(names), 1)
+            return checked(Table(path, ["CHROM", "START", "END"], columns, False), texts(names), 1)
     raise InputError(f"{path} has no line for a gene or a transcript, with nine fields separated by tabs.")
 
 
-def _checked(table: Table, given: pa.Array | None, first_base: int) -> Intervals:
+def checked(table: Table, given: pa.Array | None, first_base: int) -> Intervals:
     """From three columns. An interval with no name is called by its coordinates."""
     chromosomes, *edges = table.columns
     spelled = joined(chromosomes, joined(*edges, separator="-"), separator=":")
@@ -84,7 +84,7 @@ def from_table(table: Table, needs_names: bool) -> Intervals:
     if len(table.columns) < 3 or not len(table):
         raise InputError(f"{table.source}: BED intervals need a chromosome, a start and an end on each line.")
     if _is_gene_first(table):
-        return _checked(table.select([1, 2, 3]), table.columns[5 if len(table.columns) > 5 else 0], 1)
+        return checked(table.select([1, 2, 3]), table.columns[5 if len(table.columns) > 5 else 0], 1)
     found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, START_KEYS, END_KEYS)]
     coordinates = table.select([default if index is None else index for default, index in enumerate(found)])
     if not table.has_header and not coordinates.columns[1][0].as_py()[:1].isdigit():
@@ -101,6 +101,6 @@ def from_table(table: Table, needs_names: bool) -> Intervals:
             )
         name = 3
     # R's GRanges count from 1.
-    return _checked(
+    return checked(
         coordinates, None if name is None else table.columns[name], table.find("SEQNAMES") is not None
     )

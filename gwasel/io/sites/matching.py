@@ -1,6 +1,7 @@
 """The one way from a table's rows to variants: by ID, else by position, and always checking alleles."""
 
 import logging
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,42 +10,17 @@ import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError
-from gwasel.io.sites.variants import (
-    CHROMOSOME_KEYS,
-    POSITION_KEYS,
-    VARIANT_KEYS,
-    Variants,
-    genome_places,
-    unplaced,
-)
-from gwasel.io.tables.cells import joined, mask, places, texts
+from gwasel.io.repeats import hashes
+from gwasel.io.sites.alleles import DISAGREE, Compared, compare, mirrored, signs_by_strand
+from gwasel.io.sites.sites import Sites, table_sites
+from gwasel.io.sites.variants import Variants, genome_places
+from gwasel.io.tables.cells import holds
 from gwasel.io.tables.table import Table, Wanted
 
 log = logging.getLogger(__name__)
 
-# The allele that an effect is for, and the other. The first pair that a table has is taken.
-_ALLELE_PAIRS = (
-    ("EFFECT_ALLELE", "OTHER_ALLELE"),  # GWAS-SSF
-    ("EA", "NEA"),
-    ("EA", "OA"),
-    ("A1", "A2"),  # PLINK 1, fastGWA
-    ("ALLELE1", "ALLELE0"),  # regenie, BOLT-LMM
-    ("ALLELE1", "ALLELE2"),  # METAL; in SAIGE, the other way round
-    ("ALT", "REF"),  # FinnGen; in PLINK 2, A1 says which
-)
-OF_SAIGE = ("AF_ALLELE2", "AC_ALLELE2")
-SITE_KEYS = (
-    *VARIANT_KEYS,
-    *CHROMOSOME_KEYS,
-    *POSITION_KEYS,
-    *{key for pair in _ALLELE_PAIRS for key in pair},
-)
-"""Columns that say which variant a row is about."""
-
-_SPELLED_SITE = r"^(?P<chrom>[^:_]+)[:_](?P<pos>\d+)(?:[:_](?P<ref>[ACGTacgt]+)[:_/](?P<alt>[ACGTacgt]+)|$)"
 _LEAST_SHARE = 0.01  # of positions. Fewer may coincide by chance with another build's
-_FEWEST_STRANDS, _STRAY_STRANDS = 50, 0.002
-_DISAGREE, _UNCHECKED, _OTHER_STRAND, _SAME = range(4)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 / φ, whose multiples spread any keys evenly
 
 
 class Match(NamedTuple):
@@ -58,133 +34,65 @@ class Match(NamedTuple):
     refused: Array  # the rows that are for other alleles
 
 
-def _whole_numbers(column: pa.Array) -> Array:
-    """-1 for a row that has no position."""
-    valid = pc.match_substring_regex(column, r"^\d{1,12}(\.00?)?$|^\d(\.\d+)?[eE]\+?0?\d$")
-    return pc.if_else(valid, column, "-1").cast(pa.float64()).to_numpy().astype(np.int64)
+def _listed_ids(sites: Sites) -> Iterator[tuple[pa.Array, Array]]:
+    """Each column of IDs, with the row of each."""
+    for column in sites.ids:
+        yield column, np.arange(len(column))
+        if holds(column, ","):  # FinnGen and deCODE list all of a variant's rsIDs
+            lists = pc.split_pattern(column, ",")
+            yield lists.flatten(), pc.list_parent_indices(lists).to_numpy()
 
 
-def _is_grouped(column: pa.Array) -> Array:
-    return mask(pc.match_substring_regex(column, r"^\d{1,3}(\D\d{3})+$"))
+def _among(values: Array, others: Array, size: int) -> Array:
+    """np.isin, for indices below `size`."""
+    return np.bincount(others, minlength=size)[values] > 0
 
 
-class _Sites:
-    """A table's positions and alleles: from their columns, or else from IDs such as 1:1000:G:A."""
-
-    def __init__(self, table: Table, keys: list[int]) -> None:
-        self.table = table
-        self._spelled = next(
-            (
-                pc.extract_regex(table.columns[key], _SPELLED_SITE)
-                for key in keys
-                if pc.any(pc.match_substring_regex(table.columns[key][:1000], _SPELLED_SITE)).as_py()
-            ),
-            None,
-        )
-        self.chromosomes = self._column(CHROMOSOME_KEYS, "chrom")
-        positions = self._column(POSITION_KEYS, "pos")
-        self.positions = None if positions is None else _whole_numbers(positions)
-        if not keys and positions is not None and (marked := _is_grouped(positions)).any():
-            raise InputError(
-                f"{table.source}: the position {positions[marked.argmax()]} has a mark for thousands. Write"
-                " plain digits."
-            )
-
-    def _column(self, names: tuple[str, ...], field: str = "") -> pa.Array | None:
-        if (index := self.table.find(*names)) is not None:
-            return self.table.columns[index]
-        if field and self._spelled is not None:
-            return pc.fill_null(pc.struct_field(self._spelled, field), "")
-        return None
-
-    def alleles(self) -> tuple[pa.Array | None, pa.Array | None]:
-        for names in _ALLELE_PAIRS:
-            effect, other = (self._column((name,)) for name in names)
-            if effect is None or other is None:
-                continue
-            if names == ("ALT", "REF") and (tested := self._column(("A1",))) is not None:
-                return tested, pc.if_else(pc.equal(tested, other), effect, other)
-            is_saige = names[1] == "ALLELE2" and self.table.find(*OF_SAIGE) is not None
-            return (other, effect) if is_saige else (effect, other)
-        if (alone := self._column(("A1", "EFFECT_ALLELE", "EA"))) is not None:
-            return alone, None
-        return self._column((), "alt"), self._column((), "ref")
-
-
-def _allele_codes(columns: list[pa.Array]) -> tuple[Array, Array]:
-    """[column, row] -> a number for each sequence, or -1 for 0, I, D and the like; and the complements'."""
-    coded = pc.utf8_upper(pc.fill_null(pa.concat_arrays(columns), "")).dictionary_encode()
-    words = coded.dictionary
-    codes = coded.indices.to_numpy().reshape(len(columns), -1)
-    single = places(words, texts(list("ACGT")))
-    is_sequence = mask(pc.match_substring_regex(words, "^[ACGT]+$"))
-    numbers = np.where(single >= 0, single, np.where(is_sequence, 4 + np.arange(len(words)), -1))[codes]
-    return numbers, np.where((numbers >= 0) & (numbers < 4), 3 - numbers, -2)
-
-
-def _compare(sites: _Sites, variants: Variants, rows: Array, found: Array) -> Array:
-    """As rows: how well the alleles of each pair agree, its sign, and whether they are A/T or C/G."""
-    effect, other = sites.alleles()
-    if effect is None or not len(rows):
-        return np.outer([_UNCHECKED, 0, 0], np.ones(len(rows), int))
-    ours = [variants.column(name).take(found) for name in ("A1", "A2")]
-    (a1, a2, *stated), (mirrored, _, *flipped) = _allele_codes(
-        [*ours, *(column.take(rows) for column in (effect, other) if column is not None)]
-    )
-
-    def sign(alleles: list[Array]) -> Array:
-        forward, backward = (np.equal(alleles, pair[: len(alleles)]).all(0) for pair in ([a1, a2], [a2, a1]))
-        return forward.astype(int) - backward
-
-    same = sign(stated)
-    across = sign(flipped)
-    known = np.min([a1, a2, *stated], axis=0) >= 0
-    agreement = np.select([~known, same != 0, across != 0], [_UNCHECKED, _SAME, _OTHER_STRAND], _DISAGREE)
-    return np.array([agreement, np.where(same != 0, same, across) * known, mirrored == a2])
-
-
-def _signs(agreement: Array, signs: Array, is_palindrome: Array) -> Array:
-    """A/T and C/G read the same from either strand. They take the others' strand, if that is all one."""
-    others = agreement[(is_palindrome == 0) & (signs != 0)]
-    is_one_strand = len(others) >= _FEWEST_STRANDS and np.mean(others == _OTHER_STRAND) < _STRAY_STRANDS
-    return signs * (is_one_strand | (is_palindrome == 0))
-
-
-def _by_id(table: Table, keys: list[int], variants: Variants) -> tuple[Array, Array]:
+def _by_id(sites: Sites, variants: Variants) -> tuple[Array, Array]:
     """The column that matches most goes first, and the others serve the rows that it leaves."""
     joins = []
-    for column in (table.columns[key] for key in keys):
-        joins.append(variants.join(column))
-        if pc.any(pc.match_substring(column, ",")).as_py():  # FinnGen lists all of a variant's rsIDs
-            lists = pc.split_pattern(column, ",")
-            listed, found = variants.join(lists.flatten())
-            joins.append((pc.list_parent_indices(lists).to_numpy()[listed], found))
+    for ids, owners in _listed_ids(sites):
+        listed, found = variants.join(ids)
+        joins.append((owners[listed], found))
     rows = found = np.empty(0, np.int64)
     for more, theirs in sorted(joins, key=lambda join: -len(join[0])):
-        new = ~np.isin(more, rows)
+        new = ~_among(more, rows, len(sites))
         rows, found = np.append(rows, more[new]), np.append(found, theirs[new])
     return rows, found
 
 
-def _by_position(sites: _Sites, variants: Variants, least_share: float = _LEAST_SHARE) -> tuple[Array, Array]:
+def stated_places(sites: Sites, variants: Variants) -> Array:
+    """Along the variants' genome: -1 if there is none, and past its end on a chromosome that it lacks."""
+    if sites.chromosomes is None or sites.positions is None or variants.table["POS"].null_count:
+        return np.full(len(sites), -1)
+    numbers = variants.chromosomes_of(sites.chromosomes) % (len(variants.chromosomes.names) + 1)
+    return np.where(sites.positions > 0, genome_places(numbers, sites.positions), -1)
+
+
+def on_genome(places: Array, variants: Variants) -> Array:
+    """A mask of the stated places that lie on a chromosome of the variants."""
+    return (places >= 0) & (places < genome_places(np.array(len(variants.chromosomes.names)), np.array(0)))
+
+
+def _by_position(sites: Sites, variants: Variants) -> tuple[Array, Array]:
     """Each row with every variant at its place."""
     nothing = np.empty(0, np.int64)
-    if sites.chromosomes is None or sites.positions is None or variants.table["POS"].null_count:
+    stated = stated_places(sites, variants)
+    if not len(placed := np.flatnonzero(on_genome(stated, variants))):
         return nothing, nothing
-    numbers = variants.chromosomes_of(sites.chromosomes)
-    placed = np.flatnonzero((numbers >= 0) & (sites.positions > 0))
-    stated = genome_places(numbers, sites.positions)[placed]
     order = np.argsort(variants.places, kind="stable")
-    first, stop = (np.searchsorted(variants.places[order], stated, side) for side in ("left", "right"))
+    first, stop = (
+        np.searchsorted(variants.places[order], stated[placed], side) for side in ("left", "right")
+    )
     sizes = stop - first
-    on_these = int(np.isin(variants.physical_chromosomes, numbers).sum())
-    if np.count_nonzero(sizes) < least_share * min(len(placed) + sites.table.skipped, on_these):
+    on_these = int(np.isin(variants.physical_chromosomes, variants.chromosomes_of(sites.chromosomes)).sum())
+    if np.count_nonzero(sizes) < _LEAST_SHARE * min(len(placed) + sites.skipped, on_these):
         return nothing, nothing
     rows, found = ranges(first, sizes)
     return placed[rows], order[found]
 
 
-def _is_same_build(source: str, sites: _Sites, variants: Variants, rows: Array, found: Array) -> bool:
+def _is_same_build(sites: Sites, variants: Variants, rows: Array, found: Array) -> bool:
     """Judged by the rows that match by ID."""
     if sites.positions is None or variants.table["POS"].null_count:
         return True
@@ -193,7 +101,7 @@ def _is_same_build(source: str, sites: _Sites, variants: Variants, rows: Array, 
     if len(moved):
         first = found[moved[0]]
         log.warning(
-            f"{source}: {len(moved):,} of {len(rows):,} positions disagree with {variants.source}"
+            f"{sites.source}: {len(moved):,} of {len(rows):,} positions disagree with {variants.source}"
             f" ({variants.column('ID')[first]}: {stated[moved[0]]} against {variants.positions[first]}), as"
             " from another genome build. Variants were joined by ID; check the build of any BED file too."
         )
@@ -206,73 +114,71 @@ def _best(owners: Array, quality: Array) -> Array:
     return quality == top[owners]
 
 
-def _keys(table: Table) -> list[int]:
-    return [index for name in VARIANT_KEYS if (index := table.find(name)) is not None]
+class Candidates:
+    """Tells which rows `match_sites` could use, at a cost for each that does not grow with the variants.
 
+    It marks a slot for the hash of every ID and place, so a few rows in a hundred pass by chance.
+    """
 
-def _labels(table: Table, sites: _Sites) -> pa.Array:
-    """A row's ID; or else its place, or its number."""
-    keys = _keys(table)
-    if keys and not pc.any(absent := pc.is_in(table.columns[keys[0]], texts(["", ".", "NA", "#NA"]))).as_py():
-        return table.columns[keys[0]]
-    if sites.chromosomes is None or sites.positions is None:
-        made = pa.array(np.arange(len(table)) + 1).cast(pa.large_string())
-    else:
-        made = joined(sites.chromosomes, pa.array(sites.positions), separator=":")
-    return pc.if_else(absent, made, table.columns[keys[0]]) if keys else made
+    def __init__(self, variants: Variants) -> None:
+        self.variants = variants
+        bits = min((64 * len(variants)).bit_length(), 30)
+        self._shift = np.uint64(64 - bits)
+        self._marked = np.zeros(1 << bits, bool)
+        for keys in (hashes(variants.column("ID")), hashes(variants.column("GIVEN")), variants.places):
+            self._marked[self._slots(keys)] = True
+
+    def _slots(self, keys: Array) -> Array:
+        return (keys.view(np.uint64) * _GOLDEN >> self._shift).view(np.int64)
+
+    def among(self, sites: Sites, places: Array) -> Array:
+        kept = self._marked.take(self._slots(places)) & (places >= 0)
+        for ids, owners in _listed_ids(sites):
+            kept[owners[self._marked.take(self._slots(hashes(ids)))]] = True
+        return kept
 
 
 def about(variants: Variants) -> Wanted:
     """The rows that `match` could use."""
+    candidates = Candidates(variants)
 
     def wanted(piece: Table) -> Array:
-        keys, kept = _keys(piece), np.zeros(len(piece), bool)
-        kept[_by_id(piece, keys, variants)[0]] = True
-        kept[_by_position(_Sites(piece, keys), variants, 0)[0]] = True
-        return kept
+        sites = table_sites(piece)
+        return candidates.among(sites, stated_places(sites, variants))
 
     return wanted
 
 
-def match(table: Table, variants: Variants) -> Match | None:
-    """None if the table has neither IDs nor positions."""
-    keys = _keys(table)
-    sites = _Sites(table, keys)
-    if not keys and (sites.chromosomes is None or sites.positions is None):
-        return None
-    rows, found = _by_id(table, keys, variants)
-    compared = _compare(sites, variants, rows, found)
-    named = compared[0] > _DISAGREE
-    if (
-        _is_same_build(table.source, sites, variants, rows, found)
-        and not np.isin(np.arange(len(table)), rows[named]).all()
-    ):
+def match_sites(sites: Sites, variants: Variants) -> Match:
+    rows, found = _by_id(sites, variants)
+    compared = compare(sites, variants, rows, found)
+    named, n_by_id = compared.agreement > DISAGREE, len(rows)
+    is_named = np.bincount(rows[named], minlength=len(sites)) > 0
+    if _is_same_build(sites, variants, rows, found) and not is_named.all():
         more, theirs = _by_position(sites, variants)
-        free = ~np.isin(more, rows[named]) & ~np.isin(theirs, found[named])
+        free = ~is_named[more] & ~_among(theirs, found[named], len(variants))
         rows, found = np.append(rows, more[free]), np.append(found, theirs[free])
-        compared = np.hstack([compared, _compare(sites, variants, more[free], theirs[free])])
-    agreement = compared[0]
-    kept = (agreement > _DISAGREE) & _best(rows, agreement) & _best(found, agreement)
-    if len(refused := np.setdiff1d(rows, rows[kept])):
+        added = compare(sites, variants, more[free], theirs[free])
+        compared = Compared(*map(np.append, compared, added, strict=True))
+    agreement = compared.agreement
+    kept = np.flatnonzero((agreement > DISAGREE) & _best(rows, agreement) & _best(found, agreement))
+    wrong, doubtful = mirrored(sites, rows[kept], found[kept], compared.take(kept), kept < n_by_id)
+    kept, doubtful = kept[~wrong], doubtful[~wrong]
+    if len(refused := np.unique(rows[~_among(rows, rows[kept], len(sites))])):
         log.info(
-            f"{table.source}: {len(refused):,} rows are for other alleles than those of {variants.source}."
+            f"{sites.source}: {len(refused):,} rows are for other alleles than those of {variants.source}."
         )
-    if len(refused) and not kept.any():
+    if len(refused) and not len(kept):
         raise InputError(
-            f"{table.source}: its rows name variants of {variants.source}, but never with the same alleles."
+            f"{sites.source}: its rows name variants of {variants.source}, but never with the same alleles."
             " Check the genome build and the allele columns."
         )
-    labels = _labels(table, sites)
-    return Match(labels, rows[kept], found[kept], _signs(*compared[:, kept]), compared[1, kept], refused)
+    compared = compared.take(kept)
+    signs, as_written = (values * ~doubtful for values in (signs_by_strand(compared), compared.signs))
+    return Match(sites.labels, rows[kept], found[kept], signs, as_written, refused)
 
 
-def described(table: Table) -> pa.Table:
-    """The rows as variants: CHROM POS ID A1 A2, with nulls for what the table does not say."""
-    sites = _Sites(table, _keys(table))
-    columns = dict(zip(("A1", "A2"), sites.alleles(), strict=True))
-    if sites.chromosomes is not None and sites.positions is not None:
-        columns |= {"CHROM": sites.chromosomes, "POS": pa.array(sites.positions.clip(0))}
-    bare = unplaced(_labels(table, sites))
-    return pa.table(
-        {name: bare[name] if columns.get(name) is None else columns[name] for name in bare.column_names}
-    )
+def match(table: Table, variants: Variants) -> Match | None:
+    """None if the table has neither IDs nor positions."""
+    sites = table_sites(table)
+    return match_sites(sites, variants) if sites.ids or sites.is_placed else None

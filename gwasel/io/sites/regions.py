@@ -12,7 +12,8 @@ from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError, listing
 from gwasel.io.files import Inputs
 from gwasel.io.sites.intervals import NAME_KEYS, START_KEYS, Intervals, from_table, genes, is_gene_model
-from gwasel.io.sites.matching import SITE_KEYS, match
+from gwasel.io.sites.matching import match
+from gwasel.io.sites.roles import SITE_KEYS
 from gwasel.io.sites.variants import CHROMOSOME_SPAN, VARIANT_KEYS, Variants, genome_places
 from gwasel.io.tables.cells import categories, refuse_near_duplicates, texts
 from gwasel.io.tables.reading import read_table
@@ -63,7 +64,7 @@ def _spans(intervals: Intervals, variants: Variants, window: int) -> tuple[Array
         return np.searchsorted(variants.places[order], places, "right")
 
     first, stop = count_up_to(starts - window), count_up_to(ends + window)
-    if not (stop > first).any():
+    if not (stop > first).any() and not variants.is_window:
         raise InputError(
             f"{source}: no interval holds a variant of {variants.source}. It begins at {intervals.label(0)},"
             f" and the variants at {variants.column('CHROM')[0]}:{variants.positions[0]}. Check the"

@@ -14,16 +14,15 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import repeated
+from gwasel.io.sites.columns import NAMES
 from gwasel.io.tables.cells import joined, mask, places, texts
 from gwasel.io.tables.reading import read_table
 from gwasel.io.tables.table import fold
-from gwasel.options.shared import MAX_VARIANTS
+from gwasel.options.shared import MAX_VARIANTS, AnalysisOptions
 
 log = logging.getLogger(__name__)
 
-VARIANT_KEYS = ("ID", "SNP", "RSID", "VARIANT_ID", "MARKERNAME", "MARKERID", "SNPID", "RSIDS", "VARIANT")
-CHROMOSOME_KEYS = ("CHROM", "CHR", "CHROMOSOME", "SEQNAMES")
-POSITION_KEYS = ("POS", "BP", "GENPOS", "BASE_PAIR_LOCATION", "POSITION")
+VARIANT_KEYS, CHROMOSOME_KEYS, POSITION_KEYS = NAMES["ID"], NAMES["CHR"], NAMES["POS"]
 NOT_AUTOSOMES = ("X", "Y", "MT")
 CHROMOSOME_SPAN = 1 << 42
 
@@ -51,6 +50,7 @@ class Variants:
     source: str
     table: pa.Table  # CHROM POS ID A1 A2, and the ID as the file gave it
     autosomes: int = 22
+    is_window: bool = False  # whether the file has others, which were not read
 
     def __len__(self) -> int:
         return len(self.table)
@@ -146,7 +146,7 @@ def genome_places(chromosomes: Array, positions: Array) -> Array:
     return chromosomes.astype(np.int64) * CHROMOSOME_SPAN + positions
 
 
-def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
+def make_variants(source: str, table: pa.Table, autosomes: int, is_window: bool = False) -> Variants:
     """From CHROM POS ID A1 A2. IDs that are repeated or `.` become CHROM:POS:A2:A1."""
     if len(table) > MAX_VARIANTS:
         raise InputError(f"{source} has {len(table):,} variants; the limit is {MAX_VARIANTS:,}.")
@@ -163,7 +163,9 @@ def make_variants(source: str, table: pa.Table, autosomes: int) -> Variants:
         log.info(
             f"{source}: {unusable.sum():,} variants with a repeated or '.' ID are named CHROM:POS:A2:A1."
         )
-    return Variants(source, table.set_column(2, "ID", ids).append_column("GIVEN", given), autosomes)
+    return Variants(
+        source, table.set_column(2, "ID", ids).append_column("GIVEN", given), autosomes, is_window
+    )
 
 
 def unplaced(ids: pa.Array) -> pa.Table:
@@ -177,7 +179,7 @@ def unplaced(ids: pa.Array) -> pa.Table:
 def _mask_of(variants: Variants, ids: pa.Array, source: str) -> Array:
     """A mask of the variants that a list names."""
     rows, found = variants.join(ids)
-    if len(ids) and not len(rows):
+    if len(ids) and not len(rows) and not variants.is_window:
         raise variants.no_match(source, ids)
     log.info(f"{source}: {len(np.unique(rows)):,} of its {len(ids):,} IDs match a variant.")
     return np.bincount(found, minlength=len(variants)) > 0
@@ -208,6 +210,36 @@ def read_variant_list(inputs: Inputs, path: str, variants: Variants) -> Array:
     return _mask_of(variants, texts([word for word in words + parts if word]), path)
 
 
+def _spelled_out(item: str, autosomes: int) -> set[str]:
+    """The chromosomes of one item of --chr, which may be a range."""
+    span = _CHROMOSOME_RANGE.fullmatch(item)
+    items = map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
+    return {chromosome_name(text, autosomes) for text in items}
+
+
+class Window(NamedTuple):
+    """What --chr, --from-bp and --to-bp select."""
+
+    chromosomes: frozenset[str]
+    first: int
+    last: int
+    autosomes: int
+
+    @classmethod
+    def of(cls, options: AnalysisOptions, autosomes: int) -> Window | None:
+        names = frozenset(name for item in options.chr for name in _spelled_out(item, autosomes))
+        last = CHROMOSOME_SPAN if options.to_bp is None else min(options.to_bp, CHROMOSOME_SPAN)
+        return cls(names, min(options.from_bp or 0, last), last, autosomes) if names else None
+
+    def has(self, chromosome: str) -> bool:
+        return chromosome_name(chromosome, self.autosomes) in self.chromosomes
+
+    def holds(self, chromosomes: pa.Array, positions: Array) -> Array:
+        coded = chromosomes.dictionary_encode()
+        chosen = np.array(list(map(self.has, coded.dictionary.to_pylist())), bool)[coded.indices.to_numpy()]
+        return chosen & (self.first <= positions) & (positions <= self.last)
+
+
 def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
     """A mask of the variants on the chromosomes of --chr, or else on autosomes."""
     names, codes = variants.chromosomes
@@ -220,10 +252,8 @@ def on_chromosomes(variants: Variants, wanted: tuple[str, ...]) -> Array:
         return np.array([name not in NOT_AUTOSOMES for name in names])[codes]
     chosen: set[str] = set()
     for item in wanted:
-        span = _CHROMOSOME_RANGE.fullmatch(item)
-        items = map(str, range(int(span[1]), int(span[2]) + 1)) if span else [item]
-        spelled = {chromosome_name(text, variants.autosomes) for text in items}
-        if not spelled & set(names):
+        spelled = _spelled_out(item, variants.autosomes)
+        if not spelled & set(names) and not variants.is_window:
             log.warning(
                 f"--chr {item}: {variants.source} has no such chromosome. It has {listing(names, 30)}."
             )

@@ -13,6 +13,7 @@ from gwasel.core.errors import InputError
 from gwasel.io.tables.table import Table
 
 _ABSENT = ["", ".", "-", "NA", "<NA>", "NAN", "N/A", "#N/A", "#NA", "-NAN", "NULL", "NONE"]
+USUALLY_ABSENT = ["", ".", "NA", "#NA", "N/A", "None", "null"]
 _ORDINARY_WORDS = ("none", "None")  # as a category, these may well be meant
 _TRUTH = {"TRUE": 1.0, "YES": 1.0, "FALSE": 0.0, "NO": 0.0}
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
@@ -39,6 +40,19 @@ def texts(values: object) -> pa.Array:
     return pa.array(values, pa.large_string())
 
 
+def is_text(column: pa.Array) -> bool:
+    return bool(column.type == pa.large_string())
+
+
+def holds(column: pa.Array, character: str) -> bool:
+    """Whether any cell has this character. One search of all the bytes is far faster than one in each."""
+    _, offsets, data = column.buffers()
+    if not len(column) or not data:
+        return False
+    start, stop = np.frombuffer(offsets, np.int64)[[column.offset, column.offset + len(column)]]
+    return bool((np.frombuffer(data, np.uint8)[start:stop] == ord(character)).any())
+
+
 def joined(*columns: pa.Array, separator: str) -> pa.Array:
     parts = [column.cast(pa.large_string()) for column in columns]
     return pc.binary_join_element_wise(*parts, pa.scalar(separator, pa.large_string()))
@@ -56,13 +70,19 @@ def _matching(column: pa.Array, pattern: str) -> Array:
 
 
 def _anywhere(table: Table, pattern: str) -> bool:
-    return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in table.columns)
+    return any(
+        pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in filter(is_text, table.columns)
+    )
 
 
 def _points_may_mark_thousands(table: Table, index: int) -> Array:
     """The rows with a value like 1.200, if every point is so and the table has decimal commas."""
     column = table.columns[index]
-    if table.delimiter == "," or not _matching(column[:256], _POINT_AS_THOUSANDS).any():
+    if (
+        table.delimiter == ","
+        or not is_text(column)
+        or not _matching(column[:256], _POINT_AS_THOUSANDS).any()
+    ):
         return np.empty(0, int)
     grouped = _matching(column, _POINT_AS_THOUSANDS)
     suspect = grouped[mask(pc.match_substring(column, "."))].all() and _anywhere(table, _WITH_COMMA)
@@ -109,13 +129,23 @@ def _spelled_numbers(table: Table, index: int, ids: pa.Array, or_text: str | Non
     return with_points.cast(pa.float64()).to_numpy()[codes]
 
 
+def _plain_numbers(column: pa.Array) -> Array | None:
+    """None unless Arrow can read every cell."""
+
+    def cast(cells: pa.Array) -> Array:
+        if is_text(cells) and (pc.binary_length(cells).to_numpy() < 5).any():
+            cells = pc.if_else(pc.is_in(cells, texts(USUALLY_ABSENT)), None, cells)
+        return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)
+
+    with suppress(pa.ArrowInvalid):
+        cast(column[:64])  # a cast that fails is slow, so try a few cells first
+        return cast(column)
+    return None
+
+
 def _numbers(table: Table, index: int, ids: pa.Array, or_text: str | None) -> Array | None:
     """Unless `or_text` is None, a text column gives None, and `or_text` ends the advice on a stray word."""
-    values, column = None, table.columns[index]
-    with suppress(pa.ArrowInvalid):
-        column[:64].cast(pa.float64())  # a cast that fails is slow, so try a few cells first
-        values = np.array(column.cast(pa.float64()))
-    if values is None:
+    if (values := _plain_numbers(table.columns[index])) is None:
         values = _spelled_numbers(table, index, ids, or_text)
     if values is None:
         return None
@@ -134,6 +164,10 @@ def numbers(table: Table, index: int, ids: pa.Array, infinite: bool = False) -> 
     If it may be `infinite`, as a failed test's statistics are, such values count as missing.
     """
     if infinite:
+        values = _plain_numbers(table.columns[index])
+        if values is not None and not len(_points_may_mark_thousands(table, index)):
+            values[np.abs(values) >= 1e30] = np.nan
+            return values
         columns = list(table.columns)
         columns[index] = pc.if_else(pc.match_substring_regex(columns[index], _INFINITE), "NA", columns[index])
         table = replace(table, columns=columns)

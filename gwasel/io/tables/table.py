@@ -1,8 +1,8 @@
-"""A table whose every cell is the text that was typed, and the choice of its columns."""
+"""A table whose cells are the text that was typed, and the choice of its columns."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,14 @@ from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing, suggestion
 
 Needed = Callable[[list[str]], Collection[str]]
-"""From the names of all the columns to those that must be read."""
+"""From the names of all the columns to those that must be read.
+
+If it gives a mapping, the columns that have a numeric type there may come as numbers, which is faster.
+"""
+
+
+def types_of(needed: Collection[str]) -> dict[str, pa.DataType]:
+    return {name: kind for name, kind in needed.items() if kind} if isinstance(needed, Mapping) else {}
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,10 @@ class Table:
     delimiter: str = "\t"
     in_memory: bool = False
     skipped: int = 0  # rows that were not wanted
+    preamble: str = ""  # the text above the header
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self.columns[self.names.index(name)]
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0

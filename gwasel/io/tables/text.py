@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from statistics import mode
 from typing import Any
@@ -14,6 +14,7 @@ from pyarrow import csv as arrow_csv
 
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
+from gwasel.io.tables.cells import USUALLY_ABSENT, holds, is_text, mask
 from gwasel.io.tables.shape import (
     COMMENTS,
     Shape,
@@ -24,9 +25,12 @@ from gwasel.io.tables.shape import (
     shape_of,
     single_spaced,
 )
-from gwasel.io.tables.table import Needed, Table, Wanted, stacked
+from gwasel.io.tables.table import Needed, Table, Wanted, stacked, types_of
 
 _EMPTY_TABBED_CELL = re.compile(r"\t\t|\t\n|\n\t")
+
+Fields = Mapping[int, pa.DataType | None]
+"""The places of the columns to read, each with its type; None for text."""
 
 
 def _has_text(column: pa.Array) -> bool:
@@ -34,7 +38,7 @@ def _has_text(column: pa.Array) -> bool:
 
 
 def _parse(
-    source: str, text: str, delimiter: str, skip: int, width: int, fields: Sequence[int], quoted: bool
+    source: str, text: str, delimiter: str, skip: int, width: int, fields: Fields, quoted: bool
 ) -> list[pa.Array]:
     """A negative `skip` is the number of lines that came before this text."""
     wrong: list[Any] = []
@@ -59,12 +63,15 @@ def _parse(
             ),
             arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"', invalid_row_handler=judge),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
+                column_types={names[index]: kind or pa.large_string() for index, kind in fields.items()},
+                null_values=USUALLY_ABSENT,
                 check_utf8=False,
                 include_columns=[names[index] for index in fields],
             ),
         )
     except pa.ArrowInvalid as error:
+        if not wrong and any(fields.values()):  # `cells` knows more ways to write a number
+            return _parse(source, text, delimiter, skip, width, dict.fromkeys(fields), quoted)
         if not wrong:
             raise InputError(
                 f"{source}: cannot be read as a table; look for an unclosed quote. ({error})"
@@ -89,7 +96,7 @@ def read_plink_table(inputs: Inputs, path: str, layouts: Mapping[int, tuple[int,
     width = max(mode(widths or [0]), min(layouts))
     wanted = layouts[max(least for least in layouts if least <= width)]
     text, delimiter = (text, "\t") if tabbed else (single_spaced(text), " ")
-    columns = _parse(path, text, delimiter, 0, width, wanted, quoted=False)
+    columns = _parse(path, text, delimiter, 0, width, dict.fromkeys(wanted), quoted=False)
     if not len(columns[0]):
         raise InputError(f"{path} is empty.")
     return columns
@@ -98,50 +105,53 @@ def read_plink_table(inputs: Inputs, path: str, layouts: Mapping[int, tuple[int,
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
     filled = np.zeros(len(columns[0]), bool)
     for column in columns:
-        filled |= pc.binary_length(column).to_numpy() > 0
+        filled |= pc.binary_length(column).to_numpy() > 0 if is_text(column) else mask(column.is_valid())
         if filled.all():
             return columns
     return [column.filter(filled) for column in columns]
 
 
-def _named_table(shape: Shape, table: Table) -> Table:
-    if shape.header is None:
-        return table.select([index for index, column in enumerate(table.columns) if _has_text(column)])
-    if len(shape.header) < shape.width and _has_text(table.columns[-1]):
-        raise ragged(table.source, shape)
-    return table.select([index for index, name in enumerate(table.names) if name])
-
-
-def _cells(source: str, text: str, shape: Shape, skip: int, fields: list[int]) -> list[pa.Array]:
+def _cells(source: str, text: str, shape: Shape, skip: int, fields: Fields) -> list[pa.Array]:
     if shape.delimiter == " ":
         text = single_spaced(text)
     elif '"' in text:
         text = re.sub(f'(^|{shape.delimiter}) +"', r'\1"', text, flags=re.MULTILINE)
     columns = _parse(source, text, shape.delimiter, skip, shape.width, fields, quoted=True)
-    if '"' in text and any(pc.any(pc.match_substring(column, "\n")).as_py() for column in columns):
+    if '"' in text and any(holds(column, "\n") for column in filter(is_text, columns)):
         raise InputError(f"{source}: a quoted value runs over the end of a line. Look for an unclosed quote.")
-    if " " in text or "\xa0" in text:
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+    if "\xa0" in text or " " in text:
+        padded = (is_text(column) and (holds(column, " ") or "\xa0" in text) for column in columns)
+        columns = [pc.utf8_trim_whitespace(c) if pad else c for c, pad in zip(columns, padded, strict=True)]
     return _without_empty_rows(columns)
 
 
-def read_text(
-    source: str, pieces: Iterable[str], keys: Collection[str], needed: Needed, wanted: Wanted | None = None
-) -> Table:
+def text_pieces(source: str, pieces: Iterable[str], keys: Collection[str], needed: Needed) -> Iterator[Table]:
     """The first piece gives the table's shape."""
     texts = (unicodedata.normalize("NFC", piece) for piece in pieces)
     if not (lines := leading_lines(first := next(texts, ""))):
-        return Table(source, [], [], False)
+        yield Table(source, [], [], False)
+        return
     shape = shape_of(lines, keys)
     names = column_names(source, shape)
-    used = {"", *(needed(names) if shape.header else names)}
-    fields = [index for index, name in enumerate(names) if name in used]
+    used = needed(names) if shape.header else names
+    types, kept = types_of(used), {"", *used}
+    fields = {index: types.get(name) for index, name in enumerate(names) if name in kept}
+    preamble = "\n".join(first.split("\n", shape.first_line)[:-1])
+    lines_before, has_header = 0, shape.header is not None
+    for text in chain([first], texts):
+        columns = _cells(source, text, shape, -lines_before or shape.first_line + has_header, fields)
+        if shape.header is not None and len(shape.header) < shape.width and _has_text(columns[-1]):
+            raise ragged(source, shape)
+        table = Table(
+            source, [names[i] for i in fields], columns, has_header, shape.delimiter, preamble=preamble
+        )
+        yield table.select([index for index, name in enumerate(table.names) if name])
+        lines_before += text.count("\n")
 
-    def tables() -> Iterator[Table]:
-        lines_before, has_header = 0, shape.header is not None
-        for text in chain([first], texts):
-            columns = _cells(source, text, shape, -lines_before or shape.first_line + has_header, fields)
-            yield Table(source, [names[index] for index in fields], columns, has_header, shape.delimiter)
-            lines_before += text.count("\n")
 
-    return _named_table(shape, stacked(tables(), wanted))
+def whole_table(pieces: Iterator[Table], wanted: Wanted | None = None) -> Table:
+    """Without a header, an empty column is a spreadsheet's margin."""
+    table = stacked(pieces, wanted)
+    return table.select(
+        [i for i, column in enumerate(table.columns) if table.has_header or _has_text(column)]
+    )
