@@ -5,6 +5,7 @@
 
 import inspect
 import textwrap
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -19,7 +20,7 @@ class _Hint(str):
 
 def takes[Function: Callable[..., Any]](kind: type[Options]) -> Callable[[Function], Function]:
     def declare(function: Function) -> Function:
-        *leading, _ = inspect.signature(function).parameters.values()
+        *leading, _ = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
         own = {each.name for each in leading}
         defaults = {item.name: item.default for item in fields(kind)}
         parameters = [each.replace(annotation=_Hint(each.annotation)) for each in leading]
