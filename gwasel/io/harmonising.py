@@ -1,7 +1,7 @@
 """Summary statistics brought into line with the panel that gives their LD."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from gwasel.io.results.reading import Request, Results, read_results
 from gwasel.io.results.statistics import Statistics
 from gwasel.io.sieve import Sieve
 from gwasel.io.sites.ld import Ld, read_ld
-from gwasel.io.sites.matching import Match, match_sites, on_genome
+from gwasel.io.sites.matching import Match, match_sites, on_genome, stated_places
 from gwasel.io.sites.sites import first_rsids
 from gwasel.io.sites.variants import Variants, Window, make_variants
 from gwasel.io.tables.cells import mask, texts
@@ -94,7 +94,8 @@ def _matched(results: Results, variants: Variants) -> Match:
     assert results.listing is not None
     rows = total = len(results) + results.sites.skipped
     others = len(variants)
-    if len(stated := results.listing.places[on_genome(results.listing.places, variants)]):
+    places = stated_places(results.listing, variants)
+    if len(stated := places[on_genome(places, variants)]):
         rows = len(stated)
         others = int(np.sum((variants.places >= stated.min()) & (variants.places <= stated.max())))
     if (matched := len(np.unique(found.rows))) < _LEAST_MATCHED * min(rows, others):
@@ -107,16 +108,19 @@ def _matched(results: Results, variants: Variants) -> Match:
     return found
 
 
-def _unmatched(results: Results, matched: Match, used: Array) -> tuple[pa.Table, Lost]:
-    """The listed results that stand for no variant; and those of them that are no repeats."""
-    assert results.listing is not None
-    numbers, labels, sizes, places = results.listing
+def _unmatched(results: Results, matched: Match, used: Array, variants: Variants) -> tuple[pa.Table, Lost]:
+    """The listed results that stand for no variant; and, placed among `variants`, all but repeats."""
+    listing = results.listing
+    assert listing is not None
     reasons = np.full(len(results) + results.sites.skipped, _ABSENT, np.int8)
     for rows, reason in ((matched.refused, _OTHER_ALLELES), (matched.rows, _REPEATED), (used, _USED)):
         reasons[results.sites.numbers[rows]] = reason
-    reasons = reasons[numbers]
+    reasons = reasons[listing.numbers]
     absent = reasons < _REPEATED
-    return _left_out(labels, reasons), Lost(labels.filter(absent), sizes[absent], places[absent])
+    lost = Lost(
+        listing.labels.filter(absent), listing.sizes[absent], stated_places(listing, variants)[absent]
+    )
+    return _left_out(listing.labels, reasons), lost
 
 
 def _left_out(labels: pa.Array, reasons: Array) -> pa.Table:
@@ -156,7 +160,6 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
         study.source, study.variants, study.autosomes or options.chr_set, study.is_window
     )
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
-    results = _read(inputs, options, variants, options.sample_size)
     sieve, _ = choose_variants(inputs, options, variants)
     asked = sieve.kept
     samples = choose_samples(inputs, options, study, np.flatnonzero(sieve.kept), workers).kept
@@ -164,8 +167,7 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
         raise InputError(
             f"A panel of {n} people cannot give LD. It takes {_FEWEST_PEOPLE}, and should be 500."
         )
-    if options.in_sample_ld:
-        np.nan_to_num(results.statistics.samples, copy=False, nan=n)
+    results = _read(inputs, options, variants, options.sample_size or (n if options.in_sample_ld else None))
     matched = _matched(results, variants)
     if not matched.signs.any() and not matched.as_written.any():
         raise InputError(
@@ -197,7 +199,7 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
     kept = np.flatnonzero(sieve.kept[rows])
     log.info(f"The effects of {np.sum(signs[kept] < 0):,} variants are for the panel's A2, and change sign.")
 
-    unmatched, absent = _unmatched(results, matched, own[has_result])
+    unmatched, absent = _unmatched(results, matched, own[has_result], variants)
     dropped = np.flatnonzero(asked & ~sieve.kept & has_result)
     sizes = results.statistics.sizes[own[dropped]]
     lost = [absent, Lost(variants.column("ID").take(dropped), sizes, variants.places[dropped])]
@@ -211,10 +213,16 @@ class _Slots(NamedTuple):
     """Results in the order of a matrix."""
 
     results: Results
+    variants: Variants  # the same rows
     slots: Array
     named_signs: Array  # 1 where the effect's allele is the matrix's first; 0 if unknown
     unmatched: pa.Table
     lost: list[Lost]
+
+
+def _as_variants(results: Results, options: BmuOptions) -> tuple[Results, Variants]:
+    require_established(results)
+    return results, make_variants(results.source, results.sites.described(), options.chr_set)
 
 
 def _in_order(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
@@ -222,17 +230,18 @@ def _in_order(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
     results = _read(inputs, options, None, options.sample_size)
     _require_signs(results.source, results.statistics)
     rows = first_of_each(results)
-    if len(ld.matrix) not in (len(results), len(rows)):
+    if len(ld.matrix) == len(results):
+        rows = slots = np.sort(rows)
+    elif len(ld.matrix) == len(rows):
+        slots = np.arange(len(rows))
+    else:
         raise InputError(
             f"{ld.source} has {len(ld.matrix):,} rows, and {results.source} has {len(results):,} results."
             f" Give both in one order, or name the matrix's variants in {ld.source}.vars."
         )
-    rows = np.sort(rows) if len(ld.matrix) == len(results) else rows
-    slots = rows if len(ld.matrix) == len(results) else np.arange(len(rows))
     reasons = np.where(np.bincount(rows, minlength=len(results)), _USED, _REPEATED)
-    return _Slots(
-        results.take(rows), slots, np.zeros(len(rows)), _left_out(results.sites.labels, reasons), []
-    )
+    repeats = _left_out(results.sites.labels, reasons)
+    return _Slots(*_as_variants(results.take(rows), options), slots, np.zeros(len(rows)), repeats, [])
 
 
 def _by_name(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
@@ -240,21 +249,16 @@ def _by_name(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
     ids = ld.variants["ID"].combine_chunks()
     table = ld.variants.set_column(2, "ID", ids if ld.aliases is None else ld.aliases)
     named = make_variants(ld.source, table, options.chr_set)
-    named = Variants(ld.source, named.table.set_column(5, "GIVEN", ids), named.autosomes)
+    named = replace(named, table=named.table.set_column(5, "GIVEN", ids))
     results = _read(inputs, options, named, options.sample_size)
     matched = _matched(results, named)
     pairs = strongest(results, matched.rows, matched.variants, len(named))
     pairs = pairs[pairs >= 0]
-    pairs = pairs[
-        np.sort(np.unique(matched.rows[pairs], return_index=True)[1])
-    ]  # a row stands for one variant
-    unmatched, absent = _unmatched(results, matched, rows := matched.rows[pairs])
-    # The matrix's chromosomes are numbered in its own way, and may be unknown.
-    lost = absent._replace(
-        places=np.where(named.positions.any() and len(named.chromosomes.names) == 1, absent.places, -1)
-    )
+    pairs = pairs[np.sort(np.unique(matched.rows[pairs], return_index=True)[1])]  # one variant to a row
+    used, variants = _as_variants(results.take(matched.rows[pairs]), options)
+    unmatched, lost = _unmatched(results, matched, matched.rows[pairs], variants)
     signs = matched.signs if ld.counts_a1 else matched.as_written
-    return _Slots(results.take(rows), matched.variants[pairs], signs[pairs], unmatched, [lost])
+    return _Slots(used, variants, matched.variants[pairs], signs[pairs], unmatched, [lost])
 
 
 def _counted_alleles(ld: Ld, results: Results, slots: Array, named_signs: Array) -> Array:
@@ -285,11 +289,9 @@ def _counted_alleles(ld: Ld, results: Results, slots: Array, named_signs: Array)
 def _with_matrix(inputs: Inputs, options: BmuOptions) -> Harmonised:
     """The results' own rows are the variants, in the matrix's order."""
     ld = read_ld(inputs, options.ld)
-    results, slots, named_signs, unmatched, lost = (_in_order if ld.variants is None else _by_name)(
-        inputs, options, ld
-    )
-    require_established(results)
-    variants = make_variants(results.source, results.sites.described(), options.chr_set)
+    join = _in_order if ld.variants is None else _by_name
+    results, variants, slots, named_signs, unmatched, lost = join(inputs, options, ld)
+    ld = ld._replace(counts_a1=ld.counts_a1 and results.sites.effect is not None)
     sieve, _ = choose_variants(inputs, options, variants)
     asked = sieve.kept
     sieve.drop("no usable test", np.isnan(results.statistics.z))

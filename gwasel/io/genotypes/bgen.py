@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from copy import copy
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -100,7 +101,7 @@ def read_bgen(inputs: Inputs, path: str, sample: str | None, window: Window | No
         file = reader(path, delay_parsing=True)
         if window is None or (records := _fetched(path, file, window)) is None:
             inputs.note(path)
-            records, window = list(file), None
+            records, window = list(islice(file, None)), None  # list(file) would ask the index for its length
             if len(records) != file.header.nvariants:
                 raise ValueError("it is truncated.")
         else:

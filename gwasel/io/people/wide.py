@@ -1,7 +1,6 @@
 """Tables that have a column for each sample: a phenotype BED, or covariates as GTEx lays them out."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from gwasel.io.files import Inputs
 from gwasel.io.sites.variants import CHROMOSOME_KEYS
 from gwasel.io.tables.cells import places, texts
 from gwasel.io.tables.reading import is_parquet, read_table
-from gwasel.io.tables.shape import leading_lines
+from gwasel.io.tables.shape import leading_lines, split_line
 from gwasel.io.tables.table import Table, fold
 from gwasel.io.tables.text import text_pieces, whole_table
 
@@ -36,32 +35,33 @@ def leading_columns(names: list[str]) -> int:
     return 6 if len(names) > 6 and fold(names[5]) == "STRAND" else 4
 
 
+def _count_samples(words: list[str], ids: pa.Array) -> int:
+    return int(np.count_nonzero(places(texts(list(set(words))), ids) >= 0))
+
+
 def _name_samples(names: list[str], ids: pa.Array, keys: Sequence[str]) -> bool:
     """Whether these are the names of a table with samples in columns."""
-    if is_bed(names):
-        return True
     if any(fold(name) in keys for name in names):
         return False
-    found = {name for name, place in zip(names, places(texts(names), ids), strict=True) if place >= 0}
-    # Where samples are numbered, a row of whole numbers may name some by chance.
-    is_row = names[0] in found and all(map(str.isdecimal, found)) and len(found) < len(names)
-    return len(found) >= max(_FEWEST, min(len(names), len(ids)) / 2) and not (is_row and len(names) < 30)
+    return is_bed(names) or _count_samples(names, ids) >= max(_FEWEST, min(len(names), len(ids)) / 2)
 
 
-def _from_text(inputs: Inputs, path: str, keys: Sequence[str], ids: pa.Array) -> Table:
+def _from_text(inputs: Inputs, path: str, keys: Sequence[str], ids: pa.Array) -> tuple[Table, bool]:
     pieces = inputs.pieces(path)
-    lines = leading_lines(first := next(pieces, ""))
-    (_, header), *rows = lines or [(0, "")]
-    names = [name.strip('"') for name in re.split(r"[ \t]*[\t,;][ \t]*| +", header.strip(" "))]
-    if rows and _name_samples(names, ids, keys):
-        separator = next((mark for mark in "\t;," if mark in header), " ")
-        is_short = len(re.split(" +" if separator == " " else separator, rows[0][1].strip(" "))) > len(names)
+    first = next(pieces, "")
+    lines = [line for _, line in leading_lines(first)] or [""]
+    separator = next((mark for mark in "\t;," if mark in lines[0]), " ")
+    names, *rows = (split_line(line, separator) for line in lines)
+    is_wide = bool(rows) and _name_samples(names, ids, keys)
+    # Where samples are numbered, the first row of a table without a header may name some by chance.
+    if is_wide and not is_bed(names) and len(rows[0]) == len(names):
+        is_wide = _count_samples([row[1] for row in rows if len(row) > 1], ids) < max(len(rows) / 2, _FEWEST)
+    if is_wide:
         # R and pandas leave the column of the rows' names unnamed.
-        if is_short or not names[0]:
-            first = first.replace(header, "ID" + separator * is_short + header.removeprefix('""'), 1)
-            names = ["ID"]
-        keys = [fold(names[0])]
-    return whole_table(text_pieces(path, chain([first], pieces), keys, set))
+        names = ["ID"] * (len(rows[0]) > len(names)) + [names[0] or "ID", *names[1:]]
+        header = separator.join(f'"{name}"' if separator in name else name for name in names)
+        first, keys = first.replace(lines[0], header, 1), [fold(names[0])]
+    return whole_table(text_pieces(path, chain([first], pieces), keys, set)), is_wide
 
 
 def read_either_way(
@@ -69,10 +69,9 @@ def read_either_way(
 ) -> tuple[Table, bool]:
     """A table, and whether the samples of these `ids` are its columns."""
     if isinstance(source, str) and not is_parquet(source):
-        table = _from_text(inputs, source, keys, ids)
-    else:
-        table = read_table(inputs, source, keys, role)
-    return table, table.has_header and bool(table.names) and _name_samples(table.names, ids, keys)
+        return _from_text(inputs, source, keys, ids)
+    table = read_table(inputs, source, keys, role)
+    return table, _name_samples(table.names, ids, keys)
 
 
 def row_names(table: Table) -> pa.Array:

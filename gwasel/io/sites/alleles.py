@@ -115,5 +115,6 @@ def mirrored(
     usual = np.sign(others.sum())
     if len(others) < _FEWEST_FOR_RIVALS or np.mean(others != usual) >= _STRAYS:
         return np.zeros(len(rows), bool), has_rival
-    wrong = (ways == -usual) & (has_rival | (~by_id & (len(others) >= _FEWEST)))
+    could_be_other = ~by_id & (compared.agreement == SAME) & (len(others) >= _FEWEST)
+    wrong = (ways == -usual) & (has_rival | could_be_other)
     return wrong, np.zeros(len(rows), bool)

@@ -129,7 +129,7 @@ LAYOUTS = (
     ),
     Layout("deCODE", ("NAME", "RSIDS", "EFFECTALLELE"), _words(ID="RSIDS NAME")),
     Layout("the Million Veteran Program", ("SNP_ID", "EA", "NUM_SAMPLES"), _words(INFO="R2")),
-    Layout("the Neale lab", ("VARIANT", "MINOR_ALLELE"), _words(A1=f"ALT {LAST_OF_ID}")),
+    Layout("the Neale lab", ("VARIANT", "MINOR_ALLELE"), _words(A1=LAST_OF_ID)),
     Layout(
         "Pan-UKB", ("CHR", "POS", "REF", "ALT", "LOW_CONFIDENCE_.+|BETA_META.*"), _words(MAY_BE_LOG="PVAL")
     ),
@@ -154,6 +154,6 @@ LAYOUTS = (
     Layout(
         "tensorQTL or GTEx",
         ("VARIANT_ID", "SLOPE|B_SE"),
-        _words(A1=f"ALT {LAST_OF_ID}", POS="VARIANT_POS", TRAIT="PHENOTYPE_ID GENE_ID"),
+        _words(A1=LAST_OF_ID, POS="VARIANT_POS", TRAIT="PHENOTYPE_ID GENE_ID"),
     ),
 )

@@ -12,7 +12,7 @@ from gwasel.core.arrays import Array, ranges
 from gwasel.core.errors import InputError
 from gwasel.io.repeats import hashes
 from gwasel.io.sites.alleles import DISAGREE, Compared, compare, mirrored, signs_by_strand
-from gwasel.io.sites.sites import Sites, table_sites
+from gwasel.io.sites.sites import Placed, Sites, table_sites
 from gwasel.io.sites.variants import Variants, genome_places
 from gwasel.io.tables.cells import holds
 from gwasel.io.tables.table import Table, Wanted
@@ -61,10 +61,10 @@ def _by_id(sites: Sites, variants: Variants) -> tuple[Array, Array]:
     return rows, found
 
 
-def stated_places(sites: Sites, variants: Variants) -> Array:
+def stated_places(sites: Placed, variants: Variants) -> Array:
     """Along the variants' genome: -1 if there is none, and past its end on a chromosome that it lacks."""
     if sites.chromosomes is None or sites.positions is None or variants.table["POS"].null_count:
-        return np.full(len(sites), -1)
+        return np.full(len(sites.numbers), -1)
     numbers = variants.chromosomes_of(sites.chromosomes) % (len(variants.chromosomes.names) + 1)
     return np.where(sites.positions > 0, genome_places(numbers, sites.positions), -1)
 
@@ -121,7 +121,7 @@ class Candidates:
     """
 
     def __init__(self, variants: Variants) -> None:
-        self.variants = variants
+        self._variants = variants
         bits = min((64 * len(variants)).bit_length(), 30)
         self._shift = np.uint64(64 - bits)
         self._marked = np.zeros(1 << bits, bool)
@@ -131,7 +131,8 @@ class Candidates:
     def _slots(self, keys: Array) -> Array:
         return (keys.view(np.uint64) * _GOLDEN >> self._shift).view(np.int64)
 
-    def among(self, sites: Sites, places: Array) -> Array:
+    def among(self, sites: Sites) -> Array:
+        places = stated_places(sites, self._variants)
         kept = self._marked.take(self._slots(places)) & (places >= 0)
         for ids, owners in _listed_ids(sites):
             kept[owners[self._marked.take(self._slots(hashes(ids)))]] = True
@@ -141,12 +142,7 @@ class Candidates:
 def about(variants: Variants) -> Wanted:
     """The rows that `match` could use."""
     candidates = Candidates(variants)
-
-    def wanted(piece: Table) -> Array:
-        sites = table_sites(piece)
-        return candidates.among(sites, stated_places(sites, variants))
-
-    return wanted
+    return lambda piece: candidates.among(table_sites(piece))
 
 
 def match_sites(sites: Sites, variants: Variants) -> Match:

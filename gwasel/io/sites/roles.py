@@ -192,7 +192,7 @@ def result_roles(source: str, names: list[str], columns: Iterable[str], trait: s
             roles.layouts.append(layout.name)
             for role, patterns in layout.roles.items():
                 own = _find(known, patterns)
-                spelled = [pattern for pattern in patterns if pattern in OF_ID]
+                spelled = [pattern for pattern in patterns if pattern in OF_ID and _ALLELES.isdisjoint(known)]
                 usual = found.get(role, []) if patterns else []
                 found[role] = usual + own + spelled if role == "A1" else own + usual
     # Statistics that the user has passed over belong to another analysis, and so do those beside them.

@@ -23,14 +23,18 @@ _NO_ID = texts(["", ".", "NA", "#NA"])
 
 
 @dataclass(frozen=True)
-class Sites:
-    """By row. What the table does not say is None."""
+class Placed:
+    """Some rows of a table. What it does not say is None."""
 
-    source: str
     numbers: Array  # of the rows in their table, from 0
-    ids: list[pa.Array]
     chromosomes: pa.Array | None
     positions: Array | None  # -1 for a row that has none
+
+
+@dataclass(frozen=True)
+class Sites(Placed):
+    source: str
+    ids: list[pa.Array]
     effect: pa.Array | None
     other: pa.Array | None
     reference: pa.Array | None  # whichever of those is REF
@@ -57,7 +61,7 @@ class Sites:
     def with_columns(self, columns: list[Any]) -> Sites:
         numbers, chromosomes, positions, effect, other, reference, *ids = columns
         return Sites(
-            self.source, numbers, ids, chromosomes, positions, effect, other, reference, self.skipped
+            numbers, chromosomes, positions, self.source, ids, effect, other, reference, self.skipped
         )
 
     def take(self, rows: Array) -> Sites:
@@ -147,7 +151,7 @@ def sites_of(table: Table, roles: Roles, spelled: str | None, first_row: int = 0
         other = pc.if_else(pc.equal(pc.utf8_upper(effect), pc.utf8_upper(first)), last, first)
     numbers = np.arange(first_row, first_row + len(table), dtype=np.int32)
     chromosomes = column("CHR", "chrom")
-    return Sites(table.source, numbers, ids, chromosomes, positions, effect, other, reference, table.skipped)
+    return Sites(numbers, chromosomes, positions, table.source, ids, effect, other, reference, table.skipped)
 
 
 def table_sites(table: Table) -> Sites:

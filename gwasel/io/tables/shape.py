@@ -37,7 +37,7 @@ def single_spaced(text: str) -> str:
     return text.replace(" \n", "\n").replace("\n ", "\n").strip(" ")
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def split_line(line: str, delimiter: str) -> list[str]:
     line = single_spaced(line) if delimiter == " " else line
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -72,7 +72,7 @@ def _header_row(rows: list[_Row], width: int, keys: Collection[str]) -> _Row | N
 
 
 def _shape_by(lines: list[tuple[int, str]], delimiter: str, keys: Collection[str]) -> Shape:
-    rows = [_Row(number, _split(line, delimiter), bool(COMMENTS.match(line))) for number, line in lines]
+    rows = [_Row(number, split_line(line, delimiter), bool(COMMENTS.match(line))) for number, line in lines]
     data = [row for row in rows if not row.is_comment]
     widths = Counter(len(row.cells) for row in reversed(data))
     width, agreeing = widths.most_common(1)[0] if widths else (len(rows[-1].cells), 1)
