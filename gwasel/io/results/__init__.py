@@ -1,0 +1,1 @@
+"""Association results, as the common programs and biobanks write them."""
