@@ -74,7 +74,7 @@ class Analysis[Chosen: AnalysisOptions](ABC):
         return {}
 
     def upgraded(self, state: State) -> State:
-        """A strand of any released format, in the present one."""
+        """A strand of any released format, in the present one. The job has been planned."""
         return state
 
     @abstractmethod
@@ -115,17 +115,12 @@ def _backend(analysis: Analysis[Any], header: dict[str, Any], prepared: State, s
     return Cluster(client, repr(header), plan, analysis.shelf)
 
 
-def _read(analysis: Analysis[Any], path: Path) -> tuple[list[State], State]:
-    states, prepared = read_states(path, analysis.shelf)
-    return list(map(analysis.upgraded, states)), prepared
-
-
 def _resume(analysis: Analysis[Any], checkpoint: Path, stored: dict[str, Any]) -> tuple[list[State], State]:
     header = analysis.header()
     require_same(checkpoint, stored, header, "this run", "Restore them, or start afresh without --resume.")
     if stored["part"] != header["part"]:
         raise InputError(f"{checkpoint} is from another --parallel split. Start afresh without --resume.")
-    found = _read(analysis, checkpoint)
+    found = read_states(checkpoint, analysis.shelf)
     log.info(f"Resuming from {checkpoint}.")
     return found
 
@@ -150,12 +145,12 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             log.warning(f"Cannot write {checkpoint}: {error.strerror or error}. Carrying on without it.")
 
     try:
-        if not prepared:
+        if not prepared and not states:
             shared = options.parallel and analysis.shares_preparation
             prepared = prepared_once(options, header, analysis.prepare) if shared else analysis.prepare()
         if job := analysis.plan(prepared):
             part, parts = options.parallel or (1, 1)
-            states = states or job.plan()[part - 1 :: parts]
+            states = list(map(analysis.upgraded, states)) or job.plan()[part - 1 :: parts]
             save_every = options.checkpoint_seconds
             return_free_memory()  # other threads could not reuse what planning freed
             with ExitStack() as stack:
@@ -211,6 +206,8 @@ def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Front
         if options.dry_run:
             return session.finish(analysis.options, data=analysis.panel.counts, results=forecast)
         result = _carry_out(analysis, checkpoint, resumed)
+        if options.scheduler:
+            discard_preparation(options)
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
             checkpoint.with_suffix(".log").unlink(missing_ok=True)
@@ -228,12 +225,12 @@ def merge_parts(
         states: list[State] = []
         prepared: State = {}
         for path in parts:
-            strands, theirs = _read(analysis, path)
+            strands, theirs = read_states(path, analysis.shelf)
             states, prepared = states + strands, prepared or theirs
         session.merged_parts = len(parts)
         log.info(f"Merging {len(parts)} parts.")
         job = analysis.plan(prepared)
-        combined = job.combine(sorted(states, key=lambda state: state["strand"])) if job else None
+        combined = job.combine(sorted(map(analysis.upgraded, states), key=lambda state: state["strand"])) if job else None
         result = analysis.conclude(combined)
         discard_preparation(options)
         return result

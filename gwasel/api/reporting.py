@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 _SELECTION_PLOTS = ("manhattan", "pips", "loci", "survival", "arms", "alpha", "genes", "qq", "convergence")
 _PLOTS = {"bmu": _SELECTION_PLOTS, "ibmu": _SELECTION_PLOTS, "synergy": ("map", "risks", "qq")}
 _TABLES = (
+    "signals",
     "variants",
     "credible_sets",
     "loci",

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from gwasel.api.analysis import KERNEL_BYTES
 from gwasel.api.result import Result
-from gwasel.api.selection.modelling import marginal_tests
 from gwasel.api.session import Frontend, Session, open_session, seeded
 from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
@@ -31,10 +30,10 @@ from gwasel.io.tables.cells import joined, texts
 from gwasel.null.model import NullModel
 from gwasel.options.shared import RunOptions
 from gwasel.options.simulate import SimulateOptions
+from gwasel.selection.build.associations import associations
+from gwasel.selection.build.people import Outcome
 from gwasel.selection.model.marginal import marginal
-from gwasel.selection.model.regression import Glm
 from gwasel.selection.model.slab import Slab
-from gwasel.selection.model.study import Block
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
@@ -207,9 +206,10 @@ def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Tabl
         y.dtype != bool,
         design(covariates, np.ones(len(y), bool))[1],
     )
-    terms = Terms(fill_by_mean(genotypes, counts))
-    found = marginal([Block(Glm(terms, Slab(np.ones(1)), null), 0, len(variants))], workers)
-    beta, errors, scores = marginal_tests(terms, null, found, False, workers)
+    outcome = Outcome(Terms(fill_by_mean(genotypes, counts)), Slab(np.ones(1)), null, workers)
+    space = outcome.about(nothing := np.empty(0, np.int64))[0]
+    found = outcome.standardised(space, marginal(space, len(variants), workers)[0])
+    beta, errors, scores = associations(outcome, found, nothing, False)
     columns = {name: variants.column(name) for name in ("CHROM", "POS", "ID", "A1", "A2")}
     figures = {
         "A1_FREQ": a1_frequency(counts),

@@ -118,10 +118,21 @@ def log1p_unit(x: float) -> float:
 
 @inline
 def log1p_unit_single(x: Any) -> Any:
-    """The same in single precision."""
+    """The same in single precision, and down to -0.5."""
     s = x / (np.float32(2) + x)
-    normal = max(s, np.float32(1e-10))  # subnormal squares are slow
+    normal = max(abs(s), np.float32(1e-10))  # subnormal squares are slow
     return np.float32(2) * s * horner(_ATANH_SINGLE, normal * normal)
+
+
+@inline
+def log1p_single(x: Any) -> Any:
+    """log(1 + x) for any x above -1, in single precision."""
+    bits = np.int32(float_bits(np.float32(1) + x))
+    doublings = np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23)  # leave a mantissa between √½ and √2
+    mantissa = single_of_bits(np.int32(bits - (doublings << np.int32(23))))
+    return np.float32(doublings) * np.float32(0.6931471805599453) + log1p_unit_single(
+        mantissa - np.float32(1) if doublings else x
+    )
 
 
 @inline

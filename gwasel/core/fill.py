@@ -9,6 +9,7 @@ from gwasel.core.elementary import popcount
 from gwasel.core.genotypes import CALLS_OF_BYTE, LOW_BITS, MISSING, ONE_BIT, Genotypes, a1_frequency
 from gwasel.core.jit import inline, kernel
 from gwasel.core.job import Workers
+from gwasel.core.packed import Filled, Packed
 from gwasel.core.predictors import Predictors
 
 WINDOW = 50  # variants on each side that count as nearby
@@ -76,8 +77,31 @@ def _find_partners(words: Array, chromosomes: Array, incomplete: Array, lines: A
 
 
 @kernel
-def _decode(rows: Array, places: Array, lines: Array, means: Array, out: Array) -> None:
+def _predict(rows: Array, places: Array, lines: Array, means: Array, n_samples: int, out: Filled) -> None:
     """`places` holds each variant's row, then its partners' rows (its own, if it has fewer)."""
+    count = 0
+    for variant in range(len(places)):
+        words = rows[places[variant, 0]].view(np.uint64)
+        for w in range((n_samples + 31) // 32):
+            missing = words[w] & ~(words[w] >> ONE_BIT) & LOW_BITS
+            while missing:
+                i = 32 * w + popcount(~missing & (missing - ONE_BIT)) // 2
+                missing &= missing - ONE_BIT
+                if i >= n_samples:
+                    break
+                value = means[variant]
+                for k in range(PARTNERS):
+                    call = CALLS_OF_BYTE[rows[places[variant, k + 1], i >> 2], i & 3]
+                    if call != MISSING:
+                        value = min(max(lines[variant, k, 0] + lines[variant, k, 1] * call, 0.0), 2.0)
+                        break
+                out.samples[count], out.values[count] = i, value
+                count += 1
+        out.starts[variant + 1] = count
+
+
+@kernel
+def _decode(rows: Array, places: Array, filled: Filled, out: Array) -> None:
     samples = out.shape[1]
     for variant in range(len(out)):
         row, target = rows[places[variant, 0]], out[variant]
@@ -90,21 +114,8 @@ def _decode(rows: Array, places: Array, lines: Array, means: Array, out: Array) 
             target[4 * i + 3] = d
         for i in range(samples - samples % 4, samples):
             target[i] = _DOSAGES_OF_BYTE[row[i // 4], i % 4]
-        words = row.view(np.uint64)
-        for w in range(len(words)):
-            missing = words[w] & ~(words[w] >> ONE_BIT) & LOW_BITS
-            while missing:
-                i = 32 * w + popcount(~missing & (missing - ONE_BIT)) // 2
-                missing &= missing - ONE_BIT
-                if i >= samples:
-                    break
-                target[i] = means[variant]
-                for k in range(PARTNERS):
-                    call = CALLS_OF_BYTE[rows[places[variant, k + 1], i // 4], i % 4]
-                    if call != MISSING:
-                        predicted = lines[variant, k, 0] + lines[variant, k, 1] * call
-                        target[i] = min(max(predicted, 0.0), 2.0)
-                        break
+        for at in range(filled.starts[variant], filled.starts[variant + 1]):
+            target[filled.samples[at]] = filled.values[at]
 
 
 @dataclass
@@ -112,30 +123,49 @@ class FilledGenotypes(Predictors):
     """Copies of A1. A missing call takes a partner's prediction, or else the variant's mean."""
 
     genotypes: Genotypes
-    means: Array
+    counts: Array  # [variant, copies of A1] -> samples
     steps: Array  # [variant, partner] -> how far along the partner lies; 0 for none
     lines: Array  # [variant, partner] -> intercept and slope
 
     def __post_init__(self) -> None:
         self.n_samples = self.genotypes.n_samples
         self.n_variants = self.genotypes.n_variants
+        self._means = 2 * a1_frequency(self.counts)
+        self._gaps = self.n_samples - self.counts.sum(axis=1)
 
     def absent(self, indices: Array) -> Array:
         return self.genotypes.calls(indices)[:, : self.n_samples] == MISSING
 
-    def columns(self, indices: Array) -> Array:
+    def _read(self, indices: Array, n_samples: int) -> tuple[Array, Array, Filled]:
+        """Rows of the bed, the places among them of these variants and their partners, and the fill."""
         wanted = np.column_stack([indices, indices[:, None] + self.steps[indices]])
         needed, places = np.unique(wanted, return_inverse=True)
-        out = np.empty((len(indices), self.n_samples), np.float32)
-        rows = self.genotypes.read(needed)
-        _decode(rows, places.reshape(wanted.shape), self.lines[indices], self.means[indices], out)
+        rows, places = self.genotypes.read(needed), places.reshape(wanted.shape)
+        room = self._gaps[indices].sum()
+        filled = Filled(np.zeros(len(indices) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, "f4"))
+        if room:
+            _predict(rows, places, self.lines[indices], self._means[indices], n_samples, filled)
+        return rows, places, filled
+
+    def columns(self, indices: Array) -> Array:
+        return self.first_samples(indices, self.n_samples)
+
+    def first_samples(self, indices: Array, count: int) -> Array:
+        out = np.empty((len(indices), min(count, self.n_samples)), np.float32)
+        _decode(*self._read(indices, out.shape[1]), out)
         return out
+
+    def packed(self, indices: Array) -> Packed:
+        rows, places, filled = self._read(indices, self.n_samples)
+        first, last = places[0, 0], places[-1, 0]
+        rows = rows[first : last + 1] if (np.diff(places[:, 0]) == 1).all() else rows[places[:, 0]]
+        return Packed(rows, filled, self.counts[indices, 1] + 2 * self.counts[indices, 2], self.n_samples)
 
 
 def fill_by_mean(genotypes: Genotypes, counts: Array) -> FilledGenotypes:
     shape = (genotypes.n_variants, PARTNERS)
     steps, lines = np.zeros(shape, np.int8), np.zeros((*shape, 2), np.float32)
-    return FilledGenotypes(genotypes, 2 * a1_frequency(counts), steps, lines)
+    return FilledGenotypes(genotypes, counts, steps, lines)
 
 
 def fill_by_linkage(

@@ -7,6 +7,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, Reader, batches, unit_rows
 from gwasel.core.jit import summing_kernel
+from gwasel.core.packed import Packed
 
 _BLOCK_VALUES = 1 << 21
 
@@ -36,6 +37,15 @@ class Predictors(ABC):
     @abstractmethod
     def absent(self, indices: Array) -> Array:
         """A mask of the values that `columns` fills."""
+
+    def first_samples(self, indices: Array, count: int) -> Array:
+        """The same for a few samples, which are enough to see the LD."""
+        pieces = batches(indices, max(_BLOCK_VALUES // self.n_samples, 1))
+        return np.vstack([self.columns(piece)[:, :count].copy() for piece in pieces])
+
+    def packed(self, indices: Array) -> Packed | None:
+        """The columns as hard calls, if that is what they are."""
+        return None
 
     def blocks(self) -> list[Array]:
         """All variants in runs. Their size depends on the data alone, and so does each sum."""

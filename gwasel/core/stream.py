@@ -39,16 +39,14 @@ def normal(stream: Array) -> float:
 
 
 @inline
-def by_cumulative(cumulative: Array, stream: Array) -> int:
-    """A place, with chances in proportion to the steps of a running total."""
-    value = uniform(stream) * cumulative[len(cumulative) - 1]
-    low = 0
-    size = len(cumulative)
-    while size > 1:
-        half = size // 2
-        low += half if cumulative[low + half - 1] <= value else 0
-        size -= half
-    return low
+def gamma(shape: float, stream: Array) -> float:
+    """By Marsaglia and Tsang's method, for a shape of at least 1."""
+    d = shape - 1 / 3
+    while True:
+        x = normal(stream)
+        v = (1 + x / math.sqrt(9 * d)) ** 3
+        if v > 0 and accepts(x * x / 2 + d - d * v + d * math.log(v), stream):
+            return d * v
 
 
 @inline

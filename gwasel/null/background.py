@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gwasel.core.arrays import Array, unit_rows
+from gwasel.core.arrays import Array, batches, unit_rows
 from gwasel.core.job import State, Workers
-from gwasel.null.cuts import cut
+from gwasel.null.cuts import LONGEST, cut, from_samples
 from gwasel.null.duplicates import duplicates
 from gwasel.null.genome import Genome
 from gwasel.null.kinship import Kinship
@@ -28,17 +28,17 @@ from gwasel.null.variance import CONVINCING, Variances, estimate, without_backgr
 
 BY_SAMPLES, BY_VARIANTS, IN_BLOCKS = "exact, by samples", "exact, by variants", "LD blocks"
 
-_FEWEST_VARIANTS = 100  # fewer say nothing of relatives, and can all be selected
+FEWEST_VARIANTS = 100  # fewer say nothing of relatives, and can all be selected
 _FEWEST_SURPRISES = 20  # where the signals explain all but so few outcomes, residuals are nothing like normal
 _MOST_ROUNDS = 4
 _PLAINLY_INFLATED = 1.5
 _BLOCKS_FITTED = 48
-_SAMPLES_FOR_CUTS = 2000
+_RELATED, _FAR_VARIANTS = 1.1, 256
 
 
 class Limits(NamedTuple):
     exact: int = 20_000  # samples or variants, whichever are fewer
-    block: int = 1024
+    block: int = LONGEST
 
 
 def route_for(n_samples: int, n_columns: int, limits: Limits) -> str:
@@ -50,6 +50,21 @@ def route_for(n_samples: int, n_columns: int, limits: Limits) -> str:
         if n_columns < n_samples and (n_samples > limits.exact or 2 * n_columns < n_samples)
         else BY_SAMPLES
     )
+
+
+def are_related(genome: Genome, weighted: Weighted) -> bool:
+    """Relatives and structure correlate variants that lie far apart. Among others, n r² is 1 on average."""
+    some = np.unique(np.linspace(0, len(genome) - 1, _FAR_VARIANTS).astype(int))
+    rows = np.vstack([unit_rows(weighted.rows(genome.columns(piece))) for piece in batches(some, 16)])
+    are_far = (genome.chromosomes[some, None] != genome.chromosomes[some]) | (abs(some[:, None] - some) > 2 * LONGEST)
+    return not are_far.any() or bool(np.square(rows @ rows.T)[are_far].mean() * weighted.freedom > _RELATED)
+
+
+def blocks_are_cheaper(route: str, n_samples: int, n_columns: int) -> bool:
+    """By far, and where it matters. The costs are roughly in nanoseconds."""
+    n, m = float(n_samples), float(n_columns)
+    exact = n * n * (m / 300 + n / 25) if route == BY_SAMPLES else m * m * (n / 120 + m / 8)
+    return exact > max(5e9, 2 * m * (8 * n + 1e5))
 
 
 def bytes_needed(route: str, n_samples: int, n_columns: int) -> int:
@@ -97,13 +112,9 @@ class Working:
         )
 
     def block(self, cuts: Array, number: int, outside: Array) -> Spectrum:
-        """Signals in the next blocks are covariates, as are those `outside`, so that none is found twice."""
-        start = cuts[number]
-        stop = cuts[number + 1]
-        near = cuts[np.clip([number - 1, number + 2], 0, len(cuts) - 1)]
-        beside = self.held[
-            (near[0] <= self.held) & (self.held < near[1]) & ((self.held < start) | (self.held >= stop))
-        ]
+        """Its chromosome's other signals are covariates, as are those `outside`, so that none is found twice."""
+        (start, stop), chromosomes = cuts[number : number + 2], self.genome.chromosomes
+        beside = self.held[(chromosomes[self.held] == chromosomes[start]) & ((self.held < start) | (self.held >= stop))]
         return spectrum_of(self.genome, self.given(np.union1d(beside, outside)), np.arange(start, stop))
 
 
@@ -111,6 +122,11 @@ class Fitted(NamedTuple):
     background: Background
     working: Working
     route: Kinship | Spectra  # which a likelihood can use again
+    numbers: Array  # of the blocks whose spectra it holds
+
+
+def screen_of(null: NullModel, genome: Genome, workers: Workers) -> Screen:
+    return Screen(genome, Working(null, genome, NO_SIGNALS.indices).weighted, workers)
 
 
 def _in_blocks(
@@ -119,23 +135,15 @@ def _in_blocks(
     """Some blocks, spread evenly, stand for all. Also returns the cuts, and those blocks' numbers."""
     genome, weighted = working.genome, working.weighted
     variance = weighted.response @ weighted.response / weighted.freedom
-    step = -(-genome.n_samples // _SAMPLES_FOR_CUTS)
 
-    def correlations(indices: Array) -> Array:
-        rows = unit_rows(
-            np.vstack([genome.columns(indices[at : at + 64])[:, ::step] for at in range(0, len(indices), 64)])
-        )
-        return rows @ rows.T
+    def first_samples(indices: Array, count: int) -> Array:
+        return np.vstack([genome.columns(piece)[:, :count].copy() for piece in batches(indices, 64)])
 
-    cuts = cut(
-        genome.chromosomes,
-        correlations,
-        screen.strengths(screen.response) ** 2 / variance,
-        limits.block,
-        workers,
-    )
+    squares = screen.strengths(screen.response) ** 2 / variance
+    cuts = cut(genome.chromosomes, from_samples(first_samples), squares, limits.block, workers)
+    cuts = cuts // genome.each * genome.each
     numbers = np.unique(np.linspace(0, len(cuts) - 2, _BLOCKS_FITTED).round().astype(int))
-    blocks = list(workers.map(lambda n: working.block(cuts, n, cuts[:0]), list(numbers), "Finding linkage"))
+    blocks = list(workers.map(lambda n: working.block(cuts, n, cuts[:0]), list(numbers), "Finding LD"))
     # What lies outside a block is noise to it, with the variance of the whole response.
     pinned = 100.0 * sum(len(block.values) for block in blocks)
     return Spectra(blocks, (pinned, pinned * float(variance)), screen.trace / weighted.freedom), cuts, numbers
@@ -174,24 +182,29 @@ def fit_background(
     limits: Limits,
     workers: Workers,
     reserve: Callable[[], None],
+    screen: Screen | None = None,
+    has_signals: bool = True,
 ) -> Fitted | None:
-    """None if the data do not call for one, unless we `insist`. `reserve` hears of a route before its use."""
-    if len(genome) < _FEWEST_VARIANTS and not insist:
+    """None if the data do not call for one, unless we `insist`; or if the signals leave nothing to explain.
+
+    `reserve` hears of a route before its use. Without signals, it is the background of each variant's own test.
+    """
+    if len(genome) < FEWEST_VARIANTS and not insist:
         return None
-    screen = Screen(genome, Working(null, genome, NO_SIGNALS.indices).weighted, workers)
+    screen = screen or screen_of(null, genome, workers)
     if not insist and not screen.suggests_more(NO_SIGNALS):
         return None
-    clear = screen.signals(screen.inflation)
+    clear = screen.signals(screen.inflation) if has_signals else NO_SIGNALS
     if not insist and not screen.suggests_more(clear):
         return None
-    clear = screen.signals(screen.inflation, clear)
-    starts = [clear, *[screen.signals(1.0, clear)] * (screen.inflation > _PLAINLY_INFLATED)]
+    clear = screen.signals(screen.inflation, clear) if has_signals else clear
+    starts = [clear, screen.signals(1.0, clear)] if has_signals and screen.inflation > _PLAINLY_INFLATED else [clear]
     working = Working(null, genome, clear.indices)
     cuts = np.array([0, len(genome)])
     numbers = np.zeros(1, int)
-    weighted, price = working.weighted, threshold(len(genome))
+    weighted, price = working.weighted, threshold(len(genome)) if has_signals else 1e30
     squares = weighted.response**2
-    if not insist and not null.gaussian and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares):
+    if len(clear.indices) and not null.gaussian and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares):
         return None
     reserve()
     route: Kinship | Spectra
@@ -199,7 +212,7 @@ def fit_background(
         matrix = similarity(genome, workers)
         repeats = duplicates(genome.columns, np.arange(len(genome)))
         # Duplicates share their noise as well as their genes, which no background can express.
-        weighted = (working := Working(null, genome, clear.indices, repeats)).weighted
+        weighted = (working := Working(null, genome, clear.indices, repeats) if len(repeats) else working).weighted
         route = Kinship(genome, matrix, weighted, workers, screen.errors)
     elif name == BY_VARIANTS:
         whole = working.block(cuts, 0, cuts[:0])
@@ -234,5 +247,5 @@ def fit_background(
     if not null.gaussian:  # a binary outcome has all the variance that its risks give it
         residual = max(residual, 1 - share)
     return Fitted(
-        Background(residual, ratio, share, clear.indices, indices, cuts, working.repeats), working, route
+        Background(residual, ratio, share, clear.indices, indices, cuts, working.repeats), working, route, numbers
     )

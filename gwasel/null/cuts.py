@@ -1,44 +1,56 @@
-"""Cuts chromosomes into blocks where linkage is least."""
+"""Cuts chromosomes into blocks where LD is least."""
 
 from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, unit_rows
 from gwasel.core.job import Workers
 
-_REACH = 0.125  # of the longest block: linkage across a cut is summed so far on each side
-_SIGNAL = 20.0  # beyond this χ², a variant's linkage counts in proportion to it
+LONGEST = 1024
+"""The most variants of a block, unless they are dense."""
+
+_SAMPLES = 512  # which are enough to see LD
+_REACH = 0.125  # of the longest block: LD across a cut is summed so far on each side
+_SIGNAL = 20.0  # beyond this χ², a variant's LD counts in proportion to it
+
+
+def from_samples(first_samples: Callable[[Array, int], Array]) -> Callable[[Array], Array]:
+    def correlations(indices: Array) -> Array:
+        rows = unit_rows(first_samples(indices, _SAMPLES))
+        return rows @ rows.T
+
+    return correlations
 
 
 def _cut_one(
-    start: int, stop: int, correlations: Callable[[Array], Array], squares: Array, longest: int
+    start: int, stop: int, correlations: Callable[[Array], Array], squares: Array, longest: int, shortest: float
 ) -> list[int]:
     cuts, reach = [start], max(int(_REACH * longest), 1)
     band = np.tri(longest, k=2 * reach, dtype=bool) & ~np.tri(longest, dtype=bool)
     while stop - cuts[-1] > longest:
-        first = cuts[-1] + longest // 3
+        first = cuts[-1] + int(longest * shortest)
         last = min(cuts[-1] + longest, stop - longest // 4)
         near = np.arange(first - reach, min(last + reach, stop))
         weights = np.maximum(squares[near] / _SIGNAL, 1).astype(np.float32)
-        linkage = np.square(np.square(r := correlations(near), out=r), out=r)
-        linkage *= band[: len(near), : len(near)]
+        ld = np.square(np.square(r := correlations(near), out=r), out=r)
+        ld *= band[: len(near), : len(near)]
         # Moving a cut past a variant adds its links forwards, and takes away its links back.
-        across = np.cumsum(weights * (linkage @ weights - weights @ linkage), dtype=np.float64)
+        across = np.cumsum(weights * (ld @ weights - weights @ ld), dtype=np.float64)
         cuts.append(first + int(across[reach - 1 : last - near[0]].argmin()))
     return cuts
 
 
 def cut(
-    chromosomes: Array, correlations: Callable[[Array], Array], squares: Array, longest: int, workers: Workers
+    chromosomes: Array, correlations: Callable[[Array], Array], squares: Array, longest: int, workers: Workers, shortest: float = 1 / 3
 ) -> Array:
     """Each block's first variant, then their number. `squares` are their χ², so that no signal is split.
 
-    Linkage counts as r⁴, so that a few proxies outweigh the noise among thousands of pairs.
+    LD counts as r⁴, so that a few proxies outweigh the noise among thousands of pairs.
     """
     ends = [0, *(np.flatnonzero(np.diff(chromosomes)) + 1).tolist(), len(chromosomes)]
     found = workers.map(
-        lambda span: _cut_one(*span, correlations, squares, longest), list(pairwise(ends)), "Cutting blocks"
+        lambda span: _cut_one(*span, correlations, squares, longest, shortest), list(pairwise(ends)), "Cutting blocks"
     )
     return np.concatenate([*found, ends[-1:]])

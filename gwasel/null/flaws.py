@@ -35,10 +35,14 @@ def is_not_normal(values: Array) -> bool:
     return bool(is_skewed or has_tails or np.abs(values).max() > -ndtri(1e-3 / n))
 
 
+def ranks(values: Array) -> Array:
+    """As shares, strictly between 0 and 1. Ties share their mean."""
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return ((counts.cumsum() - counts / 2) / len(values))[levels]
+
+
 def normal_scores(values: Array) -> Array:
-    """Ties share their mean rank."""
-    _, levels, counts = np.unique(values.round(11), return_inverse=True, return_counts=True)
-    return ndtri((counts.cumsum() - counts / 2) / len(values))[levels]
+    return ndtri(ranks(values.round(11)))
 
 
 def weights_for(columns: Array, residuals: Array) -> Array:

@@ -43,16 +43,10 @@ def _quadrature(matrix: Array, starts: Array, ratio: float) -> tuple[Array, Arra
 
 
 class Whitening:
-    """The `Space` of one ratio: weighted rows, times the inverse of the factor."""
+    """Weighted rows, times the inverse of a lower factor."""
 
-    def __init__(self, kinship: Kinship, ratio: float) -> None:
-        self.weighted = kinship.weighted
-        self._genome = kinship.genome
-        self._workers = kinship.workers
-        self._errors = kinship.errors
-        variance = kinship.matrix * np.float32(ratio)
-        variance.flat[:: len(variance) + 1] += 1
-        self._factor = cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
+    def __init__(self, factor: Array, weighted: Weighted) -> None:
+        self._factor, self.weighted = factor, weighted
         self.response = self._solved(self.weighted.response[None].astype(np.float32))[0].astype(np.float64)
 
     def _solved(self, rows: Array, transposed: bool = False) -> Array:
@@ -73,6 +67,14 @@ class Whitening:
     def probing(self, probes: Array) -> Array:
         """As `Weighted.probing`."""
         return self.weighted.probing(self._solved(probes.astype(np.float32), transposed=True))
+
+
+class Whitened(Whitening):
+    """The `Space` of one ratio."""
+
+    def __init__(self, kinship: Kinship, ratio: float) -> None:
+        super().__init__(kinship.factor(ratio), kinship.weighted)
+        self._genome, self._workers, self._errors = kinship.genome, kinship.workers, kinship.errors
 
     def rows(self, indices: Array) -> Array:
         return self.rows_of(self._genome.columns(indices))
@@ -128,5 +130,11 @@ class Kinship:
         residual = self.weighted.response - effects @ self.weighted.rows(self.genome.columns(indices))
         return Spread(*self._eigenvalues, *_quadrature(self.matrix, residual[None], 4 / self.mean_value))
 
-    def spaces(self, ratio: float) -> list[Whitening]:
-        return [Whitening(self, ratio)]
+    def factor(self, ratio: float, is_last: bool = False) -> Array:
+        """Of I + ratio · K. The last one takes the matrix's own memory."""
+        variance = np.multiply(self.matrix, np.float32(ratio), out=self.matrix if is_last else None)
+        variance.flat[:: len(variance) + 1] += 1
+        return cholesky(variance.T, lower=True, overwrite_a=True, check_finite=False)
+
+    def spaces(self, ratio: float) -> list[Whitened]:
+        return [Whitened(self, ratio)]

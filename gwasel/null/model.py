@@ -1,5 +1,6 @@
 """The null model, which selection and the scan share: an outcome given some fixed columns."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from gwasel.core.arrays import Array, row_basis
 from gwasel.core.cholesky import inverse_diagonal
 from gwasel.core.cox import RiskRules, risk_sets
 from gwasel.core.glm import TO_THE_TOP, Regression, fit, regression
-from gwasel.core.jit import summing_kernel
+from gwasel.core.packed import Probes, Stretch
 
 CONFOUNDER_PRECISION = 1 / 5**2
 
@@ -105,15 +106,6 @@ class NullModel(NamedTuple):
         return np.where(variances > 0, [work.coefficients[first:], variances**0.5], np.nan), value
 
 
-@summing_kernel
-def _weighted_squares(columns: Array, weights: Array, out: Array) -> None:
-    for row in range(len(columns)):
-        x, total = columns[row], np.float32(0)
-        for i in range(len(x)):
-            total += weights[i] * x[i] * x[i]
-        out[row] = total
-
-
 class Weighted:
     """A fit's likelihood as least squares: -|response - β @ rows|² / 2, net of the fixed columns."""
 
@@ -143,9 +135,12 @@ class Weighted:
         """[sample, probe], whose products with columns are the probes' with their rows."""
         return (self.projected(probes.astype(np.float32)) * self.roots).T
 
-    def squares(self, columns: Array, on_basis: Array | None = None) -> Array:
-        """Of the columns' rows. `on_basis` are their products with `basis * roots`, if those are at hand."""
-        on_basis = columns @ (self.basis * self.roots).T if on_basis is None else on_basis
-        out = np.empty(len(columns))
-        _weighted_squares(columns, self._weights, out)
-        return (out - np.einsum("ij,ij->i", on_basis, on_basis)).clip(0)
+    @cached_property
+    def _probes(self) -> tuple[Probes, Probes]:
+        return Probes(self._weights[None]), Probes(self.basis * self.roots)
+
+    def information(self, stretch: Stretch) -> Array:
+        """The squares of some columns' rows."""
+        weights, basis = self._probes
+        on_basis = np.square(stretch.products(basis), dtype=np.float64).sum(axis=1)
+        return (stretch.squares(weights)[:, 0] - on_basis).clip(0)

@@ -30,7 +30,7 @@ def _by_variants(fitted: Fitted, spectrum: Spectrum, weighted: Weighted) -> tupl
 
 def predicted(fitted: Fitted) -> Array:
     """For the exact routes. Strong signals are left out of it."""
-    background, working, route = fitted
+    background, working, route, _ = fitted
     weighted = working.given(background.signals)
     if isinstance(route, Kinship):
         route.project(weighted)

@@ -10,14 +10,16 @@ _MOST, _CANDIDATES = 100, 400
 _NEIGHBOURS = 16  # of so many consecutive columns, the best stands for all
 
 
-class Space(Protocol):
+class Rows(Protocol):
     """Columns and a response as least squares, with errors that are independent and alike."""
 
     @property
     def response(self) -> Array: ...
 
-    def rows(self, indices: Array) -> Array: ...
+    def rows(self, indices: Array, /) -> Array: ...
 
+
+class Space(Rows, Protocol):
     def strengths(self, residual: Array) -> Array:
         """Of every column, roughly as abs(z)."""
 
@@ -52,16 +54,17 @@ def forward(gram: Array, scores: Array, least: float, most: int) -> list[int]:
     return chosen
 
 
-def select(space: Space, least: float, earlier: Array, strengths: Array | None = None) -> Signals:
+def select(space: Space, least: float, earlier: Array) -> Signals:
+    rows = space.rows(earlier).astype(np.float64)
+    left = space.response - np.linalg.lstsq(rows.T, space.response, rcond=None)[0] @ rows
+    return select_among(space, least, earlier, space.strengths(left))
+
+
+def select_among(space: Rows, least: float, earlier: Array, strengths: Array) -> Signals:
     """By forward selection, among the `earlier` signals and the columns that are strongest given them.
 
     `least` is the threshold in the space's own units of variance.
     """
-    if strengths is None:
-        rows = space.rows(earlier).astype(np.float64)
-        strengths = space.strengths(
-            space.response - np.linalg.lstsq(rows.T, space.response, rcond=None)[0] @ rows
-        )
     candidates = np.arange(len(strengths))
     if len(strengths) > _CANDIDATES:
         runs = np.pad(strengths, (0, -len(strengths) % _NEIGHBOURS)).reshape(-1, _NEIGHBOURS)

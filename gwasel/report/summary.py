@@ -33,6 +33,16 @@ def leading_variants(variants: pa.Table, count: int) -> pa.Table:
     return top.select(["ID", "CHROM", "POS", "A1", "PIP", "LOG10_BF", "BETA", "CS"])
 
 
+def leading_signals(signals: pa.Table, count: int) -> tuple[str, pa.Table]:
+    """A title, and the most significant, in their own order."""
+    scores = np.nan_to_num(signals["NEG_LOG10_P"].to_numpy().astype(float))
+    wanted = ("SIGNAL", "CHROM", "POS", "LEAD", "RSID", "GENE", "NEG_LOG10_P", "PIP", "STATUS", "SIZE", "LEAD_PIP")
+    top = signals.take(np.sort(np.argsort(-scores, kind="stable")[:count]))
+    is_named = not top["RSID"].fill_null("").equals(top["LEAD"]) and top["RSID"].null_count < len(top)
+    title = "Signals" if len(signals) <= count else f"The most significant {count} of {len(signals):,} signals"
+    return title, top.select([name for name in wanted if name in top.column_names and (name != "RSID" or is_named)])
+
+
 def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
     """The rows whose weights are the most standard deviations from 0, in their own order."""
     strength = np.abs(alpha["MEAN"].to_numpy()) / alpha["SD"].to_numpy().clip(1e-9)
@@ -107,7 +117,7 @@ def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Tabl
     """By their titles."""
     if "interactions" in tables:
         return _leading_interactions(tables["interactions"], count)
-    found = {}
+    found = dict([leading_signals(tables["signals"], 4 * count)]) if len(tables.get("signals", ())) else {}
     if total := len(tables.get("loci", ())):
         title = "Loci" if total <= 4 * count else f"The likeliest {4 * count} of {total:,} loci"
         found[title] = _leading_loci(tables["loci"], tables["credible_sets"], 4 * count)

@@ -1,5 +1,8 @@
 """Lets the parts of a run share what they prepare: the first to start does it, and the others wait."""
 
+import glob
+import hashlib
+import json
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -41,7 +44,14 @@ def prepared_once(options: AnalysisOptions, header: dict[str, Any], prepare: Cal
         return prepared
 
 
+def spill_path(options: AnalysisOptions, header: dict[str, Any]) -> Path | None:
+    """Where the processes of one run share its large matrices."""
+    digest = hashlib.sha256(json.dumps([header["fingerprint"], header["version"]], sort_keys=True).encode())
+    return Path(f"{options.out}.{options.kind}.warmup.{digest.hexdigest()[:16]}.spill") if options.out else None
+
+
 def discard_preparation(options: AnalysisOptions) -> None:
-    for path in _paths(options):
+    spills = glob.glob(f"{glob.escape(f'{options.out}.{options.kind}')}.warmup.*.spill")
+    for path in (*_paths(options), *map(Path, spills)):
         with suppress(OSError):
             path.unlink()

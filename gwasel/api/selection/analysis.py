@@ -2,17 +2,18 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
+from scipy.special import expit
 
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.result import Result
-from gwasel.api.selection import tables
-from gwasel.api.selection.annotating import build_annotations
+from gwasel.api.selection import signal_tables, tables
+from gwasel.api.selection.annotating import build_annotations, refuse_leaks
 from gwasel.api.selection.individuals import Individuals
 from gwasel.api.selection.observed import Observed
 from gwasel.api.selection.summarised import Summarised
@@ -24,34 +25,39 @@ from gwasel.core.job import State
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.filters import Panel
 from gwasel.io.harmonising import Harmonised, harmonise
+from gwasel.io.sites.genes import read_genes
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
+from gwasel.io.stored.spill import Spill
 from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions, IbmuOptions
+from gwasel.run.preparation import spill_path
 from gwasel.selection.model.prior import Annotations, Prior
 from gwasel.selection.model.study import Study
 from gwasel.selection.paper.renormalised import renormalise
 from gwasel.selection.paper.single_flip import SingleFlip
-from gwasel.selection.sampling.chains import Chains, Schedule, upgraded
-from gwasel.selection.sampling.diagnostics import judge
-from gwasel.selection.sampling.draws import Draws
-from gwasel.selection.summaries import enumeration
-from gwasel.selection.summaries.estimators import Estimator
-from gwasel.selection.summaries.loci import Placement, sets_and_loci
-from gwasel.selection.summaries.posterior import Posterior
-from gwasel.selection.summaries.weights import weights
-from gwasel.selection.tuning.focus import hot_capacity
-from gwasel.selection.tuning.settings import Settings
-from gwasel.selection.tuning.tuning import Tuning
-from gwasel.selection.tuning.warmup import warm_up
+from gwasel.selection.posterior import enumeration
+from gwasel.selection.posterior.estimators import Estimator, Layout
+from gwasel.selection.posterior.loci import loci
+from gwasel.selection.posterior.peaks import answers, clump
+from gwasel.selection.posterior.posterior import Posterior
+from gwasel.selection.posterior.signals import credible_sets
+from gwasel.selection.sampling.chains import Chains, Schedule, restored, stored
+from gwasel.selection.sampling.diagnostics import Convergence, judge
+from gwasel.selection.sampling.draws import Draws, Point
+from gwasel.selection.sampling.informed import Informed
+from gwasel.selection.sampling.migration import upgraded
+from gwasel.selection.sampling.worker import CACHE_BYTES, Workshop
 
 log = logging.getLogger(__name__)
 
 _LOCI_SHOWN = 24
-_FIRST_REVIEW = 400  # iterations; for single flips, half as many for each variant
+_FIRST_REVIEW = 144  # iterations; for single flips, 200 for each variant
+_MOST_DRAWS = 1 << 23  # of all blocks, in one chain
 
 
 class Selection(Analysis[BmuOptions]):
     tables = (
+        "signals",
         "variants",
         "models",
         "credible_sets",
@@ -68,7 +74,6 @@ class Selection(Analysis[BmuOptions]):
     )
     label = "Sampling"
     shares_preparation = True
-    tuning = Settings()
 
     def __init__(self, options: BmuOptions, session: Session) -> None:
         super().__init__(options.with_presets(), session)
@@ -96,7 +101,10 @@ class Selection(Analysis[BmuOptions]):
         self.regions = self.regions._replace(
             members=sparse.csc_array(sparse.vstack([self.regions.members] * kinds))
         )
-        self.study = Study(self.observed.blocks, prior, options.max_size)
+        self.prior = prior
+        self.genes = read_genes(session.inputs, options.genes, panel.all_variants) if options.genes else None
+        self._workshop: Workshop | None = None
+        self._estimator: tuple[int, Estimator] | None = None
 
         sampler = self._choose_sampler()
         most = options.max_iterations or (20_000_000 if sampler == "single-flip" else 500_000)
@@ -115,12 +123,14 @@ class Selection(Analysis[BmuOptions]):
 
     def _choose_sampler(self) -> str | None:
         options = self.options
+        terms = self.observed.terms
         if options.sampler == "auto":
             wants_chains = options.iterations or options.first_entry or options.estimator != "rao-blackwell"
-            return "enumerate" if enumeration.is_quicker(self.study) and not wants_chains else "informed"
-        if options.sampler == "enumerate" and enumeration.n_models(self.study) > enumeration.MOST_MODELS:
+            can_list = self.observed.can_be_one_block and enumeration.is_quicker(terms, self.observed.slab, self.prior)
+            return "enumerate" if can_list and not wants_chains else "informed"
+        if options.sampler == "enumerate" and enumeration.n_models(terms) > enumeration.MOST_MODELS:
             raise InputError(
-                f"{self.study.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,} models"
+                f"{terms.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,} models"
                 " that --sampler enumerate can list. Use --sampler informed."
             )
         return options.sampler
@@ -130,83 +140,113 @@ class Selection(Analysis[BmuOptions]):
         return self.options.sampler != "enumerate"
 
     def forecast(self) -> dict[str, Any]:
-        study, options, prior = self.study, self.options, self.study.prior
-        n, terms = study.blocks[0].likelihood.n_rows, len(study.terms)
-        hot = min(hot_capacity(study, study.blocks[0], self.settings) * study.terms.each, terms)
-        shared = KERNEL_BYTES + 8 * n * hot + 4 * hot**2 + 160 * terms + 1500 * n
-        shared += 1000 * terms * (options.sumstats is not None)  # the draws, at three signals in a thousand
+        options, prior, terms = self.options, self.prior, len(self.observed.terms)
+        n = self.observed.terms.predictors.n_samples * isinstance(self.observed, Individuals)
         lifts = 1600 * min(prior.n_coefficients - prior.n_dense, 20_000)
-        shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (
-            8 * study.n_variants + lifts + (1 << 22)
-        )
-        each = (
-            (24 << 20) + n * (4 * (len(self.panel.counts.get("covariates", ())) + 100) + 4 * hot) + 9 * hot**2
-        )
+        shared = KERNEL_BYTES + 200 * terms + 1500 * n + min(4096 * n, 1 << 27)
+        shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (4 * terms + lifts + (1 << 21))
+        each = (32 << 20) + 4 * n * (len(self.panel.counts.get("covariates", ())) + 100) + 8 * terms
+        each += min(4096 * terms, CACHE_BYTES) + min(4 * n * terms, CACHE_BYTES)
         memory = self.session.fit_memory(shared, each)
         how = f"Running {options.chains} {options.sampler} chains with seed {options.seed}"
         log.info(f"{how if self.uses_seed else 'Enumerating every model'}, in about {memory:,.0f} MiB.")
         return {"expected_memory_mib": round(memory)}
 
-    def _adopt(self, prepared: State) -> None:
-        if self.observed.results is None:
-            self.observed.adopt(prepared)
-            self.study = replace(self.study, blocks=self.observed.blocks)
+    @cached_property
+    def _spill(self) -> Spill:
+        outputs = self.session.outputs
+        return Spill(outputs.staging if outputs else None, spill_path(self.options, self.header()))
 
-    @property
-    def settings(self) -> Settings:
-        return self.tuning.in_blocks() if len(self.study.blocks) > 1 else self.tuning
+    def _adopt(self, prepared: State) -> Workshop:
+        if not self._workshop:
+            observed = self.observed
+            self._spill.open()
+            prepared |= observed.completed(prepared, self._spill)
+            likelihood = observed.adopt(prepared, self._spill)
+            self.study = Study(observed.terms, observed.slab, likelihood, self.prior, self.options.max_size)
+            self._workshop = Workshop(self.study)
+        return self._workshop
+
+    def _sampler(self, workshop: Workshop) -> Informed | SingleFlip:
+        if self.options.sampler == "single-flip":
+            return SingleFlip(workshop, self.observed.terms.predictors.n_samples)
+        return Informed(workshop)
 
     def prepare(self) -> State:
-        options, prepared = self.options, self.observed.fit()
-        self._adopt(prepared)
-        if options.sampler == "informed":
-            prepared |= warm_up(
-                self.study,
-                self.observed.marginal,
-                options.chains,
-                options.seed or 0,
-                self.settings,
-                self.workers,
-            ).arrays()
+        options, prepared = self.options, self.observed.fit(self._spill)
+        if self.annotations.names:
+            refuse_leaks(self.annotations, self.observed)
+        if options.parallel or options.scheduler:
+            self._spill.publish()
+        workshop = self._adopt(prepared)
+        if options.sampler != "enumerate":
+            for chain, start in enumerate(self._starts(workshop, prepared)):
+                prepared |= stored(start, f"chain{chain}")
         return prepared
 
+    def _starts(self, workshop: Workshop, prepared: State) -> list[Point]:
+        if "chain0.heads" in prepared:
+            return [restored(prepared, f"chain{chain}") for chain in range(self.options.chains)]
+        strong = prepared.get("strong", np.empty(0, np.int64))
+        return self._sampler(workshop).starts(strong, self.options.chains, self.options.seed or 0)
+
     def upgraded(self, state: State) -> State:
-        return upgraded(state)
+        return upgraded(state, self.study)
 
     def plan(self, prepared: State) -> Chains | None:
         options: Any = self.options
-        self._adopt(prepared)
-        study, first = self.study, _FIRST_REVIEW
+        workshop, study = self._adopt(prepared), self.study
         if options.sampler == "enumerate":
             return None
-        most_draws = max(
-            int(8 / options.tolerance**2 / options.chains),
-            1 << 18 if options.estimator == "renormalised" else 1024,
-        )
-        if options.sampler == "single-flip":
-            flips, first = SingleFlip(study), first // 2 * study.n_variants
-            starts = [
-                flips.start(c, np.random.default_rng([options.seed, 2, c])) for c in range(options.chains)
-            ]
-            sampler: Any = lambda: flips  # noqa: E731
-        else:
-            starts = Tuning.of(study, prepared).starts if prepared else []  # format 1 stored no warm-up
-            sampler = partial(self._informed, prepared)
+        most_draws = max(int(8 / options.tolerance**2 / options.chains), 1024)
+        most_draws = 1 << 18 if options.estimator == "renormalised" else min(most_draws, _MOST_DRAWS // study.n_blocks)
+        first = 200 * study.n_variants if options.sampler == "single-flip" else _FIRST_REVIEW
         limits = options.iterations, options.max_iterations, options.burn_in
-        return Chains(
-            study,
-            Schedule(options.seed, options.tolerance, first, *limits, most_draws),
-            starts,
-            sampler,
-            self.shelf,
-        )
+        starts = partial(self._starts, workshop, prepared)
+        schedule = Schedule(options.seed, first, *limits, most_draws)
+        return Chains(study, schedule, starts, self._sampler(workshop), lambda draws: self._verdict(draws, True))
 
-    def _informed(self, prepared: State) -> Any:
-        return Tuning.of(self.study, prepared).sampler(self.study, self.settings)
+    @cached_property
+    def _tests(self) -> tuple[Array, Array, Array]:
+        beta, errors, scores = self.observed.tests()
+        return beta * self.observed.units, errors * self.observed.units, scores
+
+    @cached_property
+    def _places(self) -> tuple[Array, Array | None]:
+        """The variants' chromosomes, and their places if known. Products lie on chromosomes of their own."""
+        variants, kinds = self.panel.variants, np.arange(self.prior.kinds)[:, None]
+        shifts = kinds * len(variants.chromosomes.names)
+        is_placed = not variants.table["POS"].null_count and variants.positions.any()
+        places = (variants.places + shifts * CHROMOSOME_SPAN).ravel() if is_placed else None
+        return (variants.chromosomes.codes + shifts).ravel(), places
+
+    @cached_property
+    def _layout(self) -> Layout:
+        (chromosomes, places), scores = self._places, np.nan_to_num(self._tests[2])
+        scores[self.observed.contradicting] = 0
+        places = chromosomes.astype(np.int64) * CHROMOSOME_SPAN + np.arange(len(scores)) * 1000 if places is None else places
+        return Layout(self.regions.members, chromosomes, clump(self.observed.terms.predictors, scores, places))
+
+    def _estimator_of(self, draws: Draws) -> Estimator:
+        """The last review's work serves the results too."""
+        assert self._workshop
+        if not self._estimator or self._estimator[0] != draws.iterations:
+            is_averaged = self.options.estimator == "rao-blackwell" and self.uses_seed
+            tolerance = self.options.tolerance if is_averaged else 1.0
+            self._estimator = draws.iterations, Estimator(self._workshop, draws, self._layout, tolerance, self.workers)
+        return self._estimator[1]
+
+    def _verdict(self, draws: Draws, gives_up: bool) -> Convergence:
+        """With `gives_up`, it stops at the first shortfall."""
+        verdict = judge(draws, self.study, self.options.tolerance)
+        if gives_up and verdict.problems:
+            return verdict
+        estimator = self._estimator_of(draws)
+        is_averaged = self.options.estimator == "rao-blackwell"
+        return replace(verdict, max_pip_se=estimator.largest_error(gives_up) if is_averaged else estimator.visits[1].max())
 
     def _judge(self, draws: Draws) -> dict[str, Any]:
-        options = self.options
-        verdict = judge(draws, self.study, self.options.tolerance)
+        options, verdict = self.options, self._verdict(draws, False)
         if not verdict.problems:
             log.info(f"Converged after {draws.iterations:,} iterations of each chain.")
         else:
@@ -215,65 +255,52 @@ class Selection(Analysis[BmuOptions]):
                 f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}. Raise"
                 f" {'--max-size' if verdict.crowded_share > options.tolerance else length}."
             )
-        figures = {
-            "converged": not verdict.problems,
-            "iterations": draws.iterations,
-            "burn_in": draws.burn_in,
-        }
-        figures |= {name: value for name, value in vars(verdict).items() if name != "block_errors"}
+        figures = {"converged": not verdict.problems, "iterations": draws.iterations, "burn_in": draws.burn_in}
+        figures |= vars(verdict) | {"blocks": self.study.n_blocks}
         return figures | {"problems": verdict.problems}
 
-    def _estimate(self, draws: Draws) -> Posterior:
-        estimator = Estimator(self.study, draws, self.regions.members)
-        chosen = self.options.estimator
-        if chosen == "rao-blackwell":
-            return estimator.smoothed(self.observed.marginal, self.settings, self.workers)
-        if chosen == "frequency":
-            return estimator.counted()
-        return renormalise(self.study, estimator.counted(), self.regions.members, self.workers)
+    def _estimate(self, draws: Draws | None) -> Posterior:
+        assert self._workshop
+        regions, chosen = self.regions.members, self.options.estimator
+        if draws is None:
+            posterior, draws = enumeration.enumerate_models(self._workshop, regions, self.workers)
+        elif chosen == "rao-blackwell":
+            return self._estimator_of(draws).averaged()
+        else:
+            posterior = self._estimator_of(draws).counted
+            posterior = posterior if chosen == "frequency" else renormalise(self._workshop, posterior, regions, self.workers)
+        return replace(posterior, signals=self._estimator_of(draws).signals(posterior))
 
     def _view(self, posterior: Posterior) -> View:
-        panel = self.panel
-        variants = self.panel.variants
-        kinds = np.arange(self.study.prior.kinds)[:, None]
-        # Products lie as if on chromosomes of their own.
-        chromosomes = (variants.chromosomes.codes + kinds * len(variants.chromosomes.names)).ravel()
-        places = (variants.places + kinds * len(variants.chromosomes.names) * CHROMOSOME_SPAN).ravel()
-        is_placed = not variants.table["POS"].null_count and variants.positions.any()
-        found = sets_and_loci(self.study, posterior, Placement(chromosomes, places if is_placed else None))
-        panel = tables.with_products(panel, self.observed.exposure) if self.observed.exposure else panel
-        return View(panel, self.study, posterior, *found, self.observed.units)
+        observed, study = self.observed, self.study
+        sets = credible_sets(study.terms.predictors, posterior.signals)
+        found = loci(posterior.signals, self._places[1], expit(posterior.log_odds))
+        panel = tables.with_products(self.panel, observed.exposure) if observed.exposure else self.panel
+        return View(panel, study, posterior, sets, found, observed.units)
 
     def _put_variants(self, view: View, entered: Array | None) -> Array:
-        """Returns the leads of the loci that stand out most."""
-        observed = self.observed
-        beta, errors, scores = self.observed.tests()
-        put = self.session.put
-        alone = {"MARGINAL_BETA": beta * view.unit, "MARGINAL_SE": errors * view.unit, "NEG_LOG10_P": scores}
-        alone["WEIGHT"] = (
-            weights(self.study, view.posterior, observed.marginal.information, self.workers) * view.unit
-        )
-        variants = view.variants(entered, alone)
-        gone = observed.contradicting
-        if len(gone):
+        """With the signals. Returns the leads of the loci that stand out most."""
+        observed, put, (beta, errors, scores) = self.observed, self.session.put, self._tests
+        alone = {"MARGINAL_BETA": beta, "MARGINAL_SE": errors, "NEG_LOG10_P": scores}
+        variants = view.variants(entered, alone | {"WEIGHT": view.weights(self.workers)})
+        if len(gone := observed.contradicting):
             variants = variants.take(np.delete(np.arange(len(variants)), gone))
         put("variants", tables.side_by_side(variants) if observed.exposure else variants)
         dropped = [self.panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
         put("excluded", [self.panel.excluded, pa.table(dropped, self.panel.excluded.column_names)])
+        _, chromosomes, peaks = self._layout
+        found = answers(view.study.terms.predictors, view.posterior.signals, peaks, np.nan_to_num(beta / errors), chromosomes)
+        put("signals", signals := signal_tables.signals(view, found, self._tests, observed.lost_peaks(), self.genes))
         if log.isEnabledFor(logging.INFO):
-            log.info(tables.summary(variants, view.alpha(), view.results()) + observed.remarks())
+            log.info(tables.summary(signals, variants, view.alpha(), view.results()) + observed.remarks())
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
         return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
 
     def conclude(self, combined: Draws | None) -> Result:
         options, observed, put = self.options, self.observed, self.session.put
-        if combined is None:
-            posterior = enumeration.enumerate_models(self.study, self.regions.members, self.workers)
-            diagnostics = {"converged": True, "max_pip_se": posterior.error.max()}
-        else:
-            diagnostics = self._judge(combined)
-            posterior = self._estimate(combined)
-        view = self._view(posterior)
+        diagnostics = self._judge(combined) if combined else {}
+        view = self._view(self._estimate(combined))
+        diagnostics = diagnostics or {"converged": True, "max_pip_se": view.posterior.error.max()}
         leads = self._put_variants(view, combined.entered if combined and options.first_entry else None)
         put("models", view.models())
         put("credible_sets", view.credible_sets())
@@ -285,12 +312,12 @@ class Selection(Analysis[BmuOptions]):
         if self.regions.names:
             put("regions", view.regions(self.regions))
         if combined:
-            put("trace", tables.trace(combined))
+            put("trace", tables.trace(combined, self.study.likelihood.empty_evidence))
             put("chains", view.chains(combined))
         if getattr(options, "write_annot", False):
             put("annot", tables.annotations(self.annotations, self.panel))
 
-        results = view.results() | (observed.results or {})
+        results = view.results() | observed.results
         sections = {"data": self.panel.counts, "results": results, "diagnostics": diagnostics}
         status = "complete" if diagnostics["converged"] else "not_converged"
         return self.session.finish(options, status, resolved=self.resolved | observed.resolved, **sections)

@@ -14,8 +14,8 @@ from gwasel.io.sites.annotations import Builder, add_tables
 from gwasel.io.sites.regions import Regions, in_intervals
 from gwasel.io.sites.sumstats import read_sumstats
 from gwasel.options.selection import IbmuOptions
+from gwasel.selection.build.leaks import leaking
 from gwasel.selection.model.prior import Annotations
-from gwasel.selection.summaries.leaks import leaking
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,12 @@ def build_annotations(
     for name, values in observed.biomarkers(options.annot_biomarker):
         builder.numbers(name, values)
     annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))
+    if options.annot_prior == "normal":
+        _warn_if_vague(annotations, len(panel.variants), options.annot_sd)
+    return annotations
+
+
+def refuse_leaks(annotations: Annotations, observed: Observed) -> None:
     z, smooth = observed.own_statistics()
     if leak := leaking(observed.terms.predictors, z, annotations, smooth):
         raise InputError(
@@ -69,6 +75,3 @@ def build_annotations(
             " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"
             " it from other samples."
         )
-    if options.annot_prior == "normal":
-        _warn_if_vague(annotations, len(panel.variants), options.annot_sd)
-    return annotations

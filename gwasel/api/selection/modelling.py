@@ -1,10 +1,8 @@
 """From options and a cohort to the parts of a selection model."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr
 
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
@@ -15,14 +13,11 @@ from gwasel.io.sites.regions import Regions
 from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.codings import CODINGS
-from gwasel.selection.model.marginal import Marginal
-from gwasel.selection.model.skew import binary_tests, neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
-_NOTABLE_Z = 3.0  # beyond this, Cox's model is fitted in full
 _MOST_INDICES = 16  # that one variant adds to
 
 
@@ -79,42 +74,13 @@ def slab_for(
     return scales, Slab(np.ones(1), aic=True) if options.evidence == "aic" else Slab(np.array(scales))
 
 
+def needs_one_block(options: BmuOptions) -> bool:
+    return options.sampler != "informed" or options.estimator == "renormalised"
+
+
 def require_informed(options: BmuOptions, reason: str, remedy: str) -> None:
-    if options.risk_index or options.sampler != "informed" or options.estimator == "renormalised":
+    if options.risk_index or needs_one_block(options):
         raise InputError(
             f"{reason}, which --risk-index, --estimator renormalised and samplers other than informed cannot"
             f" use. {remedy}"
         )
-
-
-def marginal_tests(
-    terms: Terms, null: NullModel, found: Marginal, is_quadratic: bool, workers: Workers
-) -> tuple[Array, Array, Array]:
-    """Each variant's effect, its standard error and -log10 P, under the first coding."""
-    z, errors = found.z[:: terms.each], found.errors[:: terms.each]
-    terms = replace(terms, codings=terms.codings[:1])
-    beta, freedom = z * errors, len(null.outcome) - len(null.fixed) - 1
-    if null.times is not None and not is_quadratic:
-        notable = np.flatnonzero(np.abs(z) > _NOTABLE_Z)
-        plain = null.effects(np.empty((0, len(null.times))))[1]
-        fits = workers.map(
-            lambda term: null.effects(terms.columns(term)), list(notable[:, None]), "Refining tests"
-        )
-        for term, (effects, value) in zip(notable, fits, strict=True):
-            beta[term], errors[term] = effects[:, 0]
-            z[term] = np.sqrt(2 * max(value - plain, 0))
-        scores = neg_log10_p(z)
-    elif not null.gaussian and null.times is None:
-        deviates, ratios = binary_tests(terms, null.fixed, null.fit(), z, workers)
-        beta = beta * ratios
-        errors = errors * ratios * np.where(z == deviates, 1, z / (deviates + 1e-300))
-        scores = neg_log10_p(deviates)
-    elif is_quadratic:
-        scores = neg_log10_p(z)
-    else:  # Student's t; far out, by Wallace's approximation
-        errors = errors * np.sqrt(np.maximum(len(null.outcome) - z * z, 1e-9) / freedom)
-        tails = 2 * stdtr(freedom, -np.abs(beta / errors))
-        far = np.sqrt((freedom - 0.5) * np.log1p((beta / errors) ** 2 / freedom))
-        scores = np.where(tails > 1e-290, -np.log10(tails + 1e-300), neg_log10_p(far)) + 0.0
-    known = np.where(errors < 1e100, 1, np.nan)
-    return beta * known, errors * known, scores * known

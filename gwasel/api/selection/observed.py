@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,44 +10,44 @@ import pyarrow as pa
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.job import State
+from gwasel.io.stored.spill import Spill
 from gwasel.options.selection import BmuOptions
-from gwasel.selection.model.marginal import Marginal, marginal
-from gwasel.selection.model.study import Block
+from gwasel.selection.model.likelihood import Likelihood
+from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Terms
 
 
 class Observed(ABC):
-    """Its `blocks` are provisional until it has adopted a background."""
-
     options: BmuOptions  # with what was left to the data filled in
     terms: Terms
-    blocks: list[Block]
+    slab: Slab
     units: Array  # [variant, and then each again if it has a product] -> of its effect, in the outcome's
     exposure: str | None = None
+    can_be_one_block = True
 
     def __init__(self, session: Session) -> None:
         self.session, self.workers = session, session.threads
         self.resolved: dict[str, Any] = {}
-        self.results: dict[str, Any] | None = None  # for the manifest, once a background is adopted
+        self.results: dict[str, Any] = {}  # for the manifest
         self.contradicting = np.empty(0, np.int64)  # variants that are kept out of every model and table
-
-    @cached_property
-    def marginal(self) -> Marginal:
-        return marginal(self.blocks, self.workers)
-
-    @abstractmethod
-    def own_statistics(self) -> tuple[Array, Array]:
-        """Each variant's z, and whether it is smooth enough to show an annotation that leaks it."""
 
     def biomarkers(self, names: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
         return iter(())
 
     @abstractmethod
-    def fit(self) -> State:
-        """Estimate the background, in a form that can be stored."""
+    def fit(self, spill: Spill) -> State:
+        """Cut the blocks and fit their variances, in a form that can be stored."""
 
     @abstractmethod
-    def adopt(self, prepared: State) -> None: ...
+    def completed(self, prepared: State, spill: Spill) -> State:
+        """With all that an earlier release did not store, and with the spill filled."""
+
+    @abstractmethod
+    def adopt(self, prepared: State, spill: Spill) -> Likelihood: ...
+
+    @abstractmethod
+    def own_statistics(self) -> tuple[Array, Array]:
+        """Each variant's z, and whether it is smooth enough to show an annotation that leaks it."""
 
     @abstractmethod
     def tests(self) -> tuple[Array, Array, Array]:
@@ -57,6 +56,10 @@ class Observed(ABC):
     def about_loci(self, leads: Array) -> dict[str, Array]:
         """Further columns for the loci of these variants."""
         return {}
+
+    def lost_peaks(self) -> pa.Table | None:
+        """Significant peaks whose strongest result was left out, with some columns of the table of signals."""
+        return None
 
     def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:
         """Further tables on the loci of these variants."""

@@ -1,4 +1,4 @@
-"""`--polygenic`: from a cohort's background to the blocks of a selection model."""
+"""`--polygenic`: a cohort's background, by whichever route suits it."""
 
 import logging
 from dataclasses import replace
@@ -7,40 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from gwasel.api.selection.modelling import require_informed
+from gwasel.api.selection.modelling import needs_one_block, require_informed
 from gwasel.api.session import Session
-from gwasel.core.arrays import Array, batches, unit_rows
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.predictors import WithProducts
 from gwasel.io.cohort import Cohort
-from gwasel.null.background import (
-    BY_SAMPLES,
-    BY_VARIANTS,
-    IN_BLOCKS,
-    Background,
-    Fitted,
-    Limits,
-    Working,
-    bytes_needed,
-    fit_background,
-    route_for,
-)
+from gwasel.io.stored.spill import BYTES_HELD, Spill
+from gwasel.null import background as routes
+from gwasel.null.background import BY_SAMPLES, BY_VARIANTS, IN_BLOCKS, Background, Fitted, Limits, Working
 from gwasel.null.genome import Genome
 from gwasel.null.kinship import Kinship
-from gwasel.null.model import NullModel
-from gwasel.null.similarity import similarity
-from gwasel.null.spectra import Scaled, Spectra
+from gwasel.null.screen import Screen
+from gwasel.null.spectra import Spectra
 from gwasel.options.selection import BmuOptions
+from gwasel.selection.build.mixed import Mixed
+from gwasel.selection.build.people import Outcome
 from gwasel.selection.model.marginal import Marginal, marginal
-from gwasel.selection.model.mixed import Reduced, Related
-from gwasel.selection.model.skew import skew_corrections
-from gwasel.selection.model.slab import Slab
-from gwasel.selection.model.study import Block
+from gwasel.selection.model.people import Space
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
-_LINKED_R2 = 0.1
+ROUTES = (BY_SAMPLES, BY_VARIANTS, IN_BLOCKS)
+"""Stored runs name their route by its place here."""
+
+_INFLATED = 1.1  # the median χ² over its expectation, beyond which relatives' tests get a background
 
 
 class Polygenic:
@@ -48,158 +40,109 @@ class Polygenic:
 
     limits = Limits()
 
-    def __init__(
-        self, options: BmuOptions, cohort: Cohort, null: NullModel, terms: Terms, slab: Slab, session: Session
-    ) -> None:
-        self._options = options
-        self._cohort = cohort
-        self._null = null
-        self._terms = terms
-        self._slab = slab
-        self._session, self._workers = session, session.threads
-        self._fitted: Fitted | None = None
+    def __init__(self, options: BmuOptions, cohort: Cohort, outcome: Outcome, session: Session) -> None:
+        self._options, self._cohort, self._outcome, self._session = options, cohort, outcome, session
+        self._screen: Screen | None = None
+
+    @cached_property
+    def _plain(self) -> tuple[Genome, Array, Any]:
+        """Every variant's allele count, the place of each analysed variant among them, and their data."""
+        data, chromosomes, places = self._cohort.whole()
+        plain = getattr(predictors := self._outcome.terms.predictors, "plain", predictors)
+        if len(places) < len(chromosomes):
+            plain = data.predictors(chromosomes, self._options.fill == "linked", self._session.threads)
+        terms, calls = Terms(plain), None if data.calls is None else (data.calls, data.counts)
+        genome = Genome(terms.columns, chromosomes, data.n_samples, data.counts_alleles, calls, terms.stretch)
+        return genome, places, (plain, data.frequency)
+
+    @cached_property
+    def route(self) -> str:
+        (genome, _, _), terms, options = self._plain, self._outcome.terms, self._options
+        size = genome.n_samples, len(genome) * len(terms) // len(self._cohort.variants)
+        route = routes.route_for(*size, self.limits)
+        if route != IN_BLOCKS and routes.blocks_are_cheaper(route, *size) and not (needs_one_block(options) or options.risk_index):
+            is_related = routes.are_related(genome, Working(self._outcome.null, genome, np.empty(0, int)).weighted)
+            return route if is_related else IN_BLOCKS
+        return route
+
+    def take_route(self, number: Array | None) -> None:
+        """That of a stored run. Up to 0.5.1 it followed from the study's size alone."""
+        genome, terms = self._plain[0], self._outcome.terms
+        size = genome.n_samples, len(genome) * len(terms) // len(self._cohort.variants)
+        self.route = routes.route_for(*size, self.limits) if number is None else ROUTES[int(number)]
 
     @cached_property
     def _whole(self) -> tuple[Genome, Array]:
         """With the place of each analysed term in it. The routes by variants need every term as a column."""
-        options = self._options
-        terms = self._terms
-        data, chromosomes, places = self._cohort.whole()
-        plain = terms.predictors.plain if isinstance(terms.predictors, WithProducts) else terms.predictors
-        if len(places) < len(chromosomes):
-            plain = data.predictors(chromosomes, options.fill == "linked", self._workers)
-        has_products = isinstance(terms.predictors, WithProducts)
-        self.route = route_for(
-            data.n_samples, len(chromosomes) * terms.each * (1 + has_products), self.limits
-        )
-        if self.route == BY_SAMPLES:
-            calls = None if data.calls is None else (data.calls, data.counts)
-            genome = Genome(Terms(plain).columns, chromosomes, data.n_samples, data.counts_alleles, calls)
+        (genome, places, (plain, frequency)), terms = self._plain, self._outcome.terms
+        chromosomes, has_products = genome.chromosomes, isinstance(terms.predictors, WithProducts)
+        if self.route == BY_SAMPLES or (terms.a1_is_major is None and not has_products):
             return genome, places.repeat(terms.each)
         if isinstance(terms.predictors, WithProducts):
             plain = WithProducts(plain, terms.predictors.exposure)
             places = np.append(places, places + len(chromosomes))
             chromosomes = np.append(chromosomes, chromosomes + chromosomes.max() + 1)
-        terms = Terms(plain, terms.codings, None if terms.a1_is_major is None else data.frequency > 0.5)
-        return Genome(
-            terms.columns, chromosomes.repeat(terms.each), data.n_samples, data.counts_alleles
-        ), terms.of(places)
+        terms = Terms(plain, terms.codings, None if terms.a1_is_major is None else frequency > 0.5)
+        chromosomes = chromosomes.repeat(terms.each)
+        return replace(genome, columns=terms.columns, chromosomes=chromosomes, calls=None, packed=None, each=terms.each), terms.of(places)
 
-    def _reserve(self) -> None:
+    def reserve(self) -> None:
         options, (genome, places) = self._options, self._whole
         if self.route == IN_BLOCKS:
             remedy = f"Keep at most {self.limits.exact:,} variants with --extract, or give --polygenic none."
             require_informed(options, "These data need a polygenic background in LD blocks", remedy)
         n, m, block = genome.n_samples, len(genome), self.limits.block
-        needs = 2 * block * len(places) if self.route == IN_BLOCKS else bytes_needed(self.route, n, m)
+        held = min(4 * block * len(places), BYTES_HELD) + 4 * block * min(m, 48 * block)
+        needs = held if self.route == IN_BLOCKS else routes.bytes_needed(self.route, n, m)
         try:
-            self._session.fit_memory(needs, 12 * n * block if self.route == IN_BLOCKS else 3 << 24)
+            self._session.fit_memory(needs, min(8 * n * block, 1 << 29) if self.route == IN_BLOCKS else 3 << 24)
         except InputError as error:
-            raise InputError(
-                f"With its polygenic background: {error} --polygenic none does without one."
-            ) from None
+            raise InputError(f"With its polygenic background: {error} --polygenic none does without one.") from None
 
-    def fit(self) -> Background | None:
-        (genome, _), insist = self._whole, self._options.polygenic == "on"
-        self._fitted = fit_background(
-            self._null, genome, self.route, insist, self.limits, self._workers, self._reserve
-        )
-        return self._fitted and self._fitted.background
+    def _fit(self, insist: bool, has_signals: bool) -> Fitted | None:
+        null, genome, workers = self._outcome.null, self._whole[0], self._session.threads
+        if len(genome) < routes.FEWEST_VARIANTS and not insist:
+            return None
+        self._screen = self._screen or routes.screen_of(null, genome, workers)
+        arguments = self.route, insist, self.limits, workers, self.reserve, self._screen, has_signals
+        return routes.fit_background(null, genome, *arguments)
 
-    def _outside(self, signals: Array) -> Array:
-        """Strong signals outside a window become covariates, unless they are linked to its variants."""
+    def fit(self) -> Fitted | None:
+        fitted = self._fit(self._options.polygenic == "on", True)
+        if not fitted and self._options.polygenic == "on":
+            log.warning("The strong signals explain nearly every outcome, so no polygenic background can be fitted beside them.")
+        return fitted
+
+    @property
+    def plain_marginal(self) -> Marginal | None:
+        """Where the search for a background has tested the very terms, under the plain null model."""
+        terms, screen = self._outcome.terms, self._screen
+        is_same = terms.a1_is_major is None and screen and len(screen.information) == len(terms) == len(self._cohort.variants)
+        return Marginal(screen.first_scores.astype(float), screen.information, 1.0) if screen and is_same and self._outcome.null.times is None else None
+
+    def mixed_marginal(self) -> Marginal | None:
+        """A variant's own test has no signals in its model, so among relatives it needs a background anyway."""
+        screen, genome, outcome = self._screen, self._whole[0], self._outcome
+        if not screen or screen.inflation < _INFLATED or self.route == IN_BLOCKS:
+            return None
+        if not routes.are_related(genome, Working(outcome.null, genome, np.empty(0, int)).weighted):
+            return None
+        if not (fitted := self._fit(False, False)):
+            return None
+        log.info("The samples are related, so each variant's own test is that of a mixed model.")
+        space = self.space(self.mixed(fitted.background, Spill(None, None), fitted), fitted)
+        return marginal(space, len(outcome.terms), outcome.workers)[0]
+
+    def mixed(self, background: Background, spill: Spill, fitted: Fitted | None = None) -> Mixed:
         genome, places = self._whole
-        outside = np.setdiff1d(signals, places)
-        rows = unit_rows(genome.columns(outside))
-        is_linked = np.zeros(len(outside), bool)
-        for piece in batches(places[np.isin(genome.chromosomes[places], genome.chromosomes[outside])], 256):
-            together = genome.chromosomes[outside, None] == genome.chromosomes[piece]
-            is_linked |= ((rows @ unit_rows(genome.columns(piece)).T) ** 2 * together > _LINKED_R2).any(
-                axis=1
-            )
-        return outside[~is_linked]
+        working = fitted.working if fitted else Working(self._outcome.null, genome, background.held, background.repeats)
+        return Mixed(self._outcome, working, replace(background, cuts=background.cuts // genome.each * genome.each), places, spill)
 
-    def _by_samples(
-        self, background: Background, working: Working, outside: Array
-    ) -> tuple[list[Block], list[Array]]:
-        kinship = (
-            self._fitted.route
-            if self._fitted
-            else Kinship(
-                working.genome, similarity(working.genome, self._workers), working.weighted, self._workers
-            )
-        )
-        assert isinstance(kinship, Kinship)
-        if len(outside):
-            kinship.project(working.given(outside))
-        (whitening,) = kinship.spaces(background.ratio)
-        variances = (background.residual, background.ratio)
-        likelihood = Related(
-            self._terms, self._slab, whitening, working.genome, variances, self._null.gaussian
-        )
-        return [Block(likelihood, 0, self._terms.n_variants)], [whitening.rows(working.held)]
-
-    def _by_variants(
-        self, background: Background, working: Working, outside: Array
-    ) -> tuple[list[Block], list[Array]]:
-        _, places = self._whole
-        cuts = background.cuts
-        each = self._terms.each
-        sd = background.residual**0.5
-        unit = sd if self._null.gaussian else 1.0
-        bounds = np.searchsorted(places, cuts)
-        known = (
-            self._fitted.route if self._fitted and self.route == BY_VARIANTS and not len(outside) else None
-        )
-
-        def reduce(number: int) -> tuple[Block, Array]:
-            spectrum = known.blocks[0] if isinstance(known, Spectra) else working.block(cuts, number, outside)
-            space = Scaled(spectrum, (1 + background.ratio * spectrum.values) ** -0.5 * unit / sd)
-            own = places[bounds[number] : bounds[number + 1]] - cuts[number]
-            held = working.held - cuts[number]
-            variances = background.ratio * (spectrum.scales[own] * sd / unit) ** 2
-            likelihood = Reduced(
-                self._terms,
-                self._slab,
-                bounds[number],
-                space.rows(own).__getitem__,
-                space.response / unit,
-                unit,
-                variances,
-            )
-            block = Block(likelihood, bounds[number] // each, bounds[number + 1] // each)
-            return block, space.rows(held[(held >= 0) & (held < len(spectrum.scales))])
-
-        blocks, held = zip(
-            *self._workers.map(reduce, np.flatnonzero(np.diff(bounds)).tolist(), "Finding linkage"),
-            strict=True,
-        )
-        return list(blocks), list(held)
-
-    def blocks(self, background: Background) -> tuple[list[Block], Marginal]:
-        genome, each = self._whole[0], self._terms.each
-        if not self._fitted:
-            self._reserve()
-        working = (
-            self._fitted.working
-            if self._fitted
-            else Working(self._null, genome, background.held, background.repeats)
-        )
-        # A block holds all of a variant's terms. In blocks, signals beyond the next one are as noise.
-        background = replace(background, cuts=background.cuts // each * each)
-        outside = self._outside(background.signals[:0] if self.route == IN_BLOCKS else background.signals)
-        build = self._by_samples if self.route == BY_SAMPLES else self._by_variants
-        blocks, held = build(background, working, outside)
-        self._fitted = None
-        found = marginal(blocks, self._workers)
-        for block, rows in zip(blocks, held, strict=True) if not self._null.gaussian else ():
-            response = block.likelihood.expand([]).response
-            residual = response - np.linalg.lstsq(rows.T.astype(np.float64), response, rcond=1e-4)[0] @ rows
-            block.likelihood.corrections = (
-                block.span.start,
-                skew_corrections(block, working.fit, self._null.times is None, residual, found),
-            )
-        return blocks, found
+    def space(self, mixed: Mixed, fitted: Fitted | None = None) -> Space:
+        known = fitted and fitted.route
+        if self.route == BY_SAMPLES:
+            return mixed.by_samples(known if isinstance(known, Kinship) else None)
+        return mixed.by_variants(known if isinstance(known, Spectra) else None)
 
     def report(self, background: Background | None) -> dict[str, Any]:
         """Logs what ran, and returns it for the manifest."""
@@ -213,9 +156,7 @@ class Polygenic:
             " strong signals leave."
         )
         if len(background.repeats):
-            log.info(
-                f"Left out {len(background.repeats):,} samples that are genetically an earlier one again."
-            )
+            log.info(f"Left out {len(background.repeats):,} samples that are genetically an earlier one again.")
         return {
             "duplicates": len(background.repeats),
             "route": self.route,

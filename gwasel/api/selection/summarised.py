@@ -2,46 +2,51 @@
 
 import logging
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gwasel.api.selection.modelling import require_informed
 from gwasel.api.selection.observed import Observed
+from gwasel.api.selection.signal_tables import rsids_of
 from gwasel.api.session import Session
-from gwasel.core.arrays import Array, Reader, offsets
-from gwasel.core.errors import listing
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError, listing
 from gwasel.core.job import State
 from gwasel.io.harmonising import Harmonised
-from gwasel.io.stored.states import Shelf
-from gwasel.null.linkage import Linkage
-from gwasel.null.mismatch import Fit, Mismatch, fit_block, fit_ratio
-from gwasel.null.signals import NO_SIGNALS
+from gwasel.io.sites.variants import CHROMOSOME_SPAN
+from gwasel.io.stored.spill import BYTES_HELD, Spill
+from gwasel.io.stored.tsv import result_table
+from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions
-from gwasel.selection.model.mixed import Reduced
-from gwasel.selection.model.skew import neg_log10_p
+from gwasel.selection.build.independent import independent_of, is_stored
+from gwasel.selection.build.sample_sizes import sample_sizes
+from gwasel.selection.build.statistics import Results
+from gwasel.selection.build.summaries import Summaries
+from gwasel.selection.model.likelihood import Likelihood
+from gwasel.selection.model.marginal import neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
-from gwasel.selection.model.study import Block
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
-_MOST_HELD = 100_000  # variants whose columns stay in memory; more go to a temporary file
-_BARRED = -60.0  # the log evidence of a variant that contradicts the LD
 _SIGNIFICANT, _LOCUS = 5.45, 500_000  # the z of P = 5e-8; base pairs
-_POOR_NOISE = 0.25
+_POOR_NOISE, _VISIBLE = 0.25, 3.5  # a mismatch; and the z that some variant must keep under it
+_REMEDY = "Check that the panel has the study's ancestry, and that signs are for the same alleles."
 
 
 def _samples(panel: Harmonised) -> Array:
-    """The median where one is not given; if none is, so many that it does not matter."""
-    given = panel.statistics.samples
-    return np.nan_to_num(given, nan=float(np.nanmedian(given)) if (given > 0).any() else 1e12)
+    found, is_own = panel.statistics, np.isfinite(panel.study_frequency)
+    frequency, size = (panel.study_frequency, np.inf) if is_own.mean() > 0.5 else (panel.frequency, panel.predictors.n_samples)
+    return sample_sizes(found.samples, found.errors, frequency, size, panel.info)
 
 
-def _standard_errors(panel: Harmonised) -> tuple[Array, float]:
+def _standard_errors(panel: Harmonised, samples: Array) -> tuple[Array, float]:
     """Each variant's, from N and its frequency where none is given; and that of a typical variant."""
     found = panel.statistics
     variances = np.nan_to_num(2 * panel.frequency * (1 - panel.frequency), nan=TYPICAL_VARIANCE).clip(1e-6)
-    samples = _samples(panel)
     implied = (variances * samples) ** -0.5
     given = found.errors > 0
     errors = np.where(
@@ -57,137 +62,68 @@ class Summarised(Observed):
         self.terms = Terms(panel.predictors)
         found = panel.statistics
         variants = panel.variants
-        self._errors, typical = _standard_errors(panel)
+        self._errors, typical = _standard_errors(panel, samples := _samples(panel))
         scales = tuple(sorted(set(options.prior_sd)))
         scales = scales or default_scales(typical, 2 * float(np.max(found.sizes * self._errors)), np.inf)
-        self._slab = Slab(np.array(scales))
+        self.slab = Slab(np.array(scales))
         self.options = replace(options, prior_sd=scales)
 
         # A t statistic is against what its own variant leaves of the variance. The model needs one variance.
-        samples = _samples(panel)
         self._widening = np.sqrt((found.sizes**2 + samples - 2) / (samples - 1))
         size = np.inf if options.in_sample_ld else options.panel_size or panel.predictors.n_samples
         places = variants.places if variants.positions.any() else None
-        self._linkage = Linkage(
+        self._results = Results(
             found.z / self._widening, samples, panel.predictors, size, places, variants.chromosomes.codes
         )
         self.units = np.ones(len(variants))
-        self._shelf = Shelf(session.outputs.staging if session.outputs else None)
-        nothing = Reduced(
-            self.terms, self._slab, 0, np.empty((0, 1)).__getitem__, np.zeros(1), 1.0, np.empty(0)
-        )
-        self.blocks = [Block(nothing, 0, len(variants))]
-        self._built = False
+        self.can_be_one_block = not np.ptp(variants.chromosomes.codes)
 
     def own_statistics(self) -> tuple[Array, Array]:
-        return self._linkage.z, ~(np.abs(self._panel.frequency - 0.5) > 0.49)
+        return self._results.z, ~(np.abs(self._panel.frequency - 0.5) > 0.49)
 
-    def _reserve(self) -> None:
-        longest = min(self._linkage.longest, self.terms.n_variants)
-        count = self.terms.n_variants
-        rank = min(longest, self._panel.predictors.n_samples)
-        held = 4 * rank * (count * (count <= _MOST_HELD) + 2 * min(count, 48 * longest))
-        self.session.fit_memory(held + 500 * count, 24 * longest**2 + (1 << 26))
+    def _summaries(self, spill: Spill) -> Summaries:
+        count, longest = self.terms.n_variants, min(self._results.longest, self.terms.n_variants)
+        rank = longest if np.ptp(self._results.samples) else min(longest, self._panel.predictors.n_samples)
+        held = min(4 * longest * count, BYTES_HELD) + 8 * rank * min(count, 48 * longest)
+        self.session.fit_memory(held + 200 * count, 32 * longest**2 + (1 << 25))
+        return Summaries(self.terms, self.slab, self._results, self._errors * self._widening, self.workers, spill)
 
-    def _kept(self, columns: Array) -> Reader:
-        return self._shelf.rows(columns) if self.terms.n_variants > _MOST_HELD else columns.__getitem__
-
-    def _block(self, fit: Fit, start: int, stop: int, ratio: float) -> Block:
-        """The neighbours' signals are projected out, so that none is found twice."""
-        space = fit.space(ratio)
-        is_own = (fit.variants >= start) & (fit.variants < stop)
-        rows, own = space.rows(slice(None)), fit.variants[is_own]
-        beside = np.linalg.qr(rows[~is_own].T)[0]
-        rows = rows[is_own]
-        response = space.response - beside @ (space.response @ beside)
-        errors = (self._errors * self._widening)[own] * fit.rotated.scales[is_own]
-        unit = min(fit.mismatch.inflation, 1.0) ** 0.5  # as for individuals, the slab is in residual SDs
-
-        columns, variances = np.zeros((stop - start, len(response)), np.float32), np.zeros(stop - start)
-        columns[own - start] = (rows - (rows @ beside) @ beside.T) * (unit / errors[:, None]).astype(
-            np.float32
-        )
-        variances[own - start] = ratio * (errors / unit) ** 2
-        likelihood = Reduced(self.terms, self._slab, start, self._kept(columns), response, unit, variances)
-        if len(own) < stop - start:
-            barred = np.where(np.isin(np.arange(start, stop), own), 0, _BARRED).astype(np.float32)
-            likelihood.corrections = start, np.broadcast_to(barred, (len(self._slab), len(barred)))
-        return Block(likelihood, start, stop)
-
-    def fit(self) -> State:
-        linkage, wanted = self._linkage, self.options.polygenic
-        self._reserve()
-        cuts = linkage.cuts(self.workers)
-        if len(cuts) > 2:
-            require_informed(
-                self.options, "These summary statistics make several blocks", "Narrow the window."
+    def fit(self, spill: Spill) -> State:
+        if self._results.is_cut_short:
+            log.warning(
+                "These results hold only significant variants, so no background or inflation can be learned from"
+                " them, and a set can hold only those. The full results would be better."
             )
-        ratio, fits = (
-            (0.0, {}) if wanted == "none" else fit_ratio(linkage, cuts, wanted == "on", self.workers)
-        )
+        prepared = self._summaries(spill).fit(str(self.options.polygenic))
+        if len(prepared["cuts"]) > 2:
+            require_informed(self.options, "These summary statistics make several blocks", "Narrow the window.")
+        noise, kept = np.median(prepared["mismatches"][:, 1]), prepared["scores"] ** 2 / (prepared["diagonal"] + 1e-30)
+        if noise > _POOR_NOISE and kept.max() < _VISIBLE**2 and self._panel.statistics.sizes.max() > _SIGNIFICANT:
+            raise InputError(f"The LD explains these results so poorly that no signal could be found. {_REMEDY}")
+        return prepared
 
-        def build(number: int) -> tuple[Block, Array, Mismatch]:
-            fit = fit_block(linkage, cuts, number, ratio, fits.pop(number, None))
-            return (
-                self._block(fit, int(cuts[number]), int(cuts[number + 1]), ratio),
-                fit.variants,
-                fit.mismatch,
-            )
+    def completed(self, prepared: State, spill: Spill) -> State:
+        return prepared if is_stored(prepared, spill) else self._summaries(spill).rebuilt(prepared)
 
-        blocks, used, mismatches = zip(
-            *self.workers.map(build, range(len(cuts) - 1), "Finding linkage"), strict=True
-        )
-        self.blocks, self._built = list(blocks), True
-        return {
-            "cuts": cuts,
-            "ratio": np.array(ratio),
-            "mismatches": np.array(mismatches),
-            "used": np.concatenate(used).astype(np.int32),
-            "used_counts": np.array(list(map(len, used))),
-        }
-
-    def adopt(self, prepared: State) -> None:
-        cuts = prepared["cuts"].tolist()
-        ratio = float(prepared["ratio"])
-        self._mismatches = prepared["mismatches"]
-        used = np.split(prepared["used"].astype(np.int64), offsets(prepared["used_counts"])[1:-1])
-
-        def build(number: int) -> Block:
-            fit = Fit(
-                used[number],
-                self._linkage.rotated(used[number]),
-                Mismatch(*self._mismatches[number].tolist()),
-                NO_SIGNALS,
-            )
-            return self._block(fit, cuts[number], cuts[number + 1], ratio)
-
-        if not self._built:
-            self._reserve()
-            self.blocks = list(self.workers.map(build, range(len(used)), "Finding linkage"))
-        self.contradicting = np.concatenate(
-            [
-                np.setdiff1d(np.arange(b.start, b.stop), some)
-                for b, some in zip(self.blocks, used, strict=True)
-            ]
-        )
+    def adopt(self, prepared: State, spill: Spill) -> Likelihood:
+        self._cuts, self._mismatches, ratio = prepared["cuts"], prepared["mismatches"], float(prepared["ratio"])
+        self.contradicting = prepared["contradicting"]
         self.resolved |= {"polygenic": "on" if ratio else "none"} if self.options.polygenic == "auto" else {}
         self._report(ratio)
+        return independent_of(prepared, spill)
 
     def _report(self, ratio: float) -> None:
         inflation, noise = np.median(self._mismatches, axis=0)
         worst = self._mismatches.max(axis=0)
-        size, lost = self._linkage.panel_size, self._strong_and_lost()
+        size, lost = self._results.panel_size, [f"{label} (z = {z:.1f})" for label, z, _ in self._strong_and_lost]
         log.info(
-            f"Blocks: {len(self.blocks):,}. In the median one the LD's mismatch inflates variances by"
+            f"Blocks: {len(self._mismatches):,}. In the median one the LD's mismatch inflates variances by"
             f" {inflation:.2f} and adds {noise:.2g} to each z's; at worst, {worst[0]:.2f} and {worst[1]:.2g}."
         )
         if len(self.contradicting):
             log.info(f"Dropped {len(self.contradicting):,} variants (contradicts the LD).")
         if noise > _POOR_NOISE:
-            log.warning(
-                "The LD explains these results poorly, so few signals will be found. Check that the panel has"
-                " the study's ancestry, and that signs are for the same alleles."
-            )
+            log.warning(f"The LD explains these results poorly, so few signals will be found. {_REMEDY}")
         mismatch = {
             "median_inflation": inflation,
             "median_noise": noise,
@@ -195,16 +131,17 @@ class Summarised(Observed):
             "most_noise": worst[1],
         }
         mismatch |= {"panel_size": None if size == np.inf else size, "contradicting": len(self.contradicting)}
-        starts = self._panel.variants.column("ID").take([block.start for block in self.blocks]).to_pylist()
+        starts = self._panel.variants.column("ID").take(self._cuts[:-1]).to_pylist()
         self.results = {"block_starts": starts, "ld_mismatch": mismatch, "signals_left_out": lost}
         if ratio:
-            share = ratio * self.terms.n_variants / np.median(self._linkage.samples)
+            share = ratio * self.terms.n_variants / np.median(self._results.samples)
             known = {"share": share} if (self._panel.statistics.samples > 0).any() else {}
             self.results["background"] = {"route": "LD blocks", "ratio": ratio, **known}
             log.info(f"A polygenic background gives each variant an effect whose χ² is {ratio:.2g}.")
 
-    def _strong_and_lost(self) -> list[str]:
-        """The results that were left out, though they are the strongest of a significant locus."""
+    @cached_property
+    def _strong_and_lost(self) -> list[tuple[str, float, int]]:
+        """The results that were left out, though they are the strongest of a significant locus: label, z and place."""
         variants, (labels, sizes, places) = self._panel.variants, self._panel.lost
         kept = self._panel.statistics.sizes.copy()
         gone = self.contradicting
@@ -220,7 +157,7 @@ class Summarised(Observed):
             if len(rivals) and sizes[row] > rivals.max():
                 kept[order[first:stop] if places[row] >= 0 else slice(None)] = sizes[row]
                 label = labels[row] if row < len(labels) else variants.column("ID")[gone[row - len(labels)]]
-                named.append(f"{label} (z = {sizes[row]:.1f})")
+                named.append((label.as_py(), float(sizes[row]), int(places[row])))
         return named
 
     def tests(self) -> tuple[Array, Array, Array]:
@@ -228,11 +165,29 @@ class Summarised(Observed):
         return found.z * self._errors, self._errors, neg_log10_p(found.tested)
 
     def about_loci(self, leads: Array) -> dict[str, Array]:
-        numbers = np.searchsorted([block.start for block in self.blocks], leads, "right") - 1
+        numbers = np.searchsorted(self._cuts, leads, "right") - 1
         return dict(zip(("LD_INFLATION", "LD_NOISE"), self._mismatches[numbers].T, strict=True))
 
+    def lost_peaks(self) -> pa.Table | None:
+        if not self._strong_and_lost:
+            return None
+        labels, sizes, places = map(list, zip(*self._strong_and_lost, strict=True))
+        reasons = dict(zip(*self._panel.excluded.filter(pc.is_in(self._panel.excluded["ID"], texts(labels))).to_pydict().values(), strict=True))
+        names = self._panel.variants.chromosomes.names
+        return result_table(
+            {
+                "CHROM": texts([names[place // CHROMOSOME_SPAN] if place >= 0 else None for place in places]),
+                "POS": pa.array([place % CHROMOSOME_SPAN if place >= 0 else None for place in places], pa.int64()),
+                "LEAD": texts(labels),
+                "RSID": rsids_of(texts(labels)),
+                "NEG_LOG10_P": neg_log10_p(np.array(sizes)),
+                "STATUS": texts(["excluded"] * len(labels)),
+                "NOTE": texts([reasons.get(label, "contradicts the LD") for label in labels]),
+            }
+        )
+
     def remarks(self) -> str:
-        if not self.results or not (lost := self.results["signals_left_out"]):
+        if not (lost := self.results["signals_left_out"]):
             return ""
         return (
             f"\nLeft out, though the strongest of their loci: {listing(lost)}. Sets there may lack the causal"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ import pyarrow as pa
 from scipy.special import expit, log_ndtr
 
 from gwasel.core.arrays import Array, batches, odds_against
+from gwasel.core.job import Workers
 from gwasel.io.filters import Panel
 from gwasel.io.sites.regions import Regions
 from gwasel.io.stored.tsv import result_table
 from gwasel.io.tables.cells import joined, texts
-from gwasel.report.summary import as_text, leading_variants, shown, strongest_annotations
+from gwasel.report.summary import as_text, leading_signals, leading_variants, shown, strongest_annotations
 from gwasel.selection.model.prior import BASELINE_NAMES, Annotations
 from gwasel.selection.model.study import Study
+from gwasel.selection.posterior.loci import Locus
+from gwasel.selection.posterior.posterior import Posterior
+from gwasel.selection.posterior.signals import CredibleSet
 from gwasel.selection.sampling.draws import Draws
-from gwasel.selection.summaries.credible import CredibleSet
-from gwasel.selection.summaries.loci import Locus
-from gwasel.selection.summaries.posterior import Posterior
 
 _MOST_MODELS, _MOST_MEMBERS = 1000, 250_000
 _TRACE_POINTS = 500
@@ -47,7 +49,7 @@ class View:
     found_loci: list[Locus]
     unit: Array  # of each variant's effect
 
-    def _ids(self, variants: Array) -> list[str]:
+    def ids(self, variants: Array) -> list[str]:
         return self.panel.variants.column("ID").take(variants).to_pylist()
 
     @property
@@ -74,6 +76,17 @@ class View:
             for (name, source), rows in zip(names.items(), ends, strict=True)
         }
 
+    @cached_property
+    def _effect_units(self) -> Array:
+        return self.unit * self.study.likelihood.units.repeat(np.diff(self.study.cuts))
+
+    def weights(self, workers: Workers) -> Array:
+        """Each variant's mean effect, with its share of the background, for a polygenic score."""
+        posterior, likelihood = self.posterior, self.study.likelihood
+        selected = np.nan_to_num(expit(posterior.log_odds) * posterior.beta) * self._effect_units / self.unit
+        small = likelihood.background_effects((selected[:, None] * np.nan_to_num(posterior.shares)).ravel(), workers)
+        return (selected + small[:: self.study.terms.each]) * self.unit
+
     def variants(self, entered: Array | None, last: dict[str, Array]) -> pa.Table:
         posterior, terms, variants = self.posterior, self.study.terms, self.panel.variants
         in_set = np.zeros(len(variants), np.int64)
@@ -84,8 +97,8 @@ class View:
             "PIP": expit(posterior.log_odds),
             "PIP_SE": posterior.error,
             **_bayes_factors(posterior.log_odds, posterior.prior_log_odds, self._log_base_empty),
-            "BETA": posterior.beta * self.unit,
-            "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self.unit,
+            "BETA": posterior.beta * self._effect_units,
+            "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self._effect_units,
             "CS": pa.array(in_set, mask=in_set == 0),
         }
         if terms.a1_is_major is not None:
@@ -105,7 +118,7 @@ class View:
         best = best[models.sizes[best].cumsum() - models.sizes[best] < _MOST_MEMBERS]
         chosen = models.take(best)
         terms = chosen.members["term"][np.lexsort((chosen.members["term"], chosen.owners))]
-        names = self._ids(terms // len(codings))
+        names = self.ids(terms // len(codings))
         if len(codings) > 1:
             names = [
                 f"{name}({codings[term % len(codings)]})" for name, term in zip(names, terms, strict=True)
@@ -121,11 +134,9 @@ class View:
         )
 
     def credible_sets(self) -> pa.Table:
-        ids = [self._ids(found.variants) for found in self.sets]
-        locus_of = np.zeros(self.study.n_variants, np.int64)
+        ids = [self.ids(found.variants) for found in self.sets]
+        locus_of = {signal: number for number, locus in enumerate(self.found_loci, 1) for signal in locus.signals}
         leads = np.array([found.variants[0] for found in self.sets], np.int64)
-        for number, locus in enumerate(self.found_loci, 1):
-            locus_of[locus.variants] = number
         columns = {
             "CS": np.arange(len(ids)) + 1,
             "SIZE": np.array([len(names) for names in ids], np.int64),
@@ -135,8 +146,8 @@ class View:
             "VARIANTS": texts([",".join(names) for names in ids]),
             **self._stretches([found.variants for found in self.sets]),
             "LEAD_PIP": expit(self.posterior.log_odds[leads]),
-            "BETA": (self.posterior.beta * self.unit)[leads],
-            "LOCUS": locus_of[leads],
+            "BETA": (self.posterior.beta * self._effect_units)[leads],
+            "LOCUS": np.array([locus_of[found.signal] for found in self.sets], np.int64),
         }
         return result_table(columns)
 
@@ -146,9 +157,9 @@ class View:
         columns = {
             "LOCUS": np.arange(len(groups)) + 1,
             **self._stretches(groups),
-            "LEAD": texts(self._ids(leads)),
+            "LEAD": texts(self.ids(leads)),
             "PIP": np.array([locus.chance for locus in self.found_loci], float),
-            "SIGNALS": np.array([locus.signals for locus in self.found_loci], float),
+            "SIGNALS": np.array([locus.n_signals for locus in self.found_loci], float),
             **further(leads),
         }
         return result_table(columns)
@@ -163,7 +174,7 @@ class View:
         return result_table(columns | factors | self._stretches(groups))
 
     def surroundings(self, leads: Array, marks: Annotations) -> pa.Table:
-        """For plots of these leads' loci: their neighbours' linkage, and the annotations that matter."""
+        """For plots of these leads' loci: their neighbours' LD, and the annotations that matter."""
         variants = self.panel.variants
         predictors = self.study.terms.predictors
         pieces = [np.empty((3, 0))]
@@ -223,7 +234,7 @@ class View:
             f"CHAIN{n}": incidence[rows].mean(axis=0)
             for n, rows in enumerate(draws.by_chain(np.arange(len(draws.heads))), 1)
         }
-        return result_table({"ID": texts(self._ids(variants)), **shares})
+        return result_table({"ID": texts(self.ids(variants)), **shares})
 
     def results(self) -> dict[str, Any]:
         posterior, slab = self.posterior, self.study.slab
@@ -257,7 +268,7 @@ def side_by_side(variants: pa.Table) -> pa.Table:
     return main
 
 
-def trace(draws: Draws) -> pa.Table:
+def trace(draws: Draws, empty_evidence: float) -> pa.Table:
     places = draws.by_chain(np.arange(len(draws.heads)))
     length = places.shape[1]
     kept = np.arange(0, length, -(-length // _TRACE_POINTS))
@@ -267,7 +278,7 @@ def trace(draws: Draws) -> pa.Table:
         "CHAIN": np.repeat(np.arange(draws.n_chains) + 1, len(kept)),
         "ITERATION": np.tile(iterations, draws.n_chains),
         "SIZE": heads["size"].sum(axis=1, dtype=np.int64),
-        "LOG_EVIDENCE": heads["evidence"].sum(axis=1),
+        "LOG_EVIDENCE": heads["evidence"].sum(axis=1) + empty_evidence,
     }
     return result_table(columns)
 
@@ -281,8 +292,9 @@ def annotations(used: Annotations, panel: Panel) -> Iterator[pa.Table]:
         yield result_table(columns)
 
 
-def summary(variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str:
-    text = as_text("Top variants", leading_variants(variants, 10))
+def summary(signals: pa.Table, variants: pa.Table, alpha: pa.Table, results: dict[str, Any]) -> str:
+    text = as_text(*leading_signals(signals, 20)) if len(signals) else ""
+    text += as_text("Top variants", leading_variants(variants, 5 if len(signals) else 10))
     if set(alpha["ANNOT"].to_pylist()) - set(BASELINE_NAMES):
         strongest = strongest_annotations(alpha, 8)
         text += as_text("Annotations", strongest.select(["ANNOT", "PIP", "MEAN", "L95", "U95", "P_POSITIVE"]))

@@ -118,17 +118,40 @@ def _from_table(table: Table, variants: Variants) -> tuple[pa.Array, Array, Arra
     return table.columns[name], rows, found
 
 
-def _memberships(inputs: Inputs, path: str, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
+def _read(inputs: Inputs, path: str) -> Intervals | Table:
     if is_gene_model(path):
-        return _from_intervals(genes(path, inputs.text(path)), variants, window)
+        return genes(path, inputs.text(path))
     table = read_table(inputs, path, (*VARIANT_KEYS, *START_KEYS))
     if not len(table):
         raise InputError(f"{path} has no rows.")
-    if table.find(*START_KEYS) is not None or (not table.has_header and len(table.columns) > 2):
-        return _from_intervals(from_table(table, needs_names=True), variants, window)
+    are_intervals = table.find(*START_KEYS) is not None or (not table.has_header and len(table.columns) > 2)
+    return from_table(table, needs_names=True) if are_intervals else table
+
+
+def _memberships(inputs: Inputs, path: str, variants: Variants, window: int) -> tuple[pa.Array, Array, Array]:
+    if isinstance(found := _read(inputs, path), Intervals):
+        return _from_intervals(found, variants, window)
     if window:
         raise InputError(f"--window-kb widens BED intervals, but {path} is a table of variants.")
-    return _from_table(table, variants)
+    return _from_table(found, variants)
+
+
+def named_intervals(inputs: Inputs, path: str, variants: Variants) -> Intervals:
+    """The regions of a file, wherever they lie. In a table of variants, each spans those that it has."""
+    if variants.table["POS"].null_count:
+        raise InputError(f"{path}: genes need positions, and {variants.source} has none.")
+    if isinstance(found := _read(inputs, path), Intervals):
+        if (variants.chromosomes_of(found.chromosomes) < 0).all():
+            raise InputError(
+                f"{path} begins at {found.label(0)}, and has nothing on the chromosomes of {variants.source}."
+            )
+        return found
+    names, rows, members = _from_table(found, variants)
+    places = {name: variants.column(name).take(members) for name in ("CHROM", "POS")}
+    spans = pa.table(places | {"NAME": names.take(rows)}).drop_null().group_by(["NAME", "CHROM"], use_threads=False)
+    spans = spans.aggregate([("POS", "min"), ("POS", "max")]).combine_chunks()
+    chromosomes, names = (spans[name].combine_chunks() for name in ("CHROM", "NAME"))
+    return Intervals(path, chromosomes, spans["POS_min"].to_numpy() - 1, spans["POS_max"].to_numpy(), names)
 
 
 def read_regions(inputs: Inputs, path: str, variants: Variants, window_kb: float | None) -> Regions:

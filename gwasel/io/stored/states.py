@@ -12,16 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from gwasel.core.arrays import Array, Reader
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import OUTPUT, Shelve, State
 from gwasel.options.earlier import completed, former_defaults, lacked
 
-FORMAT_VERSION = 2
-"""Format 1 held nothing prepared, and one block in each chain."""
+FORMAT_VERSION = 3
+"""Format 1 held nothing prepared. Formats 1 and 2 held people as one block, and no drawn effects."""
 
 _PREPARED = "prepared"
-_FEW_ROWS = 40  # more are read in one piece
 
 # What reading a damaged archive can raise.
 _DAMAGE = (
@@ -51,16 +50,6 @@ class Shelf:
             self._file.write(records.tobytes())
             self._file.flush()
         return ShelvedRecords(self, offset, len(records), np.dtype((records.dtype, records.shape[1:])))
-
-    def rows(self, matrix: Array) -> Reader:
-        records = self(matrix.view([("row", matrix.dtype, matrix.shape[1:])]).ravel())
-
-        def read(indices: Array) -> Array:
-            if 0 < len(indices) < _FEW_ROWS:
-                return np.concatenate([records[index : index + 1]["row"] for index in indices.tolist()])
-            return records[: indices.max(initial=-1) + 1]["row"][indices]
-
-        return read
 
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, offset)

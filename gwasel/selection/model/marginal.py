@@ -1,21 +1,17 @@
 """Each term alone."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from gwasel.core.arrays import Array, batches
 from gwasel.core.job import Workers
-from gwasel.selection.model.likelihood import Expansion, Sweep
-from gwasel.selection.model.study import Block
-from gwasel.selection.model.terms import empty_model
-
-_VALUES_AT_A_TIME = 3 << 20
+from gwasel.selection.model.people import Space
 
 
 class Marginal(NamedTuple):
-    """By term, under the expansion about the empty model."""
-
     scores: Array
     information: Array
     unit: float
@@ -23,37 +19,34 @@ class Marginal(NamedTuple):
     @property
     def errors(self) -> Array:
         """Of the effects; infinite where the covariates leave nothing to test."""
-        return self.unit / np.sqrt(
-            np.where(self.information > 1e-6 * np.median(self.information), self.information, 1e-300)
-        )
+        is_testable = self.information > 1e-6 * np.median(self.information)
+        return self.unit / np.sqrt(np.where(is_testable, self.information, 1e-300))
 
     @property
     def z(self) -> Array:
-        return self.scores * self.errors / self.unit * (self.errors < 1e100)
+        errors = self.errors
+        return self.scores * errors / self.unit * (errors < 1e100)
 
 
-def pieces_of(blocks: list[Block]) -> list[tuple[int, Array]]:
-    """Blocks' numbers, with terms to stream at a time. Of several blocks, each is one piece."""
-    pieces = []
-    for index, block in enumerate(blocks):
-        terms = np.arange(block.span.start, block.span.stop)
-        size = int(np.clip(_VALUES_AT_A_TIME // block.likelihood.n_rows, 128, 1024))
-        pieces += [(index, batch) for batch in batches(terms, size if len(blocks) == 1 else len(terms))]
-    return pieces
+def over_terms(function: Callable[[Array], Array], count: int, n: int, workers: Workers) -> Array:
+    """One pass over the genotypes, in pieces whose size depends on the data alone."""
+    pieces = list(batches(np.arange(count), int(np.clip((1 << 23) // n, 64, 2048))))
+    return np.concatenate(list(workers.map(function, pieces, "Testing each variant")))
 
 
-def marginal(blocks: list[Block], workers: Workers, first: Expansion | None = None) -> Marginal:
-    """`first` replaces the first block's expansion."""
-    first = first or blocks[0].likelihood.expand([empty_model()])
-    shared: Sweep = first.sweep(first.response[None])
+def marginal(space: Space, count: int, workers: Workers, *residuals: Array, known: Marginal | None = None) -> tuple[Marginal, Array]:
+    """Also returns [residual, term], the scores on some further vectors. `known` spares the information."""
+    probes = space.probing(np.array([space.response, *residuals]))
 
-    def test(piece: tuple[int, Array]) -> tuple[Array, Array]:
-        (index, terms), sweep = piece, shared
-        if index:
-            expansion = blocks[index].likelihood.expand([empty_model()])
-            sweep = expansion.sweep(expansion.response[None])
-        return sweep(blocks[index].likelihood.columns(terms))
+    def test(terms: Array) -> Array:
+        stretch = space.stretch(terms, len(probes))
+        scores = stretch.products(probes)
+        information = known and known.information[terms]
+        return np.column_stack([space.diagonal(terms, stretch, np.abs(scores).max(axis=1), information), scores])
 
-    found = workers.map(test, pieces_of(blocks), "Testing each variant")
-    products, information = map(np.concatenate, zip(*found, strict=True))
-    return Marginal(products[:, 0].astype(np.float64), information.astype(np.float64).clip(0), first.unit)
+    information, scores, *others = over_terms(test, count, len(space.response), workers).T.astype(float)
+    return Marginal(scores, information, space.unit), np.array(others)
+
+
+def neg_log10_p(z: Array) -> Array:
+    return -(log_ndtr(-np.abs(z)) + np.log(2)) / np.log(10) + 0.0

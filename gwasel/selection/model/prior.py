@@ -114,6 +114,8 @@ class Prior:
             self.effects[:first] = np.eye(first, kinds).repeat(len(examples), axis=1)
             self.indicators = sparse.csc_array(sparse.vstack([self.indicators] * kinds))
         self.by_group = self.indicators.tocsr()
+        # Where the coefficients' updates cost little beside the blocks', an iteration takes several.
+        self.steps = int(np.clip(2 * n_variants // (len(self.sizes) * self.n_dense + len(flat) + 1), 1, 3))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """[draw, coefficient] from their own prior."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gwasel.core.arrays import Array
 
@@ -39,9 +38,3 @@ class Slab:
     def ridges(self) -> Array:
         """[scale] -> the prior precision, for quadratic evidences."""
         return np.full(len(self), _AIC_RIDGE) if self.aic else self.scales**-2.0
-
-    def log_factor(self, score: Array, information: Array, ridge: ArrayLike) -> Array:
-        """The log Bayes factor of a column, under a quadratic likelihood."""
-        ridge = np.asarray(ridge, information.dtype)
-        occam = 1.0 if self.aic else 0.5 * np.log1p(information / ridge)
-        return 0.5 * score * score / (information + ridge) - occam

@@ -1,22 +1,13 @@
 """What a model is made of. A term is a variant under one coding, numbered variant * codings + coding."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from gwasel.core.arrays import Array
+from gwasel.core.packed import Decoded, Stretch
 from gwasel.core.predictors import Predictors
 from gwasel.selection.model.codings import CODINGS, recode
-
-
-class Model(NamedTuple):
-    terms: Array
-    scale: int  # its place in the slab's grid
-
-
-def empty_model(scale: int = 0) -> Model:
-    return Model(np.empty(0, np.int64), scale)
 
 
 @dataclass(frozen=True)
@@ -61,6 +52,11 @@ class Terms:
         recode(counts, flipped, codings, absent)
         return counts
 
+    def stretch(self, terms: Array, stays_packed: bool = True) -> Stretch:
+        """The same columns, for their products. Only plain hard calls can stay packed."""
+        packed = self.predictors.packed(terms) if stays_packed and self.a1_is_major is None else None
+        return packed or Decoded(self.columns, terms, self.predictors.n_samples)
+
     def indices_of(self, terms: Array) -> Array:
         """With no columns if each term has a coefficient of its own."""
         if self.indices is None:
@@ -71,7 +67,7 @@ class Terms:
         """That a model of this size can have."""
         return size * (1 if self.indices is None else self.indices.shape[1])
 
-    def sums(self, terms: Array) -> tuple[Array, Array]:
+    def summed(self, terms: Array) -> tuple[Array, Array]:
         """[coefficient, member] -> 1 where the member adds to its column; and each member's first."""
         if self.indices is None:
             return np.eye(len(terms)), np.arange(len(terms))

@@ -1,17 +1,16 @@
 """The paper's sampler: flip one term at random, then draw the coefficients through latent normals."""
 
 import math
-from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
 from gwasel.core.stream import stream_from
-from gwasel.selection.model.study import Point, Study
-from gwasel.selection.model.terms import Model
 from gwasel.selection.paper.latents import update_by_latents
-from gwasel.selection.sampling.trace import Round, Trace, Visit
+from gwasel.selection.sampling.draws import HEAD, MEMBER, Point, Round
+from gwasel.selection.sampling.worker import Workshop
 
 _SCALE_SHARE = 0.05  # of iterations also try a neighbouring effect scale
 
@@ -21,76 +20,58 @@ def _log_odds(x: float) -> float:
     return math.log((math.erfc(-x / math.sqrt(2)) + 1e-300) / (math.erfc(x / math.sqrt(2)) + 1e-300))
 
 
-class _Fits:
-    """Fits each model of some terms once."""
-
-    def __init__(self, study: Study, terms: Array) -> None:
-        (block,), self.terms = study.blocks, terms
-        self._evidence = block.likelihood.evidence(block.likelihood.load(terms), study.largest_size(block))
-        self._guesses = np.zeros((len(terms), 2))
-        self._known: dict[tuple[frozenset[int], int], Visit] = {}
-
-    def __call__(self, model: frozenset[int], scale: int) -> Visit:
-        if (visit := self._known.get((model, scale))) is None:
-            slots = np.array(sorted(model), np.int64)
-            evidence = self._evidence(slots, scale, effects := self._guesses[slots])
-            self._guesses[slots] = effects
-            visit = self._known[model, scale] = Visit(self.terms[slots], scale, evidence, effects)
-        return visit
-
-
-@dataclass(frozen=True)
 class SingleFlip:
     """For a study of one block."""
 
-    study: Study
+    def __init__(self, workshop: Workshop, n_samples: int) -> None:
+        self._workshop, self._study = workshop, workshop.study
+        self.round_length = int(np.clip(2e7 / (n_samples + 2000), 64, 4096))
 
-    @property
-    def iteration_cost(self) -> float:
-        return self.study.blocks[0].likelihood.fit_cost(8) + 2e4
-
-    @property
-    def round_length(self) -> int:
-        likelihood = self.study.blocks[0].likelihood
-        few_columns = len(self.study.terms) * likelihood.n_rows < 1 << 22
-        return int(np.clip(2e8 / self.iteration_cost, 64, 4096 if few_columns else 256))
-
-    def start(self, chain: int, rng: Generator) -> Point:
-        """As in the paper, it gets no help in finding signals."""
-        study = self.study
-        variants = rng.choice(study.n_variants, min(chain, study.largest_size(study.blocks[0])), False)
-        model = Model(variants * study.terms.each, len(study.slab) // 2)
-        return Point([model], np.zeros(study.prior.n_coefficients))
-
-    def paced(self, efforts: Array) -> SingleFlip:
-        return self
+    def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
+        """As in the paper, they get no help in finding signals."""
+        study, found = self._study, []
+        for chain in range(n_chains):
+            rng = np.random.default_rng([seed, 2, chain])
+            terms = rng.choice(study.n_variants, min(chain, study.largest_size), False) * study.terms.each
+            found.append(Point.of(study, terms, np.zeros(study.prior.n_coefficients)))
+        return found
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
-        study, (start,), count = self.study, point.models, len(iterations)
-        flips = rng.integers(0, len(study.terms), count)
-        each = study.terms.each
-        terms, slots = np.unique(np.append(flips, start.terms), return_inverse=True)
-        fit = _Fits(study, terms)
-        rows = study.groups(terms)
-        variants = study.terms.variants(terms).tolist()
-        probit = study.prior.probit(point.coefficients)
-        stream = stream_from(rng)
-        trace = Trace(iterations, stride)
-        sums = np.empty(len(probit.sizes))
-        model = frozenset(slots[count:].tolist())
-        visit, groups = fit(model, start.scale), study.groups(start.terms)
-        shifts = rng.choice([-1, 1], count) * (rng.random(count) < _SCALE_SHARE)
+        study, worker, count, each = self._study, self._workshop.worker, len(iterations), self._study.terms.each
+
+        @cache
+        def fit(model: frozenset[int], scale: int) -> tuple[float, Array]:
+            members = np.zeros(len(model), MEMBER)
+            members["term"] = sorted(model)
+            evidence, (members["beta"], members["variance"]) = worker.evidence(members["term"], scale)
+            return evidence, members
+
+        probit, stream = study.prior.probit(point.coefficients), stream_from(rng)
+        model, scale = frozenset(point.members["term"].tolist()), int(point.heads["scale"][0])
+        (evidence, members), sums = fit(model, scale), np.empty(len(probit.sizes))
+        entered, draws = np.full(len(study.terms), -1, np.int32), []
+        entered[members["term"]] = iterations.start + 1
+        flips = rng.integers(0, len(study.terms), count).tolist()
+        shifts = (rng.choice([-1, 1], count) * (rng.random(count) < _SCALE_SHARE)).tolist()
         luck = rng.standard_exponential((count, 2)).tolist()
-        for slot, shift, (first, second) in zip(slots[:count].tolist(), shifts.tolist(), luck, strict=True):
-            odds, trial = _log_odds(probit.predictor.item(rows[slot])) - math.log(each), model ^ {slot}
-            if len({variants[member] for member in trial}) == len(trial) <= study.max_size:
-                other = fit(trial, visit.scale)
-                if other.evidence - visit.evidence + (odds if slot in trial else -odds) > -first:
-                    model, visit, groups = trial, other, study.groups(other.terms)
-            if shift and 0 <= visit.scale + shift < len(study.slab):
-                other = fit(model, visit.scale + shift)
-                visit = other if other.evidence - visit.evidence > -second else visit
+        for iteration, term, shift, (first, second) in zip(iterations, flips, shifts, luck, strict=True):
+            odds, trial = _log_odds(probit.predictor.item(study.groups[term])) - math.log(each), model ^ {term}
+            is_allowed = len({member // each for member in trial}) == len(trial) <= study.max_size
+            if is_allowed and fit(trial, scale)[0] - evidence + (odds if term in trial else -odds) > -first:
+                model, (evidence, members) = trial, fit(trial, scale)
+                entered[term] = iteration + 1 if entered[term] < 0 else entered[term]
+            if 0 <= scale + shift < len(study.slab) and fit(model, scale + shift)[0] - evidence > -second:
+                scale, (evidence, members) = scale + shift, fit(model, scale + shift)
             if study.prior.n_coefficients:
-                update_by_latents(groups, probit, sums, stream)
-            trace.add([visit], probit)
-        return trace.finish(probit)
+                update_by_latents(study.groups[members["term"]], probit, sums, stream)
+            if iteration % stride == 0:
+                draws.append(((len(model), scale, evidence, 0, 0), members, probit.coefficients * 1, probit.empty[0]))
+        heads, listed, coefficients, empties = ([draw[field] for draw in draws] for field in range(4))
+        return Round(
+            Point(np.array([(len(model), scale, evidence, 0, 0)], HEAD), members, probit.coefficients),
+            np.array(heads, HEAD).reshape(-1, 1),
+            np.concatenate([members[:0], *listed]),
+            np.array(coefficients, np.float32).reshape(len(draws), len(probit.coefficients)),
+            np.array(empties),
+            entered,
+        )

@@ -1,34 +1,25 @@
-"""Markov chains as a Job: each strand is a chain, and reviews decide when to stop."""
+"""Markov chains as a Job: each task is a chain, and reviews decide when to stop."""
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
-from threading import Lock
-from typing import Any, Protocol
+from functools import reduce
+from typing import Protocol
 
 import numpy as np
 from numpy.random import Generator
 
 from gwasel.core.arrays import Array
-from gwasel.core.job import Shelve, State
-from gwasel.core.pieces import extended
-from gwasel.selection.model.study import Point, Study
-from gwasel.selection.sampling.diagnostics import Convergence, judge
-from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList
-from gwasel.selection.sampling.trace import Round
+from gwasel.core.job import State
+from gwasel.selection.model.study import Study
+from gwasel.selection.sampling.diagnostics import Convergence
+from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList, Point, Round
 
 _SECONDS_AT_A_TIME = 0.4
-_WORTH_A_THREAD = 50_000  # nanoseconds. A shorter iteration is mostly Python, whose lock threads fight for
-_SPARSE_VALUES = 1 << 21
-_EFFORTS, _AIM, _GROWTH_IN_BLOCKS = (0.3, 64.0), 1.4, 1.3
-_SETTLED = 0.7  # a block whose squared error is below this share of what is allowed may slow down
+_SPARSE_VALUES = 1 << 23
 _HOPELESS_CROWDING = 0.25
-_RECORDS = ("heads", "members", "empties", "dense", "sparse")
-_SHELVED = ("heads", "members")  # which grow with the number of blocks
-# A review needs no more of those than this.
-_JUDGED = {"heads": np.dtype([("size", "i2")]), "members": np.dtype([("term", "i4")])}
+_BY_DRAW = ("iterations", "complete", "heads", "empties", "dense")
+_RECORDS = (*_BY_DRAW, "members", "sparse")
 
 
 class Rounds(Protocol):
@@ -37,20 +28,12 @@ class Rounds(Protocol):
     @property
     def round_length(self) -> int: ...
 
-    @property
-    def iteration_cost(self) -> float:
-        """Roughly the nanoseconds that an iteration takes."""
-
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
-
-    def paced(self, efforts: Array) -> Rounds:
-        """With each block's steps multiplied."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     seed: int
-    tolerance: float
     first: int  # iterations after burn-in before the first review
     iterations: int | None  # exactly this many, or else until converged
     max_iterations: int
@@ -63,29 +46,20 @@ def _stride(iterations: int, most: int) -> int:
     return 1 << max(-(-iterations // most) - 1, 0).bit_length()
 
 
-def _fields(records: Array, kind: np.dtype[Any]) -> Array:
-    return records[list(kind.names or ())]
+def stored(point: Point, prefix: str = "point") -> State:
+    return {f"{prefix}.{name}": values for name, values in point._asdict().items()}
 
 
-def stored(point: Point) -> State:
-    terms, scales = zip(*point.models, strict=True)
-    return {"model": np.concatenate(terms), "scales": np.array(scales), "coefficients": point.coefficients}
+def restored(state: State, prefix: str = "point") -> Point:
+    return Point(*(state[f"{prefix}.{name}"] for name in Point._fields))
 
 
-def restored(study: Study, state: State) -> Point:
-    return Point(study.split(state["model"], state["scales"]), state["coefficients"])
-
-
-def upgraded(state: State) -> State:
-    """A chain of format 1 had one block, and kept its `empties` among its heads."""
-    if "scales" in state:
-        return state
-    old = state["heads"]
-    heads = np.empty((len(state["heads"]), 1), HEAD)
-    for name in ("size", "scale", "evidence"):
-        heads[name] = old[name][:, None]
-    rest = {name: value for name, value in state.items() if name != "scale"}
-    return rest | {"heads": heads, "empties": old["empty"].copy(), "scales": np.array([state["scale"]])}
+def _thinned(state: State, kept: Array, complete: Array) -> State:
+    """`complete` marks the draws that keep their sparse coefficients too."""
+    members = state["members"][kept.repeat(state["heads"]["size"].sum(axis=1))]
+    sparse = state["sparse"][(kept & complete)[state["complete"]]]
+    state = state | {"complete": state["complete"] & complete}
+    return state | {name: state[name][kept] for name in _BY_DRAW} | {"members": members, "sparse": sparse}
 
 
 class Chains:
@@ -95,29 +69,22 @@ class Chains:
         self,
         study: Study,
         schedule: Schedule,
-        starts: list[Point],
-        sampler: Callable[[], Rounds],
-        shelve: Shelve,
+        starts: Callable[[], list[Point]],
+        sampler: Rounds,
+        judge: Callable[[Draws], Convergence],
     ) -> None:
-        """The sampler is made when first needed: a merge, or the client of a cluster, never needs it."""
-        self._study = study
-        self._schedule = schedule
-        self._starts = starts
-        self._make_sampler = sampler
+        self._study, self._schedule, self._starts = study, schedule, starts
+        self._sampler, self._judge = sampler, judge
         n_sparse = study.prior.n_coefficients - study.prior.n_dense
         self._most_sparse = min(max(_SPARSE_VALUES // max(n_sparse, 1), 64), schedule.most_draws)
-        self._making, self._turn = Lock(), Lock()
-        self._shelve = shelve
-
-    @cached_property
-    def _sampler(self) -> Rounds:
-        return self._make_sampler()
 
     def plan(self) -> list[State]:
         schedule, prior = self._schedule, self._study.prior
         goal = schedule.iterations or min(schedule.first + (schedule.burn_in or 0), schedule.max_iterations)
         blank = {
-            "heads": np.empty((0, len(self._study.blocks)), HEAD),
+            "iterations": np.empty(0, np.int64),
+            "complete": np.empty(0, bool),
+            "heads": np.empty((0, self._study.n_blocks), HEAD),
             "members": np.empty(0, MEMBER),
             "empties": np.empty(0),
             "dense": np.empty((0, prior.n_dense), np.float32),
@@ -126,7 +93,7 @@ class Chains:
         }
         return [
             {"strand": chain, "done": 0, "goal": goal, **stored(start), **blank}
-            for chain, start in enumerate(self._starts)
+            for chain, start in enumerate(self._starts())
         ]
 
     def _strides(self, goal: int) -> tuple[int, int]:
@@ -134,17 +101,8 @@ class Chains:
         return _stride(goal, self._schedule.most_draws), _stride(goal, self._most_sparse)
 
     def advance(self, state: State) -> State:
-        with self._making:
-            sampler = self._sampler.paced(state["efforts"]) if "efforts" in state else self._sampler
-        with self._turn if sampler.iteration_cost < _WORTH_A_THREAD else nullcontext():
-            return self._advance(state, sampler)
-
-    def _advance(self, state: State, sampler: Rounds) -> State:
-        study = self._study
-        done = int(state["done"])
-        goal = int(state["goal"])
-        entered = state["entered"].copy()
-        point = restored(study, state)
+        study, sampler, done, goal = self._study, self._sampler, int(state["done"]), int(state["goal"])
+        point, entered = restored(state), state["entered"].view(np.uint32)  # so that -1 is the latest
         stride, sparse_stride = self._strides(goal)
         records = [[state[name] for name in _RECORDS]]
         deadline = time.monotonic() + _SECONDS_AT_A_TIME
@@ -152,93 +110,44 @@ class Chains:
             iterations = range(done, min(done + sampler.round_length, goal))
             rng = np.random.default_rng([self._schedule.seed, 3, int(state["strand"]), done])
             result = sampler.run(point, iterations, stride, rng)
-            complete = np.arange(done + -done % stride, iterations.stop, stride) % sparse_stride == 0
+            kept = np.arange(done + -done % stride, iterations.stop, stride)
+            complete = kept % sparse_stride == 0
             dense, lifts = np.split(result.coefficients, [study.prior.n_dense], axis=1)
-            records.append([result.heads, result.members, result.empties, dense.copy(), lifts[complete]])
-            terms, firsts = result.entries
-            np.minimum.at(
-                entered.view(np.uint32), study.terms.variants(terms), (firsts + 1).astype(np.uint32)
-            )
+            records.append([kept, complete, result.heads, result.empties, dense, result.members, lifts[complete]])
+            entered = np.minimum(entered, result.entered.view(np.uint32).reshape(len(entered), -1).min(axis=1))
             point, done = result.end, iterations.stop
-        joined = {
-            name: np.concatenate(parts)
-            if name not in _SHELVED
-            else extended(parts[0], parts[1:], self._shelve)
-            for name, *parts in zip(_RECORDS, *records, strict=True)
-        }
-        return state | joined | stored(point) | {"done": done, "entered": entered}
+        joined = {name: np.concatenate(parts) for name, *parts in zip(_RECORDS, *records, strict=True)}
+        return state | joined | stored(point) | {"done": done, "entered": entered.view(np.int32)}
 
     def review(self, states: list[State]) -> list[State]:
         schedule, goal = self._schedule, int(states[0]["goal"])
         if schedule.iterations or goal >= schedule.max_iterations:
             return states
-        verdict = judge(self._draws(states, _JUDGED), self._study, schedule.tolerance)
+        verdict = self._judge(self.combine(states))
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
-        growth = float(np.clip(0.8 * verdict.shortfall, 1.12, 2.5))
-        longer = min(int(goal * growth) + 1, schedule.max_iterations)
-        efforts = {}
-        if len(self._study.blocks) > 1:
-            efforts["efforts"] = self._efforts(states[0].get("efforts", 1.0), verdict, goal)
-            longer = min(longer, max(int(_GROWTH_IN_BLOCKS * goal) + 1, self._independent_length))
-        return [self._prolong(state, longer) | efforts for state in states]
-
-    @property
-    def _independent_length(self) -> int:
-        """The iterations that would do for a PIP of a half, if each were an independent draw."""
-        return int(0.25 / self._schedule.tolerance**2 / len(self._starts))
-
-    def _efforts(self, earlier: Array, verdict: Convergence, goal: int) -> Array:
-        """Blocks that mix slowly get more of each iteration, so that the rest need not wait for them."""
-        shortfalls, aim = (verdict.block_errors / verdict.tolerance) ** 2, _AIM * self._independent_length
-        aims = np.where(shortfalls > _SETTLED, aim, max(aim, goal))
-        return np.clip(earlier * np.clip(goal * shortfalls / aims, 0.25, 4), *_EFFORTS)
-
-    def _prolong(self, state: State, goal: int) -> State:
-        before, after = self._strides(int(state["goal"])), self._strides(goal)
-        if before == after:
-            return state | {"goal": goal}
-        state = state | {name: np.asarray(state[name]) for name in _SHELVED}
-        kept = np.arange(0, len(state["heads"]), after[0] // before[0])
-        return state | {
-            "goal": goal,
-            **{name: state[name][kept] for name in ("heads", "empties", "dense")},
-            "members": ModelList(state["heads"]["size"].sum(axis=1), state["members"]).take(kept).members,
-            "sparse": state["sparse"][:: after[1] // before[1]],
-        }
+        longer = min(int(goal * np.clip(1.1 * verdict.shortfall, 1.3, 3)) + 1, schedule.max_iterations)
+        strides = self._strides(longer)
+        return [
+            _thinned(state, *(state["iterations"] % stride == 0 for stride in strides)) | {"goal": longer}
+            for state in states
+        ]
 
     def combine(self, states: list[State]) -> Draws:
-        return self._draws(states, {"heads": HEAD, "members": MEMBER})
-
-    def _draws(self, states: list[State], kinds: dict[str, np.dtype[Any]]) -> Draws:
         goal = int(states[0]["goal"])
         burn_in = goal // 10 if self._schedule.burn_in is None else self._schedule.burn_in
-        stride, sparse_stride = self._strides(goal)
-        ratio = sparse_stride // stride
-        n_draws = len(states[0]["empties"])
-        first_sparse = min(-(-burn_in // sparse_stride), len(states[0]["sparse"]) - 1)
-        first = min(-(-burn_in // stride), first_sparse * ratio)
-        empties, dense = (
-            np.concatenate([state[name][first:] for state in states]) for name in ("empties", "dense")
+        # Chains that an earlier release began may have kept different iterations.
+        kept, complete = (
+            reduce(np.intersect1d, [state["iterations"][state["complete"] | whether] for state in states])
+            for whether in (True, False)
         )
-        heads = np.concatenate(
-            [
-                _fields(np.asarray(state["heads"])[first:], kinds["heads"]).astype(kinds["heads"])
-                for state in states
-            ]
-        )
-        members = np.empty(heads["size"].sum(dtype=np.int64), kinds["members"])
-        done = 0
-        for state, sizes in zip(states, np.split(heads["size"], len(states)), strict=True):
-            own = np.asarray(state["members"])
-            count = int(sizes.sum(dtype=np.int64))
-            members[done : done + count] = _fields(own[len(own) - count :], members.dtype)
-            done += count
-        complete = np.arange(first_sparse * ratio, n_draws, ratio) - first
-        entered = np.min([state["entered"].astype(np.uint32) for state in states], axis=0).view(np.int32)
+        kept = kept[kept >= min(burn_in, complete[-1])]
+        states = [_thinned(s, np.isin(s["iterations"], kept), np.isin(s["iterations"], complete)) for s in states]
+        joined = {name: np.concatenate([state[name] for state in states]) for name in _RECORDS}
+        entered = np.min([state["entered"].view(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(
-            len(states), goal, burn_in, heads, ModelList(heads["size"].sum(axis=1), members), empties, dense,
-            (complete + (n_draws - first) * np.arange(len(states))[:, None]).ravel(),
-            np.concatenate([state["sparse"][first_sparse:] for state in states]), entered,
+            len(states), goal, burn_in, joined["heads"],
+            ModelList(joined["heads"]["size"].sum(axis=1), joined["members"]), joined["empties"],
+            joined["dense"], np.flatnonzero(joined["complete"]), joined["sparse"], entered,
         )  # fmt: skip

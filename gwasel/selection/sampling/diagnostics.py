@@ -1,53 +1,62 @@
 """Monte Carlo errors, R-hat and effective sample sizes, and the verdict that they lead to."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betainccinv, ndtri
+from scipy.special import betainccinv
 
 from gwasel.core.arrays import Array
+from gwasel.null.flaws import normal_scores
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling.draws import Draws
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
-_BATCHES = 64  # over all chains
+_BATCHES = 32  # over all chains
 _CROWDED = 0.9  # a model this near to --max-size feels it
 _SELECTED = 0.05  # an α that is 0 in all but this share of the draws has too few others to be judged
 
 
-def _disagreement(n_chains: int, n_batches: int, n_uncertain: int) -> float:
-    """The ratio of squared errors at which chains disagree. Of many PIPs, some reach 5 by chance."""
-    if not 1 < n_chains < n_batches:
-        return 5.0
-    share = betainccinv((n_chains - 1) / 2, (n_batches - n_chains) / 2, 0.05 / max(n_uncertain, 1))
-    return max(5.0, share * (n_batches - 1) / (n_chains - 1))
+@cache
+def _disagreement(n_chains: int, n_batches: int) -> float:
+    """The ratio of squared errors at which chains disagree. Chance gives it to one PIP in 10,000."""
+    if n_chains == n_batches:
+        return 1.0
+    share = betainccinv((n_chains - 1) / 2, (n_batches - n_chains) / 2, 1e-4)
+    return float(share * (n_batches - 1) / (n_chains - 1))
+
+
+def n_batches_of(n_chains: int, n_draws: int) -> int:
+    return n_chains * min(max(_BATCHES // n_chains, 2), n_draws // n_chains)
+
+
+def batch_errors(means: Array, n_chains: int) -> Array:
+    """The standard error of each column's mean, from [batch, column] in the chains' order.
+
+    Batches are compared with the mean of all chains, so chains that disagree raise the error.
+    """
+    if len(means) < 2:
+        return np.full(means.shape[1], 0.5)
+    within = means.var(axis=0, ddof=1) / len(means)
+    if n_chains < 2:
+        return np.sqrt(within)
+    between = means.reshape(n_chains, -1, means.shape[1]).mean(axis=1).var(axis=0, ddof=1) / n_chains
+    return np.sqrt(np.where(between > _disagreement(n_chains, len(means)) * within, between, within))
 
 
 def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
-    """The share of [draw, event] that each event occurs in, and its standard error.
-
-    Batch means are compared with the mean of all chains, so chains that disagree raise the error.
-    """
-    n = events.shape[0]
-
-    def means_of(n_batches: int) -> sparse.sparray:
-        """Counted in the events' own types, or they would be copied."""
-        starts = (-(-np.arange(n_batches + 1) * n // n_batches)).astype(events.indptr.dtype)
-        batches = sparse.csr_array((np.ones(n, events.dtype), np.arange(n, dtype=starts.dtype), starts))
-        return sparse.csr_array(sparse.diags(1 / np.diff(starts))) @ (batches @ events)
-
-    def squared_error(n_batches: int) -> Array:
-        means = means_of(n_batches)
-        spread = means.multiply(means).sum(axis=0) - means.sum(axis=0) ** 2 / n_batches
-        return np.maximum(spread, 0) / (n_batches * max(n_batches - 1, 1))
-
-    n_batches = min(n_chains * max(_BATCHES // n_chains, 4), n)
-    shares = means_of(1).toarray()[0]
-    within, between = squared_error(n_batches), squared_error(n_chains)
-    limit = _disagreement(n_chains, n_batches, int(np.sum(np.abs(shares - 0.5) < 0.45)))
-    return shares, np.sqrt(np.where(between > limit * within, between, within))
+    """The share of [draw, event] that each event occurs in, and its standard error."""
+    n, (shares, errors) = events.shape[0], np.zeros((2, events.shape[1]))
+    n_batches = n_batches_of(n_chains, n)
+    starts = -(-np.arange(n_batches + 1) * n // n_batches)
+    counts = sparse.csc_array(sparse.csr_array((np.ones(n), np.arange(n), starts)) @ events)
+    seen = np.flatnonzero(np.diff(counts.indptr))
+    if len(seen):
+        counts = counts[:, seen].toarray()
+        shares[seen], errors[seen] = counts.sum(axis=0) / n, batch_errors(counts / np.diff(starts)[:, None], n_chains)
+    return shares, errors
 
 
 def mixing(values: Array) -> tuple[Array, Array]:
@@ -79,7 +88,6 @@ class Convergence:
     min_ess: float
     crowded_share: float  # of draws at or near --max-size
     tolerance: float
-    block_errors: Array  # the largest of each block's PIPs
 
     @property
     def problems(self) -> list[str]:
@@ -101,19 +109,10 @@ class Convergence:
         return float(np.nan_to_num(needs, nan=np.inf).max())
 
 
-def _normal_scores(sizes: Array) -> Array:
-    """By rank, as Vehtari and others advise for a quantity with a long tail."""
-    counts = np.bincount(sizes)
-    return ndtri((counts.cumsum() - counts / 2)[sizes] / len(sizes))
-
-
 def judge(draws: Draws, study: Study, tolerance: float) -> Convergence:
-    _, errors = frequencies(draws.models.incidence(study.n_variants, study.terms.each), draws.n_chains)
+    """All but the PIPs' errors, which depend on their estimator. Sizes have a long tail, so they are ranked."""
     dense = draws.dense[:, np.mean(draws.dense != 0, axis=0) > _SELECTED]
-    rhat, ess = mixing(draws.by_chain(np.column_stack([_normal_scores(draws.models.sizes), dense])))
-    is_limited = np.array([study.max_size < block.n_variants for block in study.blocks])
+    rhat, ess = mixing(draws.by_chain(np.column_stack([normal_scores(draws.models.sizes), dense])))
+    is_limited = study.max_size < np.diff(study.cuts)
     crowded = (np.mean(draws.heads["size"] >= _CROWDED * study.max_size, axis=0) * is_limited).max()
-    by_block = np.maximum.reduceat(errors, [block.start for block in study.blocks])
-    return Convergence(
-        float(errors.max()), float(rhat.max()), float(ess.min()), float(crowded), tolerance, by_block
-    )
+    return Convergence(0.0, float(rhat.max()), float(ess.min()), float(crowded), tolerance)

@@ -4,17 +4,47 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gwasel.core.arrays import Array, offsets, ranges
-from gwasel.selection.model.study import Point, Study
+from gwasel.selection.model.study import Study
 
-HEAD = np.dtype([("size", "i4"), ("scale", "i4"), ("evidence", "f8")])
-"""One block's part of a draw."""
+HEAD = np.dtype(
+    [("size", "i4"), ("scale", "i4"), ("evidence", "f8"), ("penalty", "f4"), ("n_coefficients", "i4")]
+)
+"""One block's part of a draw. The evidence is over the empty model's, and the penalty is Σ effect² / s²."""
 
-MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4")])
+MEMBER = np.dtype([("term", "i4"), ("beta", "f4"), ("variance", "f4"), ("drawn", "f4")])
+
+
+class Point(NamedTuple):
+    """A state of a chain."""
+
+    heads: Array  # [block]
+    members: Array  # block after block
+    coefficients: Array
+
+    @staticmethod
+    def of(study: Study, terms: Array, coefficients: Array) -> Point:
+        """With effects of 0, at the middle scale."""
+        heads, members = np.zeros(study.n_blocks, HEAD), np.zeros(len(terms), MEMBER)
+        heads["size"] = np.bincount(study.blocks_of(terms), minlength=study.n_blocks)
+        heads["scale"], members["term"] = len(study.slab) // 2, np.sort(terms)
+        return Point(heads, members, coefficients)
+
+
+class Round(NamedTuple):
+    """What some iterations of any sampler leave behind."""
+
+    end: Point
+    heads: Array  # [draw, block]
+    members: Array  # of the draws, back to back
+    coefficients: Array  # [draw, coefficient]
+    empties: Array  # [draw] -> the log prior of the empty model
+    entered: Array  # [term] -> the first iteration that ended with it in, or -1
 
 
 @dataclass(frozen=True)
@@ -97,10 +127,20 @@ class Draws:
         """Whole coefficient vectors, for places in `complete`."""
         return np.hstack([self.dense[self.complete[which]], self.sparse[which]]).astype(np.float64)
 
-    def points(self, study: Study, which: Array) -> list[Point]:
-        """The same, with their models."""
-        models = (study.split(self.models.terms(d), self.heads["scale"][d]) for d in self.complete[which])
-        return list(map(Point, models, self.coefficients(which), strict=True))
+    @cached_property
+    def starts(self) -> Array:
+        """[draw, block] -> where its members begin."""
+        return offsets(self.heads["size"].ravel())[:-1].reshape(self.heads.shape)
+
+    def of_block(self, block: int) -> ModelList:
+        sizes = self.heads["size"][:, block]
+        return ModelList(sizes, self.models.members[ranges(self.starts[:, block], sizes)[1]])
+
+    def point(self, place: int) -> Point:
+        """Of a place in `complete`."""
+        draw = self.complete[place]
+        members = self.models.members[self.models.starts[draw] : self.models.starts[draw + 1]]
+        return Point(self.heads[draw], members, self.coefficients([place])[0])
 
     def pick(self, count: int) -> tuple[Array, Array]:
         """Places in `complete`, and weights that make them stand for all draws.

@@ -1,116 +1,150 @@
-"""A Gibbs step over pairs: free up to two members in a window of hot slots, and weigh their replacements.
-
-This is the way between modes that are different pairs, and between one variant and two that mimic it.
-"""
+"""Moves between modes that no change of one member connects."""
 
 import math
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel
+from gwasel.core.elementary import find, single
+from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, uniform
-from gwasel.selection.sampling.quadratic import (
-    CLOSED,
-    INFORMATION,
-    NOTHING,
-    ODDS,
-    ROW,
-    SCORES,
-    ModelState,
-    Quadratic,
-    change,
-    log_factor,
-    project,
-)
-from gwasel.selection.sampling.weighing import Supposing, look_around, mix_rows, weigh
+from gwasel.selection.sampling import work as w
+from gwasel.selection.sampling.evidence import exact, exact_of_model, quadratic, set_trial
+from gwasel.selection.sampling.weighing import choose, weigh
+from gwasel.selection.sampling.work import NOTHING, Work, add, drop, rebuild
+
+_LEAST_SQUARE = 16.0  # the χ² that some term must have, for a pair to be worth trying
 
 
 @inline
-def _log_sum(a: float, b: float) -> float:
-    high = max(a, b)
-    return high + math.log1p(math.exp(min(a, b) - high)) if high > -math.inf else high
+def _position(term: int, work: Work) -> int:
+    return find(work.lists[w.MEMBERS], work.status[0].size, term)
 
 
 @kernel
-def _weigh_partners(
-    slot: int, k: int, scale: int, first: int, stop: int, pool: Quadratic, state: ModelState
-) -> float:
-    """`weigh`, as if this slot had been added. Each pair is met twice, so it counts for half."""
-    score, information = project(slot, k, pool, state)
-    mix_rows(state.solved, k, first, stop, pool, state)
-    row, products = state.by_slot[ROW][first:stop], pool.gram[slot][first:stop]
-    for at in range(len(row)):
-        row[at] = products[at] - row[at]
-    variance = 1 / (information + pool.ridges[scale])
-    supposing = Supposing(-score * variance, -variance, NOTHING, pool.variants[slot])
-    return weigh(supposing, first, stop, scale, pool, state) - math.log(2)
+def _with_partners(term: int, work: Work) -> tuple[float, float, float]:
+    """Add a term. Returns the log of its second slot's weights, their sum, and that of no partner.
 
-
-@kernel
-def _choose(
-    k: int,
-    scale: int,
-    first: int,
-    stop: int,
-    log_ways: tuple[float, float, float],
-    pool: Quadratic,
-    state: ModelState,
-    stream: Array,
-) -> tuple[int, int]:
-    """None, one or two of a window's slots, by their posterior odds times the ways for that number."""
-    whole, one, two = log_ways
-    rows = state.by_slot
-    ridge = pool.ridges[scale]
-    chosen = partner = NOTHING
-    look_around(k, first, stop, pool, state)
-    for slot in range(first, stop):
-        if rows[CLOSED, slot] == 0:
-            weight = log_factor(
-                rows[SCORES, slot], max(rows[INFORMATION, slot], 0.0) + ridge, ridge, pool.aic
-            )
-            weight += rows[ODDS, slot] + pool.corrections[scale, slot]
-            weight += _log_sum(one, two + _weigh_partners(slot, k, scale, first, stop, pool, state))
-            whole = _log_sum(whole, weight)
-            chosen = slot if accepts(weight - whole, stream) else chosen
-    if chosen >= 0:
-        paired = two + _weigh_partners(chosen, k, scale, first, stop, pool, state)
-        left = uniform(stream) if accepts(paired - _log_sum(one, paired), stream) else -1.0
-        for slot in range(first, stop):
-            if left >= 0 and state.weights[slot] > 0:
-                partner, left = slot, left - state.weights[slot]
-    return chosen, partner
-
-
-@kernel
-def redraw_pair(
-    k: int, scale: int, width: int, n_hot: int, pool: Quadratic, state: ModelState, stream: Array
-) -> tuple[int, float]:
-    """Returns the new size, and the gain. Half of these steps keep a member, so that three can become two.
-
-    The window is put over a member, so its chance is its share of the model, and that weighs on the choice.
+    The sum allows for the chance of choosing the pair, which is 1 / size².
     """
-    anchor = state.model[below(k, stream)] if k else n_hot
-    if anchor >= n_hot:
-        return k, 0.0
-    stop = anchor + 1 + below(width, stream)
-    first = max(stop - width, 0)
-    stop = min(stop, n_hot)
-    least = below(2, stream)
-    held = 0
-    for position in range(k):
-        held += first <= state.model[position] < stop
-    kept, gain = max(held - 2, least), 0.0
-    if k - held + kept + 2 > pool.max_size:
-        return k, gain
-    while held > kept:
-        position = below(k, stream)
-        if first <= state.model[position] < stop:
-            gain += change(position, NOTHING, k, scale, pool, state)
-            k -= 1
-            held -= 1
-    fewer = 0.0 if kept == least else -math.inf  # models that would have kept fewer cannot come this way
-    none = fewer + math.log(kept / k) if kept else -math.inf
-    ways = none, fewer - math.log(k + 1), -math.log((kept + 1) * (k + 2) / 2)
-    for slot in _choose(k, scale, first, stop, ways, pool, state, stream):
-        if slot >= 0:
-            gain, k = gain + change(NOTHING, slot, k, scale, pool, state), k + 1
-    return k, gain
+    at = work.status[0]
+    add(term, work)
+    partners = weigh(NOTHING, work) - math.exp(-at.top) if at.size < at.max_size else 0.0
+    alone = math.exp(-at.top) * ((at.size + 1) / at.size) ** 2 if partners > 0 else 1.0
+    shift = at.top - 2 * math.log(at.size + 1) if partners > 0 else -2 * math.log(at.size)
+    return math.log(partners + alone) + shift, partners + alone, alone
+
+
+@summing_kernel
+def _flatten(work: Work) -> float:
+    """Replace WEIGHTS by a far flatter function of each term's χ², and return their sum; 0 if all are small."""
+    weights, means, variances = work.vectors[w.WEIGHTS], work.vectors[w.MEANS], work.vectors[w.VARIANCES]
+    total, strong = single(0), 0
+    for j in range(work.status[0].count):
+        square = min(means[j] * means[j] / (variances[j] + single(1e-30)), single(1e8))
+        strong += square > single(_LEAST_SQUARE)
+        weights[j] = (single(1) + square) ** 2 if weights[j] > 0 else single(0)
+        total += weights[j]
+    return total * (strong > 0)
+
+
+@kernel
+def _is_confirmed(size: int, error: float, work: Work) -> bool:
+    """Whether the exact evidence accepts a trial model that the quadratic has. `error` was the old model's."""
+    at = work.status[0]
+    approximate, value = quadratic(size, at.scale, work), exact(size, at.scale, work)
+    if not accepts(value - approximate - error, work.stream):
+        return False
+    at.exact = value
+    return True
+
+
+@kernel
+def redraw_pair(work: Work) -> None:
+    """Free one member and another or an empty slot. Propose the first, with the second summed out.
+
+    This is the way between different pairs, and between one variant and two that mimic it.
+    """
+    at, members, error = work.status[0], work.lists[w.MEMBERS], 0.0
+    first, second = members[below(at.size, work.stream)], members[below(at.size, work.stream)]
+    if at.check != w.UNCHECKED:
+        error = exact_of_model(work) - quadratic(set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work), at.scale, work)
+    second = NOTHING if second == first else second
+    for term in (first, second):
+        if term != NOTHING:
+            drop(_position(term, work), work)
+    weigh(NOTHING, work)
+    total = _flatten(work)
+    new = choose(total, 0.0, work) if total else NOTHING
+    if new != NOTHING and new != first:
+        log_ratio = math.log(work.vectors[w.WEIGHTS, first] / work.vectors[w.WEIGHTS, new])
+        for term, sign in ((first, -1), (new, 1)):
+            log_ratio += sign * work.vectors[w.LOG_WEIGHTS, term]
+            log_ratio += sign * math.log(1 / max(work.vectors[w.D, term], work.ridges[at.scale])) / 2 * (not at.aic)
+        log_ratio -= _with_partners(first, work)[0]
+        drop(at.size - 1, work)
+        log_total, total, alone = _with_partners(new, work)
+        if accepts(log_ratio + log_total, work.stream):
+            partner = choose(total, alone, work) if total > alone else NOTHING
+            size = set_trial(NOTHING, NOTHING, partner, NOTHING, work)
+            if at.check == w.UNCHECKED or _is_confirmed(size, error, work):
+                first, second = new, partner
+        drop(at.size - 1, work)
+    for term in (first, second):
+        if term != NOTHING:
+            add(term, work)
+
+
+@kernel
+def _log_chance(index: int, terms: int, sign: int, indices: Array, work: Work) -> float:
+    """That `reverse_index`, with this sign, proposes those of the index among the first `terms` of TRIAL."""
+    at, total = work.status[0], 0.0
+    for j in range(at.count):
+        if indices[at.first + j, 0] == index:
+            chance = _joining(j, sign, work)
+            total += math.log(chance if find(work.lists[w.TRIAL], terms, j) < terms else 1 - chance)
+    return total
+
+
+@inline
+def _joining(term: int, sign: int, work: Work) -> float:
+    weight = math.exp(min(work.vectors[w.LOG_WEIGHTS, term], 30.0)) * (work.vectors[w.MEANS, term] * sign > 0)
+    return min(max(weight / (8 + weight), 1e-4), 0.95)
+
+
+@kernel
+def reverse_index(indices: Array, work: Work) -> None:
+    """Propose all members of a risk index afresh, for an effect of either sign.
+
+    An index has one coefficient, so variants with opposite effects make it one of two sums.
+    """
+    at, members, old = work.status[0], work.lists[w.MEMBERS], work.lists[w.OLD]
+    at.exact = math.nan if at.check == w.UNCHECKED else at.exact  # which unchecked moves do not keep up
+    index, size, before = indices[at.first + below(at.count, work.stream), 0], at.size, exact_of_model(work)
+    at.size = 0
+    for position in range(size):
+        old[position] = members[position]
+        if indices[at.first + old[position], 0] != index:
+            members[at.size], at.size = old[position], at.size + 1
+    rebuild(work)
+    weigh(NOTHING, work)
+    rest, sign, log_ratio = at.size, 2 * below(2, work.stream) - 1, -before
+    for position in range(size):
+        work.lists[w.TRIAL, position] = old[position]
+        log_ratio -= work.vectors[w.PRIOR, old[position]]
+    log_ratio += _log_chance(index, size, -sign, indices, work)
+    for j in range(at.count):
+        is_proposed = indices[at.first + j, 0] == index and uniform(work.stream) < _joining(j, sign, work)
+        if is_proposed and at.size <= at.max_size:
+            add(j, work)
+    count = set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work)
+    for position in range(count):
+        log_ratio += work.vectors[w.PRIOR, members[position]]
+    log_ratio -= _log_chance(index, count, sign, indices, work)
+    if rest < count <= at.max_size and rest < size:
+        value = exact(count, at.scale, work)
+        if accepts(log_ratio + value, work.stream):
+            at.exact = value
+            return
+    for position in range(size):
+        members[position] = old[position]
+    at.size = size
+    rebuild(work)

@@ -1,0 +1,151 @@
+"""Products of vectors with hard calls that stay packed, two bits each."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array, Reader, aligned_zeros, batches
+from gwasel.core.elementary import smaller
+from gwasel.core.jit import kernel, summing_kernel
+from gwasel.core.lanes import WIDTH, floats, lane_sum, load, to_floats
+
+_VALUES_HELD = 1 << 24
+_CALLS_IN_WORD = 16
+_UNSHIFTED = (0.25 ** (np.arange(_CALLS_IN_WORD) % 8)).astype(np.float32)[:, None]
+
+
+@kernel
+def _count_minor(codes: Array, is_major: Array, out: Array) -> None:
+    """From a bed's codes to copies of the rarer allele, with 0 for a missing call."""
+    low_bits = np.uint32(0x55555555)
+    for variant in range(len(codes)):
+        row, target = codes[variant], out[variant]
+        flip = np.uint32(0) if is_major[variant] else low_bits
+        for i in range(len(row)):
+            low, high = row[i] & low_bits, (row[i] >> np.uint32(1)) & low_bits
+            target[i] = (high & ~low) | (((low ^ flip) & (high ^ flip)) << np.uint32(1))
+
+
+@kernel
+def _products(words: Array, vectors: Array, bits: int, out: Array) -> None:
+    """A call is masked and not shifted, so `vectors` come divided by its place value."""
+    count, length = words.shape
+    for first in range(0, count, 4):
+        i, j, k = smaller(first + 1, count - 1), smaller(first + 2, count - 1), smaller(first + 3, count - 1)
+        for vector in range(len(vectors)):
+            a, b, c, d = floats(0), floats(0), floats(0), floats(0)
+            at = vector * length * _CALLS_IN_WORD
+            for word in range(0, length, WIDTH):
+                e, f = load(words, first * length + word), load(words, i * length + word)
+                g, h = load(words, j * length + word), load(words, k * length + word)
+                for _ in range(2):
+                    for call in range(8):
+                        x, mask = load(vectors, at), bits << 2 * call
+                        a, b = a + to_floats(e & mask) * x, b + to_floats(f & mask) * x
+                        c, d = c + to_floats(g & mask) * x, d + to_floats(h & mask) * x
+                        at += WIDTH
+                    e, f, g, h = e >> 16, f >> 16, g >> 16, h >> 16
+            out[first, vector], out[i, vector] = lane_sum(a), lane_sum(b)
+            out[j, vector], out[k, vector] = lane_sum(c), lane_sum(d)
+
+
+@summing_kernel
+def _add_filled(starts: Array, samples: Array, values: Array, by_sample: Array, out: Array) -> None:
+    for variant in range(len(out)):
+        target = out[variant]
+        if len(target) == 1:
+            total = np.float32(0)
+            for at in range(starts[variant], starts[variant + 1]):
+                total += values[at] * by_sample[samples[at], 0]
+            target[0] += total
+            continue
+        for at in range(starts[variant], starts[variant + 1]):
+            source, value = by_sample[samples[at]], values[at]
+            for vector in range(len(target)):
+                target[vector] += value * source[vector]
+
+
+class Filled(NamedTuple):
+    """The missing calls of some variants, and the copies of A1 that they are given."""
+
+    starts: Array  # [variant] -> its part of the other two
+    samples: Array
+    values: Array
+
+
+class Probes:
+    """Vectors over the samples, as [vector, sample], laid out once for many products."""
+
+    def __init__(self, vectors: Array) -> None:
+        self.by_sample = np.ascontiguousarray(vectors.T, np.float32)
+
+    def __len__(self) -> int:
+        return self.by_sample.shape[1]
+
+    @cached_property
+    def sums(self) -> Array:
+        return self.by_sample.sum(axis=0, dtype=np.float64).astype(np.float32)
+
+    @cached_property
+    def arranged(self) -> Array:
+        padded = np.pad(self.by_sample, ((0, -len(self.by_sample) % (WIDTH * _CALLS_IN_WORD)), (0, 0)))
+        by_call = padded.reshape(-1, WIDTH, _CALLS_IN_WORD, len(self)).transpose(3, 0, 2, 1)
+        out = np.multiply(by_call, _UNSHIFTED, out=aligned_zeros(by_call.shape, np.float32))
+        return out.reshape(len(self), -1)
+
+
+class Packed:
+    """Some variants' columns, centred, for A1."""
+
+    def __init__(self, rows: Array, filled: Filled, counts: Array, n_samples: int) -> None:
+        """`rows` are a bed's, and `counts` the copies of A1 in their calls."""
+        gaps = np.diff(filled.starts)
+        is_major = counts > n_samples - gaps
+        codes = rows.view(np.uint32)
+        self._words = aligned_zeros((len(rows), -(-n_samples // (WIDTH * 16)) * WIDTH), np.uint32)
+        _count_minor(codes, is_major, self._words)
+        values = np.where(is_major.repeat(gaps), 2 - filled.values, filled.values)
+        self._filled = filled._replace(values=values)
+        totals = np.zeros((len(rows), 1), np.float32)
+        _add_filled(*self._filled, np.ones((n_samples, 1), np.float32), totals)
+        minor = np.where(is_major, 2 * (n_samples - gaps) - counts, counts)
+        self._means = ((minor[:, None] + totals) / n_samples).astype(np.float32)
+        self._signs = np.where(is_major, -1, 1).astype(np.float32)[:, None]
+
+    def _sums(self, probes: Probes, bits: int, values: Array) -> Array:
+        out = np.empty((len(self._words), len(probes)), np.float32)
+        _products(self._words, probes.arranged, bits, out)
+        _add_filled(self._filled.starts, self._filled.samples, values, probes.by_sample, out)
+        return out
+
+    def products(self, probes: Probes) -> Array:
+        """[variant, vector]."""
+        return (self._sums(probes, 3, self._filled.values) - self._means * probes.sums) * self._signs
+
+    def squares(self, weights: Probes) -> Array:
+        """[variant, vector] -> Σ weight · x². A count's square is itself, and its high bit again."""
+        values, means = self._filled.values, self._means.astype(np.float64)
+        firsts = self._sums(weights, 3, values)
+        return firsts * (1 - 2 * means) + self._sums(weights, 2, values * (values - 1)) + means**2 * weights.sums
+
+
+class Decoded:
+    """The same products of any centred columns, which are read a piece at a time."""
+
+    def __init__(self, columns: Reader, indices: Array, n_samples: int) -> None:
+        self._columns, self._pieces = columns, list(batches(indices, max(_VALUES_HELD // n_samples, 16)))
+        self._held = columns(indices) if len(self._pieces) == 1 else None
+
+    def _read(self) -> Iterable[Array]:
+        return map(self._columns, self._pieces) if self._held is None else [self._held]
+
+    def products(self, probes: Probes) -> Array:
+        return np.vstack([columns @ probes.by_sample for columns in self._read()])
+
+    def squares(self, weights: Probes) -> Array:
+        return np.vstack([np.square(columns) @ weights.by_sample for columns in self._read()])
+
+
+type Stretch = Packed | Decoded

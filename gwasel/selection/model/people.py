@@ -1,0 +1,189 @@
+"""The likelihood of people's outcomes, whose blocks share one residual."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from threading import local
+
+import numpy as np
+
+from gwasel.core.arrays import Array, batches
+from gwasel.core.job import Workers
+from gwasel.core.packed import Decoded, Probes, Stretch
+from gwasel.null.kinship import Whitening
+from gwasel.null.model import Weighted
+from gwasel.selection.model.likelihood import Likelihood
+from gwasel.selection.model.regression import Glm
+from gwasel.selection.model.terms import Terms
+
+TILE = 16
+"""Rows are always made in the same groups, so that their last digits do not depend on what was asked first."""
+
+_WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made at once
+_EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
+_NOTABLE = 16.0  # beyond that, the χ² from which it is
+_LONGEST_TILED = 4096  # terms
+_MOST_PACKED = 48  # more vectors are worth decoding the calls for
+
+
+class Space(ABC):
+    """An outcome as least squares: -|response - β @ rows|² / 2, with the covariates integrated out."""
+
+    response: Array
+    unit = 1.0  # an effect of 1 here, in the outcome's units
+    variances: Array | None = None  # [term] -> of its effect in a polygenic background
+    row_cost = 0.0  # multiplications for each value of a row
+
+    @abstractmethod
+    def rows(self, terms: Array) -> Array: ...
+
+    @abstractmethod
+    def stretch(self, terms: Array, n_probes: int) -> Stretch:
+        """Its products with `probing(vectors)` are those of the terms' rows with the vectors."""
+
+    @abstractmethod
+    def probing(self, vectors: Array) -> Probes: ...
+
+    @abstractmethod
+    def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
+        """The rows' squares. Those that are `known` are made again only where these scores need better."""
+
+
+class Unrelated(Space):
+    def __init__(self, terms: Terms, weighted: Weighted) -> None:
+        self.terms, self.weighted, self.response = terms, weighted, weighted.response
+
+    def rows(self, terms: Array) -> Array:
+        return self.weighted.rows(self.terms.columns(terms))
+
+    def stretch(self, terms: Array, n_probes: int) -> Stretch:
+        return self.terms.stretch(terms, n_probes <= _MOST_PACKED)
+
+    def probing(self, vectors: Array) -> Probes:
+        return Probes(self.weighted.probing(vectors).T)
+
+    def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
+        return self.weighted.information(stretch) if known is None else known
+
+
+class Related(Unrelated):
+    """Under a background by samples. Only the columns in use are rotated; probes are rotated back."""
+
+    def __init__(
+        self, terms: Terms, whitening: Whitening, residual: float, gaussian: bool, variances: Array
+    ) -> None:
+        super().__init__(terms, whitening.weighted)
+        self._whitening, self.response = whitening, whitening.response / residual**0.5
+        # A quantitative outcome's effects are in residual SDs, and a binary one's in log odds.
+        self.unit, self.row_cost = residual**0.5 if gaussian else 1.0, len(self.response)
+        self._scale = np.float32(self.unit / residual**0.5)
+        self.variances = variances / self._scale**2
+
+    def rows(self, terms: Array) -> Array:
+        return self._whitening.rows_of(self.terms.columns(terms) * self._scale)
+
+    def probing(self, vectors: Array) -> Probes:
+        return Probes(self._whitening.probing(vectors).T * self._scale)
+
+    @cached_property
+    def _share(self) -> float:
+        """Of a weighted row's square that its rotation keeps (GRAMMAR-Gamma); 0 if none is approximated."""
+        if len(self.response) ** 2 * len(self.terms) <= _EXACT_DIAGONAL:
+            return 0.0
+        some = np.linspace(0, len(self.terms) - 1, 256).astype(int)
+        plain = np.square(self.weighted.rows(self.terms.columns(some))).sum(axis=1)
+        return float(np.median(np.square(self.rows(some)).sum(axis=1) / (plain + 1e-30)))
+
+    def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
+        if known is not None and not self._share:
+            return known
+        squares = self._share * self.weighted.information(stretch) if self._share else np.zeros(len(terms))
+        notable = scores**2 >= _NOTABLE * squares
+        if known is not None:
+            squares, notable = known.copy(), notable & (squares == known)
+        squares[notable] = np.square(self.rows(terms[notable])).sum(axis=1)
+        return squares
+
+
+class Rotated(Space):
+    """Under a background by variants: every row is held, in the basis of the LD's eigenvectors."""
+
+    def __init__(self, rows: Array, response: Array, unit: float, variances: Array) -> None:
+        self._rows, self.response, self.unit, self.variances = rows, response, unit, variances
+
+    def rows(self, terms: Array) -> Array:
+        return self._rows[terms]
+
+    def stretch(self, terms: Array, n_probes: int) -> Stretch:
+        return Decoded(self.rows, terms, len(self.response))
+
+    def probing(self, vectors: Array) -> Probes:
+        return Probes(vectors)
+
+    def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
+        return stretch.squares(Probes(np.ones((1, len(self.response)))))[:, 0]
+
+
+@dataclass(kw_only=True)
+class People(Likelihood):
+    """Of several blocks, `scores` are given the strong signals of the others. They only propose moves."""
+
+    space: Space
+    is_quiet: Array  # [block] -> it seldom has a member, so chains propose them without its LD
+    held: Array  # the strong signals
+    glm: Glm | None  # even where the quadratic will do
+    _latest: local = field(default_factory=local)
+
+    def stretch(self, block: int, n_probes: int) -> Stretch:
+        """Each thread keeps its latest."""
+        key = block, n_probes > _MOST_PACKED
+        if getattr(self._latest, "key", None) != key:
+            terms = np.arange(*self.bounds[block : block + 2])
+            self._latest.key, self._latest.stretch = key, self.space.stretch(terms, n_probes)
+        return self._latest.stretch
+
+    def _tile(self, block: int, term: int, size: int) -> Array:
+        first = self.bounds[block] + term // size * size
+        return np.arange(first, min(first + size, self.bounds[block + 1]))
+
+    def _is_small(self, block: int) -> bool:
+        count, n = self.bounds[block + 1] - self.bounds[block], len(self.space.response)
+        cost = n * count * (count + self.space.row_cost)
+        return not self.is_quiet[block] and cost < _WHOLE_GRAM and n * count < 1 << 24
+
+    def rows(self, block: int, term: int) -> tuple[int, Array]:
+        """As `gram_rows`, of the space's rows."""
+        count = self.bounds[block + 1] - self.bounds[block]
+        is_tiled = self.space.row_cost or (not self.is_quiet[block] and count <= _LONGEST_TILED)
+        terms = self._tile(block, term, 4 * TILE if self._is_small(block) else TILE if is_tiled else 1)
+        return terms[0] - self.bounds[block], self.space.rows(terms)
+
+    def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
+        if self._is_small(block):
+            rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
+            return 0, rows @ rows.T
+        first, rows = self.rows(block, term)
+        return first, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
+
+    def among(self, block: int, terms: Array) -> Array:
+        rows = self.space.rows(terms)
+        return rows @ rows.T
+
+    def residual(self, terms: Array, effects: Array) -> Array:
+        left = self.space.response.copy()
+        for piece in batches(np.arange(len(terms)), max((1 << 22) // len(left), TILE)):
+            left -= effects[piece].astype(np.float32) @ self.space.rows(terms[piece])
+        return left
+
+    def background_effects(self, effects: Array, workers: Workers) -> Array:
+        if self.space.variances is None:
+            return np.zeros(len(effects))
+        sizes = (effects / self.space.unit) ** 2 * self.diagonal
+        largest = np.sort(np.argsort(-sizes, kind="stable")[: min(np.sum(sizes > 1e-4), 1024)])
+        probes = self.space.probing(self.residual(largest, effects[largest] / self.space.unit)[None])
+
+        def of(block: int) -> Array:
+            return self.stretch(block, 1).products(probes)[:, 0]
+
+        scores = np.concatenate(list(workers.map(of, range(self.n_blocks), "Weighing the background")))
+        return self.space.variances * scores * self.space.unit

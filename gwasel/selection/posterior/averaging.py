@@ -1,0 +1,133 @@
+"""PIPs from conditional probabilities, in place of counts of visits.
+
+Call a model's bases the model itself, and the model less any one member. For any term j,
+
+    P(j is in) = E Σ over the bases B of  π(B + j) / (π(B) + Σ_l π(B + l)),
+
+since each base is reached from just the models in that denominator. Where the quadratic only proposes, the
+sum is taken under it, and each refusal moves its chance back from the proposed term to the present one.
+"""
+
+import math
+from typing import NamedTuple
+
+from gwasel.core.arrays import Array
+from gwasel.core.jit import kernel, summing_kernel
+from gwasel.selection.sampling import work as w
+from gwasel.selection.sampling.sweep import sweep
+from gwasel.selection.sampling.weighing import weigh
+from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, enter, rebuild
+
+
+class Given(NamedTuple):
+    """Some draws, as one block sees them."""
+
+    heads: Array
+    starts: Array  # of its members
+    members: Array
+    batches: Array
+    log_odds: Array  # [draw, term]
+    scores: Array  # [draw, term], on the residual of all blocks; no rows if the block has its own
+    noise: Array  # [draw] -> squares and degrees of freedom, with that residual's; the same
+
+
+class Sums(NamedTuple):
+    counts: Array  # [batch] -> of models
+    chances: Array  # [batch, term]
+    refusals: Array  # [batch, term]
+    moments: Array  # [first or second, term] -> of the effect, times the chance
+    affinities: Array  # [signal, term] -> r² with its anchor; 0 out of its reach
+    by_signal: Array  # [signal, term]
+    log_absent: Array  # [signal]
+    positions: Array  # [signal] -> scratch
+
+
+@kernel
+def _match(sums: Sums, work: Work) -> None:
+    """Each signal in turn takes the free member that is most like its anchor."""
+    for signal in range(len(sums.positions)):
+        best, sums.positions[signal] = 0.0, NOTHING
+        for position in range(work.status[0].size):
+            affinity = sums.affinities[signal, work.lists[w.MEMBERS, position]]
+            for earlier in range(signal):
+                affinity *= sums.positions[earlier] != position
+            if affinity > best:
+                best, sums.positions[signal] = affinity, position
+
+
+@summing_kernel
+def _add_base(position: int, weight: float, batch: int, sums: Sums, work: Work) -> None:
+    at, share = work.status[0], weight / weigh(position, work)
+    weights, means, variances = work.vectors[w.WEIGHTS], work.vectors[w.MEANS], work.vectors[w.VARIANCES]
+    chances, first, second = sums.chances[batch], sums.moments[0], sums.moments[1]
+    for j in range(len(chances)):
+        chance = share * weights[j]
+        chances[j] += chance
+        first[j] += chance * means[j]
+        second[j] += chance * (means[j] * means[j] + variances[j])
+    for signal in range(len(sums.positions)):
+        if sums.positions[signal] == position:
+            reach, own, total = sums.affinities[signal], sums.by_signal[signal], math.exp(-at.top)
+            for j in range(len(own)):
+                total += weights[j] * (reach[j] > 0)
+            share = weight / total
+            for j in range(len(own)):
+                own[j] += share * weights[j] * (reach[j] > 0)
+            absent, earlier = math.log(share) - at.top, sums.log_absent[signal]
+            sums.log_absent[signal] = max(absent, earlier) + math.log1p(math.exp(-abs(absent - earlier)))
+
+
+@kernel
+def _add_model(batch: int, sums: Sums, work: Work) -> None:
+    """Under the empty model every scale is as likely."""
+    at, scale = work.status[0], work.status[0].scale
+    count = 1 if at.size else len(work.ridges)
+    _match(sums, work)
+    for step in range(count):
+        at.scale = (scale + step + 1) % count if count > 1 else scale
+        rebuild(work)
+        for position in range(NOTHING if at.size < at.max_size else 0, at.size):
+            _add_base(position, 1 / count, batch, sums, work)
+    sums.counts[batch] += 1
+
+
+@kernel
+def _use_residual(draw: int, given: Given, work: Work) -> None:
+    """The block's own effects go back into the residual."""
+    at, scores, members = work.status[0], work.vectors[w.SCORES], given.members[given.starts[draw] :]
+    rebuild(work)
+    for j in range(at.count):
+        scores[j] = given.scores[draw, j]
+    at.squares, at.freedom = given.noise[draw, 0], given.noise[draw, 1]
+    for position in range(at.size):
+        add_multiple(members[position].drawn, work.rows[position], scores, at.count)
+    for position in range(at.size):
+        term = work.lists[w.MEMBERS, position]
+        at.squares += members[position].drawn * (given.scores[draw, term] + scores[term])
+
+
+@kernel
+def average(
+    block: int, sweeps: int, runs_on: bool, given: Given, sums: Sums, blocks: Array, scores: Array,
+    diagonal: Array, work: Work,
+) -> None:  # fmt: skip
+    """Add each draw, and the models of some sweeps from it. If `runs_on`, those of a batch make one chain."""
+    at, prior, refusals = work.status[0], work.vectors[w.PRIOR], work.vectors[w.REFUSALS]
+    for draw in range(len(given.heads)):
+        size, batch = at.size, given.batches[draw]
+        enter(block, blocks, scores, diagonal, work)
+        at.draw, at.size = draw, size
+        if not (runs_on and draw and given.batches[draw - 1] == batch):
+            at.size, at.scale = given.heads[draw].size, given.heads[draw].scale
+            for position in range(at.size):
+                work.lists[w.MEMBERS, position] = given.members[given.starts[draw] + position].term - at.first
+        for j in range(at.count):
+            prior[j], refusals[j] = given.log_odds[draw, j], 0
+        if len(given.scores):
+            _use_residual(draw, given, work)
+        for step in range(sweeps):
+            _add_model(batch, sums, work)
+            if step + 1 < sweeps or runs_on or at.check == w.BY_FIT:
+                sweep(1.0, work)
+        for j in range(at.count if at.check == w.BY_FIT else 0):
+            sums.refusals[batch, j] += refusals[j]

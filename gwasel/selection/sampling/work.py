@@ -1,0 +1,187 @@
+"""One block and its model, as the kernels hold them. Within a block, terms count from its first.
+
+With the Gram matrix G, the scores z, the model M and a ridge of 1 / s², the kernels keep
+
+    A = (G_MM + ridge)⁻¹    B = A G_M·    β = A z_M    u = z - G_·M β    d = diag G + ridge - G_·M B
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.callbacks import call_back
+from gwasel.core.elementary import single
+from gwasel.core.jit import inline, kernel, summing_kernel
+
+NOTHING = -1
+
+# Rows of `vectors`, each over the block's terms.
+SCORES, DIAGONAL, PRIOR, ODDS, U, D, LOG_WEIGHTS, WEIGHTS, MEANS, VARIANCES, REFUSALS = range(N_VECTORS := 11)
+# Rows of `numbers` and of `lists`, each over the members of a model or its coefficients.
+BETA, TRIAL_SCORES, MODE, NOISE, MEMBER_MODES, MEMBER_VARIANCES, MEMBER_DRAWS, BY_SCALE = range(N_NUMBERS := 8)
+MEMBERS, TRIAL, KEYS, PLACES, OLD = range(N_LISTS := 5)
+INVERSE, GRAM, FACTOR = range(N_MATRICES := 3)
+# What kernels ask of Python.
+GRAM_ROW, ROW, FIT, SETTLE = range(4)
+# What corrects the quadratic: nothing, the other blocks' present effects, or a full fit.
+UNCHECKED, BY_RESIDUAL, BY_FIT = range(3)
+
+STATUS = np.dtype(
+    [(name, "i8") for name in ("callback", "each", "max_size", "aic", "check", "uses_quiet", "scale", "width")]
+    + [(name, "i8") for name in ("block", "first", "count", "is_quiet", "size", "n_coefficients", "visit", "draw")]
+    + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "exact", "top")]
+    + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom")]
+)
+BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("is_quiet", "i8"), ("squares", "f8"), ("freedom", "f8")])
+
+
+class Work(NamedTuple):
+    """One thread's room, and its view of the study."""
+
+    status: Array  # one STATUS record
+    vectors: Array
+    rows: Array  # [member] -> G_m·
+    solved: Array  # B
+    matrices: Array
+    numbers: Array
+    lists: Array
+    stream: Array
+
+    ridges: Array
+    corrections: Array
+    indices: Array | None  # [term, k] -> the risk indices that it adds to, or -1
+    places: Array  # [GRAM_ROW or ROW, term] -> where it is kept, or NOTHING
+    gram_rows: Array
+    space_rows: Array
+    residual: Array  # of all blocks but this one
+
+
+@inline
+def kept(kind: int, term: int, work: Work) -> int:
+    """Where a term's row is. Python makes it if need be."""
+    at = work.status[0]
+    if work.places[kind, at.first + term] == NOTHING:
+        call_back(at.callback, kind, term)
+    return max(work.places[kind, at.first + term], 0)
+
+
+@summing_kernel
+def add_multiple(factor: float, source: Array, target: Array, count: int) -> None:
+    multiple = single(factor)
+    for j in range(count):
+        target[j] += multiple * source[j]
+
+
+@summing_kernel
+def dot(left: Array, right: Array) -> float:
+    total = single(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@summing_kernel
+def _take_out(position: int, effect: float, information: float, work: Work) -> None:
+    """From u and d, what one row of B explains."""
+    row, u, d = work.solved[position], work.vectors[U], work.vectors[D]
+    a, b = single(effect * information), single(information)
+    for j in range(work.status[0].count):
+        u[j] -= a * row[j]
+        d[j] -= b * row[j] * row[j]
+
+
+@kernel
+def add(term: int, work: Work) -> None:
+    at, inverse, beta, along = work.status[0], work.matrices[INVERSE], work.numbers[BETA], work.numbers[NOISE]
+    k, count, ridge = at.size, at.count, work.ridges[at.scale]
+    row, solved = work.rows[k], work.solved[k]
+    if at.is_quiet:
+        for j in range(count):
+            row[j] = 0
+    else:
+        source = work.gram_rows[kept(GRAM_ROW, term, work)]
+        for j in range(count):
+            row[j] = source[j]
+    row[term] = work.vectors[DIAGONAL, term]
+    work.lists[MEMBERS, k], at.size = term, k + 1
+    if at.width:  # members share coefficients, and `indices` weighs them afresh
+        return
+    information, score = row[term] + ridge, 1.0 * work.vectors[SCORES, term]
+    for m in range(k):
+        along[m] = 0.0
+        for n in range(k):
+            along[m] += inverse[m, n] * work.rows[n, term]
+        information -= along[m] * work.rows[m, term]
+        score -= beta[m] * work.rows[m, term]
+    information = max(information, ridge)
+    scale = single(1 / information)
+    for j in range(count):
+        solved[j] = row[j] * scale
+    for m in range(k):
+        add_multiple(-along[m] / information, work.rows[m], solved, count)
+    beta[k], inverse[k, k] = score / information, 1 / information
+    for m in range(k):
+        add_multiple(-along[m], solved, work.solved[m], count)
+        beta[m] -= along[m] * beta[k]
+        inverse[m, k] = inverse[k, m] = -along[m] / information
+        for n in range(k):
+            inverse[m, n] += along[m] * along[n] / information
+    _take_out(k, beta[k], information, work)
+    at.fit += score * beta[k]
+
+
+@kernel
+def drop(position: int, work: Work) -> None:
+    """The last member takes its place."""
+    at, inverse, beta = work.status[0], work.matrices[INVERSE], work.numbers[BETA]
+    last, count = at.size - 1, at.count
+    if not at.width:
+        information = 1 / inverse[position, position]
+        _take_out(position, beta[position], -information, work)
+        at.fit -= beta[position] ** 2 * information
+        for m in range(last + 1):
+            if m != position:
+                share = inverse[m, position] * information
+                add_multiple(-share, work.solved[position], work.solved[m], count)
+                beta[m] -= share * beta[position]
+                for n in range(last + 1):
+                    inverse[m, n] -= share * inverse[position, n] * (n != position)
+        for m in range(last + 1):
+            inverse[position, m] = inverse[last, m]
+        for m in range(last + 1):
+            inverse[m, position] = inverse[m, last]
+        beta[position] = beta[last]
+    for table in (work.rows, work.solved):
+        source, target = table[last], table[position]
+        for j in range(count if position < last else 0):
+            target[j] = source[j]
+    work.lists[MEMBERS, position], at.size = work.lists[MEMBERS, last], last
+
+
+@kernel
+def rebuild(work: Work) -> None:
+    """From the members, the scale, the scores and the prior. It also clears the rounding of updates."""
+    at, size = work.status[0], work.status[0].size
+    ridge, u, d, odds = single(work.ridges[at.scale]), work.vectors[U], work.vectors[D], work.vectors[ODDS]
+    scores, diagonal, prior = work.vectors[SCORES], work.vectors[DIAGONAL], work.vectors[PRIOR]
+    for j in range(at.count):
+        u[j], d[j], odds[j] = scores[j], diagonal[j] + ridge, prior[j]
+    if work.corrections.shape[1]:
+        add_multiple(1.0, work.corrections[at.scale][at.first :], odds, at.count)
+    at.size, at.fit = 0, 0.0
+    for position in range(size):
+        add(work.lists[MEMBERS, position], work)
+
+
+@kernel
+def enter(block: int, blocks: Array, scores: Array, diagonal: Array, work: Work) -> None:
+    """Take up a block. Its prior and its model are still to be set."""
+    at, own = work.status[0], blocks[block]
+    at.block, at.first, at.count, at.is_quiet = block, own.first, own.count, own.is_quiet * at.uses_quiet
+    at.squares, at.freedom, at.exact, at.size = own.squares, own.freedom, math.nan, 0
+    at.visit += 1
+    z, g, our_z, our_g = scores[own.first :], diagonal[own.first :], work.vectors[SCORES], work.vectors[DIAGONAL]
+    for j in range(own.count):
+        our_z[j], our_g[j] = z[j], g[j]

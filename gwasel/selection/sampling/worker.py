@@ -1,0 +1,176 @@
+"""One thread's room for the kernels, and its answers to what they ask."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from threading import local
+from weakref import proxy
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from gwasel.core.arrays import Array, aligned_zeros
+from gwasel.core.callbacks import Callback
+from gwasel.selection.model.people import People
+from gwasel.selection.model.regression import Fit, Fitter
+from gwasel.selection.model.study import Study
+from gwasel.selection.sampling import work as w
+from gwasel.selection.sampling.evidence import settle
+from gwasel.selection.sampling.work import NOTHING, Work, enter
+
+CACHE_BYTES = 96 << 20
+"""Of each kind of row, for each thread. No result depends on it."""
+
+_MOST_FITS = 100_000  # that are remembered
+
+
+class _Rows:
+    """The latest rows that were made."""
+
+    def __init__(self, places: Array, width: int, least: int, make: Callable[[int, int], tuple[int, Array]]):
+        count = min(max(CACHE_BYTES // (4 * width), least), len(places))
+        self.rows, self._terms = aligned_zeros((count, width), np.float32), np.full(count, NOTHING)
+        self._places, self._make, self._next = places, make, 0
+
+    def fetch(self, block: int, origin: int, term: int) -> None:
+        first, rows = self._make(block, term)
+        if len(rows) == 1:  # most often, and numpy is slow over so little
+            place, self._next = self._next, (self._next + 1) % len(self.rows)
+            if (old := self._terms[place]) != NOTHING:
+                self._places[old] = NOTHING
+            self.rows[place, : rows.shape[1]] = rows[0]
+            self._terms[place], self._places[origin + term] = origin + term, place
+            return
+        new = np.flatnonzero(self._places[origin + first : origin + first + len(rows)] == NOTHING)
+        new = new[np.argsort(np.abs(first + new - term), kind="stable")[: max(len(self.rows) // 4, 1)]]
+        places = (self._next + np.arange(len(new))) % len(self.rows)
+        self._next, old = (places[-1] + 1) % len(self.rows), self._terms[places]
+        self._places[old[old != NOTHING]] = NOTHING
+        self.rows[places, : rows.shape[1]] = rows[new]
+        self._terms[places], self._places[origin + first + new] = origin + first + new, places
+
+
+def _no_rows(block: int, term: int) -> tuple[int, Array]:
+    raise AssertionError("Only people have rows.")
+
+
+class Worker:
+    """`others` gives the terms and the effects of all blocks but one, for exact fits among several."""
+
+    others: Callable[[int], tuple[Array, Array]]
+
+    def __init__(self, study: Study) -> None:
+        self.study, likelihood, terms = study, study.likelihood, study.terms
+        self._people = people = likelihood if isinstance(likelihood, People) else None
+        self.blocks = np.zeros(study.n_blocks, w.BLOCK)
+        self.blocks["first"], self.blocks["count"] = study.bounds[:-1], np.diff(study.bounds)
+        if likelihood.noise is not None:
+            self.blocks["squares"], self.blocks["freedom"] = likelihood.noise.T
+        self.blocks["is_quiet"] = people.is_quiet if people else 0
+        width, size = -(-int(self.blocks["count"].max()) // 16) * 16, study.largest_size + 2
+        room, n = terms.most_coefficients(size), len(people.space.response) if people else 1
+        places = np.full((2, study.bounds[-1]), NOTHING, np.int32)
+        self._kept = (
+            _Rows(places[w.GRAM_ROW], width, 64, likelihood.gram_rows),
+            _Rows(places[w.ROW], n, 4 * size if people else 1, people.rows if people else _no_rows),
+        )
+        self._fitter = likelihood.exact and Fitter(likelihood.exact, size)
+        self._fits: dict[tuple[bytes, int], Fit] = {}
+        self._visit, self._offsets = NOTHING, None
+        self.callback = Callback(partial(Worker._answer, proxy(self)))
+        self.work = Work(
+            np.zeros(1, w.STATUS),
+            aligned_zeros((w.N_VECTORS, width), np.float32),
+            aligned_zeros((size, width), np.float32),
+            aligned_zeros((room, width), np.float32),
+            np.zeros((w.N_MATRICES, room, room)),
+            np.zeros((w.N_NUMBERS, max(room, len(study.slab)))),
+            np.zeros((w.N_LISTS, room), np.int64),
+            np.zeros(1, np.uint64),
+            study.slab.ridges,
+            likelihood.corrections,
+            terms.indices,
+            places,
+            *(kept.rows for kept in self._kept),
+            np.zeros(n, np.float32),
+        )
+        self.status = status = self.work.status[0]
+        status["callback"], status["each"] = self.callback.address, terms.each
+        status["max_size"], status["aic"] = study.max_size, study.slab.aic
+        status["width"] = 0 if terms.indices is None else terms.indices.shape[1]
+
+    @property
+    def quadratic(self) -> tuple[Array, Array, Array, Work]:
+        """The arguments with which kernels enter a block."""
+        return self.blocks, self.study.likelihood.scores, self.study.likelihood.diagonal, self.work
+
+    def begin(self, check: int, rng: np.random.Generator, uses_quiet: bool = False) -> None:
+        status = self.status
+        status["check"], status["uses_quiet"], status["draw"] = check, uses_quiet, 0
+        if self._people and check == w.BY_RESIDUAL:
+            self.work.residual[:] = response = self._people.space.response
+            status["residual_squares"], status["other_squares"] = response @ response, 0
+            status["other_freedom"] = 0
+        self.work.stream[0] = rng.integers(2**64, dtype=np.uint64)
+
+    def space_row(self, term: int) -> Array:
+        """A view, which later rows may overwrite."""
+        if self.work.places[w.ROW, term] == NOTHING:
+            first = int(self.study.bounds[block := int(self.study.blocks_of(np.array(term)))])
+            self._kept[w.ROW].fetch(block, first, term - first)
+        return self.work.space_rows[self.work.places[w.ROW, term]]
+
+    def _fit(self, size: int, scale: int) -> Fit:
+        assert self._fitter
+        status, work = self.status, self.work
+        if self.study.shared and status["visit"] != self._visit:
+            self._visit, self._offsets = status["visit"], self._fitter.predictor(*self.others(status["block"]))
+            self._fits.clear()
+        terms = work.lists[w.TRIAL, :size]
+        if not (found := self._fits.get(key := (terms.tobytes(), scale * bool(size)))):
+            if len(self._fits) > _MOST_FITS:
+                self._fits.clear()
+            guesses = work.numbers[w.MEMBER_MODES, :size]
+            found = self._fits[key] = self._fitter(terms + status["first"], work.ridges[scale], guesses, self._offsets)
+        return found
+
+    def _answer(self, kind: int, number: int) -> float:
+        if kind in (w.GRAM_ROW, w.ROW):
+            self._kept[kind].fetch(int(self.status["block"]), int(self.status["first"]), number)
+            return 0.0
+        size, scale = divmod(number, len(self.work.ridges))
+        found, numbers = self._fit(size, scale), self.work.numbers
+        if kind == w.FIT:
+            return found.evidence
+        numbers[w.MEMBER_MODES, :size], numbers[w.MEMBER_VARIANCES, :size] = found.modes, found.variances
+        numbers[w.MEMBER_DRAWS, :size] = self._drawn(found, size) if self.study.shared else found.modes
+        return found.evidence - self._fit(0, 0).evidence
+
+    def _drawn(self, found: Fit, size: int) -> Array:
+        """From the normal law of Laplace's approximation."""
+        count, terms = len(found.factor), self.work.lists[w.TRIAL, :size] + self.status["first"]
+        factor = found.factor + np.diag(np.diag(found.factor) < 1e-3)  # separated effects stay near the mode
+        noise = solve_triangular(factor, self.work.numbers[w.NOISE, :count], 1, True, check_finite=False)
+        return (found.coefficients + noise) @ self.study.terms.summed(terms)[0]
+
+    def evidence(self, terms: Array, scale: int) -> tuple[float, Array]:
+        """In a study of one block: a model's, with [mode or variance, member]. The terms are in order."""
+        work, size, status = self.work, len(terms), self.status
+        if status["draw"] != NOTHING:
+            self.begin(w.BY_FIT if self._fitter else w.BY_RESIDUAL if self._people else w.UNCHECKED, np.random.default_rng(0))
+            enter(0, *self.quadratic)
+            status["draw"], status["is_quiet"] = NOTHING, status["check"] != w.UNCHECKED
+        status["scale"], work.lists[w.TRIAL, :size] = scale, terms
+        value = settle(size, work)
+        self.callback.check()
+        return value, work.numbers[w.MEMBER_MODES : w.MEMBER_VARIANCES + 1, :size].copy()
+
+
+class Workshop(local):
+    """Gives each thread its own worker."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+    @cached_property
+    def worker(self) -> Worker:
+        return Worker(self.study)
