@@ -130,6 +130,7 @@ class People(Likelihood):
 
     space: Space
     is_quiet: Array  # [block] -> it seldom has a member, so chains propose them without its LD
+    pieces: Array  # [block] -> into which a sweep is cut, each to be corrected
     held: Array  # the strong signals
     glm: Glm | None  # even where the quadratic will do
     _latest: local = field(default_factory=local)

@@ -4,8 +4,9 @@ Call a model's bases the model itself, and the model less any one member. For an
 
     P(j is in) = E Σ over the bases B of  π(B + j) / (π(B) + Σ_l π(B + l)),
 
-since each base is reached from just the models in that denominator. Where the quadratic only proposes, the
-sum is taken under it, and each refusal moves its chance back from the proposed term to the present one.
+since each base is reached from just the models in that denominator. Where the evidence is
+w times the quadratic's, the sum f is taken under the quadratic. Then (1[j is in] - f) / w has mean 0, and
+serves as a control for the plain count.
 """
 
 import math
@@ -14,6 +15,7 @@ from typing import NamedTuple
 from gwasel.core.arrays import Array
 from gwasel.core.jit import kernel, summing_kernel
 from gwasel.selection.sampling import work as w
+from gwasel.selection.sampling.evidence import present, quadratic
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.weighing import weigh
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, enter, rebuild
@@ -34,7 +36,9 @@ class Given(NamedTuple):
 class Sums(NamedTuple):
     counts: Array  # [batch] -> of models
     chances: Array  # [batch, term]
-    refusals: Array  # [batch, term]
+    visits: Array  # [batch, term]
+    controls: Array  # [batch, term]
+    inverses: Array  # the log w that counts as 1; and the sums of 1 / w and of its square
     moments: Array  # [first or second, term] -> of the effect, times the chance
     affinities: Array  # [signal, term] -> r² with its anchor; 0 out of its reach
     by_signal: Array  # [signal, term]
@@ -56,7 +60,7 @@ def _match(sums: Sums, work: Work) -> None:
 
 
 @summing_kernel
-def _add_base(position: int, weight: float, batch: int, sums: Sums, work: Work) -> None:
+def _add_base(position: int, weight: float, inverse: float, batch: int, sums: Sums, work: Work) -> None:
     at, share = work.status[0], weight / weigh(position, work)
     weights, means, variances = work.vectors[w.WEIGHTS], work.vectors[w.MEANS], work.vectors[w.VARIANCES]
     chances, first, second = sums.chances[batch], sums.moments[0], sums.moments[1]
@@ -65,6 +69,9 @@ def _add_base(position: int, weight: float, batch: int, sums: Sums, work: Work) 
         chances[j] += chance
         first[j] += chance * means[j]
         second[j] += chance * (means[j] * means[j] + variances[j])
+    controls = sums.controls[batch]
+    for j in range(len(controls) if inverse else 0):
+        controls[j] -= inverse * share * weights[j]
     for signal in range(len(sums.positions)):
         if sums.positions[signal] == position:
             reach, own, total = sums.affinities[signal], sums.by_signal[signal], math.exp(-at.top)
@@ -82,12 +89,21 @@ def _add_model(batch: int, sums: Sums, work: Work) -> None:
     """Under the empty model every scale is as likely."""
     at, scale = work.status[0], work.status[0].scale
     count = 1 if at.size else len(work.ridges)
+    inverse = 0.0
+    if at.check == w.BY_FIT:
+        sums.inverses[0] = at.error if math.isnan(sums.inverses[0]) else sums.inverses[0]
+        inverse = math.exp(min(max(sums.inverses[0] - at.error, -100.0), 100.0))
+        sums.inverses[1] += inverse
+        sums.inverses[2] += inverse * inverse
+        for term in work.lists[w.MEMBERS, : at.size]:
+            sums.visits[batch, term] += 1
+            sums.controls[batch, term] += inverse
     _match(sums, work)
     for step in range(count):
         at.scale = (scale + step + 1) % count if count > 1 else scale
         rebuild(work)
         for position in range(NOTHING if at.size < at.max_size else 0, at.size):
-            _add_base(position, 1 / count, batch, sums, work)
+            _add_base(position, 1 / count, inverse, batch, sums, work)
     sums.counts[batch] += 1
 
 
@@ -112,7 +128,7 @@ def average(
     diagonal: Array, work: Work,
 ) -> None:  # fmt: skip
     """Add each draw, and the models of some sweeps from it. If `runs_on`, those of a batch make one chain."""
-    at, prior, refusals = work.status[0], work.vectors[w.PRIOR], work.vectors[w.REFUSALS]
+    at, prior = work.status[0], work.vectors[w.PRIOR]
     for draw in range(len(given.heads)):
         size, batch = at.size, given.batches[draw]
         enter(block, blocks, scores, diagonal, work)
@@ -122,12 +138,13 @@ def average(
             for position in range(at.size):
                 work.lists[w.MEMBERS, position] = given.members[given.starts[draw] + position].term - at.first
         for j in range(at.count):
-            prior[j], refusals[j] = given.log_odds[draw, j], 0
+            prior[j] = given.log_odds[draw, j]
         if len(given.scores):
             _use_residual(draw, given, work)
+        if at.check == w.BY_FIT:  # the chain has fitted it already
+            rebuild(work)
+            at.error = given.heads[draw].evidence - quadratic(present(work), at.scale, work)
         for step in range(sweeps):
             _add_model(batch, sums, work)
-            if step + 1 < sweeps or runs_on or at.check == w.BY_FIT:
+            if step + 1 < sweeps or runs_on:
                 sweep(1.0, work)
-        for j in range(at.count if at.check == w.BY_FIT else 0):
-            sums.refusals[batch, j] += refusals[j]

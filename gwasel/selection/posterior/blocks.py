@@ -22,7 +22,7 @@ _VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 25
 _CHEAP = 2e6  # draws times terms, which every study can afford
 _BUSY, _FEWEST_IF_BUSY = 0.2, 4  # a block with so many members on average takes so many draws of each batch
 _RUNS_ON_FROM, _MOST_SWEEPS = 8, 512
-_ENOUGH_VISITS = 5.0
+_ENOUGH_VISITS, _PLENTY = 5.0, 2000
 
 
 class Averaged(NamedTuple):
@@ -39,9 +39,9 @@ class Averaged(NamedTuple):
 
 
 def sums_for(count: int, n_batches: int, affinities: Array) -> Sums:
-    chances, refusals = np.zeros((2, n_batches, count))
+    chances, visits, controls = np.zeros((3, n_batches, count))
     return Sums(
-        np.zeros(n_batches), chances, refusals, np.zeros((2, count)), affinities, np.zeros(affinities.shape),
+        np.zeros(n_batches), chances, visits, controls, np.array([np.nan, 0, 0]), np.zeros((2, count)), affinities, np.zeros(affinities.shape),
         np.full(len(affinities), -1e300), np.zeros(len(affinities), np.int64),
     )  # fmt: skip
 
@@ -55,10 +55,13 @@ def log_odds_of(study: Study, block: int, coefficients: Array) -> tuple[Array, A
 
 
 def _corrected(sums: Sums) -> Array:
-    """What refusals add to each term's sum. A term that was seldom proposed is only scaled by them."""
-    proposed, refused = sums.chances.sum(axis=0), sums.refusals.sum(axis=0)
-    trust = np.minimum(proposed / _ENOUGH_VISITS + (refused.clip(0) / _ENOUGH_VISITS) ** 4, 1)
-    return sums.refusals * np.minimum(trust, 0.98 * proposed / np.maximum(-refused, 1e-300))
+    """What the exact evidence adds to each term's sums. One that is seldom in is only scaled by it."""
+    if not sums.inverses[1]:
+        return np.zeros((1, 1))
+    added = sums.visits - sums.inverses[1] / sums.inverses[2] * sums.controls - sums.chances
+    expected, total = sums.chances.sum(axis=0), added.sum(axis=0)
+    trust = np.minimum(expected / _ENOUGH_VISITS + (total.clip(0) / _ENOUGH_VISITS) ** 4, 1)
+    return added * np.minimum(trust, 0.98 * expected / np.maximum(-total, 1e-30))
 
 
 class Averager:
@@ -137,15 +140,19 @@ class Averager:
                 average(block, sweeps, runs_on, given, sums, *worker.quadratic)
                 worker.callback.check()
                 priors[:], used = priors + sweeps * chances, used + sweeps * len(which)
-            means = (sums.chances + _corrected(sums) if study.likelihood.exact else sums.chances) / sums.counts[:, None]
+            means = (sums.chances + _corrected(sums)) / sums.counts[:, None]
             return batch_errors(means.reshape(len(means), -1, each).sum(axis=2), draws.n_chains)
 
         is_busy = models.sizes.mean() > _BUSY
         least = max(_CHEAP / study.bounds[-1], len(levels[0]) * (_FEWEST_IF_BUSY if is_busy else 1))
         least = least if self._tolerance < 1 else 0
+        earlier = np.inf
         for level in levels:
             if (errors := add(level, 1)).max() < self._tolerance and used >= least:
                 break
+            if study.n_blocks == 1 and used > _PLENTY and errors.max() > max(0.9 * earlier, 1.15 * self._tolerance):
+                break  # the draws in between would say the same
+            earlier = errors.max()
         # Among several blocks, further sweeps of one cost far less than longer chains.
         sweeps, earlier = 1, np.inf
         while study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < _MOST_SWEEPS:
@@ -154,7 +161,7 @@ class Averager:
             errors = add(np.sort(np.hstack(levels)), sweeps)
             earlier = earlier if study.shared or sweeps >= 4 * _RUNS_ON_FROM else np.inf
         proposed, total = sums.chances.sum(axis=0) + 1e-300, sums.counts.sum()
-        pips, (beta, second) = proposed + _corrected(sums).sum(axis=0), sums.moments / proposed
+        pips, (beta, second) = proposed + np.sum(_corrected(sums), axis=0), sums.moments / proposed
         return Averaged(
             pips / total, errors, beta, second - beta**2, priors / used, sums.by_signal * (pips / proposed / total),
             sums.log_absent - np.log(total), affinities.argmax(axis=1) // each,

@@ -14,17 +14,21 @@ from gwasel.selection.sampling.work import NOTHING, Work, dot, kept
 
 
 @kernel
-def set_trial(first: int, second: int, joining: int, also: int, work: Work) -> int:
-    """The model without up to two positions and with up to two terms, in order. Returns its size."""
-    trial, size, count = work.lists[w.TRIAL], work.status[0].size, 0
-    for position in range(size + 2):
-        term = work.lists[w.MEMBERS, position] if position < size else joining if position == size else also
-        if term != NOTHING and position != first and position != second:
-            place, count = count, count + 1
+def without(left_out: int, work: Work) -> int:
+    """Make the model but for one position the trial model, in order. Returns its size."""
+    trial, count = work.lists[w.TRIAL], 0
+    for position in range(work.status[0].size):
+        if position != left_out:
+            term, place, count = work.lists[w.MEMBERS, position], count, count + 1
             while place and trial[place - 1] > term:
                 trial[place], place = trial[place - 1], place - 1
             trial[place] = term
     return count
+
+
+@inline
+def present(work: Work) -> int:
+    return without(NOTHING, work)
 
 
 @inline
@@ -65,22 +69,18 @@ def fit_gram(size: int, scale: int, work: Work) -> tuple[float, float]:
 
 @kernel
 def gather(size: int, work: Work) -> None:
-    """GRAM and TRIAL_SCORES from the block's quadratic. Only a second newcomer needs a row of its own."""
+    """GRAM and TRIAL_SCORES from the block's quadratic."""
     at, gram, trial = work.status[0], work.matrices[w.GRAM], work.lists[w.TRIAL]
     for i in range(size):
         work.numbers[w.TRIAL_SCORES, i], gram[i, i] = work.vectors[w.SCORES, trial[i]], work.vectors[w.DIAGONAL, trial[i]]
         ours = find(work.lists[w.MEMBERS], at.size, trial[i])
-        for j in range(i):
-            theirs = find(work.lists[w.MEMBERS], at.size, trial[j])
-            if at.is_quiet:
-                value = 0.0
-            elif theirs < at.size:
-                value = work.rows[theirs, trial[i]]
-            elif ours < at.size:
-                value = work.rows[ours, trial[j]]
-            else:
-                value = work.gram_rows[kept(w.GRAM_ROW, trial[j], work), trial[i]]
-            gram[i, j] = gram[j, i] = value
+        if at.is_quiet:
+            for j in range(i):
+                gram[i, j] = gram[j, i] = 0.0
+        elif i:
+            row = work.rows[ours] if ours < at.size else work.gram_rows[kept(w.GRAM_ROW, trial[i], work)]
+            for j in range(i):
+                gram[i, j] = gram[j, i] = row[trial[j]]
 
 
 @kernel
@@ -126,15 +126,6 @@ def exact(size: int, scale: int, work: Work) -> float:
         return call_back(at.callback, w.FIT, size * len(work.ridges) + scale)
     squares, freedom = _noise(work)
     return gain(at.fit_of_trial, squares, freedom) - penalty
-
-
-@kernel
-def exact_of_model(work: Work) -> float:
-    """It is found once it is needed, and kept while the model stays."""
-    at = work.status[0]
-    if math.isnan(at.exact):
-        at.exact = exact(set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work), at.scale, work)
-    return at.exact
 
 
 @kernel

@@ -39,6 +39,7 @@ class Scope(NamedTuple):
     frozen: Array | None = None  # other blocks' members
     has_prior: bool = True  # if not, the shifts are the log odds
     learns: bool = True
+    is_exact: bool = True  # if not, every block moves on its quadratic
 
 
 _WHOLE = Scope()
@@ -71,7 +72,7 @@ def run_round(
 
     chain.members[occupied()], worker.others = point.members, others
     check = w.BY_FIT if study.likelihood.exact else w.BY_RESIDUAL if study.shared else w.UNCHECKED
-    worker.begin(check if is_whole else w.UNCHECKED, rng, is_whole)
+    worker.begin(check if is_whole and scope.is_exact else w.UNCHECKED, rng, is_whole)
     probit = study.prior.probit(point.coefficients) if scope.has_prior else _even_odds()
     most = len(iterations) // stride + 1
     out = Records(
@@ -114,13 +115,14 @@ class Informed:
 
         rng = np.random.default_rng([seed, 1])
         pilot = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
-        pilot = after(after(pilot, _SETTLING, rng, learns=False), _PILOT, rng)
+        pilot = after(after(pilot, _SETTLING, rng, learns=False, is_exact=False), _PILOT, rng)
         empty, banned = Point.of(study, strong[:0], pilot.coefficients), np.zeros(study.bounds[-1], np.float32)
         banned[study.terms.of(study.terms.variants(pilot.members["term"]))] = _BANNED
         searches: list[tuple[Point, Array | float]] = [(pilot, 0.0), (empty, banned), (empty, 0.0), (empty, _CROWDED)]
         found = []
         for chain in range(n_chains):
             (point, shifts), rng = searches[chain % len(searches)], np.random.default_rng([seed, 2, chain])
-            point = after(point, _SETTLING // 2, rng, shifts=shifts, learns=False)
-            found.append(after(point, _SETTLING, rng, learns=False))
+            point = after(point, _SETTLING // 2, rng, shifts=shifts, learns=False, is_exact=False)
+            point = after(point, _SETTLING // 2, rng, learns=False, is_exact=False)
+            found.append(after(point, _SETTLING // 2, rng, learns=False))
         return found

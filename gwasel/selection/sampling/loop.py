@@ -10,7 +10,7 @@ from gwasel.selection.model.probit import Probit
 from gwasel.selection.model.tails import log_odds
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.coefficients import update_coefficients
-from gwasel.selection.sampling.evidence import set_trial, settle
+from gwasel.selection.sampling.evidence import present, settle
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, dot, enter, kept, rebuild
 
@@ -74,7 +74,7 @@ def _visit(length: float, head: np.void, members: Array, work: Work) -> None:
         work.lists[w.MEMBERS, position] = members[position].term - at.first
     rebuild(work)
     sweep(length, work)
-    size = set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work)
+    size = present(work)
     head["size"], head["scale"], head["evidence"] = size, at.scale, settle(size, work) if size else 0.0
     head["penalty"], head["n_coefficients"] = (at.penalty, at.n_coefficients) if size else (0.0, 0)
     for position in range(size):

@@ -7,7 +7,7 @@ from gwasel.core.elementary import find, single
 from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, uniform
 from gwasel.selection.sampling import work as w
-from gwasel.selection.sampling.evidence import exact, exact_of_model, quadratic, set_trial
+from gwasel.selection.sampling.evidence import present, quadratic
 from gwasel.selection.sampling.weighing import choose, weigh
 from gwasel.selection.sampling.work import NOTHING, Work, add, drop, rebuild
 
@@ -47,26 +47,13 @@ def _flatten(work: Work) -> float:
 
 
 @kernel
-def _is_confirmed(size: int, error: float, work: Work) -> bool:
-    """Whether the exact evidence accepts a trial model that the quadratic has. `error` was the old model's."""
-    at = work.status[0]
-    approximate, value = quadratic(size, at.scale, work), exact(size, at.scale, work)
-    if not accepts(value - approximate - error, work.stream):
-        return False
-    at.exact = value
-    return True
-
-
-@kernel
 def redraw_pair(work: Work) -> None:
     """Free one member and another or an empty slot. Propose the first, with the second summed out.
 
     This is the way between different pairs, and between one variant and two that mimic it.
     """
-    at, members, error = work.status[0], work.lists[w.MEMBERS], 0.0
+    at, members = work.status[0], work.lists[w.MEMBERS]
     first, second = members[below(at.size, work.stream)], members[below(at.size, work.stream)]
-    if at.check != w.UNCHECKED:
-        error = exact_of_model(work) - quadratic(set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work), at.scale, work)
     second = NOTHING if second == first else second
     for term in (first, second):
         if term != NOTHING:
@@ -83,10 +70,7 @@ def redraw_pair(work: Work) -> None:
         drop(at.size - 1, work)
         log_total, total, alone = _with_partners(new, work)
         if accepts(log_ratio + log_total, work.stream):
-            partner = choose(total, alone, work) if total > alone else NOTHING
-            size = set_trial(NOTHING, NOTHING, partner, NOTHING, work)
-            if at.check == w.UNCHECKED or _is_confirmed(size, error, work):
-                first, second = new, partner
+            first, second = new, choose(total, alone, work) if total > alone else NOTHING
         drop(at.size - 1, work)
     for term in (first, second):
         if term != NOTHING:
@@ -117,8 +101,7 @@ def reverse_index(indices: Array, work: Work) -> None:
     An index has one coefficient, so variants with opposite effects make it one of two sums.
     """
     at, members, old = work.status[0], work.lists[w.MEMBERS], work.lists[w.OLD]
-    at.exact = math.nan if at.check == w.UNCHECKED else at.exact  # which unchecked moves do not keep up
-    index, size, before = indices[at.first + below(at.count, work.stream), 0], at.size, exact_of_model(work)
+    index, size, before = indices[at.first + below(at.count, work.stream), 0], at.size, quadratic(present(work), at.scale, work)
     at.size = 0
     for position in range(size):
         old[position] = members[position]
@@ -135,15 +118,12 @@ def reverse_index(indices: Array, work: Work) -> None:
         is_proposed = indices[at.first + j, 0] == index and uniform(work.stream) < _joining(j, sign, work)
         if is_proposed and at.size <= at.max_size:
             add(j, work)
-    count = set_trial(NOTHING, NOTHING, NOTHING, NOTHING, work)
+    count = present(work)
     for position in range(count):
         log_ratio += work.vectors[w.PRIOR, members[position]]
     log_ratio -= _log_chance(index, count, sign, indices, work)
-    if rest < count <= at.max_size and rest < size:
-        value = exact(count, at.scale, work)
-        if accepts(log_ratio + value, work.stream):
-            at.exact = value
-            return
+    if rest < count <= at.max_size and rest < size and accepts(log_ratio + quadratic(count, at.scale, work), work.stream):
+        return
     for position in range(size):
         members[position] = old[position]
     at.size = size

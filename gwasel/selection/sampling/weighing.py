@@ -14,7 +14,7 @@ from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import uniform
 from gwasel.selection.model.quadratic import gain_single, squares_left
 from gwasel.selection.sampling import work as w
-from gwasel.selection.sampling.evidence import fit_gram, gather, set_trial
+from gwasel.selection.sampling.evidence import fit_gram, gather, without
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple
 
 _BARRED = -1e9
@@ -49,7 +49,7 @@ def _score_terms(position: int, work: Work) -> float:
 def _score_summed(position: int, indices: Array, work: Work) -> float:
     """The same for risk indices. A term that joins the indices e adds e gᵀ + g eᵀ + G_jj e eᵀ to their G."""
     at, vectors, places, keys = work.status[0], work.vectors, work.lists[w.PLACES], work.lists[w.KEYS]
-    size, width, ridge = set_trial(position, NOTHING, NOTHING, NOTHING, work), indices.shape[1], work.ridges[at.scale]
+    size, width, ridge = without(position, work), indices.shape[1], work.ridges[at.scale]
     gather(size, work)
     base, count, mode, inverse = fit_gram(size, at.scale, work)[0], at.n_coefficients, work.numbers[w.MODE], work.matrices[w.INVERSE]
     for i in range(count):

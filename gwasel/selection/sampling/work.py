@@ -18,10 +18,10 @@ from gwasel.core.jit import inline, kernel, summing_kernel
 NOTHING = -1
 
 # Rows of `vectors`, each over the block's terms.
-SCORES, DIAGONAL, PRIOR, ODDS, U, D, LOG_WEIGHTS, WEIGHTS, MEANS, VARIANCES, REFUSALS = range(N_VECTORS := 11)
+SCORES, DIAGONAL, PRIOR, ODDS, U, D, LOG_WEIGHTS, WEIGHTS, MEANS, VARIANCES = range(N_VECTORS := 10)
 # Rows of `numbers` and of `lists`, each over the members of a model or its coefficients.
-BETA, TRIAL_SCORES, MODE, NOISE, MEMBER_MODES, MEMBER_VARIANCES, MEMBER_DRAWS, BY_SCALE = range(N_NUMBERS := 8)
-MEMBERS, TRIAL, KEYS, PLACES, OLD = range(N_LISTS := 5)
+BETA, TRIAL_SCORES, MODE, NOISE, MEMBER_MODES, MEMBER_VARIANCES, MEMBER_DRAWS = range(N_NUMBERS := 7)
+MEMBERS, TRIAL, KEYS, PLACES, OLD, BEFORE = range(N_LISTS := 6)
 INVERSE, GRAM, FACTOR = range(N_MATRICES := 3)
 # What kernels ask of Python.
 GRAM_ROW, ROW, FIT, SETTLE = range(4)
@@ -30,11 +30,11 @@ UNCHECKED, BY_RESIDUAL, BY_FIT = range(3)
 
 STATUS = np.dtype(
     [(name, "i8") for name in ("callback", "each", "max_size", "aic", "check", "uses_quiet", "scale", "width")]
-    + [(name, "i8") for name in ("block", "first", "count", "is_quiet", "size", "n_coefficients", "visit", "draw")]
-    + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "exact", "top")]
+    + [(name, "i8") for name in ("block", "first", "count", "is_quiet", "pieces", "size", "n_coefficients", "visit", "draw")]
+    + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
     + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom")]
 )
-BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("is_quiet", "i8"), ("squares", "f8"), ("freedom", "f8")])
+BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("is_quiet", "i8"), ("pieces", "i8"), ("squares", "f8"), ("freedom", "f8")])
 
 
 class Work(NamedTuple):
@@ -180,8 +180,8 @@ def enter(block: int, blocks: Array, scores: Array, diagonal: Array, work: Work)
     """Take up a block. Its prior and its model are still to be set."""
     at, own = work.status[0], blocks[block]
     at.block, at.first, at.count, at.is_quiet = block, own.first, own.count, own.is_quiet * at.uses_quiet
-    at.squares, at.freedom, at.exact, at.size = own.squares, own.freedom, math.nan, 0
-    at.visit += 1
+    at.squares, at.freedom, at.error, at.size = own.squares, own.freedom, math.nan, 0
+    at.visit, at.pieces = at.visit + 1, own.pieces
     z, g, our_z, our_g = scores[own.first :], diagonal[own.first :], work.vectors[SCORES], work.vectors[DIAGONAL]
     for j in range(own.count):
         our_z[j], our_g[j] = z[j], g[j]

@@ -66,6 +66,7 @@ class Worker:
         if likelihood.noise is not None:
             self.blocks["squares"], self.blocks["freedom"] = likelihood.noise.T
         self.blocks["is_quiet"] = people.is_quiet if people else 0
+        self.blocks["pieces"] = people.pieces if people else 1
         width, size = -(-int(self.blocks["count"].max()) // 16) * 16, study.largest_size + 2
         room, n = terms.most_coefficients(size), len(people.space.response) if people else 1
         places = np.full((2, study.bounds[-1]), NOTHING, np.int32)
@@ -75,7 +76,7 @@ class Worker:
         )
         self._fitter = likelihood.exact and Fitter(likelihood.exact, size)
         self._fits: dict[tuple[bytes, int], Fit] = {}
-        self._visit, self._offsets = NOTHING, None
+        self._visit, self._offsets, self._empty = NOTHING, None, likelihood.empty_evidence
         self.callback = Callback(partial(Worker._answer, proxy(self)))
         self.work = Work(
             np.zeros(1, w.STATUS),
@@ -83,7 +84,7 @@ class Worker:
             aligned_zeros((size, width), np.float32),
             aligned_zeros((room, width), np.float32),
             np.zeros((w.N_MATRICES, room, room)),
-            np.zeros((w.N_NUMBERS, max(room, len(study.slab)))),
+            np.zeros((w.N_NUMBERS, room)),
             np.zeros((w.N_LISTS, room), np.int64),
             np.zeros(1, np.uint64),
             study.slab.ridges,
@@ -125,6 +126,7 @@ class Worker:
         if self.study.shared and status["visit"] != self._visit:
             self._visit, self._offsets = status["visit"], self._fitter.predictor(*self.others(status["block"]))
             self._fits.clear()
+            self._empty = self._fitter(np.empty(0, np.int64), 0.0, np.empty(0), self._offsets).evidence
         terms = work.lists[w.TRIAL, :size]
         if not (found := self._fits.get(key := (terms.tobytes(), scale * bool(size)))):
             if len(self._fits) > _MOST_FITS:
@@ -140,10 +142,10 @@ class Worker:
         size, scale = divmod(number, len(self.work.ridges))
         found, numbers = self._fit(size, scale), self.work.numbers
         if kind == w.FIT:
-            return found.evidence
+            return found.evidence - self._empty
         numbers[w.MEMBER_MODES, :size], numbers[w.MEMBER_VARIANCES, :size] = found.modes, found.variances
         numbers[w.MEMBER_DRAWS, :size] = self._drawn(found, size) if self.study.shared else found.modes
-        return found.evidence - self._fit(0, 0).evidence
+        return found.evidence - self._empty
 
     def _drawn(self, found: Fit, size: int) -> Array:
         """From the normal law of Laplace's approximation."""
