@@ -1,11 +1,9 @@
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gwasel
-from gwasel.api.selection.analysis import Selection
 from tests.helpers import binary, linked_genotypes, write_fileset
 
 
@@ -28,7 +26,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
-    """A simulated fileset with more variants than a chain keeps at hand."""
+    """A simulated fileset with several blocks."""
     prefix = tmp_path_factory.mktemp("cohort") / "sim"
     gwasel.simulate(
         out=prefix,
@@ -42,9 +40,3 @@ def cohort(tmp_path_factory):
         seed=4,
     )
     return prefix
-
-
-@pytest.fixture
-def tune(monkeypatch):
-    """Changes some of the sampler's settings, none of which may change its target."""
-    return lambda **changes: monkeypatch.setattr(Selection, "tuning", replace(Selection.tuning, **changes))

@@ -230,7 +230,11 @@ def merge_parts(
         session.merged_parts = len(parts)
         log.info(f"Merging {len(parts)} parts.")
         job = analysis.plan(prepared)
-        combined = job.combine(sorted(map(analysis.upgraded, states), key=lambda state: state["strand"])) if job else None
+        combined = (
+            job.combine(sorted(map(analysis.upgraded, states), key=lambda state: state["strand"]))
+            if job
+            else None
+        )
         result = analysis.conclude(combined)
         discard_preparation(options)
         return result

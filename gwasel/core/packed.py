@@ -128,7 +128,9 @@ class Packed:
         """[variant, vector] -> Σ weight · x². A count's square is itself, and its high bit again."""
         values, means = self._filled.values, self._means.astype(np.float64)
         firsts = self._sums(weights, 3, values)
-        return firsts * (1 - 2 * means) + self._sums(weights, 2, values * (values - 1)) + means**2 * weights.sums
+        return (
+            firsts * (1 - 2 * means) + self._sums(weights, 2, values * (values - 1)) + means**2 * weights.sums
+        )
 
 
 class Decoded:

@@ -56,7 +56,9 @@ def are_related(genome: Genome, weighted: Weighted) -> bool:
     """Relatives and structure correlate variants that lie far apart. Among others, n r² is 1 on average."""
     some = np.unique(np.linspace(0, len(genome) - 1, _FAR_VARIANTS).astype(int))
     rows = np.vstack([unit_rows(weighted.rows(genome.columns(piece))) for piece in batches(some, 16)])
-    are_far = (genome.chromosomes[some, None] != genome.chromosomes[some]) | (abs(some[:, None] - some) > 2 * LONGEST)
+    are_far = (genome.chromosomes[some, None] != genome.chromosomes[some]) | (
+        abs(some[:, None] - some) > 2 * LONGEST
+    )
     return not are_far.any() or bool(np.square(rows @ rows.T)[are_far].mean() * weighted.freedom > _RELATED)
 
 
@@ -114,7 +116,9 @@ class Working:
     def block(self, cuts: Array, number: int, outside: Array) -> Spectrum:
         """Its chromosome's other signals are covariates, as are those `outside`, so that none is found twice."""
         (start, stop), chromosomes = cuts[number : number + 2], self.genome.chromosomes
-        beside = self.held[(chromosomes[self.held] == chromosomes[start]) & ((self.held < start) | (self.held >= stop))]
+        beside = self.held[
+            (chromosomes[self.held] == chromosomes[start]) & ((self.held < start) | (self.held >= stop))
+        ]
         return spectrum_of(self.genome, self.given(np.union1d(beside, outside)), np.arange(start, stop))
 
 
@@ -198,13 +202,21 @@ def fit_background(
     if not insist and not screen.suggests_more(clear):
         return None
     clear = screen.signals(screen.inflation, clear) if has_signals else clear
-    starts = [clear, screen.signals(1.0, clear)] if has_signals and screen.inflation > _PLAINLY_INFLATED else [clear]
+    starts = (
+        [clear, screen.signals(1.0, clear)]
+        if has_signals and screen.inflation > _PLAINLY_INFLATED
+        else [clear]
+    )
     working = Working(null, genome, clear.indices)
     cuts = np.array([0, len(genome)])
     numbers = np.zeros(1, int)
     weighted, price = working.weighted, threshold(len(genome)) if has_signals else 1e30
     squares = weighted.response**2
-    if len(clear.indices) and not null.gaussian and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares):
+    if (
+        len(clear.indices)
+        and not null.gaussian
+        and squares.sum() ** 2 < _FEWEST_SURPRISES * (squares @ squares)
+    ):
         return None
     reserve()
     route: Kinship | Spectra
@@ -212,7 +224,9 @@ def fit_background(
         matrix = similarity(genome, workers)
         repeats = duplicates(genome.columns, np.arange(len(genome)))
         # Duplicates share their noise as well as their genes, which no background can express.
-        weighted = (working := Working(null, genome, clear.indices, repeats) if len(repeats) else working).weighted
+        weighted = (
+            working := Working(null, genome, clear.indices, repeats) if len(repeats) else working
+        ).weighted
         route = Kinship(genome, matrix, weighted, workers, screen.errors)
     elif name == BY_VARIANTS:
         whole = working.block(cuts, 0, cuts[:0])
@@ -247,5 +261,8 @@ def fit_background(
     if not null.gaussian:  # a binary outcome has all the variance that its risks give it
         residual = max(residual, 1 - share)
     return Fitted(
-        Background(residual, ratio, share, clear.indices, indices, cuts, working.repeats), working, route, numbers
+        Background(residual, ratio, share, clear.indices, indices, cuts, working.repeats),
+        working,
+        route,
+        numbers,
     )

@@ -25,7 +25,12 @@ def from_samples(first_samples: Callable[[Array, int], Array]) -> Callable[[Arra
 
 
 def _cut_one(
-    start: int, stop: int, correlations: Callable[[Array], Array], squares: Array, longest: int, shortest: float
+    start: int,
+    stop: int,
+    correlations: Callable[[Array], Array],
+    squares: Array,
+    longest: int,
+    shortest: float,
 ) -> list[int]:
     cuts, reach = [start], max(int(_REACH * longest), 1)
     band = np.tri(longest, k=2 * reach, dtype=bool) & ~np.tri(longest, dtype=bool)
@@ -43,7 +48,12 @@ def _cut_one(
 
 
 def cut(
-    chromosomes: Array, correlations: Callable[[Array], Array], squares: Array, longest: int, workers: Workers, shortest: float = 1 / 3
+    chromosomes: Array,
+    correlations: Callable[[Array], Array],
+    squares: Array,
+    longest: int,
+    workers: Workers,
+    shortest: float = 1 / 3,
 ) -> Array:
     """Each block's first variant, then their number. `squares` are their χ², so that no signal is split.
 
@@ -51,6 +61,8 @@ def cut(
     """
     ends = [0, *(np.flatnonzero(np.diff(chromosomes)) + 1).tolist(), len(chromosomes)]
     found = workers.map(
-        lambda span: _cut_one(*span, correlations, squares, longest, shortest), list(pairwise(ends)), "Cutting blocks"
+        lambda span: _cut_one(*span, correlations, squares, longest, shortest),
+        list(pairwise(ends)),
+        "Cutting blocks",
     )
     return np.concatenate([*found, ends[-1:]])

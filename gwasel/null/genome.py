@@ -53,5 +53,7 @@ class Genome:
     def products(self, probe: Array, workers: Workers) -> Array:
         """Of every column with a [sample, 1]."""
         probes = Probes(probe.T)
-        found = workers.map(lambda piece: self.stretch(piece).products(probes), self.pieces(), "Testing each variant")
+        found = workers.map(
+            lambda piece: self.stretch(piece).products(probes), self.pieces(), "Testing each variant"
+        )
         return np.concatenate(list(found))[:, 0]

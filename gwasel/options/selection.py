@@ -82,7 +82,9 @@ class BmuOptions(AnalysisOptions):
     )
     ties: str | None = outcome(choice("efron", "breslow"), "For events at one time. Default: efron.")
 
-    genes: str | None = group("Regions", False)(FILE, "Genes, in any format of --regions, to name the nearest to each signal.")
+    genes: str | None = group("Regions", False)(
+        FILE, "Genes, in any format of --regions, to name the nearest to each signal."
+    )
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(

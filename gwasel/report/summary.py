@@ -36,11 +36,27 @@ def leading_variants(variants: pa.Table, count: int) -> pa.Table:
 def leading_signals(signals: pa.Table, count: int) -> tuple[str, pa.Table]:
     """A title, and the most significant, in their own order."""
     scores = np.nan_to_num(signals["NEG_LOG10_P"].to_numpy().astype(float))
-    wanted = ("SIGNAL", "CHROM", "POS", "LEAD", "RSID", "GENE", "NEG_LOG10_P", "PIP", "STATUS", "SIZE", "LEAD_PIP")
+    wanted = (
+        "SIGNAL",
+        "CHROM",
+        "POS",
+        "LEAD",
+        "RSID",
+        "GENE",
+        "NEG_LOG10_P",
+        "PIP",
+        "STATUS",
+        "SIZE",
+        "LEAD_PIP",
+    )
     top = signals.take(np.sort(np.argsort(-scores, kind="stable")[:count]))
     is_named = not top["RSID"].fill_null("").equals(top["LEAD"]) and top["RSID"].null_count < len(top)
-    title = "Signals" if len(signals) <= count else f"The most significant {count} of {len(signals):,} signals"
-    return title, top.select([name for name in wanted if name in top.column_names and (name != "RSID" or is_named)])
+    title = (
+        "Signals" if len(signals) <= count else f"The most significant {count} of {len(signals):,} signals"
+    )
+    return title, top.select(
+        [name for name in wanted if name in top.column_names and (name != "RSID" or is_named)]
+    )
 
 
 def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:

@@ -47,7 +47,9 @@ def prepared_once(options: AnalysisOptions, header: dict[str, Any], prepare: Cal
 def spill_path(options: AnalysisOptions, header: dict[str, Any]) -> Path | None:
     """Where the processes of one run share its large matrices."""
     digest = hashlib.sha256(json.dumps([header["fingerprint"], header["version"]], sort_keys=True).encode())
-    return Path(f"{options.out}.{options.kind}.warmup.{digest.hexdigest()[:16]}.spill") if options.out else None
+    return (
+        Path(f"{options.out}.{options.kind}.warmup.{digest.hexdigest()[:16]}.spill") if options.out else None
+    )
 
 
 def discard_preparation(options: AnalysisOptions) -> None:

@@ -14,7 +14,7 @@ from gwasel.null import similarity
 from gwasel.null.background import Limits
 from gwasel.null.cuts import cut
 from gwasel.null.genome import Genome
-from gwasel.selection.model import mixed
+from gwasel.selection.model import people
 from gwasel.selection.model.terms import Terms
 from tests.helpers import (
     DATA,
@@ -140,7 +140,7 @@ def test_a_window_does_not_change_the_answer():
 def test_approximate_information_leaves_the_signals_as_they_are(monkeypatch):
     related_study(3)
     exact = gwasel.bmu("f", seed=1).variants
-    monkeypatch.setattr(mixed, "_EXACT_PRODUCTS", 0)
+    monkeypatch.setattr(people, "_EXACT_DIAGONAL", 0)
     rough = gwasel.bmu("f", seed=1).variants
     errors = column(rough, "MARGINAL_SE") / column(exact, "MARGINAL_SE") - 1
     assert np.abs(errors[[50, 250]]).max() < 1e-5 < np.median(np.abs(errors)) < 0.03

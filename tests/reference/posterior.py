@@ -23,11 +23,12 @@ def log_evidence(y, fixed, columns, sd, aic, quantitative):
     """Also returns the modes and variances of the columns' coefficients."""
     design, (n, k) = np.column_stack([fixed, columns]), columns.shape
     precision = np.array([0] + [1 / 25] * (fixed.shape[1] - 1) + [sd**-2] * k) * (not aic)
-    if quantitative:
+    if quantitative:  # whose covariates have a flat prior, and so each take a degree of freedom
+        precision[: fixed.shape[1]], freedom = 0, n - fixed.shape[1]
         curvature = design.T @ design + np.diag(precision)
         mode = np.linalg.lstsq(curvature, design.T @ y, rcond=None)[0]
         squares = y @ y - mode @ design.T @ y
-        value, dispersion = -(n if aic else n - 1) / 2 * np.log(squares), squares / (n - 3)
+        value, dispersion = -(n if aic else freedom) / 2 * np.log(squares), squares / (freedom - 2)
     else:
         (value, mode, curvature), dispersion = logistic(design, y, 1.0, precision), 1
     value -= k if aic else k * np.log(sd) + np.linalg.slogdet(curvature)[1] / 2

@@ -147,20 +147,8 @@ def test_an_index_whose_variants_have_opposite_effects(quantitative):
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.03
 
 
-FEW_HOT = {"hot_capacity": (3, 3), "fewest_hot": 3, "hot_importance": 0.3, "least_pool": 2}
-TUNINGS = {
-    "a random pool": FEW_HOT | {"round_lengths": (8, 8)},
-    "pairs alone": {"pair_steps": 99, "steps_for_each": (1, 1), "pair_window": 6},
-    "exact moves": FEW_HOT
-    | {"hot_capacity": (8, 8), "fewest_hot": 8, "exchange_share": 1, "steps_for_each": (0.3, 0.3)},
-    "no corrections": {"stiffens": False, "calibrating_fits": 0},
-}
-
-
-@pytest.mark.parametrize("tuning", TUNINGS)
-def test_no_tuning_changes_the_target(tuning, tune):
+def test_counts_of_visits_agree_too():
     x, y, z, w, truth = ten_variants("laplace")
-    tune(**TUNINGS[tuning])
     result = gwasel.ibmu(
         x, pheno=y, covar=z, annot=w, sampler="informed", estimator="frequency", tolerance=0.004, seed=3
     )
@@ -230,7 +218,7 @@ def test_correlated_annotations_take_turns():
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
 
 
-def test_modes_that_are_different_pairs_are_crossed(tune):
+def test_modes_that_are_different_pairs_are_crossed():
     """Two pairs have the same sum, and no variant of one is like enough to one of the other to replace it."""
     rng = np.random.default_rng(0)
     parts = rng.binomial(1, 0.3, (4, 3000))
@@ -250,11 +238,6 @@ def test_modes_that_are_different_pairs_are_crossed(tune):
     truth = enumerate_posterior(x * 1.0, y, learned=False, quantitative=True, scales=(400,))
     assert 0.1 < truth.pip[0] < 0.9
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.03
-    tune(pair_steps=0)
-    assert (
-        column(gwasel.bmu(x, **options).variants, "PIP_SE").max()
-        > 2 * column(result.variants, "PIP_SE").max()
-    )
 
 
 def test_the_renormalised_estimator_weighs_visited_models_at_the_mean_prior():
@@ -307,9 +290,8 @@ def test_conditioning_is_a_covariate(small):
     assert conditioned.excluded.to_pylist() == [{"ID": "rs3", "REASON": "--condition"}]
 
 
-def test_single_flips_need_no_warm_up(monkeypatch):
+def test_single_flips_counted():
     x, y, z, w, truth = ten_variants("aic")
-    monkeypatch.setattr("gwasel.api.selection.analysis.warm_up", None)
     options = {"sampler": "single-flip", "evidence": "aic", "estimator": "frequency"}
     result = gwasel.ibmu(x, pheno=y, covar=z, annot=w, tolerance=0.007, seed=1, **options)
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.025

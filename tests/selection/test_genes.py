@@ -11,7 +11,7 @@ import gwasel
 from gwasel.selection.model import prior
 from tests.helpers import binary, cli, column, linked_genotypes, write_table
 from tests.reference.posterior import enumerate_posterior
-from tests.selection.test_enumeration import FEW_HOT, LN10, study
+from tests.selection.test_enumeration import LN10, study
 
 GENES = [[0, 1, 2, 3], [2, 3, 4, 5, 6]]
 
@@ -35,18 +35,15 @@ def gene_table(genes):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "spread", "cold"),
-    [("informed", 1, False), ("informed", 0.4, False), ("informed", 2, True), ("single-flip", 0.4, False)],
+    ("sampler", "spread"), [("informed", 1), ("informed", 0.4), ("informed", 2), ("single-flip", 0.4)]
 )
 @pytest.mark.parametrize("annot_prior", ["select", "normal"])
-def test_overlapping_genes_against_enumeration(annot_prior, sampler, spread, cold, all_sparse, tune):
+def test_overlapping_genes_against_enumeration(annot_prior, sampler, spread, all_sparse):
     x, y, z, _, truth = overlapping(spread, annot_prior)
-    if cold:
-        tune(**FEW_HOT, round_lengths=(8, 8))
     result = gwasel.ibmu(
         x, pheno=y, covar=z, regions=gene_table(GENES), annot_regions=True, annot_sd=spread,
         annot_prior=annot_prior, sampler=sampler, seed=3,
-        tolerance=0.004 if cold else 0.002 if (sampler, spread) == ("informed", 0.4) else 0.003,
+        tolerance=0.004 if spread == 2 else 0.002 if (sampler, spread) == ("informed", 0.4) else 0.003,
     )  # fmt: skip
     assert np.abs(column(result.variants, "PIP") - truth.pip).max() < 0.012
     assert np.allclose(column(result.variants, "PRIOR"), truth.prior, rtol=0.15)

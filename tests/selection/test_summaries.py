@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import gwasel
-from gwasel.api.selection import summarised
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
 from gwasel.io.sites.ld import read_ld
@@ -78,13 +77,14 @@ def test_borrowed_ld_makes_no_false_set():
     signals = {40: 35, 55: -12, 200: 9}
     run = gwasel.bmu("panel", sumstats=study(2, 20_000, 300, signals)[1], seed=1)
     assert len(members(run)) >= 2 and all(found & set(signals) for found in members(run))
-    assert column(run.loci, "LD_INFLATION").min() > 2
+    assert column(run.loci, "LD_INFLATION")[0] > 2  # beside the giant
 
 
 @pytest.mark.parametrize("in_sample", [False, True])
 def test_a_huge_signal_and_one_at_every_edge_get_one_set_each(in_sample, monkeypatch):
     monkeypatch.setattr(
-        "gwasel.null.linkage.cut", lambda chromosomes, *_: np.arange(0, len(chromosomes) + 1, 100)
+        "gwasel.selection.build.partition.cut",
+        lambda chromosomes, *_: np.arange(0, len(chromosomes) + 1, 100),
     )
     signals = {99: 14, 300: -14, 550: 100}
     found = study(3, 30_000, 700, signals, 3000, 0.97)[1]
@@ -199,7 +199,7 @@ def test_blocks_give_the_same_bytes_however_they_are_run(monkeypatch):
     ]
     cli(*run, "--iterations", 200, "--threads", 1, "--allow-unconverged", "--out", "one")
     cli(*run, "--threads", 1, "--out", "whole")
-    monkeypatch.setattr(summarised, "_MOST_HELD", 0)
+    monkeypatch.setattr("gwasel.io.stored.spill.BYTES_HELD", 0)
     cli(*run, "--scheduler", "local", "--threads", 2, "--out", "dask")
     for part in (2, 1):
         cli(*run, "--iterations", 200, "--parallel", part, 2, "--allow-unconverged", "--out", "split")

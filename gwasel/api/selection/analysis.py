@@ -126,7 +126,9 @@ class Selection(Analysis[BmuOptions]):
         terms = self.observed.terms
         if options.sampler == "auto":
             wants_chains = options.iterations or options.first_entry or options.estimator != "rao-blackwell"
-            can_list = self.observed.can_be_one_block and enumeration.is_quicker(terms, self.observed.slab, self.prior)
+            can_list = self.observed.can_be_one_block and enumeration.is_quicker(
+                terms, self.observed.slab, self.prior
+            )
             return "enumerate" if can_list and not wants_chains else "informed"
         if options.sampler == "enumerate" and enumeration.n_models(terms) > enumeration.MOST_MODELS:
             raise InputError(
@@ -199,12 +201,16 @@ class Selection(Analysis[BmuOptions]):
         if options.sampler == "enumerate":
             return None
         most_draws = max(int(8 / options.tolerance**2 / options.chains), 1024)
-        most_draws = 1 << 18 if options.estimator == "renormalised" else min(most_draws, _MOST_DRAWS // study.n_blocks)
+        most_draws = (
+            1 << 18 if options.estimator == "renormalised" else min(most_draws, _MOST_DRAWS // study.n_blocks)
+        )
         first = 200 * study.n_variants if options.sampler == "single-flip" else _FIRST_REVIEW
         limits = options.iterations, options.max_iterations, options.burn_in
         starts = partial(self._starts, workshop, prepared)
         schedule = Schedule(options.seed, first, *limits, most_draws)
-        return Chains(study, schedule, starts, self._sampler(workshop), lambda draws: self._verdict(draws, True))
+        return Chains(
+            study, schedule, starts, self._sampler(workshop), lambda draws: self._verdict(draws, True)
+        )
 
     @cached_property
     def _tests(self) -> tuple[Array, Array, Array]:
@@ -224,8 +230,14 @@ class Selection(Analysis[BmuOptions]):
     def _layout(self) -> Layout:
         (chromosomes, places), scores = self._places, np.nan_to_num(self._tests[2])
         scores[self.observed.contradicting] = 0
-        places = chromosomes.astype(np.int64) * CHROMOSOME_SPAN + np.arange(len(scores)) * 1000 if places is None else places
-        return Layout(self.regions.members, chromosomes, clump(self.observed.terms.predictors, scores, places))
+        places = (
+            chromosomes.astype(np.int64) * CHROMOSOME_SPAN + np.arange(len(scores)) * 1000
+            if places is None
+            else places
+        )
+        return Layout(
+            self.regions.members, chromosomes, clump(self.observed.terms.predictors, scores, places)
+        )
 
     def _estimator_of(self, draws: Draws) -> Estimator:
         """The last review's work serves the results too."""
@@ -233,7 +245,10 @@ class Selection(Analysis[BmuOptions]):
         if not self._estimator or self._estimator[0] != draws.iterations:
             is_averaged = self.options.estimator == "rao-blackwell" and self.uses_seed
             tolerance = self.options.tolerance if is_averaged else 1.0
-            self._estimator = draws.iterations, Estimator(self._workshop, draws, self._layout, tolerance, self.workers)
+            self._estimator = (
+                draws.iterations,
+                Estimator(self._workshop, draws, self._layout, tolerance, self.workers),
+            )
         return self._estimator[1]
 
     def _verdict(self, draws: Draws, gives_up: bool) -> Convergence:
@@ -243,7 +258,10 @@ class Selection(Analysis[BmuOptions]):
             return verdict
         estimator = self._estimator_of(draws)
         is_averaged = self.options.estimator == "rao-blackwell"
-        return replace(verdict, max_pip_se=estimator.largest_error(gives_up) if is_averaged else estimator.visits[1].max())
+        return replace(
+            verdict,
+            max_pip_se=estimator.largest_error(gives_up) if is_averaged else estimator.visits[1].max(),
+        )
 
     def _judge(self, draws: Draws) -> dict[str, Any]:
         options, verdict = self.options, self._verdict(draws, False)
@@ -255,7 +273,11 @@ class Selection(Analysis[BmuOptions]):
                 f"Not converged after {draws.iterations:,} iterations: {'; '.join(verdict.problems)}. Raise"
                 f" {'--max-size' if verdict.crowded_share > options.tolerance else length}."
             )
-        figures = {"converged": not verdict.problems, "iterations": draws.iterations, "burn_in": draws.burn_in}
+        figures = {
+            "converged": not verdict.problems,
+            "iterations": draws.iterations,
+            "burn_in": draws.burn_in,
+        }
         figures |= vars(verdict) | {"blocks": self.study.n_blocks}
         return figures | {"problems": verdict.problems}
 
@@ -268,7 +290,11 @@ class Selection(Analysis[BmuOptions]):
             return self._estimator_of(draws).averaged()
         else:
             posterior = self._estimator_of(draws).counted
-            posterior = posterior if chosen == "frequency" else renormalise(self._workshop, posterior, regions, self.workers)
+            posterior = (
+                posterior
+                if chosen == "frequency"
+                else renormalise(self._workshop, posterior, regions, self.workers)
+            )
         return replace(posterior, signals=self._estimator_of(draws).signals(posterior))
 
     def _view(self, posterior: Posterior) -> View:
@@ -289,8 +315,17 @@ class Selection(Analysis[BmuOptions]):
         dropped = [self.panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
         put("excluded", [self.panel.excluded, pa.table(dropped, self.panel.excluded.column_names)])
         _, chromosomes, peaks = self._layout
-        found = answers(view.study.terms.predictors, view.posterior.signals, peaks, np.nan_to_num(beta / errors), chromosomes)
-        put("signals", signals := signal_tables.signals(view, found, self._tests, observed.lost_peaks(), self.genes))
+        found = answers(
+            view.study.terms.predictors,
+            view.posterior.signals,
+            peaks,
+            np.nan_to_num(beta / errors),
+            chromosomes,
+        )
+        put(
+            "signals",
+            signals := signal_tables.signals(view, found, self._tests, observed.lost_peaks(), self.genes),
+        )
         if log.isEnabledFor(logging.INFO):
             log.info(tables.summary(signals, variants, view.alpha(), view.results()) + observed.remarks())
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)

@@ -97,7 +97,11 @@ class Individuals(Observed):
         if self.options.polygenic == "none" or not (fitted := polygenic.fit()):
             prepared = self._blocks(None, spill)
             if self.options.polygenic != "none" and (found := polygenic.mixed_marginal()):
-                prepared |= {"marginal": np.array(found[:2]), "marginal_unit": np.array(found.unit), "has_mixed_tests": np.array(True)}
+                prepared |= {
+                    "marginal": np.array(found[:2]),
+                    "marginal_unit": np.array(found.unit),
+                    "has_mixed_tests": np.array(True),
+                }
             return prepared
         mixed = polygenic.mixed(fitted.background, spill, fitted)
         if isinstance(fitted.route, Spectra) and polygenic.route == IN_BLOCKS:
@@ -111,9 +115,16 @@ class Individuals(Observed):
         if not mixed:
             found = fit_people(self._outcome, chromosomes, None, self._plain_marginal, self.options.tolerance)
             return found | {"has_background": np.array(False)}
-        stored = mixed.background.arrays() | {"has_background": np.array(True), "route": np.array(ROUTES.index(polygenic.route))}
+        stored = mixed.background.arrays() | {
+            "has_background": np.array(True),
+            "route": np.array(ROUTES.index(polygenic.route)),
+        }
         if polygenic.route == IN_BLOCKS:
-            known = zip(fitted.numbers.tolist(), fitted.route.blocks, strict=True) if fitted and isinstance(fitted.route, Spectra) else ()
+            known = (
+                zip(fitted.numbers.tolist(), fitted.route.blocks, strict=True)
+                if fitted and isinstance(fitted.route, Spectra)
+                else ()
+            )
             return stored | mixed.in_blocks(dict(known))
         self._space = polygenic.space(mixed, fitted)
         under = self._space, mixed.working.weighted, mixed.working.fit
@@ -127,25 +138,36 @@ class Individuals(Observed):
 
     def completed(self, prepared: State, spill: Spill) -> State:
         mixed = self._mixed(prepared, spill)
-        is_whole = is_stored(prepared, spill) if mixed and self._polygenic.route == IN_BLOCKS else "scores" in prepared
+        is_whole = (
+            is_stored(prepared, spill)
+            if mixed and self._polygenic.route == IN_BLOCKS
+            else "scores" in prepared
+        )
         if mixed and 0 not in spill:
             self._polygenic.reserve()
         return prepared if is_whole else prepared | self._blocks(mixed, spill)
 
     def adopt(self, prepared: State, spill: Spill) -> Likelihood:
         mixed, self._prepared = self._mixed(prepared, spill), prepared
-        report = self._polygenic.report(mixed and mixed.background) if self.options.polygenic != "none" else {}
+        report = (
+            self._polygenic.report(mixed and mixed.background) if self.options.polygenic != "none" else {}
+        )
         self.results = {"background": report} if report else {}
         if self.options.polygenic == "auto":
             self.resolved["polygenic"] = "on" if mixed else "none"
         if mixed and self._polygenic.route == IN_BLOCKS:
             return independent_of(prepared, spill)
-        space = self._space or (self._polygenic.space(mixed) if mixed else self._outcome.about(prepared["strong"])[0])
+        space = self._space or (
+            self._polygenic.space(mixed) if mixed else self._outcome.about(prepared["strong"])[0]
+        )
         return people_of(self._outcome, space, prepared)
 
     def tests(self) -> tuple[Array, Array, Array]:
         prepared = self._prepared
-        (scores, information), is_mixed = prepared["marginal"], prepared["has_background"] or "has_mixed_tests" in prepared
+        (scores, information), is_mixed = (
+            prepared["marginal"],
+            prepared["has_background"] or "has_mixed_tests" in prepared,
+        )
         found = Marginal(scores, information, float(prepared["marginal_unit"]))
         return associations(self._outcome, found, prepared["strong"], bool(is_mixed))
 

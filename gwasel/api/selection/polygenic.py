@@ -60,8 +60,14 @@ class Polygenic:
         (genome, _, _), terms, options = self._plain, self._outcome.terms, self._options
         size = genome.n_samples, len(genome) * len(terms) // len(self._cohort.variants)
         route = routes.route_for(*size, self.limits)
-        if route != IN_BLOCKS and routes.blocks_are_cheaper(route, *size) and not (needs_one_block(options) or options.risk_index):
-            is_related = routes.are_related(genome, Working(self._outcome.null, genome, np.empty(0, int)).weighted)
+        if (
+            route != IN_BLOCKS
+            and routes.blocks_are_cheaper(route, *size)
+            and not (needs_one_block(options) or options.risk_index)
+        ):
+            is_related = routes.are_related(
+                genome, Working(self._outcome.null, genome, np.empty(0, int)).weighted
+            )
             return route if is_related else IN_BLOCKS
         return route
 
@@ -84,7 +90,9 @@ class Polygenic:
             chromosomes = np.append(chromosomes, chromosomes + chromosomes.max() + 1)
         terms = Terms(plain, terms.codings, None if terms.a1_is_major is None else frequency > 0.5)
         chromosomes = chromosomes.repeat(terms.each)
-        return replace(genome, columns=terms.columns, chromosomes=chromosomes, calls=None, packed=None, each=terms.each), terms.of(places)
+        return replace(
+            genome, columns=terms.columns, chromosomes=chromosomes, calls=None, packed=None, each=terms.each
+        ), terms.of(places)
 
     def reserve(self) -> None:
         options, (genome, places) = self._options, self._whole
@@ -95,9 +103,13 @@ class Polygenic:
         held = min(4 * block * len(places), BYTES_HELD) + 4 * block * min(m, 48 * block)
         needs = held if self.route == IN_BLOCKS else routes.bytes_needed(self.route, n, m)
         try:
-            self._session.fit_memory(needs, min(8 * n * block, 1 << 29) if self.route == IN_BLOCKS else 3 << 24)
+            self._session.fit_memory(
+                needs, min(8 * n * block, 1 << 29) if self.route == IN_BLOCKS else 3 << 24
+            )
         except InputError as error:
-            raise InputError(f"With its polygenic background: {error} --polygenic none does without one.") from None
+            raise InputError(
+                f"With its polygenic background: {error} --polygenic none does without one."
+            ) from None
 
     def _fit(self, insist: bool, has_signals: bool) -> Fitted | None:
         null, genome, workers = self._outcome.null, self._whole[0], self._session.threads
@@ -110,15 +122,25 @@ class Polygenic:
     def fit(self) -> Fitted | None:
         fitted = self._fit(self._options.polygenic == "on", True)
         if not fitted and self._options.polygenic == "on":
-            log.warning("The strong signals explain nearly every outcome, so no polygenic background can be fitted beside them.")
+            log.warning(
+                "The strong signals explain nearly every outcome, so no polygenic background can be fitted beside them."
+            )
         return fitted
 
     @property
     def plain_marginal(self) -> Marginal | None:
         """Where the search for a background has tested the very terms, under the plain null model."""
         terms, screen = self._outcome.terms, self._screen
-        is_same = terms.a1_is_major is None and screen and len(screen.information) == len(terms) == len(self._cohort.variants)
-        return Marginal(screen.first_scores.astype(float), screen.information, 1.0) if screen and is_same and self._outcome.null.times is None else None
+        is_same = (
+            terms.a1_is_major is None
+            and screen
+            and len(screen.information) == len(terms) == len(self._cohort.variants)
+        )
+        return (
+            Marginal(screen.first_scores.astype(float), screen.information, 1.0)
+            if screen and is_same and self._outcome.null.times is None
+            else None
+        )
 
     def mixed_marginal(self) -> Marginal | None:
         """A variant's own test has no signals in its model, so among relatives it needs a background anyway."""
@@ -135,8 +157,18 @@ class Polygenic:
 
     def mixed(self, background: Background, spill: Spill, fitted: Fitted | None = None) -> Mixed:
         genome, places = self._whole
-        working = fitted.working if fitted else Working(self._outcome.null, genome, background.held, background.repeats)
-        return Mixed(self._outcome, working, replace(background, cuts=background.cuts // genome.each * genome.each), places, spill)
+        working = (
+            fitted.working
+            if fitted
+            else Working(self._outcome.null, genome, background.held, background.repeats)
+        )
+        return Mixed(
+            self._outcome,
+            working,
+            replace(background, cuts=background.cuts // genome.each * genome.each),
+            places,
+            spill,
+        )
 
     def space(self, mixed: Mixed, fitted: Fitted | None = None) -> Space:
         known = fitted and fitted.route
@@ -156,7 +188,9 @@ class Polygenic:
             " strong signals leave."
         )
         if len(background.repeats):
-            log.info(f"Left out {len(background.repeats):,} samples that are genetically an earlier one again.")
+            log.info(
+                f"Left out {len(background.repeats):,} samples that are genetically an earlier one again."
+            )
         return {
             "duplicates": len(background.repeats),
             "route": self.route,

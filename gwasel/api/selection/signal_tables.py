@@ -28,7 +28,13 @@ def rsids_of(ids: pa.Array) -> pa.Array:
     return pc.struct_field(pc.extract_regex(ids, r"(?i)\b(?P<rsid>rs\d+)"), 0)
 
 
-def signals(view: View, answers: list[Answer], tests: tuple[Array, Array, Array], lost: pa.Table | None, genes: Genes | None) -> pa.Table:
+def signals(
+    view: View,
+    answers: list[Answer],
+    tests: tuple[Array, Array, Array],
+    lost: pa.Table | None,
+    genes: Genes | None,
+) -> pa.Table:
     study, posterior, variants = view.study, view.posterior, view.panel.variants
     found = [None if answer.signal is None else posterior.signals[answer.signal] for answer in answers]
     leads = np.array([answer.lead for answer in answers], np.int64)
@@ -44,9 +50,19 @@ def signals(view: View, answers: list[Answer], tests: tuple[Array, Array, Array]
             own = sets[answer.signal][1]
             status, listed, min_abs_r = "set", own.variants, own.min_abs_r
         else:
-            status = "diffuse" if chance > COVERAGE else "likely" if chance > LIKELY else "weak" if answer.source is None else "shadow"
+            status = (
+                "diffuse"
+                if chance > COVERAGE
+                else "likely"
+                if chance > LIKELY
+                else "weak"
+                if answer.source is None
+                else "shadow"
+            )
             listed = signal.holding(COVERAGE) if signal else np.array([answer.lead])
-            min_abs_r = np.abs(study.terms.predictors.correlations(listed[:: -(-len(listed) // _MOST_COMPARED)])).min()
+            min_abs_r = np.abs(
+                study.terms.predictors.correlations(listed[:: -(-len(listed) // _MOST_COMPARED)])
+            ).min()
         statuses.append(status)
         members.append(view.ids(listed))
         least.append(min_abs_r)
@@ -57,19 +73,31 @@ def signals(view: View, answers: list[Answer], tests: tuple[Array, Array, Array]
     rsids = getattr(view.panel, "rsids", None)
     table = result_table(
         {
-            "LOCUS": _numbers([loci.get(answer.signal if answer.source is None else answer.source) for answer in answers]),  # type: ignore[arg-type]
+            "LOCUS": _numbers(
+                [loci.get(answer.signal if answer.source is None else answer.source) for answer in answers]
+            ),  # type: ignore[arg-type]
             **{name: variants.column(name).take(leads) for name in ("CHROM", "POS")},
             "LEAD": texts(names),
             "RSID": rsids_of(texts(names)) if rsids is None else rsids.take(leads),
             **{name: variants.column(name).take(leads) for name in ("A1", "A2")},
             "A1_FREQ": view.panel.frequency[leads],
-            **{name: values[leads] for name, values in zip(("MARGINAL_BETA", "MARGINAL_SE", "NEG_LOG10_P"), tests, strict=True)},
+            **{
+                name: values[leads]
+                for name, values in zip(("MARGINAL_BETA", "MARGINAL_SE", "NEG_LOG10_P"), tests, strict=True)
+            },
             "JOINT_BETA": joint[0],
             "JOINT_SE": joint[1],
             "PIP": chances,
             "LEAD_PIP": expit(posterior.log_odds[leads]),
             "STATUS": texts(statuses),
-            "NOTE": texts([None if a.source is None else f"Explained by signal {rows[a.source]} ({names[rows[a.source] - 1]})" for a in answers]),
+            "NOTE": texts(
+                [
+                    None
+                    if a.source is None
+                    else f"Explained by signal {rows[a.source]} ({names[rows[a.source] - 1]})"
+                    for a in answers
+                ]
+            ),
             "CS": _numbers([sets[answer.signal][0] if answer.signal in sets else None for answer in answers]),
             "SIZE": _numbers(list(map(len, members))),
             "MIN_ABS_R": np.array(least, float),
@@ -80,6 +108,8 @@ def signals(view: View, answers: list[Answer], tests: tuple[Array, Array, Array]
         table = pa.concat_tables([table, lost], promote_options="permissive")
     table = table.add_column(0, "SIGNAL", pa.array(np.arange(len(table)) + 1))
     if genes:
-        for name, column in zip(("GENE", "GENE_DISTANCE"), genes.nearest(table["CHROM"], table["POS"]), strict=True):
+        for name, column in zip(
+            ("GENE", "GENE_DISTANCE"), genes.nearest(table["CHROM"], table["POS"]), strict=True
+        ):
             table = table.append_column(name, column)
     return table

@@ -39,7 +39,11 @@ _REMEDY = "Check that the panel has the study's ancestry, and that signs are for
 
 def _samples(panel: Harmonised) -> Array:
     found, is_own = panel.statistics, np.isfinite(panel.study_frequency)
-    frequency, size = (panel.study_frequency, np.inf) if is_own.mean() > 0.5 else (panel.frequency, panel.predictors.n_samples)
+    frequency, size = (
+        (panel.study_frequency, np.inf)
+        if is_own.mean() > 0.5
+        else (panel.frequency, panel.predictors.n_samples)
+    )
     return sample_sizes(found.samples, found.errors, frequency, size, panel.info)
 
 
@@ -86,7 +90,9 @@ class Summarised(Observed):
         rank = longest if np.ptp(self._results.samples) else min(longest, self._panel.predictors.n_samples)
         held = min(4 * longest * count, BYTES_HELD) + 8 * rank * min(count, 48 * longest)
         self.session.fit_memory(held + 200 * count, 32 * longest**2 + (1 << 25))
-        return Summaries(self.terms, self.slab, self._results, self._errors * self._widening, self.workers, spill)
+        return Summaries(
+            self.terms, self.slab, self._results, self._errors * self._widening, self.workers, spill
+        )
 
     def fit(self, spill: Spill) -> State:
         if self._results.is_cut_short:
@@ -96,17 +102,32 @@ class Summarised(Observed):
             )
         prepared = self._summaries(spill).fit(str(self.options.polygenic))
         if len(prepared["cuts"]) > 2:
-            require_informed(self.options, "These summary statistics make several blocks", "Narrow the window.")
-        noise, kept = np.median(prepared["mismatches"][:, 1]), prepared["scores"] ** 2 / (prepared["diagonal"] + 1e-30)
-        if noise > _POOR_NOISE and kept.max() < _VISIBLE**2 and self._panel.statistics.sizes.max() > _SIGNIFICANT:
-            raise InputError(f"The LD explains these results so poorly that no signal could be found. {_REMEDY}")
+            require_informed(
+                self.options, "These summary statistics make several blocks", "Narrow the window."
+            )
+        noise, kept = (
+            np.median(prepared["mismatches"][:, 1]),
+            prepared["scores"] ** 2 / (prepared["diagonal"] + 1e-30),
+        )
+        if (
+            noise > _POOR_NOISE
+            and kept.max() < _VISIBLE**2
+            and self._panel.statistics.sizes.max() > _SIGNIFICANT
+        ):
+            raise InputError(
+                f"The LD explains these results so poorly that no signal could be found. {_REMEDY}"
+            )
         return prepared
 
     def completed(self, prepared: State, spill: Spill) -> State:
         return prepared if is_stored(prepared, spill) else self._summaries(spill).rebuilt(prepared)
 
     def adopt(self, prepared: State, spill: Spill) -> Likelihood:
-        self._cuts, self._mismatches, ratio = prepared["cuts"], prepared["mismatches"], float(prepared["ratio"])
+        self._cuts, self._mismatches, ratio = (
+            prepared["cuts"],
+            prepared["mismatches"],
+            float(prepared["ratio"]),
+        )
         self.contradicting = prepared["contradicting"]
         self.resolved |= {"polygenic": "on" if ratio else "none"} if self.options.polygenic == "auto" else {}
         self._report(ratio)
@@ -115,7 +136,10 @@ class Summarised(Observed):
     def _report(self, ratio: float) -> None:
         inflation, noise = np.median(self._mismatches, axis=0)
         worst = self._mismatches.max(axis=0)
-        size, lost = self._results.panel_size, [f"{label} (z = {z:.1f})" for label, z, _ in self._strong_and_lost]
+        size, lost = (
+            self._results.panel_size,
+            [f"{label} (z = {z:.1f})" for label, z, _ in self._strong_and_lost],
+        )
         log.info(
             f"Blocks: {len(self._mismatches):,}. In the median one the LD's mismatch inflates variances by"
             f" {inflation:.2f} and adds {noise:.2g} to each z's; at worst, {worst[0]:.2f} and {worst[1]:.2g}."
@@ -172,12 +196,21 @@ class Summarised(Observed):
         if not self._strong_and_lost:
             return None
         labels, sizes, places = map(list, zip(*self._strong_and_lost, strict=True))
-        reasons = dict(zip(*self._panel.excluded.filter(pc.is_in(self._panel.excluded["ID"], texts(labels))).to_pydict().values(), strict=True))
+        reasons = dict(
+            zip(
+                *self._panel.excluded.filter(pc.is_in(self._panel.excluded["ID"], texts(labels)))
+                .to_pydict()
+                .values(),
+                strict=True,
+            )
+        )
         names = self._panel.variants.chromosomes.names
         return result_table(
             {
                 "CHROM": texts([names[place // CHROMOSOME_SPAN] if place >= 0 else None for place in places]),
-                "POS": pa.array([place % CHROMOSOME_SPAN if place >= 0 else None for place in places], pa.int64()),
+                "POS": pa.array(
+                    [place % CHROMOSOME_SPAN if place >= 0 else None for place in places], pa.int64()
+                ),
                 "LEAD": texts(labels),
                 "RSID": rsids_of(texts(labels)),
                 "NEG_LOG10_P": neg_log10_p(np.array(sizes)),

@@ -84,7 +84,9 @@ class View:
         """Each variant's mean effect, with its share of the background, for a polygenic score."""
         posterior, likelihood = self.posterior, self.study.likelihood
         selected = np.nan_to_num(expit(posterior.log_odds) * posterior.beta) * self._effect_units / self.unit
-        small = likelihood.background_effects((selected[:, None] * np.nan_to_num(posterior.shares)).ravel(), workers)
+        small = likelihood.background_effects(
+            (selected[:, None] * np.nan_to_num(posterior.shares)).ravel(), workers
+        )
         return (selected + small[:: self.study.terms.each]) * self.unit
 
     def variants(self, entered: Array | None, last: dict[str, Array]) -> pa.Table:
@@ -135,7 +137,9 @@ class View:
 
     def credible_sets(self) -> pa.Table:
         ids = [self.ids(found.variants) for found in self.sets]
-        locus_of = {signal: number for number, locus in enumerate(self.found_loci, 1) for signal in locus.signals}
+        locus_of = {
+            signal: number for number, locus in enumerate(self.found_loci, 1) for signal in locus.signals
+        }
         leads = np.array([found.variants[0] for found in self.sets], np.int64)
         columns = {
             "CS": np.arange(len(ids)) + 1,

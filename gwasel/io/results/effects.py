@@ -64,7 +64,9 @@ def established(results: Results, rows: Array, panel: Array) -> tuple[Results, i
         log.info(f"{source}: by the panel, {column} is that of the other allele.")
         return replace(results, statistics=found._replace(frequency=1 - found.frequency)), 1
     if whose == -1 and roles.is_open and not roles.frequency_of:
-        log.info(f"{source}: by the panel, {column} is not that of {roles['A1']}, so effects are for the other.")
+        log.info(
+            f"{source}: by the panel, {column} is not that of {roles['A1']}, so effects are for the other."
+        )
         return replace(results, sites=results.sites.swapped()), -1
     if whose == -1:
         raise _question(results, f"The header says {roles['A1']}, but by the panel {column} is the other's.")
@@ -76,6 +78,8 @@ def established(results: Results, rows: Array, panel: Array) -> tuple[Results, i
     if contradicts_id or (roles.is_open and not (roles.is_munged and is_not_ref)):
         raise _question(results, "The header leaves it open, and no frequencies settle it against the panel.")
     if whose == 0:
-        log.warning(f"{source}: by the panel, {column} is not the frequency of either allele, so it is not used.")
+        log.warning(
+            f"{source}: by the panel, {column} is not the frequency of either allele, so it is not used."
+        )
         return replace(results, statistics=found._replace(frequency=np.full(len(results), np.nan))), 1
     return results, 1

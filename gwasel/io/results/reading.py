@@ -27,7 +27,16 @@ from gwasel.io.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
 
-_KEYS = (*NAMES["ID"], *NAMES["POS"], *NAMES["Z"], "BETA", "SE", f"{HARMONISED}RSID", f"{HARMONISED}POS", "PS")
+_KEYS = (
+    *NAMES["ID"],
+    *NAMES["POS"],
+    *NAMES["Z"],
+    "BETA",
+    "SE",
+    f"{HARMONISED}RSID",
+    f"{HARMONISED}POS",
+    "PS",
+)
 _WHILE_MATCHING = 3.5  # the memory that joining rows to a panel takes, over what they hold
 
 
@@ -91,12 +100,16 @@ class _Header:
         names, (columns, trait, *_) = list(filter(None, names)), self._request
         if is_vcf(names):
             self.unpack = Unpacker(self._source, names, trait)
-            self.roles = replace(result_roles(self._source, VCF_NAMES, columns, None), trait=self.unpack.trait)
+            self.roles = replace(
+                result_roles(self._source, VCF_NAMES, columns, None), trait=self.unpack.trait
+            )
             return self.unpack.needed
         roles = self.roles = result_roles(self._source, names, columns, trait)
         types = {roles[role]: pa.float64() for role in (*NUMERIC, "INFO")} | {roles["POS"]: pa.int64()}
         types[roles["P"]] = pa.large_string()  # its text may hold more than a float can
-        as_text = {name for role in ("ID", "CHR", "A1", "A2", "TRAIT") for name in roles.columns.get(role, ())}
+        as_text = {
+            name for role in ("ID", "CHR", "A1", "A2", "TRAIT") for name in roles.columns.get(role, ())
+        }
         return {name: None if name in as_text else types.get(name) for name in roles.used()}
 
 

@@ -109,7 +109,10 @@ class _Columns:
             none, one = self.first(self["NO_COPY"]), self.first(self["ONE_COPY"])
             found = (one / 2 + two) / (none + one + two)
         found = self.first(found)
-        if (name := self.roles.frequency_of) not in (None, self.roles["A1"]) and self.sites.effect is not None:
+        if (name := self.roles.frequency_of) not in (
+            None,
+            self.roles["A1"],
+        ) and self.sites.effect is not None:
             found = np.where(mask(pc.equal(self.table[name or ""], self.sites.effect)), found, 1 - found)
         return np.where((found >= 0) & (found <= 1), found, np.nan)
 
@@ -195,7 +198,9 @@ class Tests:
         z, chi_square, effects = columns["Z"], columns["CHISQ"], self._effects(columns)
         errors = columns.first(columns["SE"])
         errors[errors <= 0] = np.nan
-        exact = np.abs(columns.first(z, None if chi_square is None else np.sqrt(chi_square), effects / errors))
+        exact = np.abs(
+            columns.first(z, None if chi_square is None else np.sqrt(chi_square), effects / errors)
+        )
         (tested, p), samples = self._from_p(columns), self._samples(columns)
         if np.isnan(errors).any():
             errors = columns.first(errors, np.abs(effects) / columns.first(exact, tested))

@@ -41,7 +41,9 @@ class Unpacker:
             [_LATER_NAMES.get(key, key) for key in text.split(":")] for text in formats.dictionary.to_pylist()
         ]
         if keys and not any("ES" in each for each in keys):
-            raise InputError(f"{table.source} has no FORMAT field ES, so it is no GWAS-VCF. Genotypes go to --vcf.")
+            raise InputError(
+                f"{table.source} has no FORMAT field ES, so it is no GWAS-VCF. Genotypes go to --vcf."
+            )
         cells = pc.split_pattern(table[self.trait], ":")
         starts, kinds = cells.offsets.to_numpy(), formats.indices.to_numpy()
 
@@ -49,7 +51,9 @@ class Unpacker:
             places = np.array([each.index(name) if name in each else -1 for each in keys], int)[kinds]
             lacking = (places < 0) | (starts[:-1] + places >= starts[1:])  # trailing fields may be dropped
             values = cells.values.take(pa.array(starts[:-1] + places, mask=lacking))
-            return pc.fill_null(values if absent == "." else pc.if_else(pc.equal(values, "."), None, values), absent)
+            return pc.fill_null(
+                values if absent == "." else pc.if_else(pc.equal(values, "."), None, values), absent
+            )
 
         ids, notes = table[self._names["ID"]], table[self._names["INFO"]]
         rsids = pa.repeat(pa.scalar(".", pa.large_string()), len(table))

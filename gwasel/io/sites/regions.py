@@ -148,7 +148,11 @@ def named_intervals(inputs: Inputs, path: str, variants: Variants) -> Intervals:
         return found
     names, rows, members = _from_table(found, variants)
     places = {name: variants.column(name).take(members) for name in ("CHROM", "POS")}
-    spans = pa.table(places | {"NAME": names.take(rows)}).drop_null().group_by(["NAME", "CHROM"], use_threads=False)
+    spans = (
+        pa.table(places | {"NAME": names.take(rows)})
+        .drop_null()
+        .group_by(["NAME", "CHROM"], use_threads=False)
+    )
     spans = spans.aggregate([("POS", "min"), ("POS", "max")]).combine_chunks()
     chromosomes, names = (spans[name].combine_chunks() for name in ("CHROM", "NAME"))
     return Intervals(path, chromosomes, spans["POS_min"].to_numpy() - 1, spans["POS_max"].to_numpy(), names)

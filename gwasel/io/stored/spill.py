@@ -50,7 +50,10 @@ class Spill:
 
     def put(self, key: int, matrix: Array, is_read_whole: bool = False) -> None:
         with self._lock:
-            if is_read_whole or sum(held.nbytes for held in self._held.values()) + matrix.nbytes <= BYTES_HELD:
+            if (
+                is_read_whole
+                or sum(held.nbytes for held in self._held.values()) + matrix.nbytes <= BYTES_HELD
+            ):
                 self._held[key] = matrix
             else:
                 self._write(key, matrix)
@@ -77,7 +80,10 @@ class Spill:
             step = (1 << 28) // columns + 1  # one call reads under 2 GiB
             for start in range(0, len(out), step):
                 piece = out[start : start + step]
-                if os.preadv(file.fileno(), [piece.data], offset + 4 * columns * (first + start)) != piece.nbytes:
+                if (
+                    os.preadv(file.fileno(), [piece.data], offset + 4 * columns * (first + start))
+                    != piece.nbytes
+                ):
                     raise OSError("A spill file was cut short.")
             return out
 

@@ -68,7 +68,11 @@ def _cumulants(x: Array, t: float, law: Law) -> tuple[float, float, float]:
         step = 2 * law.reach / (_NODES - 1)
         for i in range(len(x)):
             node = int((t * x[i] + law.reach) / step + 0.5)
-            beyond, first, second = t * x[i] + law.reach - node * step, values[3 * node + 1], values[3 * node + 2]
+            beyond, first, second = (
+                t * x[i] + law.reach - node * step,
+                values[3 * node + 1],
+                values[3 * node + 2],
+            )
             value += values[3 * node] + beyond * (first + beyond * second / 2)
             slope, bend = slope + x[i] * (first + beyond * second), bend + x[i] * x[i] * second
     return value, slope, bend

@@ -34,7 +34,9 @@ def over_terms(function: Callable[[Array], Array], count: int, n: int, workers: 
     return np.concatenate(list(workers.map(function, pieces, "Testing each variant")))
 
 
-def marginal(space: Space, count: int, workers: Workers, *residuals: Array, known: Marginal | None = None) -> tuple[Marginal, Array]:
+def marginal(
+    space: Space, count: int, workers: Workers, *residuals: Array, known: Marginal | None = None
+) -> tuple[Marginal, Array]:
     """Also returns [residual, term], the scores on some further vectors. `known` spares the information."""
     probes = space.probing(np.array([space.response, *residuals]))
 
@@ -42,7 +44,9 @@ def marginal(space: Space, count: int, workers: Workers, *residuals: Array, know
         stretch = space.stretch(terms, len(probes))
         scores = stretch.products(probes)
         information = known and known.information[terms]
-        return np.column_stack([space.diagonal(terms, stretch, np.abs(scores).max(axis=1), information), scores])
+        return np.column_stack(
+            [space.diagonal(terms, stretch, np.abs(scores).max(axis=1), information), scores]
+        )
 
     information, scores, *others = over_terms(test, count, len(space.response), workers).T.astype(float)
     return Marginal(scores, information, space.unit), np.array(others)

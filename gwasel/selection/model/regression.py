@@ -69,7 +69,9 @@ class Fitter:
             total += effect * self._column(term)
         return total
 
-    def __call__(self, terms: Array, ridges: Array | float, guesses: Array, offsets: Array | None = None) -> Fit:
+    def __call__(
+        self, terms: Array, ridges: Array | float, guesses: Array, offsets: Array | None = None
+    ) -> Fit:
         """`ridges` and `guesses` are the members' prior precisions, and where their effects start."""
         glm, n, fixed = self._glm, self._n, len(self._glm.start)
         work = self._work if offsets is None else self._work._replace(offsets=offsets)
@@ -83,7 +85,9 @@ class Fitter:
             for column, term in enumerate(terms.tolist(), fixed):
                 work.design[column, :n] = self._column(term)
         work.coefficients[:fixed] = glm.start
-        work.coefficients[fixed:][firsts] = guesses * (np.abs(guesses) < _LARGEST_START) if glm.aic else guesses
+        work.coefficients[fixed:][firsts] = (
+            guesses * (np.abs(guesses) < _LARGEST_START) if glm.aic else guesses
+        )
         work.precision[fixed:][firsts] = ridges
         if glm.aic:
             work.precision[fixed : fixed + k] = 0

@@ -12,7 +12,9 @@ from gwasel.selection.posterior.posterior import Posterior
 from gwasel.selection.sampling.worker import Workshop
 
 
-def renormalise(workshop: Workshop, counted: Posterior, regions: sparse.csc_array, workers: Workers) -> Posterior:
+def renormalise(
+    workshop: Workshop, counted: Posterior, regions: sparse.csc_array, workers: Workers
+) -> Posterior:
     terms = workshop.study.terms
     fitted = fit_all(workshop, counted.models, workers)
     odds = counted.prior_log_odds - np.log(terms.each)

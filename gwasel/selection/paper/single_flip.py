@@ -37,7 +37,12 @@ class SingleFlip:
         return found
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
-        study, worker, count, each = self._study, self._workshop.worker, len(iterations), self._study.terms.each
+        study, worker, count, each = (
+            self._study,
+            self._workshop.worker,
+            len(iterations),
+            self._study.terms.each,
+        )
 
         @cache
         def fit(model: frozenset[int], scale: int) -> tuple[float, Array]:
@@ -55,7 +60,10 @@ class SingleFlip:
         shifts = (rng.choice([-1, 1], count) * (rng.random(count) < _SCALE_SHARE)).tolist()
         luck = rng.standard_exponential((count, 2)).tolist()
         for iteration, term, shift, (first, second) in zip(iterations, flips, shifts, luck, strict=True):
-            odds, trial = _log_odds(probit.predictor.item(study.groups[term])) - math.log(each), model ^ {term}
+            odds, trial = (
+                _log_odds(probit.predictor.item(study.groups[term])) - math.log(each),
+                model ^ {term},
+            )
             is_allowed = len({member // each for member in trial}) == len(trial) <= study.max_size
             if is_allowed and fit(trial, scale)[0] - evidence + (odds if term in trial else -odds) > -first:
                 model, (evidence, members) = trial, fit(trial, scale)
@@ -65,7 +73,9 @@ class SingleFlip:
             if study.prior.n_coefficients:
                 update_by_latents(study.groups[members["term"]], probit, sums, stream)
             if iteration % stride == 0:
-                draws.append(((len(model), scale, evidence, 0, 0), members, probit.coefficients * 1, probit.empty[0]))
+                draws.append(
+                    ((len(model), scale, evidence, 0, 0), members, probit.coefficients * 1, probit.empty[0])
+                )
         heads, listed, coefficients, empties = ([draw[field] for draw in draws] for field in range(4))
         return Round(
             Point(np.array([(len(model), scale, evidence, 0, 0)], HEAD), members, probit.coefficients),

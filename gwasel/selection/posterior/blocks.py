@@ -93,13 +93,22 @@ class Averager:
             assert people
             models, heads = self._draws.models.take(which), self._draws.heads[which]
             terms, columns = np.unique(models.members["term"], return_inverse=True)
-            effects = sparse.csc_array((models.members["drawn"], (models.owners, columns)), (len(which), len(terms)))
+            effects = sparse.csc_array(
+                (models.members["drawn"], (models.owners, columns)), (len(which), len(terms))
+            )
             left = np.tile(people.space.response.astype(np.float32), (len(which), 1))
             for piece in batches(np.arange(len(terms)), max(_VALUES_AT_A_TIME // left.shape[1], 1)):
-                left -= effects[:, piece] @ np.array([worker.space_row(t).copy() for t in terms[piece].tolist()])
+                left -= effects[:, piece] @ np.array(
+                    [worker.space_row(t).copy() for t in terms[piece].tolist()]
+                )
             squares = np.einsum("ij,ij->i", left, left, dtype=float) + heads["penalty"].sum(axis=1)
-            found = people.space.probing(left), np.column_stack([squares, heads["n_coefficients"].sum(axis=1)])
-            if (sum(len(probes) for probes, _ in self._residuals.values()) + len(left)) * left.shape[1] < _RESIDUALS_HELD:
+            found = (
+                people.space.probing(left),
+                np.column_stack([squares, heads["n_coefficients"].sum(axis=1)]),
+            )
+            if (sum(len(probes) for probes, _ in self._residuals.values()) + len(left)) * left.shape[
+                1
+            ] < _RESIDUALS_HELD:
                 self._residuals[places.tobytes()] = found
             return found
 
@@ -108,7 +117,10 @@ class Averager:
         widest = max(np.diff(study.bounds).max(), len(people.space.response) if people else 0)
         for piece in batches(np.arange(level.size), max(_VALUES_AT_A_TIME // widest, 16)):
             which = draws.complete[places := level.ravel()[piece]]
-            heads, (odds, chances) = draws.heads[which, block], log_odds_of(study, block, draws.coefficients(places))
+            heads, (odds, chances) = (
+                draws.heads[which, block],
+                log_odds_of(study, block, draws.coefficients(places)),
+            )
             scores, noise = np.empty((0, 1), np.float32), np.empty((0, 2))
             if people:
                 probes, noise = self._residual(places, worker)
@@ -116,7 +128,11 @@ class Averager:
                 noise = noise - np.column_stack([heads["penalty"], heads["n_coefficients"]])
                 noise[:, 1] = 0 if people.noise is None else noise[:, 1] + people.noise[block, 1]
             starts = draws.starts[which, block]
-            yield which, Given(heads, starts, draws.models.members, piece // level.shape[1], odds, scores, noise), chances
+            yield (
+                which,
+                Given(heads, starts, draws.models.members, piece // level.shape[1], odds, scores, noise),
+                chances,
+            )
 
     def _others(self, draw: int, block: int) -> tuple[Array, Array]:
         models = self._draws.models
@@ -150,12 +166,18 @@ class Averager:
         for level in levels:
             if (errors := add(level, 1)).max() < self._tolerance and used >= least:
                 break
-            if study.n_blocks == 1 and used > _PLENTY and errors.max() > max(0.9 * earlier, 1.15 * self._tolerance):
+            if (
+                study.n_blocks == 1
+                and used > _PLENTY
+                and errors.max() > max(0.9 * earlier, 1.15 * self._tolerance)
+            ):
                 break  # the draws in between would say the same
             earlier = errors.max()
         # Among several blocks, further sweeps of one cost far less than longer chains.
         sweeps, earlier = 1, np.inf
-        while study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < _MOST_SWEEPS:
+        while (
+            study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < _MOST_SWEEPS
+        ):
             done, earlier = used / sum(level.size for level in levels), errors.max()
             sweeps = int(np.clip(done * (1.3 * (earlier / self._tolerance) ** 2 - 1), 2 * done, 8 * done))
             errors = add(np.sort(np.hstack(levels)), sweeps)

@@ -35,7 +35,9 @@ class Tilted:
         is_own, self._span = study.blocks_of(point.members["term"]) == block, study.likelihood.span(block)
         self._start = Point(point.heads[block : block + 1], point.members[is_own], point.coefficients)
         self._frozen = point.members["term"][~is_own]
-        self._learns = len(self._frozen) < _FEW_MEMBERS and len(study.prior.sizes) * (study.n_blocks > 1) < _FEW_GROUPS
+        self._learns = (
+            len(self._frozen) < _FEW_MEMBERS and len(study.prior.sizes) * (study.n_blocks > 1) < _FEW_GROUPS
+        )
         self._odds = prior_log_odds[study.terms.variants(np.arange(self._span.start, self._span.stop))]
         self._odds -= np.log(study.terms.each)
 
@@ -51,7 +53,14 @@ class Tilted:
             heads, offsets(heads["size"]), done.members, np.zeros(len(heads), np.int64), odds,
             np.empty((0, 1), np.float32), np.empty((0, 2)),
         )  # fmt: skip
-        average(self._block, 1, False, given, sums := sums_for(len(tilt), 1, np.empty((0, 1), "f4")), *worker.quadratic)
+        average(
+            self._block,
+            1,
+            False,
+            given,
+            sums := sums_for(len(tilt), 1, np.empty((0, 1), "f4")),
+            *worker.quadratic,
+        )
         worker.callback.check()
         return sums.chances[0] / len(heads)
 
@@ -64,7 +73,9 @@ class Tilted:
     def _joint(self, people: People, members: Array, scale: int) -> float:
         """The evidence of a model together with the other blocks' strong signals."""
         study, own = self._study, members["term"].astype(np.int64)
-        others = people.held[study.blocks_of(people.held) != self._block][: _FEW_MEMBERS * (not study.terms.are_summed)]
+        others = people.held[study.blocks_of(people.held) != self._block][
+            : _FEW_MEMBERS * (not study.terms.are_summed)
+        ]
         terms, ridge, least = np.append(own, others), study.slab.ridges[scale], study.slab.ridges.min()
         if self._fitter:
             ridges = np.where(np.arange(len(terms)) < len(own), ridge, least)
@@ -84,7 +95,10 @@ class Tilted:
             return 0.0
         most = _FITS * (8 if self._study.n_blocks == 1 and len(heads) > 200 else 1)
         some = np.arange(0, len(heads), -(-len(heads) // most))
-        joint = [self._joint(people, models.members[slice(*models.starts[d : d + 2])], heads["scale"][d]) for d in some]
+        joint = [
+            self._joint(people, models.members[slice(*models.starts[d : d + 2])], heads["scale"][d])
+            for d in some
+        ]
         return float(log_sum(joint - heads["evidence"][some]) - np.log(len(some)))
 
     def log_odds_of_one(self, terms: Array, length: int, rng: Generator) -> float:
@@ -97,7 +111,10 @@ class Tilted:
             models = ModelList(done.heads["size"].ravel(), done.members)
             inside = np.bincount(models.owners, is_tilted[done.members["term"] - self._span.start], count) > 0
             for holds in np.unique(inside).tolist():
-                sides[holds] = done.heads.ravel()[inside == holds], models.take(np.flatnonzero(inside == holds))
+                sides[holds] = (
+                    done.heads.ravel()[inside == holds],
+                    models.take(np.flatnonzero(inside == holds)),
+                )
             return done
 
         count, best = max(length // 10, 16), []
@@ -107,10 +124,14 @@ class Tilted:
         shift, point = max(best[0] - best[1], 3.0), self._start
         for trial in range(_MOST_TRIALS + 1):
             point = (done := run(point, shift, count)).end
-            left = logit(np.clip(self._chances(done, -shift * is_tilted)[is_tilted].sum(), 1e-20, 1 - 0.1 / count))
+            left = logit(
+                np.clip(self._chances(done, -shift * is_tilted)[is_tilted].sum(), 1e-20, 1 - 0.1 / count)
+            )
             if count == length:
                 break
             count = length if abs(left) < _BALANCED or trial == _MOST_TRIALS - 1 else count
             shift += left if -45 < left < 4 else np.sign(left) * max(shift / 3, 4)
-        ratios = [self._log_mean_ratio(*sides[holds]) for holds in (False, True)] if len(sides) == 2 else [0, 0]
+        ratios = (
+            [self._log_mean_ratio(*sides[holds]) for holds in (False, True)] if len(sides) == 2 else [0, 0]
+        )
         return float(shift + left + ratios[1] - ratios[0])

@@ -91,14 +91,20 @@ def _as_draws(prior: Prior, fitted: Fitted, chances: Array, nodes: Array, weight
     """Evenly spread ones, from which to tell the signals. The coefficients are not paired with the models."""
     rng, points = np.random.default_rng(0), (np.arange(_DRAWS) + 0.5) / _DRAWS
     joint = (chances[:, None] * fitted.scale_chances).cumsum()
-    which, scales = np.divmod(rng.permutation(np.searchsorted(joint, points * joint[-1])), fitted.scale_chances.shape[1])
+    which, scales = np.divmod(
+        rng.permutation(np.searchsorted(joint, points * joint[-1])), fitted.scale_chances.shape[1]
+    )
     heads, models = np.zeros((_DRAWS, 1), HEAD), fitted.models.take(which)
     heads["size"][:, 0], heads["scale"][:, 0] = models.sizes, scales
-    dense, lifts = np.split(nodes[np.searchsorted(weights.cumsum(), points * weights.sum())], [prior.n_dense], axis=1)
+    dense, lifts = np.split(
+        nodes[np.searchsorted(weights.cumsum(), points * weights.sum())], [prior.n_dense], axis=1
+    )
     return Draws(1, _DRAWS, 0, heads, models, np.zeros(_DRAWS), dense, np.arange(_DRAWS), lifts, np.empty(0))
 
 
-def enumerate_models(workshop: Workshop, regions: sparse.csc_array, workers: Workers) -> tuple[Posterior, Draws]:
+def enumerate_models(
+    workshop: Workshop, regions: sparse.csc_array, workers: Workers
+) -> tuple[Posterior, Draws]:
     study = workshop.study
     prior, p = study.prior, study.n_variants
     models, masks = _all_models(study)

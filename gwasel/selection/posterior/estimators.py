@@ -42,7 +42,11 @@ class Layout(NamedTuple):
 class Estimator:
     def __init__(self, workshop: Workshop, draws: Draws, layout: Layout, tolerance: float, workers: Workers):
         self._workshop, self._study, self._draws, self._layout = workshop, workshop.study, draws, layout
-        self._averager, self._tolerance, self._workers = Averager(workshop, draws, tolerance), tolerance, workers
+        self._averager, self._tolerance, self._workers = (
+            Averager(workshop, draws, tolerance),
+            tolerance,
+            workers,
+        )
         self._averaged: dict[int, Averaged] = {}
 
     @cached_property
@@ -66,7 +70,9 @@ class Estimator:
 
     def _finish(self, blocks: Iterable[int]) -> None:
         wanted = [block for block in blocks if block not in self._averaged]
-        self._averaged.update(zip(wanted, self._workers.map(self._average, wanted, "Averaging odds"), strict=True))
+        self._averaged.update(
+            zip(wanted, self._workers.map(self._average, wanted, "Averaging odds"), strict=True)
+        )
 
     def largest_error(self, gives_up: bool) -> float:
         """Of any PIP. With `gives_up`, the first that is too large, in the blocks that are likeliest to have it."""
@@ -82,12 +88,16 @@ class Estimator:
     def _joined(self, name: str) -> Array:
         """[variant, coding]."""
         self._finish(blocks := range(self._study.n_blocks))
-        return np.concatenate([getattr(self._averaged[b], name) for b in blocks]).reshape(self._study.n_variants, -1)
+        return np.concatenate([getattr(self._averaged[b], name) for b in blocks]).reshape(
+            self._study.n_variants, -1
+        )
 
     def signals(self, posterior: Posterior, twins: Array | None = None) -> list[Signal]:
         """In agreement with the PIPs of any estimator."""
         study, found = self._study, []
-        factors = expit(posterior.log_odds) / (self._joined("pips").sum(axis=1) + 1e-300) if twins is None else 1.0
+        factors = (
+            expit(posterior.log_odds) / (self._joined("pips").sum(axis=1) + 1e-300) if twins is None else 1.0
+        )
         for block, (start, stop) in enumerate(pairwise(study.cuts.tolist())):
             for chances, log_absent, anchor in zip(*self._averaged[block][-3:], strict=True):
                 chances = chances.reshape(stop - start, -1).sum(axis=1)
@@ -96,20 +106,32 @@ class Estimator:
                 else:
                     kinds = twins[start:stop] - twins[start:stop].min()
                     chances = (np.bincount(kinds, chances) / np.bincount(kinds).clip(1))[kinds]
-                found += [signal_of(start, chances, float(log_absent), start + int(anchor))] if chances.any() else []
+                found += (
+                    [signal_of(start, chances, float(log_absent), start + int(anchor))]
+                    if chances.any()
+                    else []
+                )
         return found
 
     @cached_property
     def counted(self) -> Posterior:
         study, draws, prior, regions = self._study, self._draws, self._study.prior, self._layout.regions
         n, groups = len(draws.heads), study.groups
-        places, weights = draws.pick(int(np.clip(_PRIOR_VALUES // (len(prior.sizes) + prior.n_coefficients), 32, 2000)))
+        places, weights = draws.pick(
+            int(np.clip(_PRIOR_VALUES // (len(prior.sizes) + prior.n_coefficients), 32, 2000))
+        )
         has_sparse = prior.n_dense < prior.n_coefficients
-        members = [groups[draws.models.terms(draw)] for draw in draws.complete[places]] if has_sparse else None
-        prior_odds, region_prior_odds = mean_prior(prior, draws.coefficients(places), weights, regions, members)
+        members = (
+            [groups[draws.models.terms(draw)] for draw in draws.complete[places]] if has_sparse else None
+        )
+        prior_odds, region_prior_odds = mean_prior(
+            prior, draws.coefficients(places), weights, regions, members
+        )
         beta, variance, shares = effects_of(study.terms, draws.models, np.zeros(n))
         firsts, kinds = draws.models.distinct()
-        summaries = [np.vstack([summarise(v), *mixing(draws.by_chain(v))]) for v in (draws.dense, draws.sparse)]
+        summaries = [
+            np.vstack([summarise(v), *mixing(draws.by_chain(v))]) for v in (draws.dense, draws.sparse)
+        ]
         return Posterior(
             log_odds=logit(self.visits[0].clip(0, 1)),
             error=self.visits[1],
@@ -122,7 +144,8 @@ class Estimator:
             models=draws.models.take(firsts) if len(firsts) < n else draws.models,
             model_chances=np.bincount(kinds) / n,
             coefficients=Coefficients.of(prior, np.hstack(summaries)),
-            scale_chances=np.bincount(draws.heads["scale"].ravel(), minlength=len(study.slab)) / draws.heads.size,
+            scale_chances=np.bincount(draws.heads["scale"].ravel(), minlength=len(study.slab))
+            / draws.heads.size,
             log_global_bf=float(logit(np.mean(draws.models.sizes > 0)) + logit(self._empty_prior)),
         )
 
@@ -133,11 +156,16 @@ class Estimator:
     def _log_none(self, events: list[Array]) -> tuple[Array, Array]:
         """The log chance that none of some variants of one block is in; and its error."""
         study, draws, by_variant = self._study, self._draws, self._incidence.tocsc()
-        length = int(np.clip(_TILTED_VALUES / max(len(events), 1) / np.diff(study.bounds).mean(), *_TILTED_LENGTHS))
+        length = int(
+            np.clip(_TILTED_VALUES / max(len(events), 1) / np.diff(study.bounds).mean(), *_TILTED_LENGTHS)
+        )
 
         def weigh(variants: Array) -> float:
             held = by_variant[:, variants].sum(axis=1)[draws.complete]
-            point, block = draws.point(int(np.argmin(held + 1e9 * (held == 0)))), study.blocks_of(study.terms.of(variants))
+            point, block = (
+                draws.point(int(np.argmin(held + 1e9 * (held == 0)))),
+                study.blocks_of(study.terms.of(variants)),
+            )
             tilted = Tilted(self._workshop.worker, int(block[0]), point, self.counted.prior_log_odds)
             rng = np.random.default_rng([draws.iterations, *variants[:4].tolist()])
             odds = tilted.log_odds_of_one(study.terms.of(variants), length, rng)
@@ -153,13 +181,17 @@ class Estimator:
         log_none, tilted_errors = self._log_none(list(likely[:, None]))
         # The chains' own estimate misses what they never visit, but it prevails where it shows more.
         noise = np.maximum(errors[likely] ** 2, np.exp(log_none) / len(self._draws.heads)) + 1e-12
-        doubt = np.maximum(tilted_errors**2, (absent[likely] - np.exp(log_none)).clip(0) ** 2 - 9 * noise - 1e-5)
+        doubt = np.maximum(
+            tilted_errors**2, (absent[likely] - np.exp(log_none)).clip(0) ** 2 - 9 * noise - 1e-5
+        )
         weight = doubt / (doubt + noise)
         with np.errstate(divide="ignore"):
             log_none = np.logaddexp(np.log1p(-weight) + log_none, np.log(weight * absent[likely]))
         log_odds[likely], errors[likely] = odds_against(log_none), np.minimum(np.sqrt(doubt), np.sqrt(noise))
         for start, stop in pairwise(self._study.cuts.tolist() if pips.sum() > self._study.max_size else []):
-            odds = log_odds[start:stop]  # the estimates are separate, and could add up to more than a model holds
+            odds = log_odds[
+                start:stop
+            ]  # the estimates are separate, and could add up to more than a model holds
             while expit(odds).sum() > self._study.max_size + 1e-4:
                 odds -= np.log(expit(odds).sum() / self._study.max_size) * 2 + 1e-3
         return log_odds, errors
@@ -178,7 +210,11 @@ class Estimator:
         owners, parts = [], []
         for region in np.flatnonzero(expit(-odds) * len(self._draws.heads) < _ENOUGH_VISITS / 4).tolist():
             variants = np.sort(regions.indices[regions.indptr[region] : regions.indptr[region + 1]])
-            parts += (own := [part for part in np.split(variants, np.searchsorted(variants, study.cuts)) if len(part)])
+            parts += (
+                own := [
+                    part for part in np.split(variants, np.searchsorted(variants, study.cuts)) if len(part)
+                ]
+            )
             owners += [region] * len(own)
         if parts:
             starts, members = np.cumsum([0, *map(len, parts)]), np.concatenate(parts)
@@ -187,22 +223,32 @@ class Estimator:
             certain = np.flatnonzero(np.exp(log_none) * len(self._draws.heads) < _ENOUGH_VISITS / 4)
             log_none[certain] = self._log_none([parts[index].astype(np.int64) for index in certain])[0]
             odds[np.unique(owners)] = odds_against(np.bincount(owners, log_none)[np.unique(owners)])
-        return np.maximum(odds, np.maximum.reduceat(log_odds[regions.indices], regions.indptr[:-1]) if len(odds) else 0)
+        return np.maximum(
+            odds, np.maximum.reduceat(log_odds[regions.indices], regions.indptr[:-1]) if len(odds) else 0
+        )
 
     def _log_global_bf(self, posterior: Posterior) -> float:
         if np.sum(self._draws.models.sizes == 0) > _ENOUGH_VISITS / 2 or not self._draws.models.sizes.any():
-            odds = self._event_odds(posterior.log_odds, sparse.csc_array(np.ones((self._study.n_variants, 1))))[0]
+            odds = self._event_odds(
+                posterior.log_odds, sparse.csc_array(np.ones((self._study.n_variants, 1)))
+            )[0]
             return float(odds + logit(self._empty_prior))
         clusters = np.arange(self._study.n_variants)
         for signal in sorted(posterior.signals, key=lambda signal: signal.chance):
             clusters[signal.holding(0.99)] = signal.variants[0]
         chances = expit(posterior.log_odds)[:, None] * posterior.shares + 1e-300
-        log_empty = np.log(self._empty_prior) - log_marginal_likelihood(self._study, self._draws, clusters, chances)
+        log_empty = np.log(self._empty_prior) - log_marginal_likelihood(
+            self._study, self._draws, clusters, chances
+        )
         return float(odds_against(min(log_empty, -0.5)) + logit(self._empty_prior))
 
     def averaged(self) -> Posterior:
         study, counted = self._study, self.counted
-        by_term, beta, variance = self._joined("pips") + 1e-300, self._joined("beta"), self._joined("variance")
+        by_term, beta, variance = (
+            self._joined("pips") + 1e-300,
+            self._joined("beta"),
+            self._joined("variance"),
+        )
         shares, pips = by_term / by_term.sum(axis=1, keepdims=True), by_term.sum(axis=1)
         # The few draws of a quiet block know its mean prior less well than it is known already.
         lift = expit(counted.prior_log_odds) / (self._joined("mean_prior")[:, 0] + 1e-300)

@@ -35,7 +35,10 @@ def loci(signals: list[Signal], places: Array | None, pips: Array) -> list[Locus
     found = []
     for together in (np.flatnonzero(labels == label) for label in range(count)):
         variants = np.unique(np.concatenate([groups[index] for index in together]))
-        variants, own = variants[np.argsort(-pips[variants], kind="stable")], [likely[index] for index in together]
+        variants, own = (
+            variants[np.argsort(-pips[variants], kind="stable")],
+            [likely[index] for index in together],
+        )
         chance = max(-np.expm1(sum(signals[number].log_absent for number in own)), pips[variants[0]])
         found.append(Locus(variants, float(chance), float(pips[variants].sum()), own))
     return sorted(found, key=lambda locus: locus.variants.min())

@@ -23,7 +23,9 @@ def clump(predictors: Predictors, scores: Array, places: Array) -> Array:
     ordered, is_free, leads = places[significant], np.ones(len(significant), bool), []
     for place in np.argsort(-scores[significant], kind="stable").tolist():
         if is_free[place]:
-            start, stop = np.searchsorted(ordered, [ordered[place] - _CLUMP_SPAN, ordered[place] + _CLUMP_SPAN + 1])
+            start, stop = np.searchsorted(
+                ordered, [ordered[place] - _CLUMP_SPAN, ordered[place] + _CLUMP_SPAN + 1]
+            )
             near = start + np.flatnonzero(is_free[start:stop])
             r = predictors.correlations(significant[place : place + 1], significant[near])[0]
             is_free[near[r * r > _CLUMP_R2]] = False
@@ -51,12 +53,16 @@ def _source(predictors: Predictors, peak: int, leads: Array, z: Array) -> int | 
     return int(some[np.argmax(parts * np.sign(z[peak]))]) if left < _SHADOW * z[peak] ** 2 else None
 
 
-def answers(predictors: Predictors, signals: list[Signal], peaks: Array, z: Array, chromosomes: Array) -> list[Answer]:
+def answers(
+    predictors: Predictors, signals: list[Signal], peaks: Array, z: Array, chromosomes: Array
+) -> list[Answer]:
     """Every likely signal, and every peak that is none of them, in the order of the variants."""
     leads = np.array([signal.variants[0] for signal in signals], np.int64)
     anchors = np.array([signal.anchor for signal in signals], np.int64)
     is_likely = np.array([signal.chance > LIKELY for signal in signals], bool)
-    found = {number: Answer(int(leads[number]), number, None) for number in np.flatnonzero(is_likely).tolist()}
+    found = {
+        number: Answer(int(leads[number]), number, None) for number in np.flatnonzero(is_likely).tolist()
+    }
     unheld = []
     for peak in peaks.tolist():
         here = np.flatnonzero(chromosomes[leads] == chromosomes[peak])
@@ -92,5 +98,7 @@ def joint_effects(study: Study, leads: Array, is_likely: Array, terms: Array) ->
                 if likelihood.noise is not None:
                     squares, freedom = likelihood.noise[block]
                     variance = max(squares - effects @ scores[model], 0) / max(freedom - len(model), 1)
-                out[:, own[place]] = np.array([effects[0], np.sqrt(inverse[0, 0] * variance)]) * likelihood.units[block]
+                out[:, own[place]] = (
+                    np.array([effects[0], np.sqrt(inverse[0, 0] * variance)]) * likelihood.units[block]
+                )
     return out

@@ -51,14 +51,18 @@ def signal_of(first: int, chances: Array, log_absent: float, anchor: int) -> Sig
     total = float(chances.sum())
     if log_absent > np.log(0.02):
         log_absent = float(np.log1p(-min(total, 0.99)))
-    return Signal(first + order, chances[order] * (-np.expm1(log_absent) / (total + 1e-300)), log_absent, anchor)
+    return Signal(
+        first + order, chances[order] * (-np.expm1(log_absent) / (total + 1e-300)), log_absent, anchor
+    )
 
 
 def _reach(predictors: Predictors, chromosomes: Array, some: Array, others: Array | None = None) -> Array:
     """r², or 0 where it is too little."""
     r2 = np.square(predictors.correlations(some, others))
     least = np.clip(_NOISE / predictors.n_samples**0.5, _REACH, MIN_ABS_R)
-    return r2 * ((r2 >= least**2) & (chromosomes[some, None] == chromosomes[some if others is None else others]))
+    return r2 * (
+        (r2 >= least**2) & (chromosomes[some, None] == chromosomes[some if others is None else others])
+    )
 
 
 def affinities(
@@ -113,5 +117,7 @@ def credible_sets(predictors: Predictors, signals: list[Signal]) -> list[Credibl
                 allowed &= r[place] >= MIN_ABS_R
         if coverage >= COVERAGE:
             is_free[listed[chosen]] = False
-            found.append(CredibleSet(listed[chosen], min(coverage, 1), float(r[np.ix_(chosen, chosen)].min()), number))
+            found.append(
+                CredibleSet(listed[chosen], min(coverage, 1), float(r[np.ix_(chosen, chosen)].min()), number)
+            )
     return found

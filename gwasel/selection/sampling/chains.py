@@ -113,8 +113,12 @@ class Chains:
             kept = np.arange(done + -done % stride, iterations.stop, stride)
             complete = kept % sparse_stride == 0
             dense, lifts = np.split(result.coefficients, [study.prior.n_dense], axis=1)
-            records.append([kept, complete, result.heads, result.empties, dense, result.members, lifts[complete]])
-            entered = np.minimum(entered, result.entered.view(np.uint32).reshape(len(entered), -1).min(axis=1))
+            records.append(
+                [kept, complete, result.heads, result.empties, dense, result.members, lifts[complete]]
+            )
+            entered = np.minimum(
+                entered, result.entered.view(np.uint32).reshape(len(entered), -1).min(axis=1)
+            )
             point, done = result.end, iterations.stop
         joined = {name: np.concatenate(parts) for name, *parts in zip(_RECORDS, *records, strict=True)}
         return state | joined | stored(point) | {"done": done, "entered": entered.view(np.int32)}
@@ -143,7 +147,9 @@ class Chains:
             for whether in (True, False)
         )
         kept = kept[kept >= min(burn_in, complete[-1])]
-        states = [_thinned(s, np.isin(s["iterations"], kept), np.isin(s["iterations"], complete)) for s in states]
+        states = [
+            _thinned(s, np.isin(s["iterations"], kept), np.isin(s["iterations"], complete)) for s in states
+        ]
         joined = {name: np.concatenate([state[name] for state in states]) for name in _RECORDS}
         entered = np.min([state["entered"].view(np.uint32) for state in states], axis=0).view(np.int32)
         return Draws(

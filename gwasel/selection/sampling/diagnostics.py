@@ -55,7 +55,10 @@ def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
     seen = np.flatnonzero(np.diff(counts.indptr))
     if len(seen):
         counts = counts[:, seen].toarray()
-        shares[seen], errors[seen] = counts.sum(axis=0) / n, batch_errors(counts / np.diff(starts)[:, None], n_chains)
+        shares[seen], errors[seen] = (
+            counts.sum(axis=0) / n,
+            batch_errors(counts / np.diff(starts)[:, None], n_chains),
+        )
     return shares, errors
 
 

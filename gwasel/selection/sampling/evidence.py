@@ -42,7 +42,12 @@ def _key(term: int, k: int, indices: Array | None) -> int:
 def fit_gram(size: int, scale: int, work: Work) -> tuple[float, float]:
     """The fit and the penalty of the trial model, from GRAM and TRIAL_SCORES. Sets MODE and FACTOR."""
     at, gram, factor = work.status[0], work.matrices[w.GRAM], work.matrices[w.FACTOR]
-    trial, keys, places, mode = work.lists[w.TRIAL], work.lists[w.KEYS], work.lists[w.PLACES], work.numbers[w.MODE]
+    trial, keys, places, mode = (
+        work.lists[w.TRIAL],
+        work.lists[w.KEYS],
+        work.lists[w.PLACES],
+        work.numbers[w.MODE],
+    )
     width, count = larger(at.width, 1), 0
     for entry in range(size * width):  # a member adds to one coefficient, or to each of its risk indices
         member = entry // width
@@ -72,7 +77,10 @@ def gather(size: int, work: Work) -> None:
     """GRAM and TRIAL_SCORES from the block's quadratic."""
     at, gram, trial = work.status[0], work.matrices[w.GRAM], work.lists[w.TRIAL]
     for i in range(size):
-        work.numbers[w.TRIAL_SCORES, i], gram[i, i] = work.vectors[w.SCORES, trial[i]], work.vectors[w.DIAGONAL, trial[i]]
+        work.numbers[w.TRIAL_SCORES, i], gram[i, i] = (
+            work.vectors[w.SCORES, trial[i]],
+            work.vectors[w.DIAGONAL, trial[i]],
+        )
         ours = find(work.lists[w.MEMBERS], at.size, trial[i])
         if at.is_quiet:
             for j in range(i):
@@ -131,14 +139,21 @@ def exact(size: int, scale: int, work: Work) -> float:
 @kernel
 def settle(size: int, work: Work) -> float:
     """The trial model's evidence, with its members' modes, variances and drawn effects."""
-    at, factor, noise, places = work.status[0], work.matrices[w.FACTOR], work.numbers[w.NOISE], work.lists[w.PLACES]
+    at, factor, noise, places = (
+        work.status[0],
+        work.matrices[w.FACTOR],
+        work.numbers[w.NOISE],
+        work.lists[w.PLACES],
+    )
     evidence, width = exact(size, at.scale, work), larger(at.width, 1)
     count, (squares, freedom), variance, sd = at.n_coefficients, _noise(work), 1.0, 1.0
     if freedom:
         left = squares_left(at.fit_of_trial, squares)
         variance, sd = left / max(freedom - 2, 1), math.sqrt(left / (2 * gamma(freedom / 2, work.stream)))
     for member in range(size):
-        work.numbers[w.MEMBER_VARIANCES, member] = variance * inverse_diagonal(factor, count, places[member * width], noise)
+        work.numbers[w.MEMBER_VARIANCES, member] = variance * inverse_diagonal(
+            factor, count, places[member * width], noise
+        )
     for i in range(count):
         noise[i] = normal(work.stream) * (1.0 if at.check == w.BY_FIT else sd)
     if at.check == w.BY_FIT:

@@ -51,7 +51,9 @@ def run_round(
     study, is_whole = worker.study, scope.block is None
     span = slice(0, study.bounds[-1]) if scope.block is None else study.likelihood.span(scope.block)
     count, room = span.stop - span.start, len(point.heads) * study.largest_size
-    frozen = study.groups[scope.frozen] if scope.frozen is not None and scope.has_prior else np.empty(0, np.int32)
+    frozen = (
+        study.groups[scope.frozen] if scope.frozen is not None and scope.has_prior else np.empty(0, np.int32)
+    )
     chain = Chain(
         scope.block or 0,
         point.heads.copy(),
@@ -116,9 +118,17 @@ class Informed:
         rng = np.random.default_rng([seed, 1])
         pilot = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
         pilot = after(after(pilot, _SETTLING, rng, learns=False, is_exact=False), _PILOT, rng)
-        empty, banned = Point.of(study, strong[:0], pilot.coefficients), np.zeros(study.bounds[-1], np.float32)
+        empty, banned = (
+            Point.of(study, strong[:0], pilot.coefficients),
+            np.zeros(study.bounds[-1], np.float32),
+        )
         banned[study.terms.of(study.terms.variants(pilot.members["term"]))] = _BANNED
-        searches: list[tuple[Point, Array | float]] = [(pilot, 0.0), (empty, banned), (empty, 0.0), (empty, _CROWDED)]
+        searches: list[tuple[Point, Array | float]] = [
+            (pilot, 0.0),
+            (empty, banned),
+            (empty, 0.0),
+            (empty, _CROWDED),
+        ]
         found = []
         for chain in range(n_chains):
             (point, shifts), rng = searches[chain % len(searches)], np.random.default_rng([seed, 2, chain])

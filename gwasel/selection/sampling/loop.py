@@ -79,7 +79,10 @@ def _visit(length: float, head: np.void, members: Array, work: Work) -> None:
     head["penalty"], head["n_coefficients"] = (at.penalty, at.n_coefficients) if size else (0.0, 0)
     for position in range(size):
         member = members[position]
-        member.term, member.beta = at.first + work.lists[w.TRIAL, position], work.numbers[w.MEMBER_MODES, position]
+        member.term, member.beta = (
+            at.first + work.lists[w.TRIAL, position],
+            work.numbers[w.MEMBER_MODES, position],
+        )
         member.variance = work.numbers[w.MEMBER_VARIANCES, position]
         member.drawn = work.numbers[w.MEMBER_DRAWS, position]
     _subtract(1, head, members, work)

@@ -65,7 +65,9 @@ def redraw_pair(work: Work) -> None:
         log_ratio = math.log(work.vectors[w.WEIGHTS, first] / work.vectors[w.WEIGHTS, new])
         for term, sign in ((first, -1), (new, 1)):
             log_ratio += sign * work.vectors[w.LOG_WEIGHTS, term]
-            log_ratio += sign * math.log(1 / max(work.vectors[w.D, term], work.ridges[at.scale])) / 2 * (not at.aic)
+            log_ratio += (
+                sign * math.log(1 / max(work.vectors[w.D, term], work.ridges[at.scale])) / 2 * (not at.aic)
+            )
         log_ratio -= _with_partners(first, work)[0]
         drop(at.size - 1, work)
         log_total, total, alone = _with_partners(new, work)
@@ -101,7 +103,11 @@ def reverse_index(indices: Array, work: Work) -> None:
     An index has one coefficient, so variants with opposite effects make it one of two sums.
     """
     at, members, old = work.status[0], work.lists[w.MEMBERS], work.lists[w.OLD]
-    index, size, before = indices[at.first + below(at.count, work.stream), 0], at.size, quadratic(present(work), at.scale, work)
+    index, size, before = (
+        indices[at.first + below(at.count, work.stream), 0],
+        at.size,
+        quadratic(present(work), at.scale, work),
+    )
     at.size = 0
     for position in range(size):
         old[position] = members[position]
@@ -122,7 +128,11 @@ def reverse_index(indices: Array, work: Work) -> None:
     for position in range(count):
         log_ratio += work.vectors[w.PRIOR, members[position]]
     log_ratio -= _log_chance(index, count, sign, indices, work)
-    if rest < count <= at.max_size and rest < size and accepts(log_ratio + quadratic(count, at.scale, work), work.stream):
+    if (
+        rest < count <= at.max_size
+        and rest < size
+        and accepts(log_ratio + quadratic(count, at.scale, work), work.stream)
+    ):
         return
     for position in range(size):
         members[position] = old[position]

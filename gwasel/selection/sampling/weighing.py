@@ -29,7 +29,12 @@ def _score_terms(position: int, work: Work) -> float:
     """
     at, vectors = work.status[0], work.vectors
     u, d, row = vectors[w.U], vectors[w.D], vectors[w.DIAGONAL]
-    fits, factors, means, variances = vectors[w.LOG_WEIGHTS], vectors[w.WEIGHTS], vectors[w.MEANS], vectors[w.VARIANCES]
+    fits, factors, means, variances = (
+        vectors[w.LOG_WEIGHTS],
+        vectors[w.WEIGHTS],
+        vectors[w.MEANS],
+        vectors[w.VARIANCES],
+    )
     ridge, information, beta = single(work.ridges[at.scale]), 0.0, 0.0
     if position != NOTHING:
         row, beta = work.solved[position], work.numbers[w.BETA, position]
@@ -51,7 +56,12 @@ def _score_summed(position: int, indices: Array, work: Work) -> float:
     at, vectors, places, keys = work.status[0], work.vectors, work.lists[w.PLACES], work.lists[w.KEYS]
     size, width, ridge = without(position, work), indices.shape[1], work.ridges[at.scale]
     gather(size, work)
-    base, count, mode, inverse = fit_gram(size, at.scale, work)[0], at.n_coefficients, work.numbers[w.MODE], work.matrices[w.INVERSE]
+    base, count, mode, inverse = (
+        fit_gram(size, at.scale, work)[0],
+        at.n_coefficients,
+        work.numbers[w.MODE],
+        work.matrices[w.INVERSE],
+    )
     for i in range(count):
         for j in range(count):
             inverse[i, j] = i == j

@@ -29,12 +29,37 @@ GRAM_ROW, ROW, FIT, SETTLE = range(4)
 UNCHECKED, BY_RESIDUAL, BY_FIT = range(3)
 
 STATUS = np.dtype(
-    [(name, "i8") for name in ("callback", "each", "max_size", "aic", "check", "uses_quiet", "scale", "width")]
-    + [(name, "i8") for name in ("block", "first", "count", "is_quiet", "pieces", "size", "n_coefficients", "visit", "draw")]
+    [
+        (name, "i8")
+        for name in ("callback", "each", "max_size", "aic", "check", "uses_quiet", "scale", "width")
+    ]
+    + [
+        (name, "i8")
+        for name in (
+            "block",
+            "first",
+            "count",
+            "is_quiet",
+            "pieces",
+            "size",
+            "n_coefficients",
+            "visit",
+            "draw",
+        )
+    ]
     + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
     + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom")]
 )
-BLOCK = np.dtype([("first", "i8"), ("count", "i8"), ("is_quiet", "i8"), ("pieces", "i8"), ("squares", "f8"), ("freedom", "f8")])
+BLOCK = np.dtype(
+    [
+        ("first", "i8"),
+        ("count", "i8"),
+        ("is_quiet", "i8"),
+        ("pieces", "i8"),
+        ("squares", "f8"),
+        ("freedom", "f8"),
+    ]
+)
 
 
 class Work(NamedTuple):
@@ -182,6 +207,11 @@ def enter(block: int, blocks: Array, scores: Array, diagonal: Array, work: Work)
     at.block, at.first, at.count, at.is_quiet = block, own.first, own.count, own.is_quiet * at.uses_quiet
     at.squares, at.freedom, at.error, at.size = own.squares, own.freedom, math.nan, 0
     at.visit, at.pieces = at.visit + 1, own.pieces
-    z, g, our_z, our_g = scores[own.first :], diagonal[own.first :], work.vectors[SCORES], work.vectors[DIAGONAL]
+    z, g, our_z, our_g = (
+        scores[own.first :],
+        diagonal[own.first :],
+        work.vectors[SCORES],
+        work.vectors[DIAGONAL],
+    )
     for j in range(own.count):
         our_z[j], our_g[j] = z[j], g[j]

@@ -124,7 +124,10 @@ class Worker:
         assert self._fitter
         status, work = self.status, self.work
         if self.study.shared and status["visit"] != self._visit:
-            self._visit, self._offsets = status["visit"], self._fitter.predictor(*self.others(status["block"]))
+            self._visit, self._offsets = (
+                status["visit"],
+                self._fitter.predictor(*self.others(status["block"])),
+            )
             self._fits.clear()
             self._empty = self._fitter(np.empty(0, np.int64), 0.0, np.empty(0), self._offsets).evidence
         terms = work.lists[w.TRIAL, :size]
@@ -132,7 +135,9 @@ class Worker:
             if len(self._fits) > _MOST_FITS:
                 self._fits.clear()
             guesses = work.numbers[w.MEMBER_MODES, :size]
-            found = self._fits[key] = self._fitter(terms + status["first"], work.ridges[scale], guesses, self._offsets)
+            found = self._fits[key] = self._fitter(
+                terms + status["first"], work.ridges[scale], guesses, self._offsets
+            )
         return found
 
     def _answer(self, kind: int, number: int) -> float:
@@ -158,7 +163,10 @@ class Worker:
         """In a study of one block: a model's, with [mode or variance, member]. The terms are in order."""
         work, size, status = self.work, len(terms), self.status
         if status["draw"] != NOTHING:
-            self.begin(w.BY_FIT if self._fitter else w.BY_RESIDUAL if self._people else w.UNCHECKED, np.random.default_rng(0))
+            self.begin(
+                w.BY_FIT if self._fitter else w.BY_RESIDUAL if self._people else w.UNCHECKED,
+                np.random.default_rng(0),
+            )
             enter(0, *self.quadratic)
             status["draw"], status["is_quiet"] = NOTHING, status["check"] != w.UNCHECKED
         status["scale"], work.lists[w.TRIAL, :size] = scale, terms
