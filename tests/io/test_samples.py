@@ -45,7 +45,10 @@ def test_fid_iid_names_match_either_way(names, families, columns):
 @pytest.mark.parametrize("corner", [["ID"], ["#id"], ['""'], []])
 def test_covariates_in_columns_however_their_corner_is_written(separator, corner):
     rows = [[*corner, "d", "b", "z", "a", "c"], ["PC1", 4.5, 2.5, 0, 1.5, "NA"], ["age", -4, -2, 0, -1, -3]]
-    Path("t").write_text("".join(separator.join(map(str, row)) + "\n" for row in rows))
+    Path("t").write_text(
+        "Covariates of the study\n" * (corner == ["ID"])
+        + "".join(separator.join(map(str, row)) + "\n" for row in rows)
+    )
     names, values = read("t")
     assert names == ["PC1", "age"]
     np.testing.assert_array_equal(values, VALUES)

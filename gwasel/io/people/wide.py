@@ -22,6 +22,7 @@ from gwasel.io.tables.text import text_pieces, whole_table
 log = logging.getLogger(__name__)
 
 _FEWEST = 3  # samples in one line; a row of an ordinary table may repeat its IID as its FID
+_MOST_TITLES = 10
 
 
 def is_bed(names: list[str]) -> bool:
@@ -46,22 +47,36 @@ def _name_samples(names: list[str], ids: pa.Array, keys: Sequence[str]) -> bool:
     return is_bed(names) or _count_samples(names, ids) >= max(_FEWEST, min(len(names), len(ids)) / 2)
 
 
+def _header(lines: list[str], keys: Sequence[str], ids: pa.Array) -> tuple[str, str, list[str]] | None:
+    """The line that names samples, if one does; its separator; and a name for every column."""
+    for number, line in enumerate(lines[:_MOST_TITLES]):
+        separator = next((mark for mark in "\t;," if mark in line), " ")
+        names = split_line(line, separator)
+        if any(fold(name) in keys for name in names):
+            break
+        if number + 1 < len(lines) and _name_samples(names, ids, keys):
+            rows = [split_line(each, separator) for each in lines]
+            # Where samples are numbered, a row of a table without a header may name some by chance.
+            seconds = [row[1] for row in rows if len(row) > 1]
+            if not is_bed(names) and _count_samples(seconds, ids) >= max(len(rows) / 2, _FEWEST):
+                break
+            # R and pandas leave the column of the rows' names unnamed.
+            return (
+                line,
+                separator,
+                ["ID"] * (len(rows[number + 1]) > len(names)) + [names[0] or "ID", *names[1:]],
+            )
+    return None
+
+
 def _from_text(inputs: Inputs, path: str, keys: Sequence[str], ids: pa.Array) -> tuple[Table, bool]:
     pieces = inputs.pieces(path)
     first = next(pieces, "")
-    lines = [line for _, line in leading_lines(first)] or [""]
-    separator = next((mark for mark in "\t;," if mark in lines[0]), " ")
-    names, *rows = (split_line(line, separator) for line in lines)
-    is_wide = bool(rows) and _name_samples(names, ids, keys)
-    # Where samples are numbered, the first row of a table without a header may name some by chance.
-    if is_wide and not is_bed(names) and len(rows[0]) == len(names):
-        is_wide = _count_samples([row[1] for row in rows if len(row) > 1], ids) < max(len(rows) / 2, _FEWEST)
-    if is_wide:
-        # R and pandas leave the column of the rows' names unnamed.
-        names = ["ID"] * (len(rows[0]) > len(names)) + [names[0] or "ID", *names[1:]]
+    if found := _header([line for _, line in leading_lines(first)], keys, ids):
+        line, separator, names = found
         header = separator.join(f'"{name}"' if separator in name else name for name in names)
-        first, keys = first.replace(lines[0], header, 1), [fold(names[0])]
-    return whole_table(text_pieces(path, chain([first], pieces), keys, set)), is_wide
+        first, keys = first.replace(line, header, 1), [fold(names[0])]
+    return whole_table(text_pieces(path, chain([first], pieces), keys, set)), bool(found)
 
 
 def read_either_way(
@@ -86,6 +101,10 @@ def by_sample(inputs: Inputs, source: Any, keys: Sequence[str], role: str, ids: 
     table, is_wide = read_either_way(inputs, source, keys, role, ids)
     if not is_wide:
         return table
+    if not is_bed(table.names) and _count_samples(table.names[:1], ids):
+        raise InputError(
+            f"{table.source} has its samples in columns, so its first column must name the rows."
+        )
     log.info(f"{table.source} has its samples in columns.")
     skipped, count = leading_columns(table.names), len(table)
     cells = pa.concat_arrays(table.columns[skipped:])
