@@ -60,6 +60,30 @@ def make_files():
     Path("g.gtf").write_text('1\tlab\tgene\t900\t3100\t.\t+\t.\tgene_id "T"; gene_name "A";\n')
     calls = np.array(["0/0:0.1", "0|1:1", "1/1:1.8"])[x.T.astype(int)]
     write_vcf([" ".join(["1 A GT:DS", *row]) for row in calls], people)
+    tests = {
+        "ID": ids,
+        "A1": "AAAAA",
+        "A2": "GGGGG",
+        "Z": [1, 2, -1, 0.5, 3],
+        "P": [0.3, 0.05, 0.3, 0.6, 0.003],
+    }
+    write_table("results", tests | {"N": [900] * 5, "EAF": [0.3] * 5, "phenotype_id": "ttttt"})
+    write_table(
+        "r.ld", {f"{name}_A_G": row for name, row in zip(ids, np.corrcoef(x.T).round(2), strict=True)}
+    )
+    fixed = {
+        "#CHROM": [1] * 5,
+        "POS": sites["BP"],
+        "ID": ids,
+        "REF": "GGGGG",
+        "ALT": "AAAAA",
+        "QUAL": ".....",
+    }
+    cells = {"FILTER": ["PASS"] * 5, "INFO": ".....", "FORMAT": ["ES:SE:LP"] * 5}
+    write_table("gwas.vcf", fixed | cells | {"t": [f"{z}:1:." for z in tests["Z"]]})
+    write_table(
+        "wide", {"ID": ["PC1", "PC2"], **dict(zip(people, rng.random((24, 2)).round(2), strict=True))}
+    )
     Path("keep").write_text("".join(f"{name} {name}\n" for name in people[2:]))
     Path("extract").write_text("\n".join(ids[1:]))
     Path("list").write_text("f\n")
@@ -82,6 +106,9 @@ def make_files():
         "bed": loads(regions="bed", annot_bed="bed"),
         "sumstats": loads(annot_sumstats="sumstats"),
         "placed": loads(annot_sumstats="placed"),
+        **dict.fromkeys(("results", "r.ld"), lambda: gwasel.bmu(sumstats="results", ld="r.ld", dry_run=True)),
+        "gwas.vcf": loads(annot_sumstats="gwas.vcf"),
+        "wide": loads(covar="wide"),
         "sexes": loads(update_sex="sexes"),
         "g.gtf": loads(regions="g.gtf"),
         "g.vcf": loads(bfile=None, vcf="g.vcf", pheno="pheno"),

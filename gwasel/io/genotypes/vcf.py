@@ -104,8 +104,7 @@ def _has_index(path: str) -> bool:
     return index is not None
 
 
-def _records(path: str, window: Window | None) -> Iterator[Any]:
-    vcf = library("cyvcf2", "vcf").VCF(path)
+def _records(vcf: Any, window: Window | None) -> Iterator[Any]:
     if window is None:
         yield from vcf
     else:
@@ -159,15 +158,15 @@ def read_vcf(inputs: Inputs, path: str, autosomes: int, window: Window | None) -
         has_dosages = any(f"##FORMAT=<ID={name}," in header for name in ("DS", "HDS", "GP"))
         calls, dosages = tempfile.TemporaryFile(), tempfile.TemporaryFile() if has_dosages else None  # noqa: SIM115
         decode = _Decoder(n, autosomes)
-        sites = _copy(_records(path, window), decode, calls, dosages)
+        sites = _copy(_records(vcf, window), decode, calls, dosages)
         if window and decode.is_in_doubt:  # the rest of the chromosome may tell
-            for record in _records(path, window._replace(first=0, last=2**31)):
+            for record in _records(opened(path), window._replace(first=0, last=2**31)):
                 decode(record)
                 if not decode.is_in_doubt:
                     break
         if decode.are_doubled:
             log.info(f"{path}: haploid calls have dosages above 1, so all are taken to run from 0 to 2.")
-            sites = _copy(_records(path, window), decode, calls, dosages)
+            sites = _copy(_records(opened(path), window), decode, calls, dosages)
     for file in filter(None, (calls, dosages)):
         file.flush()
     if window:
