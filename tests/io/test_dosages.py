@@ -60,7 +60,7 @@ def test_rounded_dosages_agree_with_plink2s(field):
 
 
 HAPLOID = [
-    "X A GT:DS 0:0.25 0:0.5 0/1:1 0/0:0",
+    "X A GT:DS 0:0.25 0:0.5 0/1:1 .:1.5",
     "X A GT:DS 1:. 0:0.25 0/1:1 0/0:0",
     "X A GT:DS 1:{} 0:0 0/1:1 0/0:0",
 ]
@@ -69,7 +69,7 @@ HAPLOID = [
 @pytest.mark.parametrize(("last", "scale"), [(1, 2), (2, 1)])
 def test_one_scale_holds_for_every_haploid_call_of_a_file(last, scale):
     found, _ = dosages(vcf=write_dosages([record.format(last) for record in HAPLOID]))
-    assert found.tolist() == [[scale / 4, scale / 2, 1, 0], [2, scale / 4, 1, 0], [2, 0, 1, 0]]
+    assert found.tolist() == [[scale / 4, scale / 2, 1, 1.5], [2, scale / 4, 1, 0], [2, 0, 1, 0]]
 
 
 def indexed(path, kind="z"):
@@ -82,7 +82,7 @@ def indexed(path, kind="z"):
 @needs_bcftools
 def test_a_window_takes_the_scale_of_its_whole_chromosome():
     path = indexed(write_dosages([record.format(2) for record in HAPLOID]))
-    assert dosages(vcf=path, chr="X", to_bp=1000)[0].tolist() == [[0.25, 0.5, 1, 0]]
+    assert dosages(vcf=path, chr="X", to_bp=1000)[0].tolist() == [[0.25, 0.5, 1, 1.5]]
 
 
 def write_bgen(x, ploidy=2, rsid=None):

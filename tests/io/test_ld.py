@@ -92,6 +92,13 @@ def test_any_id_column_names_the_matrix_and_repeats_give_way(study):
     assert found.lost.places.tolist() == [7_000_000]
 
 
+def test_a_matrix_may_name_some_variants_by_their_places(study, caplog):
+    np.savetxt("m.ld", study.r * np.outer(TURNS, TURNS))
+    Path("m.ld.vars").write_text("\n".join(["1:1000:G:A", *study.ids[1:]]))
+    check(study, ld="m.ld", sumstats=write_results(study, RESULTS, True))
+    assert "disagree" not in caplog.text
+
+
 @pytest.mark.parametrize("size", [8, 12, 28, 60])
 def test_squares_and_other_orders_are_refused_by_name_and_the_true_matrix_is_not(size):
     for seed in range(5):

@@ -35,8 +35,7 @@ def _called(record: Any, n_samples: int, may_be_haploid: bool) -> tuple[Array, A
     ploidy, called, copies = ((alleles >= least).sum(axis=0, dtype=np.uint8) for least in (-1, 0, 1))
     usable = (called > 0) & (ploidy <= 2) & ((called == ploidy) | may_be_haploid)
     values = np.where(usable, copies * np.where(called == 1, 2.0, 1.0), np.nan)
-    # Off those chromosomes, a lone dot is only a short way to write a missing call.
-    return values, np.where((called == 0) & (ploidy == 1) & (not may_be_haploid), 0, ploidy)
+    return values, np.where((called == 0) & (ploidy == 1), 0, ploidy)  # a lone dot may stand for any ploidy
 
 
 def _from_haplotypes(chances: Array, ploidy: Array) -> Array:

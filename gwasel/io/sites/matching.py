@@ -96,8 +96,8 @@ def _is_same_build(sites: Sites, variants: Variants, rows: Array, found: Array) 
     """Judged by the rows that match by ID."""
     if sites.positions is None or variants.table["POS"].null_count:
         return True
-    stated = sites.positions[rows]
-    moved = np.flatnonzero((stated > 0) & (stated != variants.positions[found]))
+    stated, ours = sites.positions[rows], variants.positions[found]
+    moved = np.flatnonzero((stated > 0) & (ours != 0) & (stated != ours))
     if len(moved):
         first = found[moved[0]]
         log.warning(
