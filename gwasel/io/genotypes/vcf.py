@@ -35,8 +35,7 @@ def _called(record: Any, n_samples: int, may_be_haploid: bool) -> tuple[Array, A
     ploidy, called, copies = ((alleles >= least).sum(axis=0, dtype=np.uint8) for least in (-1, 0, 1))
     usable = (called > 0) & (ploidy <= 2) & ((called == ploidy) | may_be_haploid)
     values = np.where(usable, copies * np.where(called == 1, 2.0, 1.0), np.nan)
-    # Off those chromosomes, a lone dot is only a short way to write a missing call.
-    return values, np.where((called == 0) & (ploidy == 1) & (not may_be_haploid), 0, ploidy)
+    return values, np.where((called == 0) & (ploidy == 1), 0, ploidy)  # a lone dot may stand for any ploidy
 
 
 def _from_haplotypes(chances: Array, ploidy: Array) -> Array:
@@ -104,8 +103,7 @@ def _has_index(path: str) -> bool:
     return index is not None
 
 
-def _records(path: str, window: Window | None) -> Iterator[Any]:
-    vcf = library("cyvcf2", "vcf").VCF(path)
+def _records(vcf: Any, window: Window | None) -> Iterator[Any]:
     if window is None:
         yield from vcf
     else:
@@ -159,15 +157,15 @@ def read_vcf(inputs: Inputs, path: str, autosomes: int, window: Window | None) -
         has_dosages = any(f"##FORMAT=<ID={name}," in header for name in ("DS", "HDS", "GP"))
         calls, dosages = tempfile.TemporaryFile(), tempfile.TemporaryFile() if has_dosages else None  # noqa: SIM115
         decode = _Decoder(n, autosomes)
-        sites = _copy(_records(path, window), decode, calls, dosages)
+        sites = _copy(_records(vcf, window), decode, calls, dosages)
         if window and decode.is_in_doubt:  # the rest of the chromosome may tell
-            for record in _records(path, window._replace(first=0, last=2**31)):
+            for record in _records(opened(path), window._replace(first=0, last=2**31)):
                 decode(record)
                 if not decode.is_in_doubt:
                     break
         if decode.are_doubled:
             log.info(f"{path}: haploid calls have dosages above 1, so all are taken to run from 0 to 2.")
-            sites = _copy(_records(path, window), decode, calls, dosages)
+            sites = _copy(_records(opened(path), window), decode, calls, dosages)
     for file in filter(None, (calls, dosages)):
         file.flush()
     if window:
