@@ -21,7 +21,7 @@ TILE = 16
 
 _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made at once
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
-_NOTABLE = 16.0  # beyond that, the χ² from which it is
+_NOTABLE = 8.0  # beyond that, the χ² from which it is
 _LONGEST_TILED = 4096  # terms
 _MOST_PACKED = 48  # more vectors are worth decoding the calls for
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.core.stream import stream_from
 from gwasel.selection.paper.latents import update_by_latents
-from gwasel.selection.sampling.draws import HEAD, MEMBER, Point, Round
+from gwasel.selection.sampling.draws import HEAD, MEMBER, Guide, Point, Round
 from gwasel.selection.sampling.worker import Workshop
 
 _SCALE_SHARE = 0.05  # of iterations also try a neighbouring effect scale
@@ -36,7 +36,7 @@ class SingleFlip:
             found.append(Point.of(study, terms, np.zeros(study.prior.n_coefficients)))
         return found
 
-    def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
+    def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
         study, worker, count, each = (
             self._study,
             self._workshop.worker,

@@ -47,16 +47,16 @@ class Sums(NamedTuple):
 
 
 @kernel
-def _match(sums: Sums, work: Work) -> None:
-    """Each signal in turn takes the free member that is most like its anchor."""
-    for signal in range(len(sums.positions)):
-        best, sums.positions[signal] = 0.0, NOTHING
-        for position in range(work.status[0].size):
-            affinity = sums.affinities[signal, work.lists[w.MEMBERS, position]]
-            for earlier in range(signal):
-                affinity *= sums.positions[earlier] != position
-            if affinity > best:
-                best, sums.positions[signal] = affinity, position
+def _likest(signal: int, taken: int, sums: Sums, work: Work) -> int:
+    """The position of the member that is most like a signal's anchor, but for those of the first signals."""
+    best, found = 0.0, NOTHING
+    for position in range(work.status[0].size):
+        affinity = sums.affinities[signal, work.lists[w.MEMBERS, position]]
+        for earlier in range(taken):
+            affinity *= sums.positions[earlier] != position
+        if affinity > best:
+            best, found = affinity, position
+    return found
 
 
 @summing_kernel
@@ -80,6 +80,10 @@ def _add_base(position: int, weight: float, inverse: float, batch: int, sums: Su
             share = weight / total
             for j in range(len(own)):
                 own[j] += share * weights[j] * (reach[j] > 0)
+            heir = _likest(signal, signal + 1, sums, work)
+            if heir != NOTHING:  # with its slot empty, the signal would pass to another member
+                own[work.lists[w.MEMBERS, heir]] += share * math.exp(-at.top)
+                continue
             absent, earlier = math.log(share) - at.top, sums.log_absent[signal]
             sums.log_absent[signal] = max(absent, earlier) + math.log1p(math.exp(-abs(absent - earlier)))
 
@@ -98,7 +102,8 @@ def _add_model(batch: int, sums: Sums, work: Work) -> None:
         for term in work.lists[w.MEMBERS, : at.size]:
             sums.visits[batch, term] += 1
             sums.controls[batch, term] += inverse
-    _match(sums, work)
+    for signal in range(len(sums.positions)):
+        sums.positions[signal] = _likest(signal, signal, sums, work)
     for step in range(count):
         at.scale = (scale + step + 1) % count if count > 1 else scale
         rebuild(work)

@@ -15,7 +15,7 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.posterior.averaging import Given, Sums, average
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.diagnostics import batch_errors, n_batches_of
-from gwasel.selection.sampling.draws import Draws, ModelList
+from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 _VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 25
@@ -70,7 +70,7 @@ class Averager:
     def __init__(self, workshop: Workshop, draws: Draws, tolerance: float) -> None:
         self._workshop, self._study, self._draws, self._tolerance = workshop, workshop.study, draws, tolerance
         self._residuals: dict[bytes, tuple[Probes, Array]] = {}
-        self._lock = Lock()
+        self._lock, self.guide = Lock(), Guide.of(draws.models.members, len(draws.heads), NO_GUIDE.efforts)
 
     @cached_property
     def _levels(self) -> list[Array]:
@@ -146,6 +146,7 @@ class Averager:
         count, each = affinities.shape[1], study.terms.each
         sums, priors, used = sums_for(count, len(levels[0]), affinities), np.zeros(count), 0
         rng = np.random.default_rng([draws.iterations, block, len(draws.models.members)])
+        worker.guide(self.guide)
         worker.begin(w.BY_FIT if study.likelihood.exact else w.UNCHECKED, rng)
 
         def add(level: Array, sweeps: int) -> Array:
@@ -162,25 +163,23 @@ class Averager:
         is_busy = models.sizes.mean() > _BUSY
         least = max(_CHEAP / study.bounds[-1], len(levels[0]) * (_FEWEST_IF_BUSY if is_busy else 1))
         least = least if self._tolerance < 1 else 0
-        earlier = np.inf
+        earlier, taken, is_one_chain = np.inf, [], study.n_blocks == 1 or study.shared
         for level in levels:
-            if (errors := add(level, 1)).max() < self._tolerance and used >= least:
+            taken.append(level)
+            if (error := (errors := add(level, 1)).max()) < self._tolerance and used >= least:
                 break
-            if (
-                study.n_blocks == 1
-                and used > _PLENTY
-                and errors.max() > max(0.9 * earlier, 1.15 * self._tolerance)
-            ):
+            if is_one_chain and used > _PLENTY and error > max(0.9 * earlier, 1.15 * self._tolerance):
                 break  # the draws in between would say the same
-            earlier = errors.max()
-        # Among several blocks, further sweeps of one cost far less than longer chains.
-        sweeps, earlier = 1, np.inf
+            earlier = error
+        # Among several blocks, further sweeps of one cost far less than longer chains, while they help.
+        sweeps, earlier, n_taken = 1, np.inf, used
         while (
             study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < _MOST_SWEEPS
         ):
-            done, earlier = used / sum(level.size for level in levels), errors.max()
+            done, earlier = used / n_taken, errors.max()
             sweeps = int(np.clip(done * (1.3 * (earlier / self._tolerance) ** 2 - 1), 2 * done, 8 * done))
-            errors = add(np.sort(np.hstack(levels)), sweeps)
+            for level in taken if study.shared else [np.sort(np.hstack(taken))]:
+                errors = add(level, sweeps)
             earlier = earlier if study.shared or sweeps >= 4 * _RUNS_ON_FROM else np.inf
         proposed, total = sums.chances.sum(axis=0) + 1e-300, sums.counts.sum()
         pips, (beta, second) = proposed + np.sum(_corrected(sums), axis=0), sums.moments / proposed

@@ -166,6 +166,7 @@ class Estimator:
                 draws.point(int(np.argmin(held + 1e9 * (held == 0)))),
                 study.blocks_of(study.terms.of(variants)),
             )
+            self._workshop.worker.guide(self._averager.guide)
             tilted = Tilted(self._workshop.worker, int(block[0]), point, self.counted.prior_log_odds)
             rng = np.random.default_rng([draws.iterations, *variants[:4].tolist()])
             odds = tilted.log_odds_of_one(study.terms.of(variants), length, rng)

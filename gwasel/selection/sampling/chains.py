@@ -12,8 +12,8 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.core.job import State
 from gwasel.selection.model.study import Study
-from gwasel.selection.sampling.diagnostics import Convergence
-from gwasel.selection.sampling.draws import HEAD, MEMBER, Draws, ModelList, Point, Round
+from gwasel.selection.sampling.diagnostics import Convergence, slowness
+from gwasel.selection.sampling.draws import HEAD, MEMBER, NO_GUIDE, Draws, Guide, ModelList, Point, Round
 
 _SECONDS_AT_A_TIME = 0.4
 _SPARSE_VALUES = 1 << 23
@@ -28,7 +28,7 @@ class Rounds(Protocol):
     @property
     def round_length(self) -> int: ...
 
-    def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round: ...
+    def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round: ...
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,16 @@ def _stride(iterations: int, most: int) -> int:
     return 1 << max(-(-iterations // most) - 1, 0).bit_length()
 
 
-def stored(point: Point, prefix: str = "point") -> State:
+def stored(point: Point | Guide, prefix: str = "point") -> State:
     return {f"{prefix}.{name}": values for name, values in point._asdict().items()}
 
 
 def restored(state: State, prefix: str = "point") -> Point:
     return Point(*(state[f"{prefix}.{name}"] for name in Point._fields))
+
+
+def _guide_of(state: State) -> Guide:
+    return Guide(*(state.get(f"guide.{name}", values) for name, values in NO_GUIDE._asdict().items()))
 
 
 def _thinned(state: State, kept: Array, complete: Array) -> State:
@@ -105,11 +109,12 @@ class Chains:
         point, entered = restored(state), state["entered"].view(np.uint32)  # so that -1 is the latest
         stride, sparse_stride = self._strides(goal)
         records = [[state[name] for name in _RECORDS]]
+        guide = _guide_of(state)
         deadline = time.monotonic() + _SECONDS_AT_A_TIME
         while len(records) == 1 or (done < goal and time.monotonic() < deadline):
             iterations = range(done, min(done + sampler.round_length, goal))
             rng = np.random.default_rng([self._schedule.seed, 3, int(state["strand"]), done])
-            result = sampler.run(point, iterations, stride, rng)
+            result = sampler.run(point, iterations, stride, rng, guide)
             kept = np.arange(done + -done % stride, iterations.stop, stride)
             complete = kept % sparse_stride == 0
             dense, lifts = np.split(result.coefficients, [study.prior.n_dense], axis=1)
@@ -127,14 +132,21 @@ class Chains:
         schedule, goal = self._schedule, int(states[0]["goal"])
         if schedule.iterations or goal >= schedule.max_iterations:
             return states
-        verdict = self._judge(self.combine(states))
+        verdict = self._judge(draws := self.combine(states))
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
         longer = min(int(goal * np.clip(1.1 * verdict.shortfall, 1.3, 3)) + 1, schedule.max_iterations)
-        strides = self._strides(longer)
+        strides, efforts = self._strides(longer), _guide_of(states[0]).efforts
+        if self._study.shared:  # independent blocks can run on alone
+            efforts = np.minimum(
+                efforts * np.ceil(slowness(draws, self._study)).astype(int), 2 * self._study.n_blocks
+            )
+        guide = stored(Guide.of(draws.models.members, len(draws.heads), efforts), "guide")
         return [
-            _thinned(state, *(state["iterations"] % stride == 0 for stride in strides)) | {"goal": longer}
+            _thinned(state, *(state["iterations"] % stride == 0 for stride in strides))
+            | guide
+            | {"goal": longer}
             for state in states
         ]
 

@@ -15,6 +15,7 @@ from gwasel.selection.sampling.draws import Draws
 MAX_RHAT = 1.05
 MIN_ESS = 100
 _BATCHES = 32  # over all chains
+_USUAL_TIME = 8.0  # of autocorrelation, in draws, for the slowest variant of a block
 _CROWDED = 0.9  # a model this near to --max-size feels it
 _SELECTED = 0.05  # an α that is 0 in all but this share of the draws has too few others to be judged
 
@@ -110,6 +111,13 @@ class Convergence:
         rhat = (self.max_rhat**2 - 1) / (MAX_RHAT**2 - 1)
         needs = np.array([(self.max_pip_se / self.tolerance) ** 2, rhat, MIN_ESS / self.min_ess])
         return float(np.nan_to_num(needs, nan=np.inf).max())
+
+
+def slowness(draws: Draws, study: Study) -> Array:
+    """[block] -> how many times longer its sweeps should be, for its members to change as fast as is usual."""
+    shares, errors = frequencies(draws.models.incidence(study.n_variants, study.terms.each), draws.n_chains)
+    times = errors**2 * len(draws.heads) / (shares * (1 - shares)).clip(0.1)
+    return np.clip(np.maximum.reduceat(times, study.cuts[:-1]) / _USUAL_TIME, 1, 8)
 
 
 def judge(draws: Draws, study: Study, tolerance: float) -> Convergence:

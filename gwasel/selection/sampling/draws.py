@@ -36,6 +36,22 @@ class Point(NamedTuple):
         return Point(heads, members, coefficients)
 
 
+class Guide(NamedTuple):
+    """What earlier draws say of where moves pay. It changes how fast a chain mixes, and not its target."""
+
+    terms: Array
+    shares: Array  # of the draws that held each
+    efforts: Array  # [block] -> its sweeps in an iteration
+
+    @staticmethod
+    def of(members: Array, n_draws: int, efforts: Array) -> Guide:
+        terms, counts = np.unique_counts(members["term"])
+        return Guide(terms[counts > 1], (counts[counts > 1] / n_draws).astype(np.float32), efforts)
+
+
+NO_GUIDE = Guide(np.empty(0, np.int32), np.empty(0, np.float32), np.ones(1, np.int64))
+
+
 class Round(NamedTuple):
     """What some iterations of any sampler leave behind."""
 

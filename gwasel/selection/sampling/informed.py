@@ -10,7 +10,7 @@ from gwasel.core.arrays import Array
 from gwasel.selection.model.prior import Annotations, Prior
 from gwasel.selection.model.probit import Probit
 from gwasel.selection.sampling import work as w
-from gwasel.selection.sampling.draws import HEAD, MEMBER, Point, Round
+from gwasel.selection.sampling.draws import HEAD, MEMBER, NO_GUIDE, Guide, Point, Round
 from gwasel.selection.sampling.loop import Chain, Records, iterate
 from gwasel.selection.sampling.worker import Worker, Workshop
 
@@ -102,7 +102,8 @@ class Informed:
         most = _ROUND_MEMBERS // (study.n_blocks * study.largest_size)
         self.round_length = int(np.clip(min(_ROUND_NANOSECONDS / cost, most), 8, 512))
 
-    def run(self, point: Point, iterations: range, stride: int, rng: Generator) -> Round:
+    def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
+        self._workshop.worker.guide(guide)
         return run_round(self._workshop.worker, point, iterations, stride, rng)
 
     def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
@@ -116,6 +117,7 @@ class Informed:
             return run_round(worker, point, range(count), count, rng, Scope()._replace(**scope)).end
 
         rng = np.random.default_rng([seed, 1])
+        worker.guide(NO_GUIDE)
         pilot = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
         pilot = after(after(pilot, _SETTLING, rng, learns=False, is_exact=False), _PILOT, rng)
         empty, banned = (

@@ -66,14 +66,15 @@ def _copy(source: Array, target: Array, count: int) -> None:
 
 
 @kernel
-def _visit(length: float, head: np.void, members: Array, work: Work) -> None:
+def _visit(length: float, effort: int, head: np.void, members: Array, work: Work) -> None:
     at = work.status[0]
     _subtract(-1, head, members, work)
     at.size, at.scale = head["size"], head["scale"]
     for position in range(at.size):
         work.lists[w.MEMBERS, position] = members[position].term - at.first
     rebuild(work)
-    sweep(length, work)
+    for _ in range(effort):
+        sweep(length, work)
     size = present(work)
     head["size"], head["scale"], head["evidence"] = size, at.scale, settle(size, work) if size else 0.0
     head["penalty"], head["n_coefficients"] = (at.penalty, at.n_coefficients) if size else (0.0, 0)
@@ -106,7 +107,7 @@ def iterate(
             enter(chain.first + block, blocks, scores, diagonal, work)
             first, head, members = work.status[0].first - origin, chain.heads[block], chain.members[block]
             _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
-            _visit(length, head, members, work)
+            _visit(length, blocks[chain.first + block].effort, head, members, work)
             for member in members[: head["size"]]:
                 chain.held[n_held], n_held = chain.groups[member.term - origin], n_held + 1
                 if chain.entered[member.term - origin] == NOTHING:

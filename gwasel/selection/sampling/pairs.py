@@ -11,6 +11,7 @@ from gwasel.selection.sampling.evidence import present, quadratic
 from gwasel.selection.sampling.weighing import choose, weigh
 from gwasel.selection.sampling.work import NOTHING, Work, add, drop, rebuild
 
+_UNHINTED = 0.5  # beside hints that add up to the usual number of members
 _LEAST_SQUARE = 16.0  # the χ² that some term must have, for a pair to be worth trying
 
 
@@ -35,15 +36,27 @@ def _with_partners(term: int, work: Work) -> tuple[float, float, float]:
 
 @summing_kernel
 def _flatten(work: Work) -> float:
-    """Replace WEIGHTS by a far flatter function of each term's χ², and return their sum; 0 if all are small."""
-    weights, means, variances = work.vectors[w.WEIGHTS], work.vectors[w.MEANS], work.vectors[w.VARIANCES]
-    total, strong = single(0), 0
-    for j in range(work.status[0].count):
+    """Replace WEIGHTS by a far flatter function of each term's χ², mixed with the hints.
+
+    Returns their sum; 0 if no χ² is large.
+    """
+    at, weights, means, variances = (
+        work.status[0],
+        work.vectors[w.WEIGHTS],
+        work.vectors[w.MEANS],
+        work.vectors[w.VARIANCES],
+    )
+    total, hinted, strong, hints = single(0), single(0), 0, work.hints[at.first :]
+    for j in range(at.count):
         square = min(means[j] * means[j] / (variances[j] + single(1e-30)), single(1e8))
         strong += square > single(_LEAST_SQUARE)
         weights[j] = (single(1) + square) ** 2 if weights[j] > 0 else single(0)
         total += weights[j]
-    return total * (strong > 0)
+    scale = single(_UNHINTED) / total
+    for j in range(at.count):
+        weights[j] = weights[j] * scale + hints[j] if weights[j] > 0 else single(0)
+        hinted += weights[j]
+    return hinted if strong else 0.0
 
 
 @kernel

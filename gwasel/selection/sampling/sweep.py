@@ -17,7 +17,7 @@ from gwasel.selection.sampling.pairs import redraw_pair, reverse_index
 from gwasel.selection.sampling.weighing import choose, weigh
 from gwasel.selection.sampling.work import NOTHING, Work, add, drop, rebuild
 
-_PAIR_RATE = 0.25  # beside 1 for a slot and for the scale
+_PAIR_RATE = 0.5  # beside 1 for a slot and for the scale
 
 
 @kernel

@@ -56,6 +56,7 @@ BLOCK = np.dtype(
         ("count", "i8"),
         ("is_quiet", "i8"),
         ("pieces", "i8"),
+        ("effort", "i8"),
         ("squares", "f8"),
         ("freedom", "f8"),
     ]
@@ -77,6 +78,7 @@ class Work(NamedTuple):
     ridges: Array
     corrections: Array
     indices: Array | None  # [term, k] -> the risk indices that it adds to, or -1
+    hints: Array  # [term] -> its share of earlier draws, which guides the pair move
     places: Array  # [GRAM_ROW or ROW, term] -> where it is kept, or NOTHING
     gram_rows: Array
     space_rows: Array

@@ -14,6 +14,7 @@ from gwasel.selection.model.people import People
 from gwasel.selection.model.regression import Fit, Fitter
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling import work as w
+from gwasel.selection.sampling.draws import NO_GUIDE, Guide
 from gwasel.selection.sampling.evidence import settle
 from gwasel.selection.sampling.work import NOTHING, Work, enter
 
@@ -75,6 +76,7 @@ class Worker:
             _Rows(places[w.ROW], n, 4 * size if people else 1, people.rows if people else _no_rows),
         )
         self._fitter = likelihood.exact and Fitter(likelihood.exact, size)
+        self._guide, self.blocks["effort"] = NO_GUIDE, 1
         self._fits: dict[tuple[bytes, int], Fit] = {}
         self._visit, self._offsets, self._empty = NOTHING, None, likelihood.empty_evidence
         self.callback = Callback(partial(Worker._answer, proxy(self)))
@@ -90,6 +92,7 @@ class Worker:
             study.slab.ridges,
             likelihood.corrections,
             terms.indices,
+            np.zeros(study.bounds[-1], np.float32),
             places,
             *(kept.rows for kept in self._kept),
             np.zeros(n, np.float32),
@@ -112,6 +115,15 @@ class Worker:
             status["residual_squares"], status["other_squares"] = response @ response, 0
             status["other_freedom"] = 0
         self.work.stream[0] = rng.integers(2**64, dtype=np.uint64)
+
+    def guide(self, guide: Guide) -> None:
+        if guide is not self._guide:
+            self.work.hints[self._guide.terms] = 0
+            self.work.hints[guide.terms], self.blocks["effort"], self._guide = (
+                guide.shares,
+                guide.efforts,
+                guide,
+            )
 
     def space_row(self, term: int) -> Array:
         """A view, which later rows may overwrite."""
