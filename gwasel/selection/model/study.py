@@ -44,7 +44,7 @@ class Study:
     def largest_size(self) -> int:
         return min(self.max_size, int(np.diff(self.cuts).max()))
 
-    @property
+    @cached_property
     def shared(self) -> People | None:
         """The likelihood, if blocks share a residual."""
         return self.likelihood if isinstance(self.likelihood, People) and self.n_blocks > 1 else None

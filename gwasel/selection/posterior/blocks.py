@@ -163,14 +163,14 @@ class Averager:
         is_busy = models.sizes.mean() > _BUSY
         least = max(_CHEAP / study.bounds[-1], len(levels[0]) * (_FEWEST_IF_BUSY if is_busy else 1))
         least = least if self._tolerance < 1 else 0
-        earlier, taken, is_one_chain = np.inf, [], study.n_blocks == 1 or study.shared
+        seen, taken, is_one_chain = [np.inf] * 2, [], study.n_blocks == 1 or study.shared
         for level in levels:
             taken.append(level)
             if (error := (errors := add(level, 1)).max()) < self._tolerance and used >= least:
                 break
-            if is_one_chain and used > _PLENTY and error > max(0.9 * earlier, 1.15 * self._tolerance):
+            if is_one_chain and used > _PLENTY and error > max(0.75 * seen[-2], 1.15 * self._tolerance):
                 break  # the draws in between would say the same
-            earlier = error
+            seen.append(error)
         # Among several blocks, further sweeps of one cost far less than longer chains, while they help.
         sweeps, earlier, n_taken = 1, np.inf, used
         while (

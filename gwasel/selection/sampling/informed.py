@@ -1,5 +1,7 @@
 """The default sampler: rounds of the loop, and where its chains start."""
 
+from contextlib import nullcontext
+from threading import Lock
 from functools import cache
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ SWEEP_LENGTH = 1.5
 """Each slot is redrawn so many times in an iteration, on average."""
 
 _ROUND_NANOSECONDS, _ROUND_MEMBERS = 5e7, 1 << 23
+_WORTH_A_THREAD = 5000  # samples
 _PILOT, _SETTLING = 40, 4  # iterations
 _BANNED, _CROWDED = -1e5, 4.0  # shifts of the log prior odds
 
@@ -98,13 +101,17 @@ def run_round(
 class Informed:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, study = workshop, workshop.study
+        # Exact fits are asked of Python, whose lock threads fight for unless each fit is long.
+        is_light = study.likelihood.exact and study.terms.predictors.n_samples < _WORTH_A_THREAD
+        self._turn = Lock() if is_light else nullcontext()
         cost = 4 * study.bounds[-1] + 2e4 * study.n_blocks * (20 if study.likelihood.exact else 1)
         most = _ROUND_MEMBERS // (study.n_blocks * study.largest_size)
         self.round_length = int(np.clip(min(_ROUND_NANOSECONDS / cost, most), 8, 512))
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
         self._workshop.worker.guide(guide)
-        return run_round(self._workshop.worker, point, iterations, stride, rng)
+        with self._turn:
+            return run_round(self._workshop.worker, point, iterations, stride, rng)
 
     def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
         """The ends of unlike searches, under the prior that a pilot has learned.

@@ -10,7 +10,7 @@ from gwasel.selection.model.probit import Probit
 from gwasel.selection.model.tails import log_odds
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.coefficients import update_coefficients
-from gwasel.selection.sampling.evidence import present, settle
+from gwasel.selection.sampling.evidence import present, quadratic, settle
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, dot, enter, kept, rebuild
 
@@ -66,16 +66,24 @@ def _copy(source: Array, target: Array, count: int) -> None:
 
 
 @kernel
-def _visit(length: float, effort: int, head: np.void, members: Array, work: Work) -> None:
+def _visit(length: float, effort: int, is_alone: bool, head: np.void, members: Array, work: Work) -> None:
     at = work.status[0]
     _subtract(-1, head, members, work)
     at.size, at.scale = head["size"], head["scale"]
     for position in range(at.size):
         work.lists[w.MEMBERS, position] = members[position].term - at.first
     rebuild(work)
+    is_known = is_alone and at.check == w.BY_FIT and head["n_coefficients"] > 0  # from the last visit
+    if is_known:
+        at.error = head["evidence"] - quadratic(present(work), at.scale, work)
     for _ in range(effort):
         sweep(length, work)
     size = present(work)
+    is_known &= size == head["size"] and at.scale == head["scale"]
+    for position in range(size):
+        is_known &= members[position].term == at.first + work.lists[w.TRIAL, position]
+    if is_known:
+        return
     head["size"], head["scale"], head["evidence"] = size, at.scale, settle(size, work) if size else 0.0
     head["penalty"], head["n_coefficients"] = (at.penalty, at.n_coefficients) if size else (0.0, 0)
     for position in range(size):
@@ -107,7 +115,7 @@ def iterate(
             enter(chain.first + block, blocks, scores, diagonal, work)
             first, head, members = work.status[0].first - origin, chain.heads[block], chain.members[block]
             _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
-            _visit(length, blocks[chain.first + block].effort, head, members, work)
+            _visit(length, blocks[chain.first + block].effort, len(blocks) == 1 and iteration > start, head, members, work)
             for member in members[: head["size"]]:
                 chain.held[n_held], n_held = chain.groups[member.term - origin], n_held + 1
                 if chain.entered[member.term - origin] == NOTHING:
