@@ -4,6 +4,7 @@ from matplotlib import rc_context
 
 from benchmarks.harness import main
 from benchmarks.studies.calibration import calibration
+from benchmarks.studies.false_findings import false_findings
 from benchmarks.studies.null_scans import null_scans
 from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
@@ -25,6 +26,7 @@ with rc_context(SETTINGS):
             trials,
             against_r,
             null_scans,
+            false_findings,
             synergy_paper,
             selection_defaults,
             selection_paper,

@@ -9,12 +9,16 @@ import numpy as np
 from gwasel.core.arrays import Array, row_basis, studentised
 from gwasel.core.errors import InputError
 from gwasel.io.cohort import Cohort
-from gwasel.null.flaws import normal_scores, residuals, weights_for
+from gwasel.null.flaws import normal_scores, residuals, weights_for, weights_with_ties
 from gwasel.null.model import NullModel
 
 log = logging.getLogger(__name__)
 
 _MANY_TIED = 0.2  # of the samples, at one value
+
+
+def _has_many_ties(outcome: Array) -> bool:
+    return bool(np.unique_counts(outcome).counts.max() > _MANY_TIED * len(outcome))
 
 
 def _weights(cohort: Cohort) -> Array | None:
@@ -26,6 +30,8 @@ def _weights(cohort: Cohort) -> Array | None:
     # A rare exposure has its own slope for each covariate, which leaves its few samples small residuals.
     basis = row_basis(np.vstack([np.ones(len(cohort.outcome)), cohort.confounders]))
     left = studentised(residuals(cohort.outcome, cohort.confounders), basis)
+    if _has_many_ties(cohort.outcome):
+        return weights_with_ties(columns, left)
     limit = 4 * np.quantile(np.abs(left), 0.95)
     return weights_for(columns, left.clip(-limit, limit))
 
@@ -48,7 +54,7 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
             f"The outcome has a long tail or an outlier (the farthest value is {farthest:g}), so its normal"
             " scores are used, and effects are in SDs."
         )
-    if np.unique_counts(cohort.outcome).counts.max() > _MANY_TIED * len(left):
+    if _has_many_ties(cohort.outcome):
         # The residuals of a floor or a ceiling differ only by the covariates, and ranks would magnify that.
         return replace(cohort, outcome=normal_scores(cohort.outcome / cohort.outcome.std()))
     return replace(cohort, outcome=normal_scores(left) / roots)

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.special import ndtri
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, row_basis
 from gwasel.null.model import NullModel
 
 _KURTOSIS = 6.0  # twice the normal's
 _FARTHEST = 7.0  # SDs. One carrier of a rare allele would be a hit
 _PRIOR_SAMPLES = 2.0  # of the usual variance, which each column's own are pooled with
+_LEAST_VARIANCE = 0.25  # of the mean. Samples with less may just not have left the tie yet
 _LEAST_INFORMATION = 3.0  # what six cases and six controls hold
 
 
@@ -51,6 +52,12 @@ def weights_for(columns: Array, residuals: Array) -> Array:
     for _ in range(25):
         logs = (solver @ (design @ (logs + (squares * np.exp(-logs) - 1).clip(max=20)))) @ design
     return np.exp(-logs)
+
+
+def weights_with_ties(columns: Array, residuals: Array) -> Array:
+    """The same by least squares. A gamma regression would fit the ties, whose residuals are next to 0."""
+    basis = row_basis(np.vstack([np.ones(len(residuals)), columns]))
+    return 1 / ((basis @ (residuals**2 / np.mean(residuals**2))) @ basis).clip(_LEAST_VARIANCE)
 
 
 def separating(outcome: Array, confounders: Array) -> Array:

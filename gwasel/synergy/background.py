@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from gwasel.core.arrays import Array
 from gwasel.core.genotypes import MISSING
 from gwasel.core.job import Workers
-from gwasel.null.flaws import weights_for
+from gwasel.null.flaws import weights_for, weights_with_ties
 from gwasel.null.model import NullModel
 from gwasel.synergy.exact.models import models_for
 from gwasel.synergy.planes import Factors
@@ -68,7 +68,8 @@ def even_out(
     """The variants that change a quantity's variance; and weights, if they or the adjustment do."""
     residuals = models_for(factors, null, 1).least_squares.studentised
     sizes = np.abs(residuals / residuals.std())
-    columns = null.confounders
+    # With ties, the samples of least variance are those in which an effect would seldom show.
+    columns = null.confounders[:0] if saddlepoint else null.confounders
     left = models_for(factors, NullModel(sizes, True, columns), 1).least_squares.residuals
     k, freedom = len(columns), len(sizes) - len(columns) - 1
     if not k or fdtrc(k, freedom, freedom / k * (sizes.var() / left.var() - 1)) > _UNEVEN:
@@ -76,4 +77,5 @@ def even_out(
     chosen = select_background(factors, NullModel(sizes, True, columns), workers, saddlepoint)
     if not len(columns := np.vstack([columns, indicators(factors, chosen)])):
         return chosen, None
-    return chosen, weights_for(columns, sizes) * (1 if null.weights is None else null.weights)
+    weights = (weights_with_ties if saddlepoint else weights_for)(columns, sizes)
+    return chosen, weights * (1 if null.weights is None else null.weights)

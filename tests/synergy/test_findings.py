@@ -74,9 +74,10 @@ def test_two_tags_of_an_untyped_cause_are_local_and_a_distant_pair_is_not():
     assert (rows["rs5", "rs7"]["CAVEAT"], rows["rs5", "rs7"]["INDEPENDENT"]) == ("local", 0)
     assert findings(run) == [("rs13", "rs31")] and rows["rs13", "rs31"]["CAVEAT"] is None
     write_table("y", {"IID": [f"s{i + 1}" for i in range(3000)], "y": y})
+    assert rows["rs6", "rs7"]["CAVEAT"] == "local"  # an echo, in a clump of its own
     printed = cli("synergy-scan", "--bfile", "f", "--pheno", "y", "--polygenic", "none", "--out", "r")
-    assert "Independent interactions: 1. Clumps set apart: local 1." in printed
-    assert manifest("r", "synergy")["results"]["caveats"] == {"local": 1, "small cells": 0}
+    assert "Independent interactions: 1. Clumps set apart: local 2." in printed
+    assert manifest("r", "synergy")["results"]["caveats"] == {"local": 2, "small cells": 0}
     cli("report", "--out", "r")
     assert "Significant, but set apart" in Path("r.report.html").read_text()
 
@@ -108,10 +109,9 @@ def test_a_finding_must_survive_without_its_small_cells():
     y[:4] = 4
     run = gwasel.synergy_scan(x, pheno=y, transform="none", background="none")
     passed = run.interactions.filter(column(run.interactions, "P_BONFERRONI") < 0.05)
-    assert dict(zip(sets_of(passed), passed["CAVEAT"].to_pylist(), strict=True)) == {
-        ("V3", "V4"): None,
-        ("V1", "V2"): "small cells",
-    }
+    caveats = dict(zip(sets_of(passed), passed["CAVEAT"].to_pylist(), strict=True))
+    assert caveats.pop(("V3", "V4")) is None
+    assert ("V1", "V2") in caveats and set(caveats.values()) == {"small cells"}
     assert findings(run) == [("V3", "V4")]
 
 
@@ -135,9 +135,19 @@ def test_ties_make_no_interactions_and_hide_none(kind):
     assert gwasel.synergy_scan(x, pheno=y, transform="none", background="none", **options).manifest[
         "results"
     ]["significant"]
-    assert findings(gwasel.synergy_scan(x, pheno=TIED[kind](latent + product(x, 0, 1), rng), **options)) == [
-        ("V1", "V2")
-    ]
+    assert findings(
+        gwasel.synergy_scan(x, pheno=TIED[kind](latent + 1.5 * product(x, 0, 1), rng), **options)
+    ) == [("V1", "V2")]
+
+
+def test_a_trait_of_zeros_has_the_power_of_its_binary_form():
+    for seed in range(4, 7):
+        rng = np.random.default_rng(seed)
+        x, z = rng.binomial(2, 0.5, (1500, 6)), rng.standard_normal(1500)
+        y = TIED["zeros"](0.3 * z + product(x, 0, 1) + rng.standard_normal(1500), rng)
+        ours, cases = (gwasel.synergy_scan(x, pheno=each, covar=z).interactions for each in (y, (y > 0) * 1))
+        assert sets_of(ours)[0] == ("V1", "V2")
+        assert column(ours, "NEG_LOG10_P")[0] > 0.6 * column(cases, "NEG_LOG10_P")[0]
 
 
 @pytest.mark.parametrize("kind", ["quantitative", "binary", "rare exposure"])

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy.special import betaln, fdtrc
 
 from gwasel.core.arrays import Array
-from gwasel.null.flaws import weights_for
+from gwasel.null.flaws import weights_for, weights_with_ties
 from gwasel.null.model import NullModel
 from gwasel.synergy.exact.cells import Summands, cells_of
 from gwasel.synergy.exact.chisquare import excess_deviances, neg_log_ps
@@ -228,7 +228,12 @@ class Linear(Models):
         wider = super().given(columns)
         if (weights := self.null.weights) is None:
             return wider
-        weights = weights_for(np.log(weights)[None], wider.least_squares.studentised / weights**0.5)
+        left = wider.least_squares.studentised / weights**0.5
+        weights = (
+            weights_with_ties(1 / weights[None], left)
+            if self.saddlepoint
+            else weights_for(np.log(weights)[None], left)
+        )
         return replace(wider, null=wider.null._replace(weights=weights))
 
     def _exchangeable(self) -> tuple[Array, Array]:
