@@ -154,8 +154,8 @@ def _null_scans() -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray | None]]
     return {
         "No effects": (unlinked, linked[1], None),
         "Main effects": (unlinked, main_effects, None),
-        "Linkage": (*linked, None),
-        "Linkage and main effects": (*made(1, causal=4, odds_ratio=4), None),
+        "LD": (*linked, None),
+        "LD and main effects": (*made(1, causal=4, odds_ratio=4), None),
         "Structure, Fst 0.1": (x, by_population, pcs),
     }
 

@@ -37,7 +37,7 @@ def _scans(study: tuple[Any, ...], seeds: range, folder: Path) -> list[dict]:
         z, exposure = rng.standard_normal((n, k)), (np.arange(n) < exposed) * 1
         noise = 0.4 * z.sum(axis=1) / k**0.5 + rng.standard_normal(n) * (1 + exposure)
         options = {"covar": [z, {"e": exposure}], "interact": "e", "order": 1} if exposed else {"covar": z}
-        options |= {"pheno_type": "binary" if trait == "Binary" else "quantitative", "top": 100, "threads": 1}
+        options |= {"pheno_type": "binary" if trait == "Binary" else "quantitative", "top": 20, "threads": 1}
         record = {}
         for size in sorted({0.0, effect}):
             y = _TRAITS[trait](noise + size * (calls[:2] - 1.0).prod(axis=0), rng)

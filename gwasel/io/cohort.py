@@ -27,7 +27,7 @@ from gwasel.io.people.survival import crossed, read_factor
 from gwasel.io.sieve import Sieve
 from gwasel.io.sites.variants import Variants, make_variants, on_chromosomes
 from gwasel.io.tables.cells import texts
-from gwasel.io.tables.table import choose
+from gwasel.io.tables.table import choose, fold
 from gwasel.null.duplicates import duplicates
 from gwasel.null.flaws import separating
 from gwasel.options.shared import AnalysisOptions
@@ -181,11 +181,11 @@ def load_cohort(
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
     phenotypes = _phenotypes(inputs, options, study)
     named, offered = getattr(options, "strata", ()), phenotypes.table.names
-    among_phenotypes = [name for name in named if name in offered]
-    among_covariates = [name for name in named if name not in offered]
+    among_phenotypes = [name for name in named if fold(name) in map(fold, offered) or not options.covar]
+    among_covariates = [name for name in named if name not in among_phenotypes]
+    factors = [read_factor(phenotypes, at) for at in choose(offered, among_phenotypes, "--strata")]
     outcome = read_outcome(phenotypes, options, among_phenotypes)
     covariates = read_covariates(inputs, options, study.samples, among_covariates)
-    factors = [read_factor(phenotypes, offered.index(name)) for name in among_phenotypes]
     factors += [covariates[at] for at in choose([c.name for c in covariates], among_covariates, "--strata")]
 
     by_variant, allowed = choose_variants(inputs, options, variants)
@@ -198,7 +198,9 @@ def load_cohort(
     if haploid[rows].any() and (sex := sex_covariate(sexes, covariates, study.samples.source)):
         by_sample.drop("unknown sex", sexes == 0)
         covariates.append(sex)
-    _drop_incomplete(by_sample, outcome, covariates + factors)
+    _drop_incomplete(by_sample, outcome, covariates)
+    if factors:
+        by_sample.drop("missing stratum", np.any([np.isnan(factor.values) for factor in factors], axis=0))
     _drop_ended_before_entry(by_sample, outcome)
     if distinct:
         _drop_duplicates(by_sample, study, np.flatnonzero(allowed & on_chromosomes(variants, ())), workers)

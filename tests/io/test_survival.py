@@ -79,7 +79,7 @@ def test_only_rounding_is_tied():
 def test_strata_and_entry_reach_the_model_from_either_table(ties):
     entries = np.where(np.arange(400) < 5, TIMES, ENTRIES)  # five are never at risk
     columns = {"event": EVENTS, "entry": entries, "a": np.where(np.arange(400) == 5, "NA", STRATA // 2)}
-    options = {"event_name": "event", "entry_name": "entry", "strata": "a,b", "ties": ties}
+    options = {"event_name": "event", "entry_name": "entry", "strata": "A,b", "ties": ties}
     found = variants(columns | {"b": STRATA % 2}, **options)
     assert found.equals(
         variants(columns, covar=write_table("covar", {"IID": IDS, "b": STRATA % 2}), **options)

@@ -211,7 +211,11 @@ class Scan(Analysis[ScanOptions]):
 
     def conclude(self, combined: Shortlist) -> Result:
         drawn = inflation(self.models, self.arrangement[self.tiling.sample(SETS)], self.workers)
-        if self.options.polygenic != "none" and drawn.factor > _INFLATED and len(self.arrangement) >= _GENOME:
+        # The factor is of STAT, and the saddlepoint may already have allowed for it.
+        is_inflated = drawn.factor > _INFLATED and (
+            not self.saddlepoint or np.mean(drawn.observed > math.log(100)) > 0.01
+        )
+        if self.options.polygenic != "none" and is_inflated and len(self.arrangement) >= _GENOME:
             log.warning(
                 f"The test is inflated by {drawn.factor:.2f}, so every statistic is divided by that before"
                 " its P is taken. Principal components as covariates may remove the cause."

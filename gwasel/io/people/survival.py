@@ -132,6 +132,10 @@ def crossed(factors: list[Covariate], samples: Array) -> Covariate:
     ]
     sizes = (f"{level} {size:,}" for level, size in zip(levels, np.bincount(codes), strict=True))
     log.info(f"Strata of {name}: {listing(sizes, 12)}.")
+    if alone := [f"'{levels[code]}'" for code in np.flatnonzero(np.bincount(codes) == 1)]:
+        log.warning(
+            f"A stratum of one sample adds nothing. Check the spelling of {listing(alone)} in {name}."
+        )
     values = np.full(len(samples), np.nan)
     values[samples] = codes
     return Covariate(name, values, levels, is_implied=True)

@@ -83,10 +83,8 @@ class Models(ABC):
     @cached_property
     def _residual_law(self) -> tuple[Saddlepoint, Summands]:
         residuals, weights = self._exchangeable()
-        summands = np.array([residuals * weights**0.5, np.ones(len(weights)), weights])
-        arms = [summands[:, self._arms == arm] for arm in range(self._arms.max() + 1)]
-        # The weights differ within a cell too, which lengthens the tails of what it sums.
-        laws = [sums / np.sqrt(own.mean()) for sums, _, own in arms]
+        summands = np.array([residuals * weights**0.5, weights, weights**2, np.ones(len(weights))])
+        laws = [residuals[self._arms == arm] for arm in range(self._arms.max() + 1)]
         return Saddlepoint([laws[min(arm, len(laws) - 1)] for arm in self.shape.levels[:, 0]]), Summands(
             summands
         )
@@ -95,7 +93,9 @@ class Models(ABC):
         """Each P becomes the larger of itself and the saddlepoint's."""
         if self.saddlepoint and len(sets):
             law, summands = self._residual_law
-            sums, sizes, weights = np.moveaxis(summands.sums(self.cells(sets), len(self.shape.levels)), 2, 0)
+            by_cell = summands.sums(self.cells(sets), len(self.shape.levels))
+            sums, weights, squared, counts = np.moveaxis(by_cell, 2, 0)
+            sizes = weights**2 / np.where(counts > 0, squared, np.inf)  # uneven weights act as fewer samples
             statistics = law.statistics(sums, sizes, weights, self.shape.lower) / self.inflation
             tests["score"] = np.minimum(
                 tests["score"], neg_log_ps(statistics, tests["df"], np.zeros(len(sets)))
