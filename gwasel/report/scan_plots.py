@@ -68,7 +68,7 @@ def genome_map(sets: pa.Table, variants: pa.Table, manifest: dict[str, Any]) -> 
         reading = (
             "Each point joins two variants of a reported set; darker is stronger, and those ringed in red"
             " pass Bonferroni's 0.05. Points on the diagonal are neighbours, which may only be tagging one"
-            " untyped variant: their CAVEAT is local. A whole row or column points to one variant with a problem."
+            " untyped variant (see CAVEAT). A whole row or column points to one variant with a problem."
         )
     genome.label(axes.xaxis)
     return Plot("map", "The top interactions", reading, figure)
