@@ -16,6 +16,8 @@ WINDOW = 50  # variants on each side that count as nearby
 PARTNERS = 4  # the best of them are tried in turn
 MIN_R2 = 0.2
 MIN_SHARED = 20  # samples called at both, below which a correlation is not trusted
+# Among 1,024 samples, an r² of 0.2 is four standard errors above this one, even for an allele with 20 copies.
+_GLIMPSED_WORDS, _GLIMPSED_R2, _GLIMPSED_SQUARES = 32, 0.01, 20.0
 
 _DOSAGES_OF_BYTE = CALLS_OF_BYTE.astype(np.float32)
 
@@ -46,31 +48,40 @@ def _offer(lines: Array, steps: Array, r2: float, step: int, base: float, slope:
 
 
 @kernel
-def _find_partners(words: Array, chromosomes: Array, incomplete: Array, lines: Array, steps: Array) -> None:
-    """Regress each variant on its neighbours, over the samples called at both."""
+def _moments(left: Array, right: Array) -> tuple[float, float, float, float, float, float]:
+    """Over the samples called at both: their number, the mean copies of A1, the squares and the product."""
+    twice = sx = sy = doubles = sxy = 0
+    for w in range(len(left)):
+        (x, has_x), (y, has_y) = _planes(left[w]), _planes(right[w])
+        x, y = x & has_y, y & has_x
+        x2, y2 = x & LOW_BITS, y & LOW_BITS
+        twice += popcount(has_x & has_y)
+        sx += popcount(x)
+        sy += popcount(y)
+        doubles += popcount(x2) + (popcount(y2) << 32)
+        crossed = (x2 & (y >> ONE_BIT)) | ((y2 << ONE_BIT) & x)
+        sxy += popcount(x & y) + popcount(crossed)
+    n = twice / 2
+    var_x, var_y = sx + 2 * (doubles & 0xFFFFFFFF) - sx * sx / n, sy + 2 * (doubles >> 32) - sy * sy / n
+    return n, 2 - sx / n, 2 - sy / n, var_x, var_y, sxy - sx * sy / n
+
+
+@kernel
+def _find_partners(
+    words: Array, glimpse: Array, chromosomes: Array, incomplete: Array, lines: Array, steps: Array
+) -> None:
+    """Regress each variant on its neighbours, but for common ones that a `glimpse` of samples rules out."""
     for i in range(len(words)):
         for j in range(i + 1, min(i + 1 + WINDOW, len(words))):
             if chromosomes[i] != chromosomes[j] or not (incomplete[i] or incomplete[j]):
                 continue
-            left, right = words[i], words[j]
-            twice = sx = sy = doubles = sxy = 0
-            for w in range(len(left)):
-                (x, has_x), (y, has_y) = _planes(left[w]), _planes(right[w])
-                x, y = x & has_y, y & has_x
-                x2, y2 = x & LOW_BITS, y & LOW_BITS
-                twice += popcount(has_x & has_y)
-                sx += popcount(x)
-                sy += popcount(y)
-                doubles += popcount(x2) + (popcount(y2) << 32)
-                crossed = (x2 & (y >> ONE_BIT)) | ((y2 << ONE_BIT) & x)
-                sxy += popcount(x & y) + popcount(crossed)
-            n = twice / 2
-            var_x = sx + 2 * (doubles & 0xFFFFFFFF) - sx * sx / n
-            var_y = sy + 2 * (doubles >> 32) - sy * sy / n
-            covariance = sxy - sx * sy / n
+            if glimpse.shape[1]:
+                _, _, _, var_x, var_y, covariance = _moments(glimpse[i], glimpse[j])
+                if min(var_x, var_y) > _GLIMPSED_SQUARES and covariance**2 < _GLIMPSED_R2 * var_x * var_y:
+                    continue
+            n, mean_x, mean_y, var_x, var_y, covariance = _moments(words[i], words[j])
             r2 = covariance * covariance / (var_x * var_y)
             if n >= MIN_SHARED and min(var_x, var_y) > 1e-6 and r2 >= MIN_R2:
-                mean_x, mean_y = 2 - sx / n, 2 - sy / n
                 on_y, on_x = covariance / var_y, covariance / var_x
                 _offer(lines[i], steps[i], r2, j - i, mean_x - on_y * mean_y, on_y)
                 _offer(lines[j], steps[j], r2, i - j, mean_y - on_x * mean_x, on_x)
@@ -138,9 +149,12 @@ class FilledGenotypes(Predictors):
 
     def _read(self, indices: Array, n_samples: int) -> tuple[Array, Array, Filled]:
         """Rows of the bed, the places among them of these variants and their partners, and the fill."""
-        wanted = np.column_stack([indices, indices[:, None] + self.steps[indices]])
-        needed, places = np.unique(wanted, return_inverse=True)
-        rows, places = self.genotypes.read(needed), places.reshape(wanted.shape)
+        wanted = np.empty((len(indices), PARTNERS + 1), np.int64)
+        wanted[:, 0], wanted[:, 1:] = indices, indices[:, None] + self.steps[indices]
+        needed = (
+            np.array(sorted(set(wanted[0].tolist()))) if len(indices) == 1 else np.unique(wanted, sorted=True)
+        )
+        rows, places = self.genotypes.read(needed), needed.searchsorted(wanted)
         room = self._gaps[indices].sum()
         filled = Filled(np.zeros(len(indices) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, "f4"))
         if room:
@@ -179,7 +193,9 @@ def fill_by_linkage(
         steps = np.zeros((len(near), PARTNERS), np.int8)
         lines = np.zeros((len(near), PARTNERS, 3), np.float32)
         words = genotypes.read(near).view(np.uint64)
-        _find_partners(words, chromosomes[near], incomplete[near], lines, steps)
+        step = words.shape[1] // _GLIMPSED_WORDS
+        glimpse = words[:, ::step][:, :_GLIMPSED_WORDS] if step >= 4 else words[:, :0]
+        _find_partners(words, glimpse.copy(), chromosomes[near], incomplete[near], lines, steps)
         block = block[incomplete[block]]
         filled.steps[block] = steps[block - near[0]]
         filled.lines[block] = lines[block - near[0], :, 1:]

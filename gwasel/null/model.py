@@ -21,12 +21,15 @@ class NullFit(NamedTuple):
     means: Array  # of the outcome
     weights: Array
     pulls: Array
+    predictor: Array
 
     @staticmethod
     def of(work: Regression, n: int) -> NullFit:
         weights, residual = work.weights[:n], work.residual[:n]
         means = work.response[:n] - residual / work.trials[:n]
-        return NullFit(work.coefficients, means, weights, weights * work.predictor[:n] + residual)
+        return NullFit(
+            work.coefficients, means, weights, weights * work.predictor[:n] + residual, work.predictor[:n]
+        )
 
 
 class NullModel(NamedTuple):
@@ -67,8 +70,9 @@ class NullModel(NamedTuple):
     def _solve(self, work: Regression) -> tuple[float, int]:
         return fit(work, len(self.outcome), len(work.design), True, TO_THE_TOP)
 
-    def fit(self, precision: float = CONFOUNDER_PRECISION) -> NullFit:
-        self._solve(work := self.regression(0, precision))
+    def fit(self, precision: float = CONFOUNDER_PRECISION, offsets: Array | None = None) -> NullFit:
+        work = self.regression(0, precision)
+        self._solve(work if offsets is None else work._replace(offsets=offsets))
         return NullFit.of(work, len(self.outcome))
 
     def expected_fit(self) -> NullFit:

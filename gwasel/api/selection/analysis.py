@@ -52,6 +52,7 @@ log = logging.getLogger(__name__)
 
 _LOCI_SHOWN = 24
 _FIRST_REVIEW = 144  # iterations; for single flips, 200 for each variant
+_SMALL = 50_000  # terms. A review then costs more than the iterations that it could spare
 _MOST_DRAWS = 1 << 23  # of all blocks, in one chain
 
 
@@ -204,7 +205,11 @@ class Selection(Analysis[BmuOptions]):
         most_draws = (
             1 << 18 if options.estimator == "renormalised" else min(most_draws, _MOST_DRAWS // study.n_blocks)
         )
-        first = 200 * study.n_variants if options.sampler == "single-flip" else _FIRST_REVIEW
+        first = (
+            200 * study.n_variants
+            if options.sampler == "single-flip"
+            else _FIRST_REVIEW * (3 if len(study.terms) < _SMALL else 1)
+        )
         limits = options.iterations, options.max_iterations, options.burn_in
         starts = partial(self._starts, workshop, prepared)
         schedule = Schedule(options.seed, first, *limits, most_draws)

@@ -113,7 +113,7 @@ class Individuals(Observed):
         names, codes = self._cohort.variants.chromosomes
         chromosomes = None if needs_one_block(self.options) else (codes + kinds * len(names)).ravel()
         if not mixed:
-            found = fit_people(self._outcome, chromosomes, None, self._plain_marginal, self.options.tolerance)
+            found = fit_people(self._outcome, chromosomes, None, self._plain_marginal)
             return found | {"has_background": np.array(False)}
         stored = mixed.background.arrays() | {
             "has_background": np.array(True),
@@ -128,7 +128,7 @@ class Individuals(Observed):
             return stored | mixed.in_blocks(dict(known))
         self._space = polygenic.space(mixed, fitted)
         under = self._space, mixed.working.weighted, mixed.working.fit
-        return stored | fit_people(self._outcome, chromosomes, under, None, self.options.tolerance)
+        return stored | fit_people(self._outcome, chromosomes, under, None)
 
     def _mixed(self, prepared: State, spill: Spill) -> Mixed | None:
         if not prepared.get("has_background"):
@@ -157,9 +157,7 @@ class Individuals(Observed):
             self.resolved["polygenic"] = "on" if mixed else "none"
         if mixed and self._polygenic.route == IN_BLOCKS:
             return independent_of(prepared, spill)
-        space = self._space or (
-            self._polygenic.space(mixed) if mixed else self._outcome.about(prepared["strong"])[0]
-        )
+        space = self._space or (self._polygenic.space(mixed) if mixed else None)
         return people_of(self._outcome, space, prepared)
 
     def tests(self) -> tuple[Array, Array, Array]:

@@ -25,6 +25,7 @@ MAGIC = b"\x6c\x1b\x01"
 
 _GAP_BYTES = 1 << 14  # reading this much unwanted costs less than another system call
 _READ_BYTES = 1 << 23
+_FEW_ROWS = 8
 
 
 class BedFile:
@@ -42,7 +43,9 @@ class BedFile:
 
     def __call__(self, indices: Array) -> Array:
         out = np.empty((len(indices), self._row_bytes), np.uint8)
-        if not len(indices):
+        if len(indices) <= _FEW_ROWS:  # numpy would take longer over them than the reads do
+            for place, index in enumerate(indices.tolist()):
+                self._read(index, out[place : place + 1])
             return out
         steps = np.diff(indices)
         windows = indices * self._row_bytes // _READ_BYTES

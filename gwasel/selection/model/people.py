@@ -48,6 +48,12 @@ class Space(ABC):
     def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
         """The rows' squares. Those that are `known` are made again only where these scores need better."""
 
+    def residual(self, terms: Array, effects: Array) -> Array:
+        left = self.response.copy()
+        for piece in batches(np.arange(len(terms)), max((1 << 22) // len(left), TILE)):
+            left -= effects[piece].astype(np.float32) @ self.rows(terms[piece])
+        return left
+
 
 class Unrelated(Space):
     def __init__(self, terms: Terms, weighted: Weighted) -> None:
@@ -131,8 +137,10 @@ class People(Likelihood):
     space: Space
     is_quiet: Array  # [block] -> it seldom has a member, so chains propose them without its LD
     pieces: Array  # [block] -> into which a sweep is cut, each to be corrected
+    parts: Array  # as `bounds`. Where blocks were joined for exact fits, their quadratics stay apart
     held: Array  # the strong signals
     glm: Glm | None  # even where the quadratic will do
+    _grams: dict[int, Array] = field(default_factory=dict)
     _latest: local = field(default_factory=local)
 
     def stretch(self, block: int, n_probes: int) -> Stretch:
@@ -154,34 +162,41 @@ class People(Likelihood):
 
     def rows(self, block: int, term: int) -> tuple[int, Array]:
         """As `gram_rows`, of the space's rows."""
-        count = self.bounds[block + 1] - self.bounds[block]
-        is_tiled = self.space.row_cost or (not self.is_quiet[block] and count <= _LONGEST_TILED)
-        terms = self._tile(block, term, 4 * TILE if self._is_small(block) else TILE if is_tiled else 1)
+        size = 4 * TILE if self._is_small(block) else TILE if self.space.row_cost else 1
+        terms = self._tile(block, term, size)
         return terms[0] - self.bounds[block], self.space.rows(terms)
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
+        start, stop = self.bounds[block : block + 2]
+        if len(self.parts) > len(self.bounds):
+            part, row = np.searchsorted(self.parts, term, "right") - 1, np.zeros((1, stop), np.float32)
+            row[0, self.parts[part] : self.parts[part + 1]] = self._gram_of_part(part)[
+                term - self.parts[part]
+            ]
+            return term, row
         if self._is_small(block):
-            rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
+            rows = self.space.rows(np.arange(start, stop))
             return 0, rows @ rows.T
-        first, rows = self.rows(block, term)
-        return first, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
+        is_tiled = self.space.row_cost or (not self.is_quiet[block] and stop - start <= _LONGEST_TILED)
+        rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
+        return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
+
+    def _gram_of_part(self, part: int) -> Array:
+        if part not in self._grams:
+            rows = self.space.rows(np.arange(*self.parts[part : part + 2]))
+            self._grams[part] = rows @ rows.T
+        return self._grams[part]
 
     def among(self, block: int, terms: Array) -> Array:
         rows = self.space.rows(terms)
         return rows @ rows.T
-
-    def residual(self, terms: Array, effects: Array) -> Array:
-        left = self.space.response.copy()
-        for piece in batches(np.arange(len(terms)), max((1 << 22) // len(left), TILE)):
-            left -= effects[piece].astype(np.float32) @ self.space.rows(terms[piece])
-        return left
 
     def background_effects(self, effects: Array, workers: Workers) -> Array:
         if self.space.variances is None:
             return np.zeros(len(effects))
         sizes = (effects / self.space.unit) ** 2 * self.diagonal
         largest = np.sort(np.argsort(-sizes, kind="stable")[: min(np.sum(sizes > 1e-4), 1024)])
-        probes = self.space.probing(self.residual(largest, effects[largest] / self.space.unit)[None])
+        probes = self.space.probing(self.space.residual(largest, effects[largest] / self.space.unit)[None])
 
         def of(block: int) -> Array:
             return self.stretch(block, 1).products(probes)[:, 0]

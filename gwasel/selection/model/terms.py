@@ -1,6 +1,7 @@
 """What a model is made of. A term is a variant under one coding, numbered variant * codings + coding."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -44,13 +45,16 @@ class Terms:
 
     def columns(self, terms: Array) -> Array:
         """Centred, as [term, sample]."""
-        variants, places = np.divmod(terms, self.each)
+        variants, codings = terms // self.each, self._coding_numbers[terms % self.each]
         flipped = np.zeros(len(terms), bool) if self.a1_is_major is None else self.a1_is_major[variants]
-        codings = np.array([CODINGS.index(name) for name in self.codings])[places]
-        absent = self.predictors.absent(variants) if codings.any() else np.empty((0, 0), bool)
+        absent = self.predictors.absent(variants) if self.codings != CODINGS[:1] else np.empty((0, 0), bool)
         counts = self.predictors.columns(variants)
         recode(counts, flipped, codings, absent)
         return counts
+
+    @cached_property
+    def _coding_numbers(self) -> Array:
+        return np.array([CODINGS.index(name) for name in self.codings])
 
     def stretch(self, terms: Array, stays_packed: bool = True) -> Stretch:
         """The same columns, for their products. Only plain hard calls can stay packed."""

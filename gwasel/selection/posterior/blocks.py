@@ -18,7 +18,7 @@ from gwasel.selection.sampling.diagnostics import batch_errors, n_batches_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList
 from gwasel.selection.sampling.worker import Worker, Workshop
 
-_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 25
+_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 24
 _CHEAP = 2e6  # draws times terms, which every study can afford
 _BUSY, _FEWEST_IF_BUSY = 0.2, 4  # a block with so many members on average takes so many draws of each batch
 _RUNS_ON_FROM, _MOST_SWEEPS = 8, 512
@@ -77,7 +77,10 @@ class Averager:
         """[batch, draw] -> its place among the complete draws."""
         draws = self._draws
         by_chain = draws.by_chain(np.arange(len(draws.complete)))
-        each = n_batches_of(draws.n_chains, by_chain.size) // draws.n_chains
+        each = (
+            n_batches_of(draws.n_chains, by_chain.size, self._study.bounds[-1] * 64 < _CHEAP)
+            // draws.n_chains
+        )
         length = by_chain.shape[1] // each
         places = by_chain[:, -each * length :].reshape(-1, length)
         order = np.argsort(np.arange(length) * 0.6180339887498949 % 1, kind="stable")
@@ -122,7 +125,7 @@ class Averager:
                 log_odds_of(study, block, draws.coefficients(places)),
             )
             scores, noise = np.empty((0, 1), np.float32), np.empty((0, 2))
-            if people:
+            if people and not people.exact:
                 probes, noise = self._residual(places, worker)
                 scores = np.ascontiguousarray(people.stretch(block, len(probes)).products(probes).T)
                 noise = noise - np.column_stack([heads["penalty"], heads["n_coefficients"]])
@@ -172,10 +175,8 @@ class Averager:
                 break  # the draws in between would say the same
             seen.append(error)
         # Among several blocks, further sweeps of one cost far less than longer chains, while they help.
-        sweeps, earlier, n_taken = 1, np.inf, used
-        while (
-            study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < _MOST_SWEEPS
-        ):
+        sweeps, earlier, n_taken, most = 1, np.inf, used, 2 if study.likelihood.exact else _MOST_SWEEPS
+        while study.n_blocks > 1 and self._tolerance <= errors.max() < 0.85 * earlier and sweeps < most:
             done, earlier = used / n_taken, errors.max()
             sweeps = int(np.clip(done * (1.3 * (earlier / self._tolerance) ** 2 - 1), 2 * done, 8 * done))
             for level in taken if study.shared else [np.sort(np.hstack(taken))]:

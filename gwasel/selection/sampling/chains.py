@@ -133,11 +133,12 @@ class Chains:
         if schedule.iterations or goal >= schedule.max_iterations:
             return states
         verdict = self._judge(draws := self.combine(states))
-        if os.environ.get("DBG"): print(goal, verdict)
+        if os.environ.get("DBG"):
+            print(goal, verdict)
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
-        longer = min(int(goal * np.clip(1.1 * verdict.shortfall, 1.3, 3)) + 1, schedule.max_iterations)
+        longer = min(int(goal * np.clip(1.4 * verdict.shortfall, 1.5, 5)) + 1, schedule.max_iterations)
         strides, efforts = self._strides(longer), _guide_of(states[0]).efforts
         if self._study.shared:  # independent blocks can run on alone
             efforts = np.minimum(

@@ -29,8 +29,10 @@ def _disagreement(n_chains: int, n_batches: int) -> float:
     return float(share * (n_batches - 1) / (n_chains - 1))
 
 
-def n_batches_of(n_chains: int, n_draws: int) -> int:
-    return n_chains * min(max(_BATCHES // n_chains, 2), n_draws // n_chains)
+def n_batches_of(n_chains: int, n_draws: int, can_double: bool = True) -> int:
+    return n_chains * min(
+        max(_BATCHES * (1 + (can_double and n_draws > 1024)) // n_chains, 2), n_draws // n_chains
+    )
 
 
 def batch_errors(means: Array, n_chains: int) -> Array:

@@ -115,7 +115,14 @@ def iterate(
             enter(chain.first + block, blocks, scores, diagonal, work)
             first, head, members = work.status[0].first - origin, chain.heads[block], chain.members[block]
             _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
-            _visit(length, blocks[chain.first + block].effort, len(blocks) == 1 and iteration > start, head, members, work)
+            _visit(
+                length,
+                blocks[chain.first + block].effort,
+                len(blocks) == 1 and iteration > start,
+                head,
+                members,
+                work,
+            )
             for member in members[: head["size"]]:
                 chain.held[n_held], n_held = chain.groups[member.term - origin], n_held + 1
                 if chain.entered[member.term - origin] == NOTHING:

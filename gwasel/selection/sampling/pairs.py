@@ -47,10 +47,11 @@ def _flatten(work: Work) -> float:
         work.vectors[w.VARIANCES],
     )
     total, hinted, strong, hints = single(0), single(0), 0, work.hints[at.first :]
+    least = single(max(_LEAST_SQUARE / 2, at.top / 5))  # a tenth of the largest
     for j in range(at.count):
         square = min(means[j] * means[j] / (variances[j] + single(1e-30)), single(1e8))
         strong += square > single(_LEAST_SQUARE)
-        weights[j] = (single(1) + square) ** 2 if weights[j] > 0 else single(0)
+        weights[j] = (square * square if square > least else single(1e-20)) if weights[j] > 0 else single(0)
         total += weights[j]
     scale = single(_UNHINTED) / total
     for j in range(at.count):

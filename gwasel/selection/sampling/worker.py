@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.callbacks import Callback
 from gwasel.selection.model.people import People
+from gwasel.selection.model.quadratic import fit_model
 from gwasel.selection.model.regression import Fit, Fitter
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling import work as w
@@ -18,9 +19,10 @@ from gwasel.selection.sampling.draws import NO_GUIDE, Guide
 from gwasel.selection.sampling.evidence import settle
 from gwasel.selection.sampling.work import NOTHING, Work, enter
 
-CACHE_BYTES = 96 << 20
+CACHE_BYTES = 80 << 20
 """Of each kind of row, for each thread. No result depends on it."""
 
+_GIANT = 80.0  # χ²
 _MOST_FITS = 100_000  # that are remembered
 
 
@@ -77,6 +79,7 @@ class Worker:
         )
         self._fitter = likelihood.exact and Fitter(likelihood.exact, size)
         self._guide, self.blocks["effort"] = NO_GUIDE, 1
+        self._anchors: dict[int, tuple[Array, Array, float]] = {}
         self._fits: dict[tuple[bytes, int], Fit] = {}
         self._visit, self._offsets, self._empty = NOTHING, None, likelihood.empty_evidence
         self.callback = Callback(partial(Worker._answer, proxy(self)))
@@ -132,6 +135,26 @@ class Worker:
             self._kept[w.ROW].fetch(block, first, term - first)
         return self.work.space_rows[self.work.places[w.ROW, term]]
 
+    def _anchor(self, block: int) -> tuple[Array, Array, float]:
+        """The model from which a block's exact evidence is measured, with its modes and quadratic evidence.
+
+        It is the empty one, unless that is out of reach. A giant's evidence then no longer moves with others.
+        """
+        if block not in self._anchors:
+            assert self._people
+            held = self._people.held[self.study.blocks_of(self._people.held) == block]
+            held, ridge = held[: self.study.largest_size], self.work.ridges.min()
+            gram, modes = (
+                self._people.among(block, held).astype(float),
+                self._people.scores[held].astype(float),
+            )
+            fit, penalty = fit_model(gram, modes, len(held), ridge, self.study.slab.aic)
+            is_giant = fit > _GIANT and not self.study.terms.are_summed
+            self._anchors[block] = (
+                (held, modes, fit / 2 - penalty) if is_giant else (held[:0], modes[:0], 0.0)
+            )
+        return self._anchors[block]
+
     def _fit(self, size: int, scale: int) -> Fit:
         assert self._fitter
         status, work = self.status, self.work
@@ -141,7 +164,8 @@ class Worker:
                 self._fitter.predictor(*self.others(status["block"])),
             )
             self._fits.clear()
-            self._empty = self._fitter(np.empty(0, np.int64), 0.0, np.empty(0), self._offsets).evidence
+            terms, guesses, evidence = self._anchor(int(status["block"]))
+            self._empty = self._fitter(terms, work.ridges.min(), guesses, self._offsets).evidence - evidence
         terms = work.lists[w.TRIAL, :size]
         if not (found := self._fits.get(key := (terms.tobytes(), scale * bool(size)))):
             if len(self._fits) > _MOST_FITS:
