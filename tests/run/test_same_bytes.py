@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, Security
 
 import gwasel
-from gwasel.api.selection import analysis as selection
+from gwasel.api.selection.analysis import Selection
 from gwasel.core.errors import Interrupted
 from gwasel.run.threads import Threads
 from gwasel.selection.sampling import chains
@@ -77,8 +77,8 @@ def test_stopped_and_resumed_at_random_moments(job, cohort, short_steps, monkeyp
 
 
 def test_the_warm_up_is_done_once(cohort, monkeypatch, short_steps):
-    done, warm_up, submit = [], selection.warm_up, Threads.submit
-    monkeypatch.setattr(selection, "warm_up", lambda *arguments: done.append(1) or warm_up(*arguments))
+    done, warm_up, submit = [], Selection.prepare, Threads.submit
+    monkeypatch.setattr(Selection, "prepare", lambda *arguments: done.append(1) or warm_up(*arguments))
     with monkeypatch.context() as patch:
         patch.setattr(
             Threads,

@@ -91,7 +91,7 @@ class Selection(Analysis[BmuOptions]):
             self.observed = Individuals(options, panel, self.regions, session)
 
         self.annotations = Annotations()
-        learned = options.baseline == "learned"
+        learned = options.baseline == "learned" and not self.observed.is_cut_short
         kinds = 1 + bool(options.interact)
         prior = Prior(self.annotations, p, learned, kinds=kinds)
         if isinstance(options, IbmuOptions):
@@ -326,6 +326,7 @@ class Selection(Analysis[BmuOptions]):
             peaks,
             np.nan_to_num(beta / errors),
             chromosomes,
+            observed.panel_size,
         )
         put(
             "signals",

@@ -13,7 +13,7 @@ from gwasel.io.sites.regions import Regions
 from gwasel.null.model import NullModel
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.codings import CODINGS
-from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
+from gwasel.selection.model.slab import LARGEST_SCALE, TYPICAL_VARIANCE, Slab, default_scales
 from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
@@ -58,6 +58,16 @@ def terms_for(options: BmuOptions, cohort: Cohort, regions: Regions, linked: boo
     )
 
 
+def _largest_scale(null: NullModel) -> float:
+    """Where a trait is mostly one value, two variants with large opposite effects could pick out a few others.
+
+    The ridge then outweighs any column that fewer samples carry than half of the trait's kurtosis.
+    """
+    is_tied = null.gaussian and np.unique_counts(null.outcome).counts.max() > len(null.outcome) / 2
+    excess = float(np.mean(null.outcome**4)) - 3 if is_tied else 0.0
+    return (2 * excess) ** -0.5 if excess > 3 else LARGEST_SCALE
+
+
 def slab_for(
     options: BmuOptions, cohort: Cohort, terms: Terms, null: NullModel
 ) -> tuple[tuple[float, ...], Slab]:
@@ -70,7 +80,7 @@ def slab_for(
             variance = np.median(
                 np.concatenate([predictors.columns(b).var(axis=1) for b in predictors.blocks()])
             )
-        scales = default_scales((variance * null.fit().weights.sum()) ** -0.5)
+        scales = default_scales((variance * null.fit().weights.sum()) ** -0.5, _largest_scale(null))
     return scales, Slab(np.ones(1), aic=True) if options.evidence == "aic" else Slab(np.array(scales))
 
 

@@ -24,6 +24,8 @@ class Observed(ABC):
     units: Array  # [variant, and then each again if it has a product] -> of its effect, in the outcome's
     exposure: str | None = None
     can_be_one_block = True
+    panel_size = np.inf  # of the people whose LD is borrowed
+    is_cut_short = False  # to its significant variants, whose share of signals then says nothing of a prior
 
     def __init__(self, session: Session) -> None:
         self.session, self.workers = session, session.threads

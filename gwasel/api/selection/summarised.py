@@ -33,6 +33,7 @@ from gwasel.selection.model.terms import Terms
 log = logging.getLogger(__name__)
 
 _SIGNIFICANT, _LOCUS = 5.45, 500_000  # the z of P = 5e-8; base pairs
+_FEW_RESULTS, _ONE_LOCUS = 32, 2_000_000
 _POOR_NOISE, _VISIBLE = 0.25, 3.5  # a mismatch; and the z that some variant must keep under it
 _REMEDY = "Check that the panel has the study's ancestry, and that signs are for the same alleles."
 
@@ -80,6 +81,7 @@ class Summarised(Observed):
             found.z / self._widening, samples, panel.predictors, size, places, variants.chromosomes.codes
         )
         self.units = np.ones(len(variants))
+        self.is_cut_short, self.panel_size = self._results.is_cut_short, size
         self.can_be_one_block = not np.ptp(variants.chromosomes.codes)
 
     def own_statistics(self) -> tuple[Array, Array]:
@@ -95,10 +97,16 @@ class Summarised(Observed):
         )
 
     def fit(self, spill: Spill) -> State:
-        if self._results.is_cut_short:
+        places = self._panel.variants.places
+        if self.is_cut_short and len(places) > _FEW_RESULTS and np.ptp(places) > _ONE_LOCUS:
+            raise InputError(
+                f"{self.options.sumstats if isinstance(self.options.sumstats, str) else '--sumstats'} holds only"
+                f" significant results: nearly every abs(z) is above {np.quantile(np.abs(self._results.z), 0.02):.1f}."
+                " Fine-mapping needs every variant of each locus, whatever its P. Give the full results."
+            )
+        if self.is_cut_short:
             log.warning(
-                "These results hold only significant variants, so no background or inflation can be learned from"
-                " them, and a set can hold only those. The full results would be better."
+                "These results hold only significant variants, so no baseline, background or inflation is learned."
             )
         prepared = self._summaries(spill).fit(str(self.options.polygenic))
         if len(prepared["cuts"]) > 2:

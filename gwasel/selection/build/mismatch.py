@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array
-from gwasel.null.signals import NO_SIGNALS, Signals, forward, select, threshold
+from gwasel.null.signals import Signals, forward, select, threshold
 from gwasel.null.spectra import Scaled
 from gwasel.null.variance import CONVINCING
 from gwasel.selection.build.statistics import Results, Rotated
@@ -49,13 +49,15 @@ def log_likelihood(squares: Array, variances: Array) -> Array:
     return -(np.log(variances) + squares / variances).sum(axis=-1) / 2
 
 
+def least_inflation(results: Results, fit: Fit, explained: float) -> float:
+    if results.panel_size == np.inf:  # the noise is what the effects leave of the outcome's variance
+        return max(1 - explained / results.samples[fit.variants].max(), 0.05)
+    return fit.least + explained / results.panel_size
+
+
 def estimate(results: Results, fit: Fit, squares: Array, explained: float, ratio: float) -> Mismatch:
     """By maximum likelihood, on grids that close in. The effects leave `squares`, and explain such a χ²."""
-    rotated, explained = fit.rotated, explained + ratio * len(fit.variants)
-    if results.panel_size == np.inf:  # the noise is what the effects leave of the outcome's variance
-        least = max(1 - explained / results.samples[fit.variants].max(), 0.05)
-    else:
-        least = fit.least + explained / results.panel_size
+    rotated, least = fit.rotated, least_inflation(results, fit, explained + ratio * len(fit.variants))
     squares, shared, inverse = (each.astype(np.float32) for each in (squares, ratio * rotated.reach, 1 / rotated.values))
     # Most blocks are settled by the score test of each variance.
     slopes, excess = np.array([np.ones(len(squares)), inverse]) / (least + shared), squares / (least + shared) - 1
@@ -156,7 +158,11 @@ def purged(results: Results, variants: Array, least: float, ratio: float) -> Fit
     """A first fit, by forward selection, of those of the variants that do not contradict the LD."""
 
     def afresh(variants: Array) -> Fit:
-        return _refined(results, Fit(variants, results.rotated(variants), Mismatch(1.0, 0.0), NO_SIGNALS, least), ratio)
+        """The strongest result is a signal from the start, or it might pass for mismatch."""
+        rotated = results.rotated(variants)
+        lead = np.abs(rotated.z).argmax(keepdims=True)[: int(np.max(rotated.z**2) > threshold(len(results.z)))]
+        signals = Signals(lead, rotated.z[lead] / rotated.scales[lead])
+        return _refined(results, Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least), ratio)
 
     fit = afresh(variants)
     for _ in range(_MOST_PURGES):

@@ -6,6 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.predictors import Predictors
+from gwasel.null.cuts import LONGEST
 from gwasel.selection.model.study import Study
 from gwasel.selection.posterior.signals import LIKELY, SAME_SIGNAL_R2, Signal
 
@@ -13,6 +14,7 @@ SIGNIFICANT = -np.log10(5e-8)
 
 _CLUMP_R2, _CLUMP_SPAN = 0.05, 1_000_000
 _MOST_SOURCES = 50
+_UNSEEN = 16.0  # the χ² that a peak may keep, over the variance that a panel leaves it
 _SHADOW = 0.5  # the share of a peak's χ² that other signals may leave
 
 
@@ -41,20 +43,33 @@ class Answer(NamedTuple):
     source: int | None  # the likely signal that explains it
 
 
-def _source(predictors: Predictors, peak: int, leads: Array, z: Array) -> int | None:
-    """The place among `leads` of the one that explains most of a peak, if together they explain it."""
+def _source(predictors: Predictors, peak: int, leads: Array, z: Array, panel_size: float) -> int | None:
+    """The place among `leads` of the one that explains most of a peak, if together they explain it.
+
+    Beside a giant, a peak may also come from LD that is too weak for a panel to show.
+    """
     r = predictors.correlations(np.array([peak]), leads)[0].astype(float)
+    unseen = z[leads] ** 2 / panel_size * (np.abs(leads - peak) < LONGEST)
     some = np.argsort(-np.abs(r * z[leads]), kind="stable")[:_MOST_SOURCES]
-    if not len(some := some[r[some] ** 2 * predictors.n_samples > 9]):
-        return None
-    slopes = np.linalg.solve(predictors.correlations(leads[some]) + 1e-3 * np.eye(len(some)), r[some])
-    parts = slopes * z[leads[some]]
+    some, parts = some[r[some] ** 2 * predictors.n_samples > 9], np.zeros(len(leads))
+    slopes = (
+        np.linalg.solve(predictors.correlations(leads[some]) + 1e-3 * np.eye(len(some)), r[some])
+        if len(some)
+        else r[:0]
+    )
+    parts[some] = slopes * z[leads[some]]
     left = (z[peak] - parts.sum()) ** 2 / max(1 - slopes @ r[some], 0.05)
-    return int(some[np.argmax(parts * np.sign(z[peak]))]) if left < _SHADOW * z[peak] ** 2 else None
+    is_explained = left < max(_SHADOW * z[peak] ** 2, _UNSEEN * unseen.sum())
+    return int(np.argmax(parts * np.sign(z[peak]) + np.sqrt(unseen))) if is_explained else None
 
 
 def answers(
-    predictors: Predictors, signals: list[Signal], peaks: Array, z: Array, chromosomes: Array
+    predictors: Predictors,
+    signals: list[Signal],
+    peaks: Array,
+    z: Array,
+    chromosomes: Array,
+    panel_size: float,
 ) -> list[Answer]:
     """Every likely signal, and every peak that is none of them, in the order of the variants."""
     leads = np.array([signal.variants[0] for signal in signals], np.int64)
@@ -72,7 +87,7 @@ def answers(
         if (is_likely[near] & (r2 >= SAME_SIGNAL_R2)).any():
             continue
         likely = here[is_likely[here]]
-        place = _source(predictors, peak, leads[likely], z) if len(likely) else None
+        place = _source(predictors, peak, leads[likely], z, panel_size) if len(likely) else None
         source = None if place is None else int(likely[place])
         own = int(near[r2.argmax()]) if r2.max(initial=0) >= SAME_SIGNAL_R2 else None
         if own is None or own in found:

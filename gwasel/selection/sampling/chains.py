@@ -1,6 +1,6 @@
 """Markov chains as a Job: each task is a chain, and reviews decide when to stop."""
 
-import os, time
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -133,8 +133,6 @@ class Chains:
         if schedule.iterations or goal >= schedule.max_iterations:
             return states
         verdict = self._judge(draws := self.combine(states))
-        if os.environ.get("DBG"):
-            print(goal, verdict)
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.

@@ -1,8 +1,8 @@
 """The default sampler: rounds of the loop, and where its chains start."""
 
 from contextlib import nullcontext
-from threading import Lock
 from functools import cache
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
