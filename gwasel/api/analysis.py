@@ -37,6 +37,7 @@ class Analysis[Chosen: AnalysisOptions](ABC):
     """Making one reads and checks the inputs, and resolves `options`."""
 
     tables: ClassVar[tuple[str, ...]]
+    stored: ClassVar[tuple[str, ...]] = ()  # its other files
     label: ClassVar[str]
     shares_preparation = False  # whether it is worth passing from one part to the others
 
@@ -180,7 +181,7 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
 
 
 def _file_names(kind: type[Analysis[Any]], options: AnalysisOptions) -> list[str]:
-    return [PART_NAME] if options.parallel else [f"{name}.tsv" for name in kind.tables]
+    return [PART_NAME] if options.parallel else [*(f"{name}.tsv" for name in kind.tables), *kind.stored]
 
 
 def analyse(kind: type[Analysis[Any]], options: AnalysisOptions, frontend: Frontend) -> Result:

@@ -20,6 +20,7 @@ from gwasel.core.messages import log_line
 from gwasel.core.signals import on_stop
 from gwasel.core.version import VERSION
 from gwasel.io.files import Inputs
+from gwasel.io.stored.factors import write_parquet
 from gwasel.io.stored.manifest import make_manifest, write_manifest
 from gwasel.io.stored.outputs import MANIFEST, Outputs
 from gwasel.io.stored.tsv import write_tsv
@@ -78,12 +79,21 @@ class Session:
 
     def put(self, name: str, table: pa.Table | Iterable[pa.Table]) -> None:
         """Add a table, which may come in pieces, to the result."""
-        pieces = [table] if isinstance(table, pa.Table) else table
+        pieces = self._kept(name, [table] if isinstance(table, pa.Table) else table)
+        if self.outputs:
+            write_tsv(self.outputs.stage(f"{name}.tsv"), pieces)
+
+    def store(self, name: str, pieces: Iterable[pa.Table]) -> None:
+        """The same for a table that is for a later command to read."""
+        pieces = self._kept(name, pieces)
+        if self.outputs:
+            write_parquet(self.outputs.stage(f"{name}.parquet"), pieces)
+
+    def _kept(self, name: str, pieces: Iterable[pa.Table]) -> Iterable[pa.Table]:
         if self._frontend.keeps_tables or not self.outputs:
             pieces = list(pieces)
             self._tables[name] = pa.concat_tables(pieces)
-        if self.outputs:
-            write_tsv(self.outputs.stage(f"{name}.tsv"), pieces)
+        return pieces
 
     def finish(self, options: RunOptions, status: str = "complete", **sections: Any) -> Result:
         """Publish everything. `sections` are the manifest's resolved, data, results and diagnostics."""

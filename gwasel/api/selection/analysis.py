@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.result import Result
-from gwasel.api.selection import signal_tables, tables
+from gwasel.api.selection import factor_tables, signal_tables, tables
 from gwasel.api.selection.annotating import build_annotations, refuse_leaks
 from gwasel.api.selection.individuals import Individuals
 from gwasel.api.selection.observed import Observed
@@ -27,6 +27,7 @@ from gwasel.io.filters import Panel
 from gwasel.io.harmonising import Harmonised, harmonise
 from gwasel.io.sites.genes import read_genes
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
+from gwasel.io.stored import factors
 from gwasel.io.stored.spill import Spill
 from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions, IbmuOptions
@@ -38,7 +39,7 @@ from gwasel.selection.paper.single_flip import SingleFlip
 from gwasel.selection.posterior import enumeration
 from gwasel.selection.posterior.estimators import Estimator, Layout
 from gwasel.selection.posterior.loci import loci
-from gwasel.selection.posterior.peaks import answers, clump
+from gwasel.selection.posterior.peaks import Answer, answers, clump
 from gwasel.selection.posterior.posterior import Posterior
 from gwasel.selection.posterior.signals import credible_sets
 from gwasel.selection.sampling.chains import Chains, Schedule, restored, stored
@@ -72,6 +73,7 @@ class Selection(Analysis[BmuOptions]):
         "survival",
         "arms",
     )
+    stored = factors.FILES
     label = "Sampling"
     shares_preparation = True
 
@@ -326,10 +328,28 @@ class Selection(Analysis[BmuOptions]):
             "signals",
             signals := signal_tables.signals(view, found, self._tests, observed.lost_peaks(), self.genes),
         )
+        self._put_factors(view, found)
         if log.isEnabledFor(logging.INFO):
             log.info(tables.summary(signals, variants, view.alpha(), view.results()) + observed.remarks())
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
         return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
+
+    def _put_factors(self, view: View, found: list[Answer]) -> None:
+        """Products with an exposure take no part in colocalisation."""
+        posterior, terms, variants = view.posterior, view.study.terms, self.panel.variants
+        p, flips = len(variants), False if terms.a1_is_major is None else terms.a1_is_major
+        piece = factor_tables.factors_of(
+            terms.predictors,
+            posterior.signals,
+            found,
+            log_odds=posterior.log_odds[:p],
+            prior_log_odds=posterior.prior_log_odds[:p],
+            effects=np.where(flips, -posterior.beta, posterior.beta)[:p],
+            scores=self._tests[2][:p],
+            places=(np.arange(p) * 1000 if self._places[1] is None else variants.places),
+        )
+        rsids = getattr(self.panel, "rsids", None)
+        factor_tables.put_factors(self.session, variants, [piece], rsids, self.observed.contradicting)
 
     def conclude(self, combined: Draws | None) -> Result:
         options, observed, put = self.options, self.observed, self.session.put
