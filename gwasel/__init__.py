@@ -11,6 +11,7 @@ __all__ = [
     "Interrupted",
     "Result",
     "bmu",
+    "coloc",
     "enrich",
     "ibmu",
     "merge",

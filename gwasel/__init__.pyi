@@ -105,6 +105,19 @@ def ibmu(
 ) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
 
+def coloc(
+    first: Any = None, second: Any = None, *, out: str | PathLike[str] | None = None,
+    seed: int | None = None, threads: int | None = None, memory: int | None = None, quiet: bool = False,
+    first_trait: str | None = None, second_trait: str | None = None, window_kb: float = 1000.0,
+    columns: str | Sequence[str] | dict[str, str] | None = None,
+    first_columns: str | Sequence[str] | dict[str, str] | None = None,
+    second_columns: str | Sequence[str] | dict[str, str] | None = None,
+    first_sd: float | Literal['binary'] | None = None, second_sd: float | Literal['binary'] | None = None,
+    first_sample_size: int | None = None, second_sample_size: int | None = None, p1: float = 0.0001,
+    p2: float = 0.0001, p12: float | Literal['auto'] = 'auto', config: str | PathLike[str] | None = None,
+) -> Result:
+    """Tell which signals of two inputs share a causal variant."""
+
 def synergy_scan(
     genotypes: Any = None, *, out: str | PathLike[str] | None = None, seed: int | None = None,
     threads: int | None = None, memory: int | None = None, quiet: bool = False,

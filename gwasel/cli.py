@@ -2,7 +2,7 @@
 
 import click
 
-from gwasel.commands import finishing, selection, simulate, synergy
+from gwasel.commands import coloc, finishing, selection, simulate, synergy
 from gwasel.core.version import VERSION
 
 
@@ -23,7 +23,7 @@ def main() -> None:
 
 
 for command in (
-    selection.bmu, selection.ibmu, synergy.scan, simulate.simulate,
+    selection.bmu, selection.ibmu, coloc.coloc, synergy.scan, simulate.simulate,
     finishing.report, finishing.merge, synergy.enrich, synergy.sample_size, finishing.compile_kernels,
 ):  # fmt: skip
     main.add_command(command)

@@ -14,6 +14,7 @@ from gwasel.api.signatures import takes
 from gwasel.core.errors import InputError as InputError
 from gwasel.core.errors import Interrupted as Interrupted
 from gwasel.io.stored.manifest import with_config
+from gwasel.options.coloc import ColocOptions
 from gwasel.options.finishing import MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
@@ -46,6 +47,15 @@ def ibmu(genotypes: Any = None, **options: Any) -> Result:
 def synergy_scan(genotypes: Any = None, **options: Any) -> Result:
     """Test every set of `order` variants for an interaction. Inputs are as for `bmu`."""
     return execute(parse(ScanOptions, _with_genotypes(genotypes, options)))
+
+
+@takes(ColocOptions)
+def coloc(first: Any = None, second: Any = None, **options: Any) -> Result:
+    """Tell which signals of two inputs share a causal variant.
+
+    Each is a finished run, as a Result or PREFIX.KIND; or Bayes factors or results, as a path or a table.
+    """
+    return execute(parse(ColocOptions, options | {"first": first, "second": second}))
 
 
 @takes(SimulateOptions)
@@ -87,4 +97,4 @@ def write_report(out: str | PathLike[str] | Result, results: Any = (), **options
     return report_on(chosen, Frontend(), [results] if isinstance(results, Result) else list(results))
 
 
-FUNCTIONS: list[Any] = [bmu, ibmu, synergy_scan, simulate, enrich, sample_size, merge, write_report]
+FUNCTIONS: list[Any] = [bmu, ibmu, coloc, synergy_scan, simulate, enrich, sample_size, merge, write_report]

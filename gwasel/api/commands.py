@@ -7,6 +7,7 @@ from gwasel.api.result import Result
 from gwasel.api.session import Frontend
 from gwasel.io.stored.manifest import with_config
 from gwasel.options.base import Options
+from gwasel.options.coloc import ColocOptions
 from gwasel.options.finishing import CompileOptions, MergeOptions, ReportOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
@@ -16,6 +17,7 @@ _MODULES: dict[type[Options], str] = {
     BmuOptions: "selection.analysis",
     IbmuOptions: "selection.analysis",
     ScanOptions: "scan.analysis",
+    ColocOptions: "colocalisation.analysis",
     SimulateOptions: "simulation",
     EnrichOptions: "enrichment",
     SampleSizeOptions: "power",

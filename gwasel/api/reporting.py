@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 _SELECTION_PLOTS = ("manhattan", "pips", "loci", "survival", "arms", "alpha", "genes", "qq", "convergence")
 _PLOTS = {"bmu": _SELECTION_PLOTS, "ibmu": _SELECTION_PLOTS, "synergy": ("map", "risks", "qq")}
+_PLOTS |= {"coloc": ("pairs",)}
 _TABLES = (
+    "pairs",
+    "summary",
     "signals",
     "variants",
     "credible_sets",
@@ -49,12 +52,15 @@ def report_on(options: ReportOptions, frontend: Frontend, results: list[Result])
 
     given = {result.kind: Run(result.manifest, result.tables) for result in results if result.kind}
     if len(given) < len(results):
-        raise InputError("A report takes at most one finished result each of bmu, ibmu and synergy_scan.")
+        raise InputError(
+            "A report takes at most one finished result each of bmu, ibmu, coloc and synergy_scan."
+        )
     stems = {kind: f"{options.out}.{kind}" for kind in _PLOTS}
     stems = {kind: stem for kind, stem in stems.items() if not given and FinishedRun.exists(stem)}
     if not stems and not given:
         raise InputError(
-            f"There is no finished bmu, ibmu or synergy-scan run under {options.out}. Give the --out of one."
+            f"There is no finished bmu, ibmu, coloc or synergy-scan run under {options.out}."
+            " Give the --out of one."
         )
     names = [
         f"{kind}.{plot}.{ending}"

@@ -13,7 +13,7 @@ from gwasel.report.summary import facts, leading_tables, shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = {"bmu": "bmu", "ibmu": "ibmu", "synergy-scan": "synergy"}
+KINDS = {"bmu": "bmu", "ibmu": "ibmu", "synergy-scan": "synergy", "coloc": "coloc"}
 
 
 def require_report_extra() -> None:
@@ -44,7 +44,11 @@ class Result:
     @property
     def kind(self) -> str | None:
         """As in the names of its files; None unless it is a finished analysis."""
-        return KINDS.get(self.manifest.get("command", "")) if "variants" in self.tables else None
+        return (
+            KINDS.get(self.manifest.get("command", ""))
+            if self.tables.keys() & {"variants", "pairs"}
+            else None
+        )
 
     def _drawings(self) -> dict[str, Any]:
         require_report_extra()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from matplotlib import rc_context
 
-from gwasel.report import locus_plots, scan_plots, selection_plots, trial_plots
+from gwasel.report import coloc_plots, locus_plots, scan_plots, selection_plots, trial_plots
 from gwasel.report.style import SETTINGS, Genome, Plot
 
 
@@ -64,6 +64,10 @@ def _of_selection(
 
 def plots_of(kind: str, runs: dict[str, Run]) -> dict[str, Callable[[], Plot]]:
     """Regions are compared among all the runs, in the last that has them."""
+    if kind == "coloc":
+        manifest, tables = runs[kind]
+        draw = partial(coloc_plots.pairs, tables, manifest["parameters"])
+        return {"pairs": draw} if len(tables["surroundings"]) else {}
     regions = {name: run.tables["regions"] for name, run in runs.items() if "regions" in run.tables}
     regions = regions if list(regions)[-1:] == [kind] else {}
     found = _of_scan(*runs[kind]) if kind == "synergy" else _of_selection(*runs[kind], regions)

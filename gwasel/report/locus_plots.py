@@ -11,12 +11,23 @@ from gwasel.core.arrays import Array
 from gwasel.report.style import BLUE, DARK, GREY, WIDTH, Drawing, Genome, Plot, label_points, short, values
 
 _R2_COLOURS = np.array(["#3b4a9c", "#7fc8e8", "#4fae5b", "#f2a33a", "#d7301f"])
-_LEAD, _SET_MARKERS = "#7b3294", "os^vph"
+LEAD_COLOUR, _SET_MARKERS = "#7b3294", "os^vph"
+R2_NAMES = ("r² below 0.2", "0.2", "0.4", "0.6", "0.8 and above", "Lead")
 _GENE_ROWS = 3
 
 
+def r2_colours(r2: Array) -> Array:
+    return _R2_COLOURS[np.minimum(r2 * 5, 4).astype(int)]
+
+
+def r2_keys() -> list[Line2D]:
+    """A legend's, for `R2_NAMES`."""
+    keys = [Line2D([], [], color=colour, marker="o", linestyle="", markersize=5) for colour in _R2_COLOURS]
+    return [*keys, Line2D([], [], color=LEAD_COLOUR, marker="D", linestyle="", markersize=5)]
+
+
 def _scatter(axes: Axes, x: Array, y: Array, r2: Array, sets: Array, lead: int) -> None:
-    colours = _R2_COLOURS[np.minimum(r2 * 5, 4).astype(int)]
+    colours = r2_colours(r2)
     order = np.argsort(r2, kind="stable")
     axes.scatter(x[order], y[order], 11, colours[order], linewidths=0, rasterized=len(x) > 500)
     for index, number in enumerate(np.unique(sets[sets > 0])):
@@ -25,7 +36,7 @@ def _scatter(axes: Axes, x: Array, y: Array, r2: Array, sets: Array, lead: int) 
         axes.scatter(
             x[inside], y[inside], 26, colours[inside], marker=marker, linewidths=0.7, edgecolors="black"
         )
-    axes.scatter(x[lead], y[lead], 38, _LEAD, marker="D", linewidths=0.7, edgecolors="black", zorder=4)
+    axes.scatter(x[lead], y[lead], 38, LEAD_COLOUR, marker="D", linewidths=0.7, edgecolors="black", zorder=4)
 
 
 def _genes(axes: Axes, regions: pa.Table, unit: float, first_row: int) -> int:
@@ -145,12 +156,8 @@ def loci(tables: dict[str, pa.Table], genome: Genome) -> Plot:
     for number, panel in zip(numbers, figure.subfigures(rows, columns, squeeze=False).ravel(), strict=False):
         locus = tables["loci"][number - 1 : number].to_pylist()[0]
         _draw(panel, locus, near.filter(values(near, "LOCUS") == number), tables, genome, depth)
-    keys = [Line2D([], [], color=colour, marker="o", linestyle="", markersize=5) for colour in _R2_COLOURS]
-    keys += [
-        Line2D([], [], color=_LEAD, marker="D", linestyle="", markersize=5),
-        Line2D([], [], color=GREY, mec=DARK, marker="o", linestyle=""),
-    ]
-    names = ["r² below 0.2", "0.2", "0.4", "0.6", "0.8 and above", "Lead", "In a set"]
+    keys = [*r2_keys(), Line2D([], [], color=GREY, mec=DARK, marker="o", linestyle="")]
+    names = [*R2_NAMES, "In a set"]
     figure.legend(
         keys, names, loc="outside upper center", ncols=7, fontsize=7, handletextpad=0, columnspacing=1
     )

@@ -17,6 +17,7 @@ _TITLES = {
     "bmu": "Joint selection (bmu)",
     "ibmu": "Joint selection with annotations (ibmu)",
     "synergy": "Interaction scan",
+    "coloc": "Colocalisation",
 }
 _ROWS = 10
 _DPI = 140

@@ -59,6 +59,27 @@ def leading_signals(signals: pa.Table, count: int) -> tuple[str, pa.Table]:
     )
 
 
+def leading_partners(summary: pa.Table, count: int) -> tuple[str, pa.Table]:
+    """A title, and the signals that are likeliest to be shared."""
+    top = summary.take(np.argsort(-summary["H4"].fill_null(-1).to_numpy(), kind="stable")[:count])
+    wanted = (
+        "TRAIT1",
+        "SIGNAL1",
+        "LEAD1",
+        "VERDICT",
+        "TRAIT2",
+        "SIGNAL2",
+        "H3",
+        "H4",
+        "DIRECTION",
+        "P12_NEEDED",
+    )
+    title = "Each signal" if len(summary) <= count else f"The likeliest {count} of {len(summary):,} signals"
+    return f"{title}, with its best partner", top.select(
+        [name for name in wanted if top[name].null_count < len(top)]
+    )
+
+
 def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
     """The rows whose weights are the most standard deviations from 0, in their own order."""
     strength = np.abs(alpha["MEAN"].to_numpy()) / alpha["SD"].to_numpy().clip(1e-9)
@@ -114,6 +135,10 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Mean model size": results.get("mean_model_size"),
         "log10 global Bayes factor": results.get("log10_global_bf"),
         "Median LD inflation": results.get("ld_mismatch", {}).get("median_inflation"),
+        "Pairs of signals": results.get("pairs"),
+        "Pairs with too little overlap": results.get("low_overlap"),
+        "Shared signals": results.get("shared_signals"),
+        "p12, learned" if results.get("p12_learned") else "p12": results.get("p12"),
         "Largest PIP error": diagnostics.get("max_pip_se"),
     }
     return {name: shown(value) for name, value in found.items() if value is not None}
@@ -131,6 +156,8 @@ def _leading_loci(loci: pa.Table, sets: pa.Table, count: int) -> pa.Table:
 
 def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Table]:
     """By their titles."""
+    if "pairs" in tables:
+        return dict([leading_partners(tables["summary"], 4 * count)]) if len(tables["summary"]) else {}
     if "interactions" in tables:
         return _leading_interactions(tables["interactions"], count)
     found = dict([leading_signals(tables["signals"], 4 * count)]) if len(tables.get("signals", ())) else {}

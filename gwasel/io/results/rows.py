@@ -35,6 +35,12 @@ def _unversioned(names: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(names, _ENSEMBL_VERSION, r"\1")
 
 
+def is_trait(names: pa.Array, trait: str) -> Array:
+    coded = names.dictionary_encode()
+    found = pc.equal(_unversioned(coded.dictionary), _unversioned(texts([trait]))[0])
+    return mask(found)[coded.indices.to_numpy()]
+
+
 class RowChoice:
     """Takes a file's pieces in order."""
 
@@ -51,9 +57,7 @@ class RowChoice:
         """A gene may be asked for by any column that names it, with or without Ensembl's version."""
         kept = np.zeros(len(table), bool)
         for name in self._roles.columns["TRAIT"]:
-            coded = table[name].dictionary_encode()
-            found = pc.equal(_unversioned(coded.dictionary), _unversioned(texts([self._trait]))[0])
-            kept |= mask(found)[coded.indices.to_numpy()]
+            kept |= is_trait(table[name], self._trait or "")
         return kept
 
     def __call__(self, table: Table) -> Table:

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pyarrow as pa
+from pyarrow.parquet import ParquetFile
 
 from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs, describe_file
+from gwasel.io.stored.factors import open_parquet
 from gwasel.io.stored.manifest import read_manifest
 from gwasel.io.stored.outputs import MANIFEST
 from gwasel.io.stored.tsv import read_tsv
@@ -40,10 +42,16 @@ class FinishedRun:
         return name in self._digests
 
     def table(self, name: str, most_rows: int | None = None) -> pa.Table:
-        path = f"{self._stem}.{name}.tsv"
+        return read_tsv(Path(self._unchanged(name, "tsv")), most_rows)
+
+    def stored(self, name: str) -> ParquetFile:
+        return open_parquet(self._unchanged(name, "parquet"))
+
+    def _unchanged(self, name: str, ending: str) -> str:
+        path = f"{self._stem}.{name}.{ending}"
         self._inputs.note(path)
         if describe_file(path)["sha256"] != self._digests.get(name):
             raise InputError(
                 f"{path} has changed since its run wrote it. Restore it, or run the analysis again."
             )
-        return read_tsv(Path(path), most_rows)
+        return path

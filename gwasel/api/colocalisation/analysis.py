@@ -1,0 +1,75 @@
+"""`coloc`."""
+
+import logging
+
+import numpy as np
+
+from gwasel.api.colocalisation.tables import Comparison
+from gwasel.api.result import Result
+from gwasel.api.session import Frontend, open_session
+from gwasel.colocalisation.hypotheses import CONVINCING, LEAST_OVERLAP, USUAL_P12, Priors, learned_p12
+from gwasel.colocalisation.pairs import nearby_pairs
+from gwasel.core.arrays import Array
+from gwasel.io.signals.joining import join
+from gwasel.io.signals.reading import read_source
+from gwasel.io.stored.states import Shelf
+from gwasel.options.coloc import ColocOptions
+from gwasel.report.summary import as_text, leading_partners
+from gwasel.run.resources import return_free_memory
+
+log = logging.getLogger(__name__)
+
+_TABLES = ("pairs", "summary", "surroundings")
+
+
+def _priors(options: ColocOptions, pairs: Array) -> tuple[Priors, bool]:
+    """And whether p12 was learned."""
+    if not isinstance(options.p12, str):
+        return Priors(options.p1, options.p2, options.p12), False
+    usual = Priors(options.p1, options.p2, min(USUAL_P12, options.p1, options.p2))
+    if (learned := learned_p12(pairs, usual)) is None:
+        log.info(f"Too few pairs of signals to learn p12 from, so it is {usual.p12:g}.")
+        return usual, False
+    log.info(f"Learned p12 = {learned:g} from the pairs.")
+    return usual._replace(p12=learned), True
+
+
+def run(options: ColocOptions, frontend: Frontend) -> Result:
+    with open_session(options, frontend, [f"{name}.tsv" for name in _TABLES]) as session:
+        shelf = Shelf(session.outputs.staging if session.outputs else None)
+        first, second = (read_source(session.inputs, options, side, shelf) for side in ("first", "second"))
+        return_free_memory()
+        joined = join(first, second)
+        pairs = nearby_pairs(joined.first, joined.second, joined.places, round(1000 * options.window_kb))
+        priors, is_learned = _priors(options, pairs)
+        comparison = Comparison(first, second, joined, pairs, priors)
+        for name, table in zip(
+            _TABLES, (comparison.pairs, comparison.summary, comparison.surroundings()), strict=True
+        ):
+            session.put(name, table)
+
+        undecided = int(np.sum(pairs["overlap"] < LEAST_OVERLAP))
+        shared = comparison.summary["VERDICT"].to_pylist().count("shared")
+        if len(comparison.summary):
+            log.info(as_text(*leading_partners(comparison.summary, 20)))
+        if undecided:
+            log.log(
+                logging.WARNING if 2 * undecided > len(pairs) else logging.INFO,
+                f"Too little overlap for a verdict on {undecided:,} of {len(pairs):,} pairs: most of a"
+                " signal lies on variants that the other trait lacks.",
+            )
+        log.info(
+            f"Pairs: {len(pairs):,}. Signals of the first input that are shared (H4 of {CONVINCING} or more):"
+            f" {shared:,} of {len(comparison.summary):,}."
+        )
+        data = {
+            "variants": len(joined.places),
+            **{
+                side: {"kind": source.kind, "variants": len(source.variants), "signals": len(source.signals)}
+                for side, source in (("first", first), ("second", second))
+            },
+        }
+        results = {"pairs": len(pairs), "low_overlap": undecided, "shared_signals": shared}
+        results |= {"p12": priors.p12, "p12_learned": is_learned}
+        resolved = {"p12": priors.p12} if options.p12 == "auto" else {}
+        return session.finish(options, resolved=resolved, data=data, results=results)

@@ -1,0 +1,1 @@
+"""The inputs of `coloc`, each as signals with their Bayes factors."""

@@ -1,0 +1,133 @@
+"""Association results with no LD, as one signal for each locus of each trait."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import log_ndtr
+
+from gwasel.colocalisation import marginal
+from gwasel.colocalisation.signals import Signal, records_of
+from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError
+from gwasel.core.job import Shelve
+from gwasel.io.files import Inputs
+from gwasel.io.results.distinct import read_without_panel
+from gwasel.io.results.reading import Request, Results
+from gwasel.io.results.statistics import Statistics
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, is_placed, with_rsids
+from gwasel.io.sites.variants import make_variants
+from gwasel.io.tables.cells import joined
+
+log = logging.getLogger(__name__)
+
+_SIGNIFICANT = 5.4513  # the abs(z) of P = 5e-8
+_USUAL_HETEROZYGOSITY = 0.3
+_PRECISE = 0.1  # the share of the variants, those with the least errors, that have a frequency near a half
+_MOST_UNPLACED = 50_000  # results of one trait that could be one locus
+_SMALLEST_STUDY = 30
+
+
+def _trait_sd(scaled: Array, spread: Array) -> float:
+    """From each estimate's variance times N, and 2f(1 − f) where that is known."""
+    if (estimates := (scaled * spread)[scaled * spread > 0]).size:
+        return float(np.median(estimates) ** 0.5)
+    return float(np.nanquantile(scaled / 2, _PRECISE) ** 0.5)
+
+
+def _ratios(name: str, found: Statistics, sd: float | str | None) -> tuple[Array, str]:
+    """Of an effect's prior variance to its estimate's; and what that rests on.
+
+    An estimate's variance is about SD² / (N · 2f(1 − f)), with an SD of 2 for log odds and the effective N.
+    """
+    spread = 2 * found.frequency * (1 - found.frequency)
+    variances, has_n = found.errors**2, not np.isnan(found.samples).all()
+    information = found.samples * np.where(spread > 0, spread, _USUAL_HETEROZYGOSITY)
+    if np.isnan(variances).all():
+        if not has_n:
+            raise InputError(f"{name} has neither standard errors nor a column N. Give --sample-size.")
+        return information * (
+            marginal.LOG_ODDS_SD / 2 if sd == "binary" else marginal.EFFECT_SD
+        ) ** 2, "from N"
+    estimates = variances * found.samples
+    if sd == "binary":
+        width, basis = marginal.LOG_ODDS_SD, "in log odds"
+    elif sd is not None:
+        width, basis = marginal.EFFECT_SD * float(sd), f"for a trait of SD {sd:g}"
+    elif (estimates > 0).any():
+        width, basis = (
+            marginal.EFFECT_SD * _trait_sd(estimates, spread),
+            "for the SD that its errors and N imply",
+        )
+    elif np.nanmin(variances) > 2 / _SMALLEST_STUDY:
+        raise InputError(
+            f"{name}: its errors are too large for a trait of SD 1. Give --sd, or --sample-size."
+        )
+    else:
+        width, basis = marginal.EFFECT_SD, "for a trait of SD 1, since there is no N"
+    return width**2 / np.where(np.isnan(variances), np.nanmedian(variances), variances), basis
+
+
+def _distinct(results: Results) -> tuple[Array, Array]:
+    """The first row of each variant, and each row's variant. Several traits repeat them."""
+    if results.traits is None:
+        return np.arange(len(results)), np.arange(len(results))
+    columns = (
+        column.combine_chunks().cast(pa.large_string()).fill_null("")
+        for column in results.sites.described().columns
+    )
+    codes = joined(*columns, separator="\t").dictionary_encode().indices.to_numpy()
+    return np.unique(codes, return_index=True)[1], codes
+
+
+def _by_trait(results: Results, usable: Array) -> list[tuple[str | None, Array]]:
+    if results.traits is None:
+        return [(results.roles.trait, usable)]
+    coded = results.traits.take(usable).dictionary_encode()
+    codes = coded.indices.to_numpy()
+    rows = np.split(usable[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+    return list(zip(coded.dictionary.to_pylist(), rows, strict=True))
+
+
+def read_plain(
+    inputs: Inputs, source: Any, name: str, request: Request, sd: float | str | None, shelf: Shelve
+) -> Source:
+    results = read_without_panel(inputs, source, request)
+    if sd is None and (results.roles["OR"] or results.roles["N_CASES"]):
+        sd = "binary"
+    firsts, sites = _distinct(results)
+    distinct = results if len(firsts) == len(results) else results.take(firsts)
+    variants = with_rsids(make_variants(name, distinct.sites.described(), 22), distinct.rsids)
+    placed, statistics = is_placed(variants), results.statistics
+    places = variants.places[sites] if placed else np.zeros(len(sites), np.int64)
+    usable = np.flatnonzero(np.isfinite(statistics.sizes) & (variants.positions[sites] >= placed))
+    signals, shown, bases = [], [], set()
+    for trait, rows in _by_trait(results, usable):
+        if not placed and len(rows) > _MOST_UNPLACED:
+            raise InputError(
+                f"{name} has no positions, so its {len(rows):,} results cannot be cut into loci. Name the"
+                " columns with --columns CHR=NAME,POS=NAME, or fine-map it with `gwasel bmu --sumstats`."
+            )
+        rows = rows[np.argsort(places[rows], kind="stable")]
+        found, count = statistics.take(rows), 0
+        ratios, basis = _ratios(name, found, sd)
+        logs = marginal.log_factors(found.sizes, np.where(np.isnan(ratios), np.nanmedian(ratios), ratios))
+        bases.add(basis)
+        for span, stands_apart in marginal.loci(places[rows], logs, LEAST_LOG_FACTOR):
+            best = span.start + int(logs[span].argmax())
+            is_only = stands_apart and span.stop - span.start == len(rows)
+            if is_only or logs[best] >= LEAST_LOG_FACTOR:
+                count += (is_listed := is_only or bool(found.sizes[span].max() > _SIGNIFICANT))
+                records = shelf(records_of(sites[rows[span]], logs[span], found.signs[span]))
+                signals.append(Signal(trait, count if is_listed else None, int(sites[rows[best]]), records))
+                shown.append(rows[span])
+    log.info(f"{name}: the prior on an effect is {'; or '.join(sorted(bases))}.")
+    tested = statistics.tested
+
+    def surroundings(signal: int) -> Surroundings:
+        return Surroundings(
+            sites[shown[signal]], -(log_ndtr(-tested[shown[signal]]) + np.log(2)) / np.log(10)
+        )
+
+    return Source(variants, signals, surroundings, "results without LD, as one signal for each locus")
