@@ -4,6 +4,7 @@ from matplotlib import rc_context
 
 from benchmarks.harness import main
 from benchmarks.studies.calibration import calibration
+from benchmarks.studies.colocalisation import colocalisation
 from benchmarks.studies.false_findings import false_findings
 from benchmarks.studies.null_scans import null_scans
 from benchmarks.studies.polygenic import mice, unrelated
@@ -23,6 +24,7 @@ with rc_context(SETTINGS):
             borrowed_ld,
             annotated_loci,
             huge_signal,
+            colocalisation,
             trials,
             against_r,
             null_scans,

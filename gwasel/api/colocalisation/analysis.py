@@ -39,7 +39,7 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
         shelf = Shelf(session.outputs.staging if session.outputs else None)
         first, second = (read_source(session.inputs, options, side, shelf) for side in ("first", "second"))
         return_free_memory()
-        joined = join(first, second)
+        joined = join(session.inputs, first, second)
         pairs = nearby_pairs(joined.first, joined.second, joined.places, round(1000 * options.window_kb))
         priors, is_learned = _priors(options, pairs)
         comparison = Comparison(first, second, joined, pairs, priors)

@@ -16,7 +16,7 @@ from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import hashes
 from gwasel.io.results.rows import RowChoice
-from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, WHILE_JOINING, Source
 from gwasel.io.sites.columns import NAMES
 from gwasel.io.sites.roles import SITE_KEYS, Roles
 from gwasel.io.sites.sites import table_sites
@@ -27,7 +27,6 @@ from gwasel.io.tables.table import Table, fold
 
 _FACTORS = re.compile(r"LBF_VARIABLE(\d+)")
 _KEYS = ("LBF_VARIABLE1", *NAMES["ID"])
-_WHILE_MATCHING = 3.5  # the memory that joining variants to another input's takes, over what they hold
 
 
 def _needed(names: list[str]) -> dict[str, pa.DataType | None]:
@@ -124,7 +123,7 @@ def read_catalogue(inputs: Inputs, source: Any, name: str, trait: str | None, sh
         if len(new):
             described.append(table_sites(table.take(new)).described())
             size += described[-1].nbytes
-        inputs.require_room(name, size * _WHILE_MATCHING, "give one chromosome of it at a time")
+        inputs.require_room(name, size * WHILE_JOINING, "give one chromosome of it at a time")
         for each, own in _by_trait(table, trait_column):
             parts[each].append(shelf(rows[own]))
     assert choose

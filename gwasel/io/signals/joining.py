@@ -8,7 +8,8 @@ import numpy as np
 from gwasel.colocalisation.signals import Side
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
-from gwasel.io.signals.source import Source, is_placed, places_of
+from gwasel.io.files import Inputs
+from gwasel.io.signals.source import WHILE_JOINING, Source, is_placed, places_of
 from gwasel.io.sites.matching import match_sites, on_genome, stated_places
 from gwasel.io.sites.sites import Sites
 from gwasel.io.sites.variants import Variants
@@ -64,7 +65,11 @@ def _require_enough(first: Variants, second: Sites, extent: str, count: int) -> 
         )
 
 
-def join(first: Source, second: Source) -> Joined:
+def join(inputs: Inputs, first: Source, second: Source) -> Joined:
+    size = WHILE_JOINING * (first.variants.table.nbytes + second.variants.table.nbytes)
+    inputs.require_room(
+        f"{first.variants.source} with {second.variants.source}", size, "compare one chromosome at a time"
+    )
     theirs = _as_sites(second.variants)
     match = match_sites(theirs, first.variants)
     _require_enough(first.variants, theirs, _extent(second.variants), len(match.rows))

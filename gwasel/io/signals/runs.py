@@ -17,7 +17,7 @@ from gwasel.core.errors import InputError, listing
 from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
 from gwasel.io.results.rows import is_trait
-from gwasel.io.signals.source import Source, Surroundings, is_placed
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, is_placed
 from gwasel.io.sites.variants import CHROMOSOME_SPAN, Variants
 from gwasel.io.stored.finished import FinishedRun
 from gwasel.io.tables.cells import texts
@@ -47,6 +47,8 @@ def _signals(variants: Variants, piece: pa.Table, shelf: Shelve) -> Iterator[Sig
     heads = zip(*(piece[name].to_pylist() for name in _HEAD), strict=True)
     placed = is_placed(variants)
     for (trait, number, lead, start, end), own in zip(heads, np.split(records, ends), strict=False):
+        if number is None and own["log_factor"].max() < LEAST_LOG_FACTOR:
+            continue
         origin = int(variants.physical_chromosomes[lead]) * CHROMOSOME_SPAN if placed else 0
         window = (
             (origin, origin + CHROMOSOME_SPAN - 1)

@@ -15,6 +15,9 @@ from gwasel.io.sites.variants import Variants
 LEAST_LOG_FACTOR = np.log(20)
 """Of a signal's best variant. Under the usual priors, less cannot make a shared cause likelier than not."""
 
+WHILE_JOINING = 2.7
+"""The memory that joining two inputs takes, over what their variants hold."""
+
 _UNPLACED_STEP = 1000
 
 
