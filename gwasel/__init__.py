@@ -14,6 +14,7 @@ __all__ = [
     "enrich",
     "ibmu",
     "merge",
+    "qtl",
     "sample_size",
     "simulate",
     "synergy_scan",

@@ -23,7 +23,7 @@ def main() -> None:
 
 
 for command in (
-    selection.bmu, selection.ibmu, synergy.scan, simulate.simulate,
+    selection.bmu, selection.ibmu, selection.qtl, synergy.scan, simulate.simulate,
     finishing.report, finishing.merge, synergy.enrich, synergy.sample_size, finishing.compile_kernels,
 ):  # fmt: skip
     main.add_command(command)

@@ -15,6 +15,7 @@ from gwasel.core.errors import InputError as InputError
 from gwasel.core.errors import Interrupted as Interrupted
 from gwasel.io.stored.manifest import with_config
 from gwasel.options.finishing import MergeOptions, ReportOptions
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
@@ -40,6 +41,12 @@ def bmu(genotypes: Any = None, **options: Any) -> Result:
 def ibmu(genotypes: Any = None, **options: Any) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
     return execute(parse(IbmuOptions, _with_genotypes(genotypes, options)))
+
+
+@takes(QtlOptions)
+def qtl(genotypes: Any = None, **options: Any) -> Result:
+    """Fine-map each molecular trait of `pheno` within its window, under one learned prior."""
+    return execute(parse(QtlOptions, _with_genotypes(genotypes, options)))
 
 
 @takes(ScanOptions)
@@ -87,4 +94,4 @@ def write_report(out: str | PathLike[str] | Result, results: Any = (), **options
     return report_on(chosen, Frontend(), [results] if isinstance(results, Result) else list(results))
 
 
-FUNCTIONS: list[Any] = [bmu, ibmu, synergy_scan, simulate, enrich, sample_size, merge, write_report]
+FUNCTIONS: list[Any] = [bmu, ibmu, qtl, synergy_scan, simulate, enrich, sample_size, merge, write_report]

@@ -44,7 +44,7 @@ class Analysis[Chosen: AnalysisOptions](ABC):
     def __init__(self, options: Chosen, session: Session) -> None:
         self.session, self.workers, self.options = session, session.threads, options
         self.panel = self.load()
-        if isinstance(self.panel, Cohort) and self.panel.times is None:
+        if isinstance(self.panel, Cohort) and self.panel.times is None and "pheno_type" in options.declared():
             self.options = replace(
                 options, pheno_type="quantitative" if self.panel.quantitative else "binary"
             )

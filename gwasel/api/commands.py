@@ -8,6 +8,7 @@ from gwasel.api.session import Frontend
 from gwasel.io.stored.manifest import with_config
 from gwasel.options.base import Options
 from gwasel.options.finishing import CompileOptions, MergeOptions, ReportOptions
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
@@ -15,6 +16,7 @@ from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
 _MODULES: dict[type[Options], str] = {
     BmuOptions: "selection.analysis",
     IbmuOptions: "selection.analysis",
+    QtlOptions: "traits.analysis",
     ScanOptions: "scan.analysis",
     SimulateOptions: "simulation",
     EnrichOptions: "enrichment",

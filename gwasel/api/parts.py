@@ -12,6 +12,7 @@ from gwasel.core.errors import InputError
 from gwasel.io.files import Inputs
 from gwasel.io.stored.finished import FinishedRun
 from gwasel.options.finishing import MergeOptions
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.shared import AnalysisOptions
 from gwasel.options.synergy import ScanOptions
 from gwasel.run.identity import KINDS, PART_NAME, find_parts
@@ -25,6 +26,10 @@ def _analysis_of(kind: type[AnalysisOptions]) -> type[Analysis[Any]]:
         from gwasel.api.scan.analysis import Scan
 
         return Scan
+    if kind is QtlOptions:
+        from gwasel.api.traits.analysis import Qtl
+
+        return Qtl
     from gwasel.api.selection.analysis import Selection
 
     return Selection

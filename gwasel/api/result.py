@@ -13,7 +13,7 @@ from gwasel.report.summary import facts, leading_tables, shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = {"bmu": "bmu", "ibmu": "ibmu", "synergy-scan": "synergy"}
+KINDS = {"bmu": "bmu", "ibmu": "ibmu", "qtl": "qtl", "synergy-scan": "synergy"}
 
 
 def require_report_extra() -> None:

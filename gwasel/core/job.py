@@ -38,5 +38,14 @@ class Workers(Protocol):
         """The function's values, in the order of the items."""
 
 
+class InTurn:
+    """Workers for a pass that is already inside a thread."""
+
+    def map[Item, Value](
+        self, function: Callable[[Item], Value], items: Sequence[Item], label: str
+    ) -> Iterator[Value]:
+        return map(function, items)
+
+
 def unfinished(state: State) -> bool:
     return bool(state["done"] < state["goal"])

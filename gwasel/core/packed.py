@@ -1,6 +1,7 @@
 """Products of vectors with hard calls that stay packed, two bits each."""
 
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -90,7 +91,9 @@ class Probes:
 
     @cached_property
     def arranged(self) -> Array:
-        padded = np.pad(self.by_sample, ((0, -len(self.by_sample) % (WIDTH * _CALLS_IN_WORD)), (0, 0)))
+        n = len(self.by_sample)
+        padded = np.zeros((n + -n % (WIDTH * _CALLS_IN_WORD), len(self)), np.float32)  # np.pad is slow
+        padded[:n] = self.by_sample
         by_call = padded.reshape(-1, WIDTH, _CALLS_IN_WORD, len(self)).transpose(3, 0, 2, 1)
         out = np.multiply(by_call, _UNSHIFTED, out=aligned_zeros(by_call.shape, np.float32))
         return out.reshape(len(self), -1)
@@ -113,6 +116,13 @@ class Packed:
         minor = np.where(is_major, 2 * (n_samples - gaps) - counts, counts)
         self._means = ((minor[:, None] + totals) / n_samples).astype(np.float32)
         self._signs = np.where(is_major, -1, 1).astype(np.float32)[:, None]
+
+    def part(self, rows: slice) -> Packed:
+        """Some consecutive variants, which share these calls."""
+        part = copy(self)
+        part._words, part._means, part._signs = self._words[rows], self._means[rows], self._signs[rows]
+        part._filled = self._filled._replace(starts=self._filled.starts[rows.start : rows.stop + 1])
+        return part
 
     def _sums(self, probes: Probes, bits: int, values: Array) -> Array:
         out = np.empty((len(self._words), len(probes)), np.float32)

@@ -173,20 +173,24 @@ def _report_lost_dosages(study: Study, samples: Array, rows: Array, data: Select
 
 
 def load_cohort(
-    inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool, distinct: bool = False
-) -> Cohort:
-    """`hard_calls` ignores a pgen's dosages. `distinct` drops duplicated samples."""
+    inputs: Inputs, options: AnalysisOptions, workers: Workers, hard_calls: bool, distinct: bool = False,
+    stand_in: Callable[[Study, Variants], tuple[SampleTable, Phenotype]] | None = None,
+) -> Cohort:  # fmt: skip
+    """`hard_calls` ignores a pgen's dosages. `distinct` drops duplicated samples.
+
+    `stand_in` reads --pheno where it holds many traits, and gives an outcome that is known wherever one is.
+    """
     study = open_study(inputs, options)
     variants = make_variants(
         study.source, study.variants, study.autosomes or options.chr_set, study.is_window
     )
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
-    phenotypes = _phenotypes(inputs, options, study)
+    phenotypes, outcome = stand_in(study, variants) if stand_in else (_phenotypes(inputs, options, study), None)
     named, offered = getattr(options, "strata", ()), phenotypes.table.names
     among_phenotypes = [name for name in named if fold(name) in map(fold, offered) or not options.covar]
     among_covariates = [name for name in named if name not in among_phenotypes]
     factors = [read_factor(phenotypes, at) for at in choose(offered, among_phenotypes, "--strata")]
-    outcome = read_outcome(phenotypes, options, among_phenotypes)
+    outcome = outcome or read_outcome(phenotypes, options, among_phenotypes)
     covariates = read_covariates(inputs, options, study.samples, among_covariates)
     factors += [covariates[at] for at in choose([c.name for c in covariates], among_covariates, "--strata")]
 

@@ -11,6 +11,7 @@ from gwasel.options.base import (
     ROLES,
     TABLE,
     TEXT,
+    Options,
     choice,
     count,
     group,
@@ -158,15 +159,12 @@ class BmuOptions(AnalysisOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IbmuOptions(BmuOptions):
-    command = kind = "ibmu"
-
+class AnnotationOptions(Options):
     annot: tuple[Any, ...] = annotation(repeated(TABLE), "Table of variant annotations; may be repeated.")
     annot_name: tuple[str, ...] = annotation(NAMES, "Columns to use. Default: all.")
     annot_bed: tuple[str, ...] = annotation(repeated(FILE), "Mark the variants inside these intervals.")
     annot_regions: bool = annotation(FLAG, "One indicator for each region of --regions.")
     annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
-    annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
     annot_raw: bool | None = annotation(FLAG, "Do not scale continuous annotations.", None)
     annot_prior: str | None = annotation(
         choice("select", "normal"), "Whether most annotations are expected to do nothing. Default: select."
@@ -180,6 +178,16 @@ class IbmuOptions(BmuOptions):
         super().check()
         self.require("regions", "annot_regions")
         self.require("annot", "annot_name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IbmuOptions(AnnotationOptions, BmuOptions):
+    command = kind = "ibmu"
+
+    annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
+
+    def check(self) -> None:
+        super().check()
         self.exclusive("sumstats", "annot_biomarker")
         if not self.given("annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"):
             raise InputError(

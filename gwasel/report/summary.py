@@ -59,6 +59,12 @@ def leading_signals(signals: pa.Table, count: int) -> tuple[str, pa.Table]:
     )
 
 
+def leading_traits(traits: pa.Table, count: int) -> tuple[str, pa.Table]:
+    """A title, and the traits with the most significant leads."""
+    top = traits.sort_by([("NEG_LOG10_P", "descending")])[:count]
+    return "The strongest traits", top.drop_columns(["VARIANT_CT", "SAMPLE_CT", "MAX_PIP_SE"])
+
+
 def strongest_annotations(alpha: pa.Table, count: int) -> pa.Table:
     """The rows whose weights are the most standard deviations from 0, in their own order."""
     strength = np.abs(alpha["MEAN"].to_numpy()) / alpha["SD"].to_numpy().clip(1e-9)

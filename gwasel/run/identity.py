@@ -9,13 +9,14 @@ from gwasel.core.errors import InputError, listing
 from gwasel.core.version import VERSION
 from gwasel.io.stored.states import read_header
 from gwasel.options.base import flag_of
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.shared import AnalysisOptions
 from gwasel.options.synergy import ScanOptions
 
 PART_NAME = "state.npz"
 
-KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions)
+KINDS: tuple[type[AnalysisOptions], ...] = (ScanOptions, BmuOptions, IbmuOptions, QtlOptions)
 
 
 def make_header(options: AnalysisOptions, inputs: list[dict[str, Any]], uses_seed: bool) -> dict[str, Any]:

@@ -96,7 +96,8 @@ class Selection(Analysis[BmuOptions]):
         kinds = 1 + bool(options.interact)
         prior = Prior(self.annotations, p, learned, kinds=kinds)
         if isinstance(options, IbmuOptions):
-            self.annotations = build_annotations(options, session, panel, self.regions, self.observed)
+            biomarkers = self.observed.biomarkers(options.annot_biomarker)
+            self.annotations = build_annotations(options, session, panel, self.regions, biomarkers)
             prior = Prior(
                 self.annotations, p, learned, options.annot_sd, options.annot_prior == "select", kinds
             )

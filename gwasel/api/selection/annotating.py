@@ -1,6 +1,7 @@
 """Builds W from every source that `ibmu` was given."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from gwasel.api.selection.observed import Observed
 from gwasel.api.session import Session
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.filters import Panel
 from gwasel.io.sites.annotations import Builder, add_tables
 from gwasel.io.sites.regions import Regions, in_intervals
 from gwasel.io.sites.sumstats import read_sumstats
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import IbmuOptions
 from gwasel.selection.build.leaks import leaking
 from gwasel.selection.model.prior import Annotations
@@ -45,8 +48,9 @@ def _name_by_file(path: str, everyone: tuple[str, ...]) -> str:
 
 
 def build_annotations(
-    options: IbmuOptions, session: Session, panel: Panel, regions: Regions, observed: Observed
-) -> Annotations:
+    options: IbmuOptions | QtlOptions, session: Session, panel: Panel, regions: Regions,
+    biomarkers: Iterable[tuple[str, Array]] = (),
+) -> Annotations:  # fmt: skip
     inputs = session.inputs
     builder = Builder(len(panel.variants), bool(options.annot_raw))
     add_tables(builder, inputs, options.annot, options.annot_name, panel.all_variants, panel.rows)
@@ -59,7 +63,7 @@ def build_annotations(
     for path in options.annot_sumstats:
         name = _name_by_file(path, files)
         builder.numbers(name, read_sumstats(inputs, path, panel.all_variants, options).sizes[panel.rows])
-    for name, values in observed.biomarkers(options.annot_biomarker):
+    for name, values in biomarkers:
         builder.numbers(name, values)
     annotations = replace(builder.finish(), genes=frozenset(regions.names if options.annot_regions else ()))
     if options.annot_prior == "normal":

@@ -19,7 +19,7 @@ from gwasel.report.summary import as_text, leading_signals, leading_variants, sh
 from gwasel.selection.model.prior import BASELINE_NAMES, Annotations
 from gwasel.selection.model.study import Study
 from gwasel.selection.posterior.loci import Locus
-from gwasel.selection.posterior.posterior import Posterior
+from gwasel.selection.posterior.posterior import Coefficients, Posterior
 from gwasel.selection.posterior.signals import CredibleSet
 from gwasel.selection.sampling.draws import Draws
 
@@ -223,10 +223,7 @@ class View:
         return result_table(columns)
 
     def alpha(self) -> pa.Table:
-        names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "PIP", "RHAT", "ESS")
-        statistics = dict(zip(names, self.posterior.coefficients, strict=True))
-        statistics["PIP"] = statistics.pop("PIP")  # it comes last
-        return result_table({"ANNOT": texts(self.study.prior.names), **statistics})
+        return alpha(self.study.prior.names, self.posterior.coefficients)
 
     def chains(self, draws: Draws) -> pa.Table:
         """The share of each chain's draws that hold each of the likelier variants."""
@@ -252,6 +249,13 @@ class View:
             "loci": len(self.found_loci),
             "prior_sd_posterior": scales,
         }
+
+
+def alpha(annotations: tuple[str, ...], coefficients: Coefficients) -> pa.Table:
+    names = ("MEAN", "SD", "L95", "U95", "P_POSITIVE", "PIP", "RHAT", "ESS")
+    statistics = dict(zip(names, coefficients, strict=True))
+    statistics["PIP"] = statistics.pop("PIP")  # it comes last
+    return result_table({"ANNOT": texts(annotations), **statistics})
 
 
 def with_products(panel: Panel, exposure: str) -> Panel:

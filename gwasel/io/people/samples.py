@@ -128,7 +128,10 @@ def match_samples(samples: Samples, others: Samples, values: Table | None) -> Ar
 
 
 def read_sample_table(inputs: Inputs, source: Any, samples: Samples, role: str) -> SampleTable:
-    table = by_sample(inputs, source, SAMPLE_KEYS, role, samples.iid)
+    return sample_table(by_sample(inputs, source, SAMPLE_KEYS, role, samples.iid), samples, role)
+
+
+def sample_table(table: Table, samples: Samples, role: str) -> SampleTable:
     if not len(table):
         raise InputError(f"{table.source} has no rows.")
     if table.in_memory and table.find(*SAMPLE_KEYS) is None:

@@ -10,6 +10,7 @@ from gwasel.io.files import Inputs
 from gwasel.io.results.reading import Request, read_results
 from gwasel.io.sites.matching import match_sites
 from gwasel.io.sites.variants import Variants
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import BmuOptions
 
 log = logging.getLogger(__name__)
@@ -23,13 +24,13 @@ class Evidence(NamedTuple):
 
 
 def read_sumstats(
-    inputs: Inputs, path: str, variants: Variants, options: BmuOptions | None = None
+    inputs: Inputs, path: str, variants: Variants, options: BmuOptions | QtlOptions | None = None
 ) -> Evidence:
     """Where several rows are about one variant, as for several genes, the strongest counts.
 
     --columns and --trait are about this file unless there is --sumstats.
     """
-    asked = (options.columns, options.trait) if options and options.sumstats is None else ((), None)
+    asked = (options.columns, options.trait) if options and getattr(options, "sumstats", None) is None else ((), None)
     results = read_results(inputs, path, Request(*asked, allows_several=True), variants)
     found = match_sites(results.sites, variants)
     if not len(found.rows):

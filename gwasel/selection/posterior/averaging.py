@@ -12,8 +12,10 @@ serves as a control for the plain count.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gwasel.core.arrays import Array
-from gwasel.core.jit import kernel, summing_kernel
+from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.evidence import present, quadratic
 from gwasel.selection.sampling.sweep import sweep
@@ -31,6 +33,7 @@ class Given(NamedTuple):
     log_odds: Array  # [draw, term]
     scores: Array  # [draw, term], on the residual of all blocks; no rows if the block has its own
     noise: Array  # [draw] -> squares and degrees of freedom, with that residual's; the same
+    occupancy: Array = np.empty(0)  # [draw] -> the block's, if it varies
 
 
 class Sums(NamedTuple):
@@ -44,6 +47,12 @@ class Sums(NamedTuple):
     by_signal: Array  # [signal, term]
     log_absent: Array  # [signal]
     positions: Array  # [signal] -> scratch
+    log_empty: Array  # one number: the log of the summed chances of the empty model
+
+
+@inline
+def _log_sum(first: float, second: float) -> float:
+    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
 
 
 @kernel
@@ -69,6 +78,8 @@ def _add_base(position: int, weight: float, inverse: float, batch: int, sums: Su
         chances[j] += chance
         first[j] += chance * means[j]
         second[j] += chance * (means[j] * means[j] + variances[j])
+    if at.size == (position != NOTHING):
+        sums.log_empty[0] = _log_sum(math.log(share) - at.top, sums.log_empty[0])
     controls = sums.controls[batch]
     for j in range(len(controls) if inverse else 0):
         controls[j] -= inverse * share * weights[j]
@@ -84,8 +95,7 @@ def _add_base(position: int, weight: float, inverse: float, batch: int, sums: Su
             if heir != NOTHING:  # with its slot empty, the signal would pass to another member
                 own[work.lists[w.MEMBERS, heir]] += share * math.exp(-at.top)
                 continue
-            absent, earlier = math.log(share) - at.top, sums.log_absent[signal]
-            sums.log_absent[signal] = max(absent, earlier) + math.log1p(math.exp(-abs(absent - earlier)))
+            sums.log_absent[signal] = _log_sum(math.log(share) - at.top, sums.log_absent[signal])
 
 
 @kernel
@@ -144,6 +154,8 @@ def average(
                 work.lists[w.MEMBERS, position] = given.members[given.starts[draw] + position].term - at.first
         for j in range(at.count):
             prior[j] = given.log_odds[draw, j]
+        if len(given.occupancy):
+            at.occupancy = given.occupancy[draw]
         if len(given.scores):
             _use_residual(draw, given, work)
         if at.check == w.BY_FIT:  # the chain has fitted it already

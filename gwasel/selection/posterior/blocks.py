@@ -33,6 +33,7 @@ class Averaged(NamedTuple):
     beta: Array
     variance: Array
     mean_prior: Array  # over the draws that were used
+    log_empty: float  # the chance of the empty model, under the quadratic
     by_signal: Array  # [signal, term]
     log_absent: Array
     anchors: Array
@@ -42,7 +43,7 @@ def sums_for(count: int, n_batches: int, affinities: Array) -> Sums:
     chances, visits, controls = np.zeros((3, n_batches, count))
     return Sums(
         np.zeros(n_batches), chances, visits, controls, np.array([np.nan, 0, 0]), np.zeros((2, count)), affinities, np.zeros(affinities.shape),
-        np.full(len(affinities), -1e300), np.zeros(len(affinities), np.int64),
+        np.full(len(affinities), -1e300), np.zeros(len(affinities), np.int64), np.full(1, -1e300),
     )  # fmt: skip
 
 
@@ -184,6 +185,6 @@ class Averager:
         proposed, total = sums.chances.sum(axis=0) + 1e-300, sums.counts.sum()
         pips, (beta, second) = proposed + np.sum(_corrected(sums), axis=0), sums.moments / proposed
         return Averaged(
-            pips / total, errors, beta, second - beta**2, priors / used, sums.by_signal * (pips / proposed / total),
+            pips / total, errors, beta, second - beta**2, priors / used, sums.log_empty[0] - np.log(total), sums.by_signal * (pips / proposed / total),
             sums.log_absent - np.log(total), affinities.argmax(axis=1) // each,
         )  # fmt: skip

@@ -129,6 +129,10 @@ def weigh(position: int, work: Work) -> float:
     else:
         for j in range(count):
             logs[j] = odds[j] + single(0.5) * logs[j]
+    if at.occupancy and at.size == (position != NOTHING):  # the other slots are empty
+        rise = single(at.occupancy)
+        for j in range(count):
+            logs[j] += rise
     for member in range(at.size):  # a variant enters once, under one coding
         first = work.lists[w.MEMBERS, member] // at.each * at.each
         for j in range(first, first + at.each * (member != position)):

@@ -48,7 +48,7 @@ STATUS = np.dtype(
         )
     ]
     + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
-    + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom")]
+    + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom", "occupancy")]
 )
 BLOCK = np.dtype(
     [
@@ -59,6 +59,7 @@ BLOCK = np.dtype(
         ("effort", "i8"),
         ("squares", "f8"),
         ("freedom", "f8"),
+        ("occupancy", "f8"),  # the log of a factor on the prior of every model but the empty one
     ]
 )
 
@@ -209,6 +210,7 @@ def enter(block: int, blocks: Array, scores: Array, diagonal: Array, work: Work)
     at.block, at.first, at.count, at.is_quiet = block, own.first, own.count, own.is_quiet * at.uses_quiet
     at.squares, at.freedom, at.error, at.size = own.squares, own.freedom, math.nan, 0
     at.visit, at.pieces = at.visit + 1, own.pieces
+    at.occupancy = own.occupancy
     z, g, our_z, our_g = (
         scores[own.first :],
         diagonal[own.first :],

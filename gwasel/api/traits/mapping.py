@@ -1,0 +1,162 @@
+"""The two passes over the traits: some are thinned to learn the prior from, and then each is fine-mapped."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from threading import local
+
+import numpy as np
+import pyarrow as pa
+
+from gwasel.api.traits.loading import Cis
+from gwasel.core.arrays import Array, offsets
+from gwasel.core.job import OUTPUT, Shelve, State, Workers
+from gwasel.core.predictors import Predictors
+from gwasel.selection.build.independent import Store
+from gwasel.selection.build.traits import Neighbourhood, TraitBlock, block_of, neighbourhoods
+from gwasel.selection.model.likelihood import Independent
+from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.study import Study
+from gwasel.selection.model.terms import Terms
+from gwasel.selection.model.traits import CisPrior, Learned
+from gwasel.selection.posterior.traits import TraitChains
+from gwasel.selection.sampling.traits import Learning, thinned
+
+_KEPT, _KEPT_IN_ALL = (256, 1024), 32_000  # variants of a thinned window; of all, if they are few
+_PILOT = 5  # draws of each chain
+_PILOT_RISE = 0.3  # of the probit, for each class of distance
+_SECONDS_AT_A_TIME = 1.0
+
+type Tables = dict[str, pa.Table]
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """The traits and their model. Each one's random numbers depend on the seed and its place alone."""
+
+    cis: Cis
+    predictors: Predictors
+    covariates: Array
+    slab: Slab
+    prior: CisPrior
+    max_size: int
+    seed: int
+
+    @cached_property
+    def runs(self) -> list[Array]:
+        return neighbourhoods(self.cis.starts, self.cis.stops)
+
+    def blocks(self, traits: Array) -> Callable[[int], TraitBlock]:
+        """Reads the genotypes for some neighbouring traits."""
+        cis = self.cis
+        first = int(cis.starts[traits[0]])
+        around = Neighbourhood(self.predictors, cis.order[first : cis.stops[traits].max()], self.covariates)
+
+        def block(trait: int) -> TraitBlock:
+            span = cis.span(trait)
+            return block_of(around, slice(span.start - first, span.stop - first), cis.values[trait], self.slab)
+
+        return block
+
+    def chains(self, trait: int, block: TraitBlock, learned: Learned) -> tuple[Study, TraitChains]:
+        prior, named = self.prior.over(self.cis.order[self.cis.span(trait)], self.cis.distances(trait), False)
+        study = Study(block.outcome.terms, self.slab, block.likelihood, prior, self.max_size)
+        coefficients = learned.coefficients[:, :, named].reshape(-1, len(named))
+        rng = np.random.default_rng([self.seed, 6, trait])
+        return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
+
+    def _thinned(self, chosen: Array, store: Store, workers: Workers) -> Iterator[tuple[Array, ...]]:
+        count, pilot = int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT)), np.zeros((1, 1, len(self.prior.names)))
+        rise = _PILOT_RISE * len(self.prior.distances)
+        pilot[0, 0, : 1 + len(self.prior.distances)] = _PILOT_RISE / self.prior.spread
+        pilot[0, 0, 0] = -rise / 4
+
+        def thin(traits: Array) -> list[tuple[Array, ...]]:
+            blocks, found = self.blocks(traits), []
+            for trait in traits.tolist():
+                likelihood = (block := blocks(trait)).likelihood
+                pips = self.chains(trait, block, Learned(pilot, np.full((1, 1), 0.9)))[1].rough_pips(_PILOT)
+                kept, weights = thinned(pips, count, np.random.default_rng([self.seed, 7, trait]))
+                store.put(trait, block.gram(kept))
+                is_skewed = likelihood.noise is None
+                corrections = likelihood.corrections[:, kept] if is_skewed else np.zeros((len(self.slab), len(kept)))
+                found.append(
+                    (
+                        self.cis.order[self.cis.starts[trait] + kept], self.cis.distances(trait)[kept], weights,
+                        likelihood.scores[kept], likelihood.diagonal[kept], corrections.T.astype(np.float32),
+                        np.zeros((1, 2)) if likelihood.noise is None else likelihood.noise, np.array([len(kept)]),
+                    )
+                )  # fmt: skip
+            return found
+
+        runs = [some for run in self.runs if len(some := run[np.isin(run, chosen)])]
+        return (each for found in workers.map(thin, runs, "Thinning windows") for each in found)
+
+    def learn(
+        self, most: int, n_chains: int, iterations: int | None, store: Store, workers: Workers
+    ) -> tuple[Learned, int]:
+        """From at most so many traits, spread evenly along the genome. Also returns the iterations."""
+        chosen = np.unique(np.linspace(0, len(self.cis.names) - 1, most).round().astype(int))
+        variants, distances, weights, scores, diagonal, corrections, noise, sizes = map(
+            np.concatenate, zip(*self._thinned(chosen, store, workers), strict=True)
+        )
+        likelihood = Independent(
+            bounds=offsets(sizes),
+            scores=scores,
+            diagonal=diagonal,
+            units=np.ones(len(chosen)),
+            corrections=np.ascontiguousarray(corrections.T),
+            noise=noise,
+            grams=list(map(store.reader, chosen.tolist())),
+            variances=np.zeros(1),
+        )
+        prior, named = self.prior.over(variants, distances, True)
+        prior.sizes = np.bincount(prior.groups, weights).astype(np.float32)
+        study = Study(Terms(self.predictors), self.slab, likelihood, prior, self.max_size)
+        (coefficients, shares), done = Learning(study, weights, self.seed).run(n_chains, iterations, workers)
+        return Learned(coefficients[:, :, np.argsort(named)], shares), done
+
+
+def _as_bytes(table: pa.Table) -> Array:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return np.frombuffer(sink.getvalue(), np.uint8)
+
+
+class EachTrait:
+    """A Job with a task for each neighbourhood. Its finished tables are put aside as Arrow streams."""
+
+    def __init__(self, mapping: Mapping, tables_of: Callable[[int, TraitBlock], Tables], shelf: Shelve) -> None:
+        self._mapping, self._tables_of, self._shelf, self._latest = mapping, tables_of, shelf, local()
+
+    def plan(self) -> list[State]:
+        return [{"strand": number, "done": 0, "goal": len(run)} for number, run in enumerate(self._mapping.runs)]
+
+    def advance(self, state: State) -> State:
+        run, done, latest = self._mapping.runs[number := int(state["strand"])], int(state["done"]), self._latest
+        if getattr(latest, "number", None) != number:
+            latest.number = latest.blocks = None  # its memory is freed first
+            latest.number, latest.blocks = number, self._mapping.blocks(run)
+        found: list[Tables] = []
+        deadline = time.monotonic() + _SECONDS_AT_A_TIME
+        for trait in run[done:].tolist():
+            found.append(self._tables_of(trait, latest.blocks(trait)))
+            if time.monotonic() > deadline:
+                break
+        return state | {"done": done + len(found)} | {
+            f"{OUTPUT}.{name}.{done:09}": self._shelf(_as_bytes(pa.concat_tables([t[name] for t in found if name in t])))
+            for name in sorted({name for tables in found for name in tables})
+        }  # fmt: skip
+
+    def review(self, states: list[State]) -> list[State]:
+        return states
+
+    def combine(self, states: list[State]) -> Callable[[str], Iterator[pa.Table]]:
+        """Gives the pieces of the table of a name, in the order of the traits."""
+        return lambda name: (
+            pa.ipc.open_stream(pa.py_buffer(state[key][:])).read_all()
+            for state in states
+            for key in sorted(state)
+            if key.startswith(f"{OUTPUT}.{name}.")
+        )
