@@ -16,9 +16,9 @@ from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
 from gwasel.core.fill import fill_by_mean
 from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency, pack
-from gwasel.designs import gwas, ibmu_independent, ibmu_study, synergy
+from gwasel.designs import gwas, ibmu_independent, ibmu_study, qtl, synergy
 from gwasel.designs.haplotypes import STRETCH
-from gwasel.designs.simulation import Effect, Given, Simulation
+from gwasel.designs.simulation import Effect, Given, ManyTraits, Simulation
 from gwasel.io.genotypes.plink import write_bed, write_bim, write_fam
 from gwasel.io.genotypes.sources import open_fileset
 from gwasel.io.people.covariates import Covariate, design
@@ -43,8 +43,9 @@ _DESIGNS: dict[str, ModuleType] = {
     "ibmu-independent": ibmu_independent,
     "ibmu-study": ibmu_study,
     "synergy": synergy,
+    "qtl": qtl,
 }
-_TABLES = ("annot", "covar", "regions", "truth", "pheno", "sumstats")
+_TABLES = ("annot", "covar", "regions", "truth", "pheno", "sumstats", "traits")
 _FILESET = ("bed", "bim", "fam", "panel.bed", "panel.bim", "panel.fam")
 _SPACING, _CHROMOSOMES, _LONGEST = 5000, 22, 250_000_000
 _MOST_IN_MEMORY = 1 << 31
@@ -52,7 +53,7 @@ _MOST_IN_MEMORY = 1 << 31
 
 def _resolved(options: SimulateOptions) -> SimulateOptions:
     chosen = _DESIGNS[options.design]
-    on_given = options.bfile is not None and chosen in (gwas, ibmu_study)
+    on_given = options.bfile is not None and chosen in (gwas, ibmu_study, qtl)
     defaults = chosen.DEFAULTS | ({"bfile": None, "regions": None} if on_given else chosen.SYNTHETIC)
     if options.odds_ratio and "interaction_odds_ratio" in defaults:
         defaults["interaction_odds_ratio"] = options.odds_ratio
@@ -121,13 +122,23 @@ def _regions_table(regions: dict[str, Array], ids: pa.Array) -> pa.Table:
 
 
 def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Iterator[tuple[str, pa.Table]]:
-    yield "truth", _truth_table(made.effects, ids)
+    truth = _truth_table(made.effects, ids)
+    if made.traits:
+        truth = truth.append_column("TRAIT", _numbered("trait", len(made.traits.sites)).take(made.traits.owners))
+    yield "truth", truth
     if made.annotations:
         yield "annot", result_table({"ID": ids, **made.annotations})
     if made.covariates:
         yield "covar", result_table(people | made.covariates)
     if made.regions:
         yield "regions", _regions_table(made.regions, ids)
+
+
+def _phenotype_bed(traits: ManyTraits, samples: Samples, variants: Variants) -> pa.Table:
+    ends = variants.positions[traits.sites]
+    columns = [variants.column("CHROM").take(traits.sites), ends - 1, ends, _numbered("trait", len(ends))]
+    names = ["#chr", "start", "end", "phenotype_id", *samples.iid.to_pylist()]
+    return pa.table([*columns, *np.ascontiguousarray(traits.values.T)], names)
 
 
 def _genotype_table(genotypes: Genotypes, people: dict[str, pa.Array], ids: pa.Array) -> pa.Table:
@@ -169,6 +180,8 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
     outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome  # PLINK's cases are 2
     for name, table in _tables(made, people, ids):
         session.put(name, table)
+    if made.traits:
+        session.put("traits", _phenotype_bed(made.traits, samples, variants))
     if made.times is not None:
         session.put("pheno", result_table(people | {"time": made.times, "event": made.outcome * 1}))
     others = _numbered("other", made.panel.n_samples) if made.panel else None
@@ -180,7 +193,7 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
             )
         return
     session.put("genotypes", _genotype_table(genotypes, people, ids))
-    if made.times is None:
+    if made.times is None and not made.traits:
         session.put("pheno", pa.table(people | {"PHENO1": outcome}))
     if made.panel:
         session.put("panel", _genotype_table(made.panel, {"IID": others}, ids))
@@ -241,13 +254,14 @@ def run(options: SimulateOptions, frontend: Frontend) -> Result:
             samples, variants, given = _read_given(session, options)
         else:
             n, p = options.samples or 0, options.variants or 0
-            held = 0 if options.design == "gwas" else 4 * n * p
+            held = {"gwas": 0, "qtl": 16 * n * (options.traits or 0)}.get(options.design, 4 * n * p)
             session.fit_memory(
                 KERNEL_BYTES + 200 * p + held, 4 * STRETCH * (n + (options.panel or 0)) + (16 << 20)
             )
             samples, variants = _invented(n, p)
         rng = np.random.default_rng([options.seed or 0, 0])
-        made = _DESIGNS[options.design].simulate(options, given, rng)
+        places = [variants.places] if options.design == "qtl" else []
+        made = _DESIGNS[options.design].simulate(options, given, rng, *places)
         _put_data(session, made, samples, variants)
         if options.sumstats:
             session.put("sumstats", _sumstats(session, made, variants))

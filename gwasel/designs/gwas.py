@@ -50,7 +50,7 @@ _TREATMENT_EFFECT = -0.3
 _GENE_LENGTH = 25
 
 
-def _annotations(p: int, rng: Generator) -> dict[str, Array]:
+def annotations_of(p: int, rng: Generator) -> dict[str, Array]:
     return {
         "functional": (rng.random(p) < 0.1).astype(np.int8),
         "conservation": rng.standard_normal(p).round(3),
@@ -63,7 +63,7 @@ def _genes(p: int, rng: Generator) -> dict[str, Array]:
     return {f"GENE{number}": gene for number, gene in enumerate(np.split(np.arange(p), starts), 1)}
 
 
-def _lift(alphas: tuple[float, ...], annotations: dict[str, Array], p: int) -> Array:
+def lift_of(alphas: tuple[float, ...], annotations: dict[str, Array], p: int) -> Array:
     """What the annotations add to each variant's probit prior."""
     if len(alphas) > len(annotations):
         raise InputError(f"--alpha takes at most {len(annotations)} values, for {', '.join(annotations)}.")
@@ -71,7 +71,7 @@ def _lift(alphas: tuple[float, ...], annotations: dict[str, Array], p: int) -> A
     return sum(terms, np.zeros(p))
 
 
-def _confounders(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], Array]:
+def confounders_of(n: int, count: int, rng: Generator) -> tuple[dict[str, Array], Array]:
     """The covariates, and what they add to each sample's linear predictor."""
     values = rng.standard_normal((count, n)).round(3)
     signs = rng.choice([-1, 1], count)
@@ -113,15 +113,15 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         observed, n, p = true, true.n_samples, true.n_variants
     genes = _genes(p, rng)  # drawn even if unused, so that --regions does not change the later draws
 
-    annotations = _annotations(p, rng)
+    annotations = annotations_of(p, rng)
     minor = np.minimum(frequency, 1 - frequency)
-    causal = draw_causal(_lift(options.alpha, annotations, p), minor > 0, options.causal, rng)
+    causal = draw_causal(lift_of(options.alpha, annotations, p), minor > 0, options.causal, rng)
     effects = main_effects(causal, options.odds_ratio, signs=rng.choice([-1, 1], len(causal)))
     effects += _interactions(
         options.interactions, options.interaction_order, options.interaction_odds_ratio, minor, rng
     )
 
-    covariates, predictor = _confounders(n, options.covariates, rng)
+    covariates, predictor = confounders_of(n, options.covariates, rng)
     if populations is not None:
         covariates["population"] = np.char.add("pop", (populations + 1).astype(str))
         predictor += np.linspace(-_POPULATION_EFFECT, _POPULATION_EFFECT, options.populations)[populations]

@@ -32,6 +32,12 @@ class Given(NamedTuple):
     regions: dict[str, Array]
 
 
+class ManyTraits(NamedTuple):
+    sites: Array  # [trait] -> the variant at whose position it starts
+    values: Array  # [trait, sample]
+    owners: Array  # [effect] -> its trait
+
+
 @dataclass(frozen=True)
 class Simulation:
     genotypes: Genotypes
@@ -44,6 +50,7 @@ class Simulation:
     alphas: dict[str, float] = field(default_factory=dict)  # the annotations that inform the truth
     times: Array | None = None  # to the events that the outcome marks
     panel: Genotypes | None = None
+    traits: ManyTraits | None = None  # given, there is no single outcome
 
 
 def draw_causal(lift: Array, eligible: Array, count: int, rng: Generator) -> Array:

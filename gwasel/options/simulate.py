@@ -6,6 +6,7 @@ from gwasel.options.base import FILE, FLAG, PREFIX, choice, count, group, listed
 from gwasel.options.shared import MAX_SAMPLES, MAX_VARIANTS, RunOptions
 
 cohort, effects = group("Cohort"), group("Effects")
+molecular = group("Molecular traits")
 RATIO = number(0.001, 1000)
 
 
@@ -16,7 +17,7 @@ class SimulateOptions(RunOptions):
     command = kind = "simulate"
 
     design: str = cohort(
-        choice("gwas", "ibmu-independent", "ibmu-study", "synergy"), "What to simulate.", "gwas"
+        choice("gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl"), "What to simulate.", "gwas"
     )
     samples: int | None = cohort(count(4, MAX_SAMPLES), "Default: 2000, or the paper's number.")
     variants: int | None = cohort(count(2, MAX_VARIANTS), "Default: 5000, or the paper's number.")
@@ -45,3 +46,11 @@ class SimulateOptions(RunOptions):
     interactions: int | None = effects(count(0), "Interacting sets. Default: 0, or the paper's 3.")
     interaction_order: int | None = effects(count(2, 16), "Variants in each. Default: 2.")
     interaction_odds_ratio: float | None = effects(RATIO, "Of each. Default: 2, or --odds-ratio if given.")
+
+    traits: int | None = molecular(count(1, 1_000_000), "Number of traits. Default: 200.")
+    qtl_share: float | None = molecular(number(0, 1), "Share of them that have a QTL. Default: 0.5.")
+    distance_kb: float | None = molecular(
+        number(0, 1000), "Mean distance of most causes from their trait; 0 for anywhere in 1 Mb. Default: 30."
+    )
+    effect_sd: float | None = molecular(number(0, 100), "Of an allele, in SDs of the noise. Default: 0.5.")
+    size_ratio: float | None = molecular(RATIO, "How much larger functional variants' effects are. Default: 1.")

@@ -25,7 +25,7 @@ from gwasel.selection.sampling.traits import Learning, thinned
 
 _KEPT, _KEPT_IN_ALL = (256, 1024), 32_000  # variants of a thinned window; of all, if they are few
 _PILOT = 5  # draws of each chain
-_PILOT_RISE = 0.3  # of the probit, for each class of distance
+_PILOT_SHARE = 0.9
 _SECONDS_AT_A_TIME = 1.0
 
 type Tables = dict[str, pa.Table]
@@ -67,16 +67,14 @@ class Mapping:
         return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
 
     def _thinned(self, chosen: Array, store: Store, workers: Workers) -> Iterator[tuple[Array, ...]]:
-        count, pilot = int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT)), np.zeros((1, 1, len(self.prior.names)))
-        rise = _PILOT_RISE * len(self.prior.distances)
-        pilot[0, 0, : 1 + len(self.prior.distances)] = _PILOT_RISE / self.prior.spread
-        pilot[0, 0, 0] = -rise / 4
+        count = int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT))
+        pilot = Learned(self.prior.guess[None, None], np.full((1, 1), _PILOT_SHARE))
 
         def thin(traits: Array) -> list[tuple[Array, ...]]:
             blocks, found = self.blocks(traits), []
             for trait in traits.tolist():
                 likelihood = (block := blocks(trait)).likelihood
-                pips = self.chains(trait, block, Learned(pilot, np.full((1, 1), 0.9)))[1].rough_pips(_PILOT)
+                pips = self.chains(trait, block, pilot)[1].rough_pips(_PILOT)
                 kept, weights = thinned(pips, count, np.random.default_rng([self.seed, 7, trait]))
                 store.put(trait, block.gram(kept))
                 is_skewed = likelihood.noise is None
@@ -114,7 +112,8 @@ class Mapping:
         prior, named = self.prior.over(variants, distances, True)
         prior.sizes = np.bincount(prior.groups, weights).astype(np.float32)
         study = Study(Terms(self.predictors), self.slab, likelihood, prior, self.max_size)
-        (coefficients, shares), done = Learning(study, weights, self.seed).run(n_chains, iterations, workers)
+        learning, start = Learning(study, weights, self.seed), self.prior.guess[named]
+        (coefficients, shares), done = learning.run(start, n_chains, iterations, workers)
         return Learned(coefficients[:, :, np.argsort(named)], shares), done
 
 

@@ -20,7 +20,7 @@ from gwasel.selection.model.traits import CisPrior, Learned
 from gwasel.selection.posterior.loci import loci
 from gwasel.selection.posterior.peaks import Answer, answers, clump
 from gwasel.selection.posterior.posterior import Coefficients, Posterior, summarise
-from gwasel.selection.posterior.signals import COVERAGE, credible_sets
+from gwasel.selection.posterior.signals import COVERAGE
 from gwasel.selection.posterior.traits import TraitPosterior
 from gwasel.selection.sampling.diagnostics import mixing
 
@@ -90,7 +90,7 @@ class TraitTables:
         study, chains = self.mapping.chains(trait, block, self.learned)
         found = chains.posterior(peaks, self.tolerance)
         posterior, pips = _posterior(found, self.learned.shares.mean()), found.averaged.pips
-        sets = credible_sets(predictors, found.signals)
+        sets = found.sets
         view = View(panel, study, posterior, sets, loci(found.signals, variants.positions, pips), np.ones(len(pips)))
         listed = answers(predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int))
 

@@ -18,6 +18,8 @@ from gwasel.selection.model.prior import BASELINE_NAMES, Annotations, Prior, bas
 DISTANCES = (2_000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
 """An indicator marks the variants within each. They are nested, so a class with few signals follows the next."""
 
+_RISE = 0.3  # of the probit, for each class
+
 
 def log_occupancy(share: Array | float, log_none: Array) -> Array:
     """The log of that factor, from π and log P0."""
@@ -57,6 +59,13 @@ class CisPrior:
     @property
     def baseline(self) -> float:
         return baseline(self.usual_count)
+
+    @property
+    def guess(self) -> Array:
+        """Coefficients to start from, which favour the nearer classes a little."""
+        out, count = np.zeros(len(self.names)), len(self.distances)
+        out[0], out[1 : 1 + count] = -_RISE * count / 4, _RISE / max(self.spread, _RISE)
+        return out
 
     @cached_property
     def _marks(self) -> sparse.csr_array:

@@ -1,5 +1,6 @@
 """Signals. Each is one effect, with a chance of being there and, if it is, a distribution over the variants."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ SAME_SIGNAL_R2 = 0.25
 
 _REACH, _NOISE = 0.3, 4.5  # a signal reaches the variants with this abs(r), and so many SEs, to its anchor
 _LEAST_CHANCE = 0.2  # of a signal that is no peak
+_WORTH_COUNTING = 0.7  # of its own signal, in a set
 _MOST_CANDIDATES, _MOST_LISTED = 400, 2000
 
 
@@ -100,8 +102,14 @@ def affinities(
     return found[np.append(np.ones(len(anchors), bool), is_new)]
 
 
-def credible_sets(predictors: Predictors, signals: list[Signal]) -> list[CredibleSet]:
-    """Each takes its signal's variants in order, but for those in too little LD with it or in another set."""
+def credible_sets(
+    predictors: Predictors, signals: list[Signal], holds: Callable[[Array], Array] | None = None
+) -> list[CredibleSet]:
+    """Each takes its signal's variants in order, but for those in too little LD with it or in another set.
+
+    Where signals overlap, a set may hold a cause more surely than it holds its own signal. `holds` gives that
+    chance for the first of some variants, the first two, and so on.
+    """
     found, is_free = [], np.ones(predictors.n_variants, bool)
     for number in np.argsort([-signal.chances[0] for signal in signals], kind="stable").tolist():
         signal = signals[number]
@@ -115,6 +123,10 @@ def credible_sets(predictors: Predictors, signals: list[Signal]) -> list[Credibl
                 chosen.append(place)
                 coverage += signal.chances[place]
                 allowed &= r[place] >= MIN_ABS_R
+        if holds and _WORTH_COUNTING < coverage < COVERAGE:
+            shares = holds(listed[chosen])
+            chosen = chosen[: np.searchsorted(shares, COVERAGE) + 1]
+            coverage = float(shares[len(chosen) - 1])
         if coverage >= COVERAGE:
             is_free[listed[chosen]] = False
             found.append(

@@ -13,13 +13,14 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.model.traits import log_occupancy
 from gwasel.selection.posterior.averaging import Given
 from gwasel.selection.posterior.blocks import Averaged, Averager
-from gwasel.selection.posterior.signals import Signal, affinities, signal_of
+from gwasel.selection.posterior.signals import COVERAGE, CredibleSet, Signal, affinities, credible_sets, signal_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList, Point, Round
 from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 _CHAINS, _BURN_IN = 2, 4
 _FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 48, 4096  # draws of each chain
+_COUNTED = 160  # the same, where a set rests on counting them
 _BUSY = 0.5  # members, on average
 _GOLDEN = 0.6180339887498949
 
@@ -35,6 +36,7 @@ class _Averager(Averager):
 class TraitPosterior(NamedTuple):
     averaged: Averaged
     signals: list[Signal]
+    sets: list[CredibleSet]
     models: ModelList
     prior_log_odds: Array  # of each variant, if the trait is open to QTLs
     occupancy: float
@@ -74,10 +76,11 @@ class TraitChains:
         heads, members = np.concatenate([r.heads for r in every]), np.concatenate([r.members for r in every])
         dense, lifts = np.split(self._coefficients[self._spread(len(heads))], [study.prior.n_dense], axis=1)
         worker.guide(Guide.of(members, len(heads), NO_GUIDE.efforts))
-        return Draws(
+        self._draws = Draws(
             _CHAINS, length, _BURN_IN, heads, ModelList(heads["size"][:, 0], members), np.zeros(len(heads)),
             dense, np.arange(len(heads)), lifts, np.empty(0),
         )  # fmt: skip
+        return self._draws
 
     def _average(self, draws: Draws, near: Array, tolerance: float) -> Averaged:
         prior, averager = self._workshop.study.prior, _Averager(self._workshop, draws, tolerance)
@@ -85,6 +88,22 @@ class TraitChains:
         log_none = log_chances(prior.predictors(self._coefficients[some]))[0] @ prior.sizes
         averager.occupancy = log_occupancy(self._shares[some], log_none)[places]
         return averager(0, draws.models, near)
+
+    def _holds(self, variants: Array) -> Array:
+        """The share of the draws with a member among the first so many variants, less its error.
+
+        The chains run on, unless those that there are already rule a set out.
+        """
+        ranks = np.full(self._workshop.study.n_variants, len(variants))
+        ranks[variants] = np.arange(len(variants))
+        while True:
+            models, firsts = self._draws.models, np.full(len(self._draws.heads), len(variants))
+            np.minimum.at(firsts, models.owners, ranks[models.members["term"]])
+            shares = np.bincount(firsts, minlength=len(variants) + 1).cumsum()[:-1] / len(firsts)
+            error = np.sqrt(COVERAGE * (1 - COVERAGE) / len(firsts))
+            if self._length >= _COUNTED or shares[-1] < COVERAGE - 2 * error:
+                return shares - error / 2
+            self._extend(_COUNTED)
 
     def rough_pips(self, length: int) -> Array:
         count = self._workshop.study.n_variants
@@ -110,4 +129,5 @@ class TraitChains:
             if chances.any()
         ]
         crowded = np.mean(models.sizes >= study.max_size) * (study.max_size < study.n_variants)
-        return TraitPosterior(averaged, signals, models, self._odds, self._occupancy, float(crowded))
+        sets = credible_sets(study.terms.predictors, signals, self._holds)
+        return TraitPosterior(averaged, signals, sets, models, self._odds, self._occupancy, float(crowded))

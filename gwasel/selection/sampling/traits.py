@@ -62,6 +62,9 @@ class Learning:
         places = study.blocks_of(np.arange(len(self.weights))), study.groups
         self._counts = sparse.csr_array((self.weights.astype(np.float32), places))  # [trait, group]
         self._by_group, self._shifts = self._counts.T.tocsr(), np.log(self.weights)
+        # Nested classes move slowly one at a time, so their updates get up to a third of the work.
+        cost = (len(study.prior.sizes) + study.n_blocks) * study.prior.n_dense
+        self._steps = int(np.clip(len(self.weights) // (2 * cost), 1, 8))
 
     def _log_none(self, predictor: Array) -> Array:
         return self._counts @ log_chances(predictor)[0]
@@ -80,7 +83,7 @@ class Learning:
             probit = probit._replace(sizes=self._by_group @ is_open.astype(np.float32))
             probit.empty[0] = log_none @ is_open
             count = float(probit.sizes.sum()) + 1
-            update_coefficients(groups, study.prior.steps, count, probit, worker.work.stream)
+            update_coefficients(groups, self._steps, count, probit, worker.work.stream)
         return point._replace(coefficients=probit.coefficients), share
 
     def _advance(self, chain: int, state: _State, stop: int) -> tuple[_State, Array]:
@@ -92,9 +95,9 @@ class Learning:
             records.append(np.append(point.coefficients, share))
         return _State(point, share, stop), np.array(records, np.float32)
 
-    def run(self, n_chains: int, iterations: int | None, workers: Workers) -> tuple[Learned, int]:
+    def run(self, start: Array, n_chains: int, iterations: int | None, workers: Workers) -> tuple[Learned, int]:
         """Until the chains converge, unless `iterations` is given. The first fifth is the burn-in."""
-        empty = Point.of(self.study, np.empty(0, np.int64), np.zeros(self.study.prior.n_coefficients))
+        empty = Point.of(self.study, np.empty(0, np.int64), start)
         states = [_State(empty, share, 0) for share in (np.arange(n_chains) + 0.5) / n_chains]
         goal, kept, records = iterations or _FIRST, np.empty(0, int), np.empty((n_chains, 0, len(empty[2]) + 1), "f4")
         while True:
