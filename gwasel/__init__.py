@@ -15,6 +15,7 @@ __all__ = [
     "enrich",
     "ibmu",
     "merge",
+    "qtl",
     "sample_size",
     "simulate",
     "synergy_scan",

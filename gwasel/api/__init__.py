@@ -16,6 +16,7 @@ from gwasel.core.errors import Interrupted as Interrupted
 from gwasel.io.stored.manifest import with_config
 from gwasel.options.coloc import ColocOptions
 from gwasel.options.finishing import MergeOptions, ReportOptions
+from gwasel.options.qtl import QtlOptions
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.options.synergy import EnrichOptions, SampleSizeOptions, ScanOptions
@@ -41,6 +42,12 @@ def bmu(genotypes: Any = None, **options: Any) -> Result:
 def ibmu(genotypes: Any = None, **options: Any) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
     return execute(parse(IbmuOptions, _with_genotypes(genotypes, options)))
+
+
+@takes(QtlOptions)
+def qtl(genotypes: Any = None, **options: Any) -> Result:
+    """Fine-map each molecular trait of `pheno` within its window, under one learned prior."""
+    return execute(parse(QtlOptions, _with_genotypes(genotypes, options)))
 
 
 @takes(ScanOptions)
@@ -97,4 +104,15 @@ def write_report(out: str | PathLike[str] | Result, results: Any = (), **options
     return report_on(chosen, Frontend(), [results] if isinstance(results, Result) else list(results))
 
 
-FUNCTIONS: list[Any] = [bmu, ibmu, coloc, synergy_scan, simulate, enrich, sample_size, merge, write_report]
+FUNCTIONS: list[Any] = [
+    bmu,
+    ibmu,
+    qtl,
+    coloc,
+    synergy_scan,
+    simulate,
+    enrich,
+    sample_size,
+    merge,
+    write_report,
+]
