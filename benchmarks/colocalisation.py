@@ -77,7 +77,7 @@ def _make(count: int) -> None:
 
 
 def _for_the_peer(count: int) -> tuple[int, np.ndarray]:
-    """Writes some pairs, over the second trait's window. Returns the count of all pairs, and these ones' H4."""
+    """Writes some pairs, over the second trait's window. Returns the count of all, and their H4."""
     pairs = read_tsv(WORK / "out.coloc.pairs.tsv")
     pairs = pairs.filter(pairs["H4"].is_valid())
     columns = ["TRAIT", "SIGNAL", "LEAD", "START", "SITES", "LOG_BF"]

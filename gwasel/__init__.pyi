@@ -147,7 +147,7 @@ def coloc(
     first: Any = None, second: Any = None, *, out: str | PathLike[str] | None = None,
     seed: int | None = None, threads: int | None = None, memory: int | None = None, quiet: bool = False,
     first_trait: str | None = None, second_trait: str | None = None, window_kb: float = 1000.0,
-    columns: str | Sequence[str] | dict[str, str] | None = None,
+    min_overlap: float = 0.5, columns: str | Sequence[str] | dict[str, str] | None = None,
     first_columns: str | Sequence[str] | dict[str, str] | None = None,
     second_columns: str | Sequence[str] | dict[str, str] | None = None,
     first_sd: float | Literal['binary'] | None = None, second_sd: float | Literal['binary'] | None = None,

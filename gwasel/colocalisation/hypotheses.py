@@ -11,9 +11,6 @@ import numpy as np
 
 from gwasel.core.arrays import Array, log_sum
 
-LEAST_OVERLAP = 0.5
-"""Of each signal's probability, on the variants that both traits have, for a verdict."""
-
 CONVINCING = 0.8
 USUAL_P12 = 5e-6
 FEWEST_PAIRS = 50
@@ -37,7 +34,7 @@ def _log_weights(pairs: Array, priors: Priors) -> Array:
 
 
 def _or_no_verdict(pairs: Array, values: Array) -> Array:
-    values[pairs["overlap"] < LEAST_OVERLAP] = np.nan
+    values[~pairs["is_judged"]] = np.nan
     return values
 
 
@@ -65,7 +62,7 @@ def learned_p12(pairs: Array, priors: Priors) -> float | None:
     and the score for log p12 is Σ H4 − π (H3 + H4). It is sought between independence, p1 p2, and the
     lesser of p1 and p2.
     """
-    pairs = pairs[pairs["overlap"] >= LEAST_OVERLAP]
+    pairs = pairs[pairs["is_judged"]]
     if posteriors(pairs, priors)[:, 3:].sum() < FEWEST_PAIRS:
         return None
     p1, p2, guess = priors

@@ -15,6 +15,7 @@ PAIR = np.dtype(
         ("count", np.int64),  # of the variants that were analysed for both traits
         ("nearby", np.int64),  # of those, within the window around the first signal
         ("overlap", float),  # the lesser share of a signal's probability that lies on them
+        ("is_judged", bool),  # whether that is enough for a verdict
         ("log_sums", float, 4),  # Σa, Σb, ΣaΣb − Σab, Σab
         ("lead", np.int64),  # the common variant that is likeliest to be shared, or -1
         ("lead_chance", float),
@@ -85,13 +86,14 @@ def _sums(ours: _Loaded, theirs: _Loaded, near: Array, first: Side, second: Side
         np.count_nonzero(shared),
         np.count_nonzero(shared[near[0] - start : near[1] - start]),
         min(sum_a / ours.total, sum_b / theirs.total, 1),
+        True,
         logs,
         *((start + lead, both[lead] / sum_both) if sum_both else (-1, np.nan)),
         np.sign(agreement) * is_clear,
     )
 
 
-def nearby_pairs(first: Side, second: Side, places: Array, window: int) -> Array:
+def nearby_pairs(first: Side, second: Side, places: Array, window: int, least_overlap: float) -> Array:
     """An array of PAIR, in the order of the signals. `places` are the common variants', ascending."""
     partners, partners_at = _located(second, places)
 
@@ -106,4 +108,6 @@ def nearby_pairs(first: Side, second: Side, places: Array, window: int) -> Array
                     *_sums(ours, _Loaded.of(second.signals[partner], second), near, first, second),
                 )
 
-    return np.fromiter(pairs(), PAIR)
+    found = np.fromiter(pairs(), PAIR)
+    found["is_judged"] = found["overlap"] >= least_overlap
+    return found

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gwasel.core.errors import InputError
-from gwasel.options.base import ROLES, TABLE, TEXT, Kind, count, group, number
+from gwasel.options.base import ROLES, SHARE, TABLE, TEXT, Kind, count, group, number
 from gwasel.options.shared import RunOptions
 
 inputs, plain, priors = group("Inputs"), group("Plain results"), group("Priors")
@@ -42,6 +42,9 @@ class ColocOptions(RunOptions):
     first_trait: str | None = inputs(TEXT, "One of the first input's traits. Default: all.")
     second_trait: str | None = inputs(TEXT, "The same for the second.")
     window_kb: float = inputs(number(0, 1e5), "Most distance between the leads of a pair of signals.", 1000.0)
+    min_overlap: float = inputs(
+        SHARE, "For a verdict, the least of each signal's probability on variants that both traits have.", 0.5
+    )
 
     columns: tuple[str, ...] = plain(ROLES, "Name their columns, as in A1=allele2,N=TotalN.")
     first_columns: tuple[str, ...] = plain(ROLES, "The same, for the first input alone.")

@@ -7,7 +7,7 @@ import numpy as np
 from gwasel.api.colocalisation.tables import Comparison
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend, open_session
-from gwasel.colocalisation.hypotheses import CONVINCING, LEAST_OVERLAP, USUAL_P12, Priors, learned_p12
+from gwasel.colocalisation.hypotheses import CONVINCING, USUAL_P12, Priors, learned_p12
 from gwasel.colocalisation.pairs import nearby_pairs
 from gwasel.core.arrays import Array
 from gwasel.io.signals.joining import join
@@ -40,7 +40,8 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
         first, second = (read_source(session.inputs, options, side, shelf) for side in ("first", "second"))
         return_free_memory()
         joined = join(session.inputs, first, second)
-        pairs = nearby_pairs(joined.first, joined.second, joined.places, round(1000 * options.window_kb))
+        window = round(1000 * options.window_kb)
+        pairs = nearby_pairs(joined.first, joined.second, joined.places, window, options.min_overlap)
         priors, is_learned = _priors(options, pairs)
         comparison = Comparison(first, second, joined, pairs, priors)
         for name, table in zip(
@@ -48,7 +49,7 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
         ):
             session.put(name, table)
 
-        undecided = int(np.sum(pairs["overlap"] < LEAST_OVERLAP))
+        undecided = int(np.sum(~pairs["is_judged"]))
         shared = comparison.summary["VERDICT"].to_pylist().count("shared")
         if len(comparison.summary):
             log.info(as_text(*leading_partners(comparison.summary, 20)))

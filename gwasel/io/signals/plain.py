@@ -42,7 +42,9 @@ def _ratios(name: str, found: Statistics, sd: float | str | None) -> tuple[Array
     An estimate's variance is about SD² / (N · 2f(1 − f)), with an SD of 2 for log odds and the effective N.
     """
     spread = 2 * found.frequency * (1 - found.frequency)
-    variances = np.where(found.errors > 0, found.errors**2, np.nan)  # an effect rounded to 0 has lost its error
+    variances = np.where(
+        found.errors > 0, found.errors**2, np.nan
+    )  # an effect rounded to 0 has lost its error
     has_n = not np.isnan(found.samples).all()
     information = found.samples * np.where(spread > 0, spread, _USUAL_HETEROZYGOSITY)
     if np.isnan(variances).all():

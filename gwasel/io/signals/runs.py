@@ -110,7 +110,7 @@ def read_run(inputs: Inputs, stem: str, trait: str | None, shelf: Shelve) -> Sou
         raise InputError(
             f"{stem} was made by an earlier gwasel, which stored no Bayes factors for its signals. Replay"
             f" it, from the folder that it was run in, with: gwasel {run.manifest['command']} --config"
-            f" {shlex.quote(str(run.path))}"
+            f" {shlex.quote(str(run.path))} --out {shlex.quote(stem.rpartition('.')[0])}"
         )
     sites = run.stored("sites").read(use_threads=False)
     return _source(stem, run.manifest, sites, partial(_row_groups, run.stored("factors")), trait, shelf)

@@ -17,6 +17,7 @@ _TEXT_COLUMNS = (
     r"|LEVELS|NOTE|REGION|RSID|STATUS|TRAIT|VARIANTS"
     r"|(TRAIT|LEAD)[12]|SHARED_LEAD|DIRECTION|VERDICT"
 )
+_MAY_BE_ABSENT = r"CAVEAT|DIRECTION|TRAIT[12]|LEAD2|SHARED_LEAD"  # in the others, NA may be a name
 _DIGITS = 7
 _ROWS_AT_ONCE = 1 << 16
 _FORMULA = r'^([=+@"\']|-.)'
@@ -100,4 +101,7 @@ def read_tsv(path: Path, most_rows: int | None = None) -> pa.Table:
         if most_rows is not None and (count := count + len(piece)) >= most_rows:
             break
     table = pa.Table.from_batches(pieces, reader.schema)[:most_rows]
-    return pa.table({name: as_typed(table[name]) if name in text else table[name] for name in names})
+    columns = {name: as_typed(table[name]) if name in text else table[name] for name in names}
+    for name in filter(re.compile(_MAY_BE_ABSENT).fullmatch, names):
+        columns[name] = pc.if_else(pc.equal(table[name], "NA"), None, columns[name])
+    return pa.table(columns)

@@ -1,0 +1,119 @@
+"""The posteriors, against a list of every configuration and against R's coloc."""
+
+import numpy as np
+import pytest
+
+import gwasel
+from tests.helpers import DATA, column, needs_data
+from tests.reference import coloc as slow
+
+
+def catalogue(traits, shift=0):
+    """From trait -> (positions, [signal, variant] log Bayes factors)."""
+    width = max(len(logs) for _, logs in traits.values())
+    logs = np.hstack([np.pad(logs, ((0, width - len(logs)), (0, 0))) for _, logs in traits.values()])
+    return {
+        "molecular_trait_id": [name for name, (positions, _) in traits.items() for _ in positions],
+        "variant": [f"chr1_{at + shift}_A_G" for positions, _ in traits.values() for at in positions],
+        **{f"lbf_variable{number}": values for number, values in enumerate(logs, 1)},
+    }
+
+
+def chances(row):
+    return [row[f"H{number}"] for number in range(5)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_pair_is_as_enumeration_gives_it(seed):
+    rng = np.random.default_rng(seed)
+    inputs = [
+        {
+            f"t{n}": (rng.permutation(40)[:34] + 1, rng.gamma(1, 3, (2, 34)).astype(np.float32).astype(float))
+            for n in range(2)
+        }
+        for _ in range(2)
+    ]
+    priors = {"p1": 3e-4, "p2": 2e-5, "p12": 1e-6}
+    pairs = gwasel.coloc(*map(catalogue, inputs), **priors).pairs.to_pylist()
+    assert len(pairs) == 16
+    for row in pairs:
+        first, second = (
+            dict(zip(positions.tolist(), logs[row[f"SIGNAL{side}"] - 1], strict=True))
+            for side, traits in enumerate(inputs, 1)
+            for positions, logs in [traits[row[f"TRAIT{side}"]]]
+        )
+        shared = first.keys() & second.keys()
+        overlap = min(
+            np.exp([own[at] for at in shared]).sum() / np.exp([*own.values()]).sum()
+            for own in (first, second)
+        )
+        assert (row["VARIANT_CT"], row["OVERLAP"]) == (len(shared), pytest.approx(overlap))
+        if overlap < 0.5:
+            assert {*chances(row), row["SHARED_LEAD"], row["P12_NEEDED"]} == {None}
+            continue
+        assert chances(row) == pytest.approx(slow.posteriors(first, second, **priors), rel=1e-6)
+        assert row["SHARED_LEAD"] == f"chr1_{max(shared, key=lambda at: first[at] + second[at])}_A_G"
+        if row["P12_NEEDED"]:
+            assert slow.posteriors(first, second, **priors | {"p12": row["P12_NEEDED"]})[4] == pytest.approx(
+                0.8
+            )
+
+
+def test_giant_factors_do_not_overflow():
+    logs = np.array([[9000.0, 0, 0], [0, 0, 7000]])
+    both = catalogue({"t": ([1, 2, 3], logs)})
+    assert column(gwasel.coloc(both, both).pairs, "H4") == pytest.approx([1, 0, 0, 1])
+
+
+def loci(count, share, rng, width=200):
+    """Loci 10 Mb apart, in which a signal cannot be told among ten variants."""
+    is_shared, inputs = rng.random(count) < share, ({}, {})
+    for number in range(count):
+        causes = rng.integers(width, size=2)
+        while causes[0] == causes[1]:
+            causes = rng.integers(width, size=2)
+        for traits, cause in zip(inputs, causes[[0, 0]] if is_shared[number] else causes, strict=True):
+            traits[f"t{number}"] = (
+                10**7 * number + 1 + np.arange(width),
+                30.0 * (np.arange(width) // 10 == cause // 10)[None],
+            )
+    return map(catalogue, inputs)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_p12_is_learned_from_enough_pairs(share):
+    first, second = loci(300, share, np.random.default_rng(1))
+    result = gwasel.coloc(first, second)
+    assert len(result.pairs) == 300  # none joins two loci
+    # Two causes fall among the same ten variants by chance too, so the likeliest share is a little less.
+    together, chance = np.mean(result.pairs["LEAD1"].to_numpy() == result.pairs["LEAD2"].to_numpy()), 9 / 199
+    likeliest = (together - chance) / (1 - chance)
+    assert result.manifest["results"]["p12"] == pytest.approx(likeliest / (1 - likeliest) * 199e-8, rel=0.08)
+    assert column(result.pairs, "H4").mean() == pytest.approx(likeliest, rel=0.04)
+
+
+def test_few_pairs_keep_the_usual_p12():
+    first, second = loci(20, 0.1, np.random.default_rng(1))
+    assert gwasel.coloc(first, second).manifest["resolved"] == {"p12": 5e-6}
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("first", "second", "published"),
+    [
+        ("021", "584", [0.989, 0.947]),
+        ("026", "584", [0.980, 0.939, 0.894, 0.841]),
+        ("021", "026", [0.963, 0.893, 0.866]),
+    ],
+)
+def test_bpi_is_as_published(first, second, published):
+    paths = (next((DATA / "bpi").glob(f"QTD000{name}_*")) for name in (first, second))
+    found = np.nan_to_num(column(gwasel.coloc(*paths, p12=5e-6).pairs, "H4"))
+    assert sorted(found[found > 0.8], reverse=True) == pytest.approx(published, abs=0.001)
+
+
+@needs_data
+def test_mark3_is_as_coloc_abf_gives_it():
+    paths = DATA / "mark3/bmd.tsv.gz", DATA / "mark3/eqtl.tsv.gz"
+    (row,) = gwasel.coloc(*paths, p12=1e-5, first_sd=1, second_sd=1).pairs.to_pylist()
+    assert (row["VARIANT_CT"], row["H4"]) == (6839, pytest.approx(0.961, abs=0.005))
