@@ -1,10 +1,12 @@
 """Runs, files of Bayes factors and plain results, as inputs of `coloc`."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -72,6 +74,18 @@ def test_two_runs_from_files_or_from_memory(study):
     assert result.plots == ["pairs"]
     cli("report", "--out", "r")
     assert Path("r.report.coloc.pairs.png").exists() and "opposite" in Path("r.report.html").read_text()
+
+
+def test_plots_show_each_signals_own_tests_though_others_are_passed_over(study):
+    first, second = study.runs
+    flat = second.factors.to_pylist()[-1] | {"SIGNAL": None, "SITES": [0], "LOG_BF": [0.0], "SIGN": [1]}
+    flat["NEG_LOG10_P"] = [0.0] * len(flat["NEAR"])
+    stored = pa.concat_tables([pa.Table.from_pylist([flat], factors.FACTORS), second.factors])
+    result = gwasel.coloc(first, replace(second, tables=second.tables | {"factors": stored}))
+    assert result.pairs == gwasel.coloc(first, second).pairs
+    for side, run in enumerate(study.runs, 1):
+        expected = column(run.variants, "NEG_LOG10_P")[column(result.surroundings, "POS") // 1000 - 1]
+        assert column(result.surroundings, f"NEG_LOG10_P_{side}") == pytest.approx(expected, abs=0.006)
 
 
 def test_a_hint_below_any_signal_is_stored():
@@ -184,6 +198,11 @@ def test_refusals_name_their_cause(study):
         (catalogue(logs, shift=137), {}, "different genome builds"),
         (catalogue(logs, shift=10**7), {}, "do not overlap: one covers 1:1000-120000"),
         (twice, {}, "several data sets"),
+        (
+            str(write_table("endless", twice | {"lbf_variable1": ["Inf"] * 2 * P})),
+            {},
+            "lbf_variable1 has 'inf'",
+        ),
         (catalogue(logs), {"second_trait": "h"}, "--second-trait: .* traits such as g"),
         (catalogue(logs), {"second_sd": 1}, "--second-sd is for plain results"),
         (study.stems[1][:-4], {}, "Did you mean .*b.bmu"),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gwasel.colocalisation.signals import Signal, records_of
 from gwasel.core.arrays import Array
@@ -118,6 +119,8 @@ def read_catalogue(inputs: Inputs, source: Any, name: str, trait: str | None, sh
             table.columns[id_column],
             np.empty(len(table), [("site", np.int32), ("logs", np.float32, (len(columns),))]),
         )
+        if pc.any(pc.equal(ids, "")).as_py():
+            raise InputError(f"{name} has a row whose column {table.names[id_column]} is empty.")
         rows["logs"] = np.column_stack([numbers(table, index, ids) for index in columns.values()])
         rows["site"], new = numbering(ids)
         if len(new):

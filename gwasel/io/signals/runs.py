@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.colocalisation.signals import Signal, records_of
-from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
@@ -41,13 +41,15 @@ def stem_named(path: str) -> str | None:
     return stem if FinishedRun.exists(stem) else None
 
 
-def _signals(variants: Variants, piece: pa.Table, shelf: Shelve) -> Iterator[Signal]:
+def _signals(variants: Variants, piece: pa.Table, shelf: Shelve) -> Iterator[Signal | None]:
+    """None for one that is neither listed nor strong enough to matter."""
     records = records_of(*(pc.list_flatten(piece[name]).to_numpy() for name in _LISTS))
     ends = np.cumsum(pc.list_value_length(piece["SITES"]).to_numpy())
     heads = zip(*(piece[name].to_pylist() for name in _HEAD), strict=True)
     placed = is_placed(variants)
     for (trait, number, lead, start, end), own in zip(heads, np.split(records, ends), strict=False):
         if number is None and own["log_factor"].max() < LEAST_LOG_FACTOR:
+            yield None
             continue
         origin = int(variants.physical_chromosomes[lead]) * CHROMOSOME_SPAN if placed else 0
         window = (
@@ -65,17 +67,18 @@ def _source(
         log.warning(f"{name} did not converge, so its signals may be wrong.")
     table = sites.select(range(5)).append_column("GIVEN", pc.coalesce(sites["RSID"], sites["ID"]))
     variants = Variants(name, table.combine_chunks(), manifest["parameters"].get("chr_set") or 22)
-    signals = [
-        signal for _, piece in pieces([*_HEAD, *_LISTS], None) for signal in _signals(variants, piece, shelf)
-    ]
-    rows: Array = np.arange(len(signals))
+    stored = (
+        each for _, piece in pieces([*_HEAD, *_LISTS], None) for each in _signals(variants, piece, shelf)
+    )
+    signals = {row: signal for row, signal in enumerate(stored) if signal}
     if trait:
-        traits = texts([signal.trait or "" for signal in signals])
-        if not len(rows := np.flatnonzero(is_trait(traits, trait))):
+        traits = texts([signal.trait or "" for signal in signals.values()])
+        if not (signals := dict(compress(signals.items(), is_trait(traits, trait)))):
             offered = listing(filter(None, traits.unique().to_pylist()))
             raise InputError(
                 f"--trait: {name} has no signal of a trait '{trait}'." + f" It has {offered}." * bool(offered)
             )
+    rows = list(signals)
 
     def surroundings(signal: int) -> Surroundings:
         first, piece = next(pieces(list(_PLOTTED), rows[signal]))
@@ -84,7 +87,7 @@ def _source(
         return Surroundings(near, scores, r2)  # type: ignore[arg-type]
 
     kind = f"a run of {manifest['command']}"
-    return Source(variants, [signals[row] for row in rows], surroundings, kind, sites["ANALYSED"].to_numpy())
+    return Source(variants, list(signals.values()), surroundings, kind, sites["ANALYSED"].to_numpy())
 
 
 def _row_groups(file: Any, columns: list[str], row: int | None) -> Iterator[tuple[int, pa.Table]]:

@@ -59,7 +59,7 @@ def joined(*columns: pa.Array, separator: str) -> pa.Array:
 
 
 def _refuse(table: Table, index: int, ids: pa.Array, row: int, problem: str) -> InputError:
-    value = table.columns[index][row].as_py()
+    value = str(table.columns[index][row].as_py())
     return InputError(
         f"{table.source}: column {table.names[index]} has {value[:40]!r} for {ids[row]}, {problem}"
     )
