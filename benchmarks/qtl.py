@@ -37,7 +37,7 @@ def _rows(name):
 
 def _susie(traits):
     cost = timed(f"Rscript {ROOT}/benchmarks/qtl.R {BFILE} {traits} susie.tsv")
-    return cost, _rows("susie.tsv") if len((WORK / "susie.tsv").read_text().splitlines()) > 1 else []
+    return cost, _rows("susie.tsv")
 
 
 def real():
@@ -110,9 +110,19 @@ def power():
         row(name, len(sets), _true(sets, truth), f"{size:.0f}", f"{cost.cpu:.1f}")
 
 
+def sizes():
+    heading("True ratio", "δ, with its 95% interval", "PIP")
+    for ratio, seed in ((2, 5), (2, 6), (1, 5), (1, 6)):
+        _simulated(f"--covariates 0 --size-ratio {ratio}", 500, seed)
+        flags = "--annot made.simulate.annot.tsv --annot-name functional --annot-effects functional"
+        gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1 {flags}")
+        found = _rows("out.qtl.alpha.tsv")[-1]
+        row(ratio, "{MEAN:.2f} ({L95:.2f} to {U95:.2f})".format(**found), f"{found['PIP']:.2f}")
+
+
 def _at_size(traits):
-    sizes = f"--traits {traits} --samples 1000 --variants 5000000"
-    timed(f"{GWASEL} simulate --design qtl {sizes} --seed 1 --threads 1 --out large")
+    flags = f"--traits {traits} --samples 1000 --variants 5000000"
+    timed(f"{GWASEL} simulate --design qtl {flags} --seed 1 --threads 1 --out large")
     cost = gwasel("qtl --bfile large --pheno large.simulate.traits.tsv --covar large.simulate.covar.tsv --seed 1")
     row(f"{traits:,}", f"{cost.cpu:.0f}", f"{1000 * cost.cpu / traits:.0f}", f"{cost.mib:,.0f}")
 
@@ -124,4 +134,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(__doc__, (real, shuffled, calibration, power, scale))
+    main(__doc__, (real, shuffled, calibration, power, sizes, scale))

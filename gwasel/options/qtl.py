@@ -56,8 +56,8 @@ class QtlOptions(AnnotationOptions, AnalysisOptions):
             raise InputError("qtl needs the traits: give a phenotype BED, or a table of them, as --pheno.")
         self.require("annot_sumstats", "columns", "trait")
         self.require("annot_regions", "regions")
-        if self.write_annot and not self.is_annotated:
-            raise InputError("--write-annot needs annotations.")
+        if (flags := self.given("write_annot", "annot_effects")) and not self.is_annotated:
+            raise InputError(f"{flags[0]} needs annotations: give --annot or one of the --annot-* builders.")
         if self.parallel and self.seed is None:
             raise InputError("--parallel shares out the traits, so it needs --seed.")
 

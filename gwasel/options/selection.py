@@ -172,6 +172,7 @@ class AnnotationOptions(Options):
     annot_sd: float = annotation(
         number(1e-3, 10), "Prior SD of the coefficient of an annotation that matters.", 1.0
     )
+    annot_effects: tuple[str, ...] = annotation(NAMES, "Annotations that may also inform the size of an effect.")
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:
@@ -189,6 +190,14 @@ class IbmuOptions(AnnotationOptions, BmuOptions):
     def check(self) -> None:
         super().check()
         self.exclusive("sumstats", "annot_biomarker")
+        if self.annot_effects and (
+            self.given("risk_index", "paper") or self.evidence == "aic" or self.estimator == "renormalised"
+            or self.sampler in ("enumerate", "single-flip")
+        ):  # fmt: skip
+            raise InputError(
+                "--annot-effects needs the informed sampler and a prior on each effect, so it cannot go with"
+                " --risk-index, --paper, --evidence aic, --estimator renormalised or another --sampler."
+            )
         if not self.given("annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"):
             raise InputError(
                 "ibmu needs annotations: give --annot or one of the --annot-* builders, or run bmu."

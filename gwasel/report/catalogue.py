@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from matplotlib import rc_context
 
-from gwasel.report import locus_plots, scan_plots, selection_plots, trial_plots
+from gwasel.report import locus_plots, scan_plots, selection_plots, trait_plots, trial_plots
 from gwasel.report.style import SETTINGS, Genome, Plot
 
 
@@ -62,9 +62,21 @@ def _of_selection(
     }
 
 
+def _of_traits(tables: dict[str, pa.Table]) -> dict[str, Any]:
+    marks = tables["alpha"][len(tables["distances"]) :]  # after the baseline and the classes of distance
+    return {
+        "distances": partial(trait_plots.distances, tables["distances"]),
+        "alpha": len(marks) and partial(selection_plots.alpha, marks),
+        "traits": partial(trait_plots.strongest, tables["traits"], tables["variants"]),
+    }
+
+
 def plots_of(kind: str, runs: dict[str, Run]) -> dict[str, Callable[[], Plot]]:
     """Regions are compared among all the runs, in the last that has them."""
     regions = {name: run.tables["regions"] for name, run in runs.items() if "regions" in run.tables}
     regions = regions if list(regions)[-1:] == [kind] else {}
-    found = _of_scan(*runs[kind]) if kind == "synergy" else _of_selection(*runs[kind], regions)
+    if kind == "qtl":
+        found = _of_traits(runs[kind].tables)
+    else:
+        found = _of_scan(*runs[kind]) if kind == "synergy" else _of_selection(*runs[kind], regions)
     return {name: draw for name, draw in found.items() if draw}

@@ -16,6 +16,7 @@ from gwasel.report.summary import facts, leading_tables, shown
 _TITLES = {
     "bmu": "Joint selection (bmu)",
     "ibmu": "Joint selection with annotations (ibmu)",
+    "qtl": "Molecular QTLs",
     "synergy": "Interaction scan",
 }
 _ROWS = 10

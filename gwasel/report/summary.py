@@ -106,6 +106,9 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Cases": data.get("cases"),
         "Events": data.get("events"),
         "Variants": data["variants"],
+        "Traits": data.get("traits"),
+        "Traits with a QTL, at 5% FDR": results.get("traits_found"),
+        "Related pairs of samples": diagnostics.get("related_pairs") or None,
         "Covariate columns": len(data["covariates"]) if "covariates" in data else None,
         "Share in the background": results.get("background", {}).get("share"),
         "Sets tested": results.get("tests"),
@@ -137,6 +140,8 @@ def _leading_loci(loci: pa.Table, sets: pa.Table, count: int) -> pa.Table:
 
 def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Table]:
     """By their titles."""
+    if "traits" in tables:
+        return dict([leading_traits(tables["traits"], 2 * count)])
     if "interactions" in tables:
         return _leading_interactions(tables["interactions"], count)
     found = dict([leading_signals(tables["signals"], 4 * count)]) if len(tables.get("signals", ())) else {}

@@ -16,6 +16,7 @@ from gwasel.api.selection import factor_tables, signal_tables, tables
 from gwasel.api.selection.annotating import build_annotations, refuse_leaks
 from gwasel.api.selection.individuals import Individuals
 from gwasel.api.selection.observed import Observed
+from gwasel.api.selection.sizing import size_annotations, with_sizes
 from gwasel.api.selection.summarised import Summarised
 from gwasel.api.selection.tables import View
 from gwasel.api.session import Frontend, Session
@@ -33,6 +34,7 @@ from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.run.preparation import spill_path
 from gwasel.selection.model.prior import Annotations, Prior
+from gwasel.selection.model.sizes import scaled, size_factors
 from gwasel.selection.model.study import Study
 from gwasel.selection.paper.renormalised import renormalise
 from gwasel.selection.paper.single_flip import SingleFlip
@@ -46,6 +48,7 @@ from gwasel.selection.sampling.chains import Chains, Schedule, restored, stored
 from gwasel.selection.sampling.diagnostics import Convergence, judge
 from gwasel.selection.sampling.draws import Draws, Point
 from gwasel.selection.sampling.informed import Informed
+from gwasel.selection.sampling.learning import Learning
 from gwasel.selection.sampling.migration import upgraded
 from gwasel.selection.sampling.worker import CACHE_BYTES, Workshop
 
@@ -105,6 +108,8 @@ class Selection(Analysis[BmuOptions]):
             members=sparse.csc_array(sparse.vstack([self.regions.members] * kinds))
         )
         self.prior = prior
+        self._sized, columns = size_annotations(getattr(options, "annot_effects", ()), self.annotations, p)
+        self._size_columns, self._deltas, self._sizes = np.tile(columns, kinds), np.empty(0), np.ones(1)
         self.genes = read_genes(session.inputs, options.genes, panel.all_variants) if options.genes else None
         self._workshop: Workshop | None = None
         self._estimator: tuple[int, Estimator] | None = None
@@ -132,7 +137,7 @@ class Selection(Analysis[BmuOptions]):
             can_list = self.observed.can_be_one_block and enumeration.is_quicker(
                 terms, self.observed.slab, self.prior
             )
-            return "enumerate" if can_list and not wants_chains else "informed"
+            return "enumerate" if can_list and not wants_chains and not self._sized else "informed"
         if options.sampler == "enumerate" and enumeration.n_models(terms) > enumeration.MOST_MODELS:
             raise InputError(
                 f"{terms.n_variants:,} variants make more than the {enumeration.MOST_MODELS:,} models"
@@ -169,8 +174,23 @@ class Selection(Analysis[BmuOptions]):
             prepared |= observed.completed(prepared, self._spill)
             likelihood = observed.adopt(prepared, self._spill)
             self.study = Study(observed.terms, observed.slab, likelihood, self.prior, self.options.max_size)
+            self.study = self._with_sizes(self.study, prepared) if self._sized else self.study
             self._workshop = Workshop(self.study)
         return self._workshop
+
+    def _with_sizes(self, study: Study, prepared: State) -> Study:
+        """δ is learned first, and then held at its mean."""
+        if "deltas" not in prepared:
+            columns = self._size_columns.repeat(study.terms.each, axis=1)
+            strong = prepared.get("strong", np.empty(0, np.int64))[: study.max_size]
+            start = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
+            learned, _ = Learning(study, columns, self.options.seed or 0).run(start, 2, None, self.workers)
+            if not learned.has_converged:
+                log.warning("The chains that learn the sizes of effects have not converged: see RHAT in alpha.tsv.")
+            prepared["deltas"] = learned.deltas
+        self._deltas = prepared["deltas"]
+        self._sizes = size_factors(self._deltas.mean(axis=(0, 1), dtype=float), self._size_columns)
+        return replace(study, likelihood=scaled(study.likelihood, self._sizes.repeat(study.terms.each)))
 
     def _sampler(self, workshop: Workshop) -> Informed | SingleFlip:
         if self.options.sampler == "single-flip":
@@ -305,7 +325,7 @@ class Selection(Analysis[BmuOptions]):
         sets = credible_sets(study.terms.predictors, posterior.signals)
         found = loci(posterior.signals, self._places[1], expit(posterior.log_odds))
         panel = tables.with_products(self.panel, observed.exposure) if observed.exposure else self.panel
-        return View(panel, study, posterior, sets, found, observed.units)
+        return View(panel, study, posterior, sets, found, observed.units * self._sizes)
 
     def _put_variants(self, view: View, entered: Array | None) -> Array:
         """With the signals. Returns the leads of the loci that stand out most."""
@@ -331,7 +351,7 @@ class Selection(Analysis[BmuOptions]):
         )
         self._put_factors(view, found)
         if log.isEnabledFor(logging.INFO):
-            log.info(tables.summary(signals, variants, view.alpha(), view.results()) + observed.remarks())
+            log.info(tables.summary(signals, variants, with_sizes(view.alpha(), self._sized, self._deltas), view.results()) + observed.remarks())
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
         return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
 
@@ -362,7 +382,7 @@ class Selection(Analysis[BmuOptions]):
         put("credible_sets", view.credible_sets())
         put("loci", view.loci(observed.about_loci))
         put("surroundings", view.surroundings(leads, self.annotations))
-        put("alpha", view.alpha())
+        put("alpha", with_sizes(view.alpha(), self._sized, self._deltas))
         for name, table in observed.tables(leads):
             put(name, table)
         if self.regions.names:

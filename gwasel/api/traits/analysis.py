@@ -14,6 +14,7 @@ from gwasel.api.analysis import KERNEL_BYTES, Analysis, analyse
 from gwasel.api.result import Result
 from gwasel.api.selection import factor_tables
 from gwasel.api.selection.annotating import build_annotations
+from gwasel.api.selection.sizing import size_annotations, summarised, with_sizes
 from gwasel.api.selection.tables import annotations as annotation_table
 from gwasel.api.session import Frontend, Session
 from gwasel.api.traits import tables
@@ -30,8 +31,8 @@ from gwasel.report.summary import as_text, leading_traits, strongest_annotations
 from gwasel.selection.build.traits import VALUES_HELD
 from gwasel.selection.model.prior import Annotations
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
-from gwasel.selection.model.traits import CisPrior, Learned
-from gwasel.selection.sampling.traits import MAX_RHAT, MIN_ESS, convergence
+from gwasel.selection.model.traits import CisPrior
+from gwasel.selection.sampling.learning import Learned
 from gwasel.selection.sampling.worker import CACHE_BYTES
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Qtl(Analysis[QtlOptions]):
             marks, len(cohort.variants), round(1000 * options.cis_window_kb),
             max(int(np.median(cis.stops - cis.starts)), 2), options.annot_sd, options.annot_prior == "select",
         )  # fmt: skip
+        self._sized, self._size_columns = size_annotations(options.annot_effects, marks, len(cohort.variants))
         self.genes = read_genes(session.inputs, options.genes, cohort.all_variants) if options.genes else None
 
     def load(self) -> Cohort:
@@ -72,7 +74,7 @@ class Qtl(Analysis[QtlOptions]):
         cohort, options = self.panel, self.options
         predictors = cohort.data.predictors(cohort.variants.chromosomes.codes, options.fill == "linked", self.workers)
         slab = Slab(np.array(options.prior_sd))
-        return Mapping(self.cis, predictors, cohort.confounders, slab, self.prior, options.max_size, options.seed or 0)
+        return Mapping(self.cis, predictors, cohort.confounders, slab, self.prior, self._size_columns, options.max_size, options.seed or 0)
 
     def forecast(self) -> dict[str, Any]:
         options, counts, n = self.options, self.cis.stops - self.cis.starts, self.panel.data.n_samples
@@ -94,15 +96,15 @@ class Qtl(Analysis[QtlOptions]):
         return learned._asdict() | {"iterations": np.array(done)}
 
     def plan(self, prepared: State) -> EachTrait:
-        self._learned = Learned(prepared["coefficients"], prepared["shares"])
+        self._learned = Learned(*(prepared[name] for name in Learned._fields))
         self._iterations = int(prepared["iterations"])
         tables_of = tables.TraitTables(self._mapping, self.panel, self._learned, self.options.tolerance, self.genes)
         return EachTrait(self._mapping, tables_of, self.shelf)
 
     def _judge(self, traits: pa.Table) -> dict[str, Any]:
-        tolerance, (rhat, ess) = self.options.tolerance, convergence(self._learned)
+        tolerance, (rhat, ess) = self.options.tolerance, self._learned.convergence()
         problems = []
-        if not (rhat < MAX_RHAT and ess >= MIN_ESS):
+        if not self._learned.has_converged:
             problems.append(
                 f"the prior has an R-hat of {rhat:.2f} and an effective sample size of {ess:.0f} after"
                 f" {self._iterations:,} iterations (raise --iterations)"
@@ -134,7 +136,8 @@ class Qtl(Analysis[QtlOptions]):
         put("traits", traits := traits.drop_columns("CROWDED"))
         for name in ("signals", "credible_sets", "variants"):
             put(name, pieces(name))
-        put("alpha", alpha := tables.alpha(self.prior, learned))
+        alpha = summarised(self.prior.names, learned.coefficients * self.prior.units)
+        put("alpha", alpha := with_sizes(alpha, self._sized, learned.deltas))
         put("distances", distances := tables.distances(self.prior, learned))
         put("excluded", [self.cis.excluded, self.panel.excluded])
         if options.write_annot:

@@ -16,12 +16,15 @@ from gwasel.core.predictors import Predictors
 from gwasel.selection.build.independent import Store
 from gwasel.selection.build.traits import Neighbourhood, TraitBlock, block_of, neighbourhoods
 from gwasel.selection.model.likelihood import Independent
+from gwasel.selection.model.sizes import scaled
 from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
-from gwasel.selection.model.traits import CisPrior, Learned
+from gwasel.selection.model.traits import CisPrior
 from gwasel.selection.posterior.traits import TraitChains
-from gwasel.selection.sampling.traits import Learning, thinned
+from gwasel.selection.sampling.draws import Point
+from gwasel.selection.sampling.learning import Learned
+from gwasel.selection.sampling.traits import TraitLearning, thinned
 
 _KEPT, _KEPT_IN_ALL = (256, 1024), 32_000  # variants of a thinned window; of all, if they are few
 _PILOT = 5  # draws of each chain
@@ -40,6 +43,7 @@ class Mapping:
     covariates: Array
     slab: Slab
     prior: CisPrior
+    size_columns: Array  # [annotation, variant], for --annot-effects
     max_size: int
     seed: int
 
@@ -59,16 +63,23 @@ class Mapping:
 
         return block
 
+    def factors(self, trait: int, learned: Learned) -> Array:
+        """On each variant's scale of effects."""
+        columns = self.size_columns[:, self.cis.order[self.cis.span(trait)]]
+        return learned.factors(columns) if learned.deltas.size else np.ones(columns.shape[1], np.float32)
+
     def chains(self, trait: int, block: TraitBlock, learned: Learned) -> tuple[Study, TraitChains]:
+        likelihood = block.likelihood
+        likelihood = scaled(likelihood, self.factors(trait, learned)) if learned.deltas.size else likelihood
         prior, named = self.prior.over(self.cis.order[self.cis.span(trait)], self.cis.distances(trait), False)
-        study = Study(block.outcome.terms, self.slab, block.likelihood, prior, self.max_size)
+        study = Study(block.outcome.terms, self.slab, likelihood, prior, self.max_size)
         coefficients = learned.coefficients[:, :, named].reshape(-1, len(named))
         rng = np.random.default_rng([self.seed, 6, trait])
         return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
 
     def _thinned(self, chosen: Array, store: Store, workers: Workers) -> Iterator[tuple[Array, ...]]:
         count = int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT))
-        pilot = Learned(self.prior.guess[None, None], np.full((1, 1), _PILOT_SHARE))
+        pilot = Learned(self.prior.guess[None, None], np.full((1, 1), _PILOT_SHARE), np.empty((1, 1, 0)))
 
         def thin(traits: Array) -> list[tuple[Array, ...]]:
             blocks, found = self.blocks(traits), []
@@ -112,9 +123,10 @@ class Mapping:
         prior, named = self.prior.over(variants, distances, True)
         prior.sizes = np.bincount(prior.groups, weights).astype(np.float32)
         study = Study(Terms(self.predictors), self.slab, likelihood, prior, self.max_size)
-        learning, start = Learning(study, weights, self.seed), self.prior.guess[named]
-        (coefficients, shares), done = learning.run(start, n_chains, iterations, workers)
-        return Learned(coefficients[:, :, np.argsort(named)], shares), done
+        learning = TraitLearning(study, self.size_columns[:, variants], self.seed, weights)
+        start = Point.of(study, np.empty(0, np.int64), self.prior.guess[named])
+        learned, done = learning.run(start, n_chains, iterations, workers)
+        return learned._replace(coefficients=learned.coefficients[:, :, np.argsort(named)]), done
 
 
 def _as_bytes(table: pa.Table) -> Array:

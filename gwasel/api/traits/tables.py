@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, logit, ndtr
 
-from gwasel.api.selection import factor_tables, signal_tables, tables
+from gwasel.api.selection import factor_tables, signal_tables
 from gwasel.api.selection.tables import View
 from gwasel.api.traits.mapping import Mapping, Tables
 from gwasel.core.arrays import Array
@@ -16,13 +16,13 @@ from gwasel.io.sites.variants import Variants
 from gwasel.io.stored.tsv import result_table
 from gwasel.io.tables.cells import texts
 from gwasel.selection.build.traits import TraitBlock
-from gwasel.selection.model.traits import CisPrior, Learned
+from gwasel.selection.model.traits import CisPrior
 from gwasel.selection.posterior.loci import loci
 from gwasel.selection.posterior.peaks import Answer, answers, clump
 from gwasel.selection.posterior.posterior import Coefficients, Posterior, summarise
 from gwasel.selection.posterior.signals import COVERAGE
 from gwasel.selection.posterior.traits import TraitPosterior
-from gwasel.selection.sampling.diagnostics import mixing
+from gwasel.selection.sampling.learning import Learned
 
 _LEAST_PIP = 0.001
 _LEAST_ABSENT = 1e-6  # no chain of its own weighs a certain variant, so its Bayes factor is only a bound
@@ -91,7 +91,7 @@ class TraitTables:
         found = chains.posterior(peaks, self.tolerance)
         posterior, pips = _posterior(found, self.learned.shares.mean()), found.averaged.pips
         sets = found.sets
-        view = View(panel, study, posterior, sets, loci(found.signals, variants.positions, pips), np.ones(len(pips)))
+        view = View(panel, study, posterior, sets, loci(found.signals, variants.positions, pips), self.mapping.factors(trait, self.learned))
         listed = answers(predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int))
 
         is_kept, lead = pips >= _LEAST_PIP, int(pips.argmax())
@@ -128,11 +128,6 @@ def with_rates(traits: pa.Table) -> pa.Table:
     _, places, counts = np.unique(doubts := 1 - traits["PIP"].to_numpy(), return_inverse=True, return_counts=True)
     rates = np.bincount(places, doubts).cumsum() / counts.cumsum()
     return traits.add_column(traits.column_names.index("PIP") + 1, "Q", pa.array(rates[places]))
-
-
-def alpha(prior: CisPrior, learned: Learned) -> pa.Table:
-    draws = learned.coefficients * prior.units
-    return tables.alpha(prior.names, Coefficients(*summarise(draws.reshape(-1, len(prior.names))), *mixing(draws)))
 
 
 def distances(prior: CisPrior, learned: Learned) -> pa.Table:

@@ -7,7 +7,6 @@ of a window enters, every model but the empty one thus has the factor π P0 / (1
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,13 +24,6 @@ def log_occupancy(share: Array | float, log_none: Array) -> Array:
     """The log of that factor, from π and log P0."""
     open_and_empty = np.log(share) + log_none
     return open_and_empty - np.logaddexp(np.log1p(-share), open_and_empty)
-
-
-class Learned(NamedTuple):
-    """Draws of the prior."""
-
-    coefficients: Array  # [chain, draw, name], in units of their prior SDs
-    shares: Array  # [chain, draw]
 
 
 @dataclass(frozen=True)

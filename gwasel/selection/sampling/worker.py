@@ -32,6 +32,9 @@ class _Rows:
         self.rows, self._terms = aligned_zeros((count, width), np.float32), np.full(count, NOTHING)
         self._places, self._make, self._next = places, make, 0
 
+    def clear(self) -> None:
+        self._places[:], self._terms[:], self._next = NOTHING, NOTHING, 0
+
     def fetch(self, block: int, origin: int, term: int) -> None:
         first, rows = self._make(block, term)
         if len(rows) == 1:  # most often, and numpy is slow over so little
@@ -124,6 +127,17 @@ class Worker:
                 guide.efforts,
                 guide,
             )
+
+    def gram_row(self, block: int, term: int) -> Array:
+        """Of a block's term, counted from its first. A view, which later rows may overwrite."""
+        first, stop = self.study.bounds[block : block + 2].tolist()
+        if self.work.places[w.GRAM_ROW, first + term] == NOTHING:
+            self._kept[w.GRAM_ROW].fetch(block, first, term)
+        return self.work.gram_rows[self.work.places[w.GRAM_ROW, first + term], : stop - first]
+
+    def forget_rows(self) -> None:
+        """For a likelihood that has changed."""
+        self._kept[w.GRAM_ROW].clear()
 
     def space_row(self, term: int) -> Array:
         """A view, which later rows may overwrite."""
