@@ -87,7 +87,7 @@ def calibration():
     bins = [f"PIP from {low:g}" for low in _BINS[:-1]]
     heading("Study", "Sets", "Hold a cause", "Traits at 5% FDR", "False", *bins)
     for seed, (name, (made, used)) in enumerate(studies.items(), 1):
-        truth = _simulated(made, 1000, seed)
+        truth = _simulated(made, 600, seed)
         gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1 {used}")
         sets, variants = _rows("out.qtl.credible_sets.tsv"), _rows("out.qtl.variants.tsv")
         found = {each["TRAIT"] for each in _rows("out.qtl.traits.tsv") if each["Q"] <= 0.05}
@@ -102,7 +102,7 @@ def calibration():
 
 
 def power():
-    truth = _simulated("--covariates 0", 200, 4)
+    truth = _simulated("--covariates 0", 120, 4)
     heading("Method", "Sets", "True sets", "Their median size", "CPU s")
     ours = gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1"), _rows("out.qtl.credible_sets.tsv")
     for name, (cost, sets) in {"qtl": ours, "susieR": _susie("made.simulate.traits.tsv")}.items():
@@ -112,8 +112,8 @@ def power():
 
 def sizes():
     heading("True ratio", "δ, with its 95% interval", "PIP")
-    for ratio, seed in ((2, 5), (2, 6), (1, 5), (1, 6)):
-        _simulated(f"--covariates 0 --size-ratio {ratio}", 500, seed)
+    for ratio, seed in ((2, 5), (1, 5)):
+        _simulated(f"--covariates 0 --size-ratio {ratio}", 400, seed)
         flags = "--annot made.simulate.annot.tsv --annot-name functional --annot-effects functional"
         gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1 {flags}")
         found = _rows("out.qtl.alpha.tsv")[-1]

@@ -19,6 +19,8 @@ def distances(table: pa.Table) -> Plot:
     edges = zip(values(table, "FROM_KB"), values(table, "TO_KB"), strict=True)
     axes.set_xticks(places, [f"{low:,g} to {high:,g}" for low, high in edges])
     axes.set(xlabel="Distance from the trait, kb", ylabel="Prior chance of a variant", yscale="log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     reading = (
         "The learned chance that a variant with no annotation affects a trait, with its 95% interval. It"
         " should fall with distance. If it does not, check the traits' positions and the genome build."

@@ -19,7 +19,7 @@ from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 _CHAINS, _BURN_IN = 2, 4
-_FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 48, 4096  # draws of each chain
+_FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 4096  # draws of each chain
 _COUNTED = 160  # the same, where a set rests on counting them
 _BUSY = 0.5  # members, on average
 _GOLDEN = 0.6180339887498949
@@ -122,7 +122,7 @@ class TraitChains:
             shortfall = (averaged.errors.max() / tolerance) ** 2
             if shortfall < 1 or self._length >= _MOST:
                 break
-            draws = self._extend(min(int(self._length * np.clip(1.5 * shortfall, 2, 8)), _MOST))
+            draws = self._extend(min(int(self._length * np.clip(1.3 * shortfall, 2, 4)), _MOST))
         signals = [
             signal_of(0, chances, float(log_absent), int(anchor))
             for chances, log_absent, anchor in zip(averaged.by_signal, averaged.log_absent, averaged.anchors, strict=True)

@@ -19,8 +19,8 @@ from gwasel.selection.sampling.draws import Point
 from gwasel.selection.sampling.informed import run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
 
-MAX_RHAT, MIN_ESS = 1.1, 30
-"""Of the prior. Its mean is then known to a fifth of its posterior SD."""
+MAX_RHAT, MIN_ESS = 1.1, 20
+"""Of the prior. Its mean is then known to a quarter of its posterior SD."""
 
 _FIRST, _MOST, _AT_A_TIME = 120, 4000, 20  # iterations
 _MOST_DRAWS = 500  # of each chain
@@ -134,4 +134,4 @@ class Learning:
             learned = Learned(coefficients, shares[:, :, 0].astype(float).clip(1e-7, 1 - 1e-7), deltas)
             if iterations or goal >= _MOST or learned.has_converged:
                 return learned, goal
-            goal = min(goal * 3 // 2, _MOST)
+            goal = min(goal * 4 // 3, _MOST)

@@ -55,7 +55,7 @@ class TraitLearning(Learning):
         worker.blocks["occupancy"] = log_occupancy(share, self._log_none(probit.predictor))
         point = run_round(worker, point, range(1), 1, rng, Scope(shifts=self._shifts, learns=False)).end
         groups = study.groups[point.members["term"]]
-        for _ in range(_STEPS):
+        for _ in range(min(self._steps, _STEPS)):
             log_none = self._log_none(probit.predictor)
             is_open = (point.heads["size"] > 0) | (rng.random(len(log_none)) < np.exp(log_occupancy(share, log_none)))
             share = rng.beta(1 + is_open.sum(), 1 + (~is_open).sum())
