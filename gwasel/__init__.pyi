@@ -99,11 +99,50 @@ def ibmu(
     annot_bed: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
     annot_regions: bool = False,
     annot_sumstats: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
-    annot_biomarker: str | int | Sequence[str | int] | None = None, annot_raw: bool | None = None,
-    annot_prior: Literal['select', 'normal'] | None = None, annot_sd: float = 1.0,
-    write_annot: bool = False, config: str | PathLike[str] | None = None,
+    annot_raw: bool | None = None, annot_prior: Literal['select', 'normal'] | None = None,
+    annot_sd: float = 1.0, annot_effects: str | int | Sequence[str | int] | None = None,
+    write_annot: bool = False, annot_biomarker: str | int | Sequence[str | int] | None = None,
+    config: str | PathLike[str] | None = None,
 ) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
+
+def qtl(
+    genotypes: Any = None, *, out: str | PathLike[str] | None = None, seed: int | None = None,
+    threads: int | None = None, memory: int | None = None, quiet: bool = False,
+    bfile: str | PathLike[str] | None = None, bed: str | PathLike[str] | None = None,
+    bim: str | PathLike[str] | None = None, fam: str | PathLike[str] | None = None,
+    pfile: str | PathLike[str] | None = None, bfile_list: str | PathLike[str] | None = None,
+    pfile_list: str | PathLike[str] | None = None, vcf: str | PathLike[str] | None = None,
+    bgen: str | PathLike[str] | None = None, sample: str | PathLike[str] | None = None, matrix: Any = None,
+    pheno: Any = None, pheno_name: str | int | Sequence[str | int] | None = None,
+    input_missing_phenotype: str | int | Sequence[str | int] | None = None, covar: Any = None,
+    covar_name: str | int | Sequence[str | int] | None = None,
+    covar_categorical: str | int | Sequence[str | int] | None = None,
+    condition: str | int | Sequence[str | int] | None = None, update_sex: str | PathLike[str] | None = None,
+    x_sex: bool | None = None, keep: str | PathLike[str] | None = None,
+    remove: str | PathLike[str] | None = None, mind: float | None = None,
+    extract: str | PathLike[str] | None = None, exclude: str | PathLike[str] | None = None,
+    chr: str | int | Sequence[str | int] | None = None, from_bp: int | None = None,
+    to_bp: int | None = None, geno: float | None = None, hwe: float | None = None, maf: float | None = None,
+    mac: int | None = None, chr_set: int = 22, regions: str | PathLike[str] | None = None,
+    window_kb: float | None = None, dry_run: bool = False, resume: bool = False,
+    checkpoint_seconds: float = 300.0, parallel: tuple[int, int] | None = None,
+    scheduler: str | None = None, tls_ca_file: str | PathLike[str] | None = None,
+    tls_cert: str | PathLike[str] | None = None, tls_key: str | PathLike[str] | None = None,
+    annot: Any = None, annot_name: str | int | Sequence[str | int] | None = None,
+    annot_bed: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
+    annot_regions: bool = False,
+    annot_sumstats: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
+    annot_raw: bool | None = None, annot_prior: Literal['select', 'normal'] | None = None,
+    annot_sd: float = 1.0, annot_effects: str | int | Sequence[str | int] | None = None,
+    write_annot: bool = False, trait_positions: str | PathLike[str] | None = None,
+    cis_window_kb: float = 1000.0, genes: str | PathLike[str] | None = None,
+    columns: str | Sequence[str] | dict[str, str] | None = None, trait: str | None = None,
+    prior_sd: float | Sequence[float] | str | None = None, fill: Literal['linked', 'mean'] = 'linked',
+    max_size: int = 30, learn_traits: int = 2000, chains: int = 2, iterations: int | None = None,
+    tolerance: float = 0.02, allow_unconverged: bool = False, config: str | PathLike[str] | None = None,
+) -> Result:
+    """Fine-map each molecular trait of `pheno` within its window, under one learned prior."""
 
 def synergy_scan(
     genotypes: Any = None, *, out: str | PathLike[str] | None = None, seed: int | None = None,
@@ -143,7 +182,7 @@ def synergy_scan(
 def simulate(
     *, out: str | PathLike[str] | None = None, seed: int | None = None, threads: int | None = None,
     memory: int | None = None, quiet: bool = False,
-    design: Literal['gwas', 'ibmu-independent', 'ibmu-study', 'synergy'] = 'gwas',
+    design: Literal['gwas', 'ibmu-independent', 'ibmu-study', 'synergy', 'qtl'] = 'gwas',
     samples: int | None = None, variants: int | None = None, cases: int | None = None,
     pheno_type: Literal['binary', 'quantitative', 'survival'] | None = None,
     bfile: str | PathLike[str] | None = None, regions: str | PathLike[str] | None = None,
@@ -153,6 +192,8 @@ def simulate(
     odds_ratio: float | None = None, alpha: float | Sequence[float] | str | None = None,
     treatment_effects: int | None = None, interactions: int | None = None,
     interaction_order: int | None = None, interaction_odds_ratio: float | None = None,
+    traits: int | None = None, qtl_share: float | None = None, distance_kb: float | None = None,
+    effect_sd: float | None = None, size_ratio: float | None = None,
     config: str | PathLike[str] | None = None,
 ) -> Result:
     """Make data with a known truth. Without `out`, the result holds the tables `genotypes` and `pheno`."""

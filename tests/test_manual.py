@@ -76,6 +76,20 @@ def test_the_page_on_trials():
     assert [row["LEAD"] for row in read_rows("results/trial.bmu.loci.tsv")][3:] == ["snp1290:treatment"]
 
 
+def test_the_page_on_qtls():
+    shell(blocks("docs/qtl.md", "sh"))
+    causes = {(row["TRAIT"], row["VARIANTS"]) for row in read_rows("results/eqtl.simulate.truth.tsv")}
+    found = {row["TRAIT"] for row in read_rows("results/eqtl.qtl.traits.tsv") if float(row["Q"]) <= 0.05}
+    assert len(found & {trait for trait, _ in causes}) >= 0.88 * len(found) > 35
+    sets = read_rows("results/eqtl.qtl.credible_sets.tsv")
+    are_true = [any((row["TRAIT"], name) in causes for name in row["VARIANTS"].split(",")) for row in sets]
+    assert sum(are_true) >= 0.9 * len(sets) > 30
+    functional, decoy = (float(row["PIP"]) for row in read_rows("results/eqtl.qtl.alpha.tsv")[-2:])
+    assert functional > 0.9 and decoy < 0.5
+    assert float(read_rows("results/eqtl.qtl.distances.tsv")[0]["FOLD"]) > 30
+    assert Path("results/eqtl.report.qtl.traits.png").exists()
+
+
 def test_editors_and_help_know_every_keyword():
     assert stub.PATH.read_text() == stub.stub(), "Run python -m tests.stub"
     assert inspect.signature(gwasel.ibmu).parameters["annot_sd"].default == 1.0

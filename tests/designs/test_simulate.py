@@ -78,7 +78,7 @@ def test_the_synergy_design():
     assert set(sets_of(gwasel.synergy_scan(made.genotypes, pheno=made.pheno, top=3).interactions)) == planted
 
 
-@pytest.mark.parametrize("design", ["gwas", "ibmu-independent", "ibmu-study", "synergy"])
+@pytest.mark.parametrize("design", ["gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl"])
 def test_each_preset_runs_and_replays(design, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     cli("simulate", "--config", f"configs/design-{design}.toml", "--out", tmp_path / "a")
