@@ -100,8 +100,8 @@ def ibmu(
     annot_regions: bool = False,
     annot_sumstats: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
     annot_raw: bool | None = None, annot_prior: Literal['select', 'normal'] | None = None,
-    annot_sd: float = 1.0, write_annot: bool = False,
-    annot_biomarker: str | int | Sequence[str | int] | None = None,
+    annot_sd: float = 1.0, annot_effects: str | int | Sequence[str | int] | None = None,
+    write_annot: bool = False, annot_biomarker: str | int | Sequence[str | int] | None = None,
     config: str | PathLike[str] | None = None,
 ) -> Result:
     """As `bmu`, with priors learned from `annot`: paths, an array in variant order, or a table."""
@@ -134,7 +134,8 @@ def qtl(
     annot_regions: bool = False,
     annot_sumstats: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
     annot_raw: bool | None = None, annot_prior: Literal['select', 'normal'] | None = None,
-    annot_sd: float = 1.0, write_annot: bool = False, trait_positions: str | PathLike[str] | None = None,
+    annot_sd: float = 1.0, annot_effects: str | int | Sequence[str | int] | None = None,
+    write_annot: bool = False, trait_positions: str | PathLike[str] | None = None,
     cis_window_kb: float = 1000.0, genes: str | PathLike[str] | None = None,
     columns: str | Sequence[str] | dict[str, str] | None = None, trait: str | None = None,
     prior_sd: float | Sequence[float] | str | None = None, fill: Literal['linked', 'mean'] = 'linked',

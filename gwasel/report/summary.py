@@ -127,6 +127,9 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Cases": data.get("cases"),
         "Events": data.get("events"),
         "Variants": data["variants"],
+        "Traits": data.get("traits"),
+        "Traits with a QTL, at 5% FDR": results.get("traits_found"),
+        "Related pairs of samples": diagnostics.get("related_pairs") or None,
         "Covariate columns": len(data["covariates"]) if "covariates" in data else None,
         "Share in the background": results.get("background", {}).get("share"),
         "Sets tested": results.get("tests"),
@@ -164,6 +167,8 @@ def leading_tables(tables: dict[str, pa.Table], count: int) -> dict[str, pa.Tabl
     """By their titles."""
     if "pairs" in tables:
         return dict([leading_partners(tables["summary"], 4 * count)]) if len(tables["summary"]) else {}
+    if "traits" in tables:
+        return dict([leading_traits(tables["traits"], 2 * count)])
     if "interactions" in tables:
         return _leading_interactions(tables["interactions"], count)
     found = dict([leading_signals(tables["signals"], 4 * count)]) if len(tables.get("signals", ())) else {}
