@@ -31,7 +31,7 @@ def _disagreement(n_chains: int, n_batches: int) -> float:
 
 def n_batches_of(n_chains: int, n_draws: int, can_double: bool = True) -> int:
     return n_chains * min(
-        max(_BATCHES * (1 + (can_double and n_draws > 1024)) // n_chains, 2), n_draws // n_chains
+        max(_BATCHES * (1 + bool(can_double and n_draws > 1024)) // n_chains, 2), n_draws // n_chains
     )
 
 
