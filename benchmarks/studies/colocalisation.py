@@ -45,6 +45,7 @@ def _pair(source: np.ndarray, rng: np.random.Generator) -> Pair:
         causes, effects = [cause, *rng.choice(WIDTH, rng.integers(3))], np.zeros(WIDTH)
         effects[causes] = rng.choice([-1, 1], len(causes)) * low * (high / low) ** rng.random(len(causes))
         traits.append(locus(source, effects, RATIO, 500, rng, samples))
+    traits[1].calls[:, -500:] = traits[0].calls[:, -500:]  # one panel serves both
     return Pair(traits, r2)
 
 
