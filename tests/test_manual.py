@@ -71,6 +71,19 @@ def test_the_page_on_summary_statistics():
     assert min(abs(float(row["BETA"])) / float(row["BETA_SD"]) for row in certain) > 4
 
 
+def test_the_page_on_colocalisation():
+    shell(blocks("docs/coloc.md", "sh"))
+    shared = [row for row in read_rows("results/height.coloc.summary.tsv") if row["VERDICT"] == "shared"]
+    assert [(row["SHARED_LEAD"], row["TRAIT2"], row["DIRECTION"]) for row in shared] == [
+        ("snp901", "trait9", "same"),
+        ("snp2234", "trait15", "opposite"),
+        ("snp2245", "trait15", "opposite"),
+    ]
+    pairs = read_rows("results/height.coloc.pairs.tsv")
+    assert max(float(row["H4"]) for row in pairs if row["TRAIT2"] == "trait10") < 0.01
+    assert Path("results/height.report.coloc.pairs.png").exists()
+
+
 def test_the_page_on_trials():
     shell(blocks("docs/trials.md", "sh"))
     assert [row["LEAD"] for row in read_rows("results/trial.bmu.loci.tsv")][3:] == ["snp1290:treatment"]

@@ -175,6 +175,17 @@ def test_a_genome_of_plain_results_has_a_signal_for_each_peak():
     assert gwasel.coloc(table, other, second_trait="b").pairs["TRAIT2"].to_pylist() == ["b"] * 3
 
 
+def test_peaks_of_plain_results_that_lie_apart_are_distinct():
+    at = 10_000 * np.arange(1, 1001)
+    sites = {"CHR": [1] * 1000, "POS": at, "EA": ["A"] * 1000, "NEA": ["G"] * 1000, "N": [5000] * 1000}
+    first, second = (sites | {"Z": 9 * np.exp(-np.abs(at - peak) / 5e4)} for peak in (2e6, 2.8e6))
+    assert gwasel.coloc(first, second).summary["VERDICT"].to_pylist() == ["distinct"]
+    assert gwasel.coloc(first, second, window_kb=500).summary["VERDICT"].to_pylist() == ["no partner"]
+    nothing = gwasel.coloc(sites | {"Z": np.zeros(1000)}, second, out="r")
+    assert (len(nothing.pairs), len(nothing.summary), nothing.plots) == (0, 0, [])
+    cli("report", "--out", "r")
+
+
 def test_bayes_factors_in_any_order_and_any_pieces(monkeypatch):
     rng = np.random.default_rng(1)
     table = catalogue({f"g{n}": (20 * n + 1 + np.arange(60), rng.gamma(1, 3, (2, 60))) for n in range(4)})

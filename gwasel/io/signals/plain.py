@@ -106,7 +106,10 @@ def read_plain(
     places = variants.places[sites] if placed else np.zeros(len(sites), np.int64)
     usable = np.flatnonzero(np.isfinite(statistics.sizes) & (variants.positions[sites] >= placed))
     signals, shown, bases = [], [], set()
-    for trait, rows in _by_trait(results, usable):
+    traits = _by_trait(results, usable)
+    # A lone trait was analysed at every variant, even beyond a locus. Of several, each may have its own.
+    window = (0, int(places.max())) if len(traits) == 1 and placed else None
+    for trait, rows in traits:
         if not placed and len(rows) > _MOST_UNPLACED:
             raise InputError(
                 f"{name} has no positions, so its {len(rows):,} results cannot be cut into loci. Name the"
@@ -123,7 +126,9 @@ def read_plain(
             if is_only or logs[best] >= LEAST_LOG_FACTOR:
                 count += (is_listed := is_only or bool(found.sizes[span].max() > _SIGNIFICANT))
                 records = shelf(records_of(sites[rows[span]], logs[span], found.signs[span]))
-                signals.append(Signal(trait, count if is_listed else None, int(sites[rows[best]]), records))
+                signals.append(
+                    Signal(trait, count if is_listed else None, int(sites[rows[best]]), records, window)
+                )
                 shown.append(rows[span])
     log.info(f"{name}: the prior on an effect is {'; or '.join(sorted(bases))}.")
     tested = statistics.tested
@@ -133,4 +138,7 @@ def read_plain(
             sites[shown[signal]], -(log_ndtr(-tested[shown[signal]]) + np.log(2)) / np.log(10)
         )
 
-    return Source(variants, signals, surroundings, "results without LD, as one signal for each locus")
+    is_analysed = np.bincount(sites[usable], minlength=len(variants)) > 0
+    return Source(
+        variants, signals, surroundings, "results without LD, one signal for each locus", is_analysed
+    )
