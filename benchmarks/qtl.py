@@ -2,6 +2,7 @@
 
 import gzip
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -25,7 +26,10 @@ def _real(shuffle=0):
     values = values[:, np.random.default_rng(shuffle).permutation(len(samples))] if shuffle else values
     sites = {line.split()[3]: line.split()[1:3] for line in (GEUVADIS / "tss.bed").read_text().splitlines()}
     lines = [["22", *sites[name], name, name, "+", *own] for name, own in zip(names[1:], values, strict=True)]
-    lines = [["#chr", "start", "end", "pid", "gid", "strand", *samples], *sorted(lines, key=lambda x: int(x[1]))]
+    lines = [
+        ["#chr", "start", "end", "pid", "gid", "strand", *samples],
+        *sorted(lines, key=lambda x: int(x[1])),
+    ]
     WORK.mkdir(parents=True, exist_ok=True)
     (WORK / (name := f"geuvadis{shuffle}.bed")).write_text("".join("\t".join(line) + "\n" for line in lines))
     return name
@@ -49,13 +53,18 @@ def real():
     timed(f"plink2 --bfile {BFILE} --export vcf bgz id-paste=iid --out geuvadis --threads 1 --memory 1000")
     for command in ("tabix -f geuvadis.vcf.gz", f"bgzip -fk {traits}", f"tabix -f -p bed {traits}.gz"):
         timed(command)
-    cost = timed(f"QTLtools cis --vcf geuvadis.vcf.gz --bed {traits}.gz --permute 1000 --normal --out qtltools")
+    cost = timed(
+        f"QTLtools cis --vcf geuvadis.vcf.gz --bed {traits}.gz --permute 1000 --normal --out qtltools"
+    )
     p = np.sort([float(line.split()[-1]) for line in (WORK / "qtltools").read_text().splitlines()])
     found = np.flatnonzero(p <= 0.05 * np.arange(1, len(p) + 1) / len(p)).max(initial=-1) + 1
     row("QTLtools, 1,000 permutations", found, "", "", f"{cost.cpu:.0f}")
     further = {"qtl": "", "with 53 covariates": f"--covar {COVAR}"}
     for name, flags in (further | {"with 20 annotations": f"--annot {GEUVADIS}/annot.tsv.gz"}).items():
-        cost, results = gwasel(f"qtl --bfile {BFILE} --pheno {traits} --seed 1 {flags}"), manifest("qtl")["results"]
+        cost, results = (
+            gwasel(f"qtl --bfile {BFILE} --pheno {traits} --seed 1 {flags}"),
+            manifest("qtl")["results"],
+        )
         ours = {each["TRAIT"] for each in _rows("out.qtl.credible_sets.tsv")}
         sets = f"{results['credible_sets']} ({len(ours)})"
         row(name, results["traits_found"], sets, len(ours & theirs), f"{cost.cpu:.1f}")
@@ -70,7 +79,9 @@ def shuffled():
 
 
 def _simulated(flags, traits, seed):
-    timed(f"{GWASEL} simulate --design qtl --bfile {BFILE} --traits {traits} --seed {seed} {flags} --out made")
+    timed(
+        f"{GWASEL} simulate --design qtl --bfile {BFILE} --traits {traits} --seed {seed} {flags} --out made"
+    )
     return {(each["TRAIT"], each["VARIANTS"]) for each in _rows("made.simulate.truth.tsv")}
 
 
@@ -104,7 +115,10 @@ def calibration():
 def power():
     truth = _simulated("--covariates 0", 120, 4)
     heading("Method", "Sets", "True sets", "Their median size", "CPU s")
-    ours = gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1"), _rows("out.qtl.credible_sets.tsv")
+    ours = (
+        gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1"),
+        _rows("out.qtl.credible_sets.tsv"),
+    )
     for name, (cost, sets) in {"qtl": ours, "susieR": _susie("made.simulate.traits.tsv")}.items():
         size = np.median([each["VARIANTS"].count(",") + 1 for each in sets])
         row(name, len(sets), _true(sets, truth), f"{size:.0f}", f"{cost.cpu:.1f}")
@@ -120,17 +134,16 @@ def sizes():
         row(ratio, "{MEAN:.2f} ({L95:.2f} to {U95:.2f})".format(**found), f"{found['PIP']:.2f}")
 
 
-def _at_size(traits):
-    flags = f"--traits {traits} --samples 1000 --variants 5000000"
-    timed(f"{GWASEL} simulate --design qtl {flags} --seed 1 --threads 1 --out large")
-    cost = gwasel("qtl --bfile large --pheno large.simulate.traits.tsv --covar large.simulate.covar.tsv --seed 1")
-    row(f"{traits:,}", f"{cost.cpu:.0f}", f"{1000 * cost.cpu / traits:.0f}", f"{cost.mib:,.0f}")
-
-
 def scale():
+    flags = "--traits 20000 --samples 1000 --variants 5000000"
+    timed(f"{GWASEL} simulate --design qtl {flags} --seed 1 --threads 1 --out large")
     heading("Traits", "CPU s", "ms a trait", "Peak MiB")
-    for traits in (2000, 20_000):
-        _at_size(traits)
+    for step in (1, 10):
+        with open(WORK / "large.simulate.traits.tsv") as every, open(WORK / "some.bed", "w") as some:
+            some.writelines(islice(every, 0, None, step))
+        cost = gwasel("qtl --bfile large --pheno some.bed --covar large.simulate.covar.tsv --seed 1")
+        traits = manifest("qtl")["data"]["traits"]
+        row(f"{traits:,}", f"{cost.cpu:.0f}", f"{1000 * cost.cpu / traits:.0f}", f"{cost.mib:,.0f}")
 
 
 if __name__ == "__main__":

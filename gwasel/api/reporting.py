@@ -56,12 +56,15 @@ def report_on(options: ReportOptions, frontend: Frontend, results: list[Result])
 
     given = {result.kind: Run(result.manifest, result.tables) for result in results if result.kind}
     if len(given) < len(results):
-        raise InputError("A report takes at most one finished result each of bmu, ibmu, qtl and synergy_scan.")
+        raise InputError(
+            "A report takes at most one finished result each of bmu, ibmu, qtl and synergy_scan."
+        )
     stems = {kind: f"{options.out}.{kind}" for kind in _PLOTS}
     stems = {kind: stem for kind, stem in stems.items() if not given and FinishedRun.exists(stem)}
     if not stems and not given:
         raise InputError(
-            f"There is no finished bmu, ibmu, qtl or synergy-scan run under {options.out}. Give the --out of one."
+            f"There is no finished bmu, ibmu, qtl or synergy-scan run under {options.out}. Give the --out"
+            " of one."
         )
     names = [
         f"{kind}.{plot}.{ending}"

@@ -124,7 +124,9 @@ def _regions_table(regions: dict[str, Array], ids: pa.Array) -> pa.Table:
 def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Iterator[tuple[str, pa.Table]]:
     truth = _truth_table(made.effects, ids)
     if made.traits:
-        truth = truth.append_column("TRAIT", _numbered("trait", len(made.traits.sites)).take(made.traits.owners))
+        truth = truth.append_column(
+            "TRAIT", _numbered("trait", len(made.traits.sites)).take(made.traits.owners)
+        )
     yield "truth", truth
     if made.annotations:
         yield "annot", result_table({"ID": ids, **made.annotations})

@@ -37,7 +37,8 @@ ibmu = command(
 qtl = command(
     QtlOptions,
     "Fine-map many molecular traits under one learned prior.\n\nEach trait is set against the variants of its"
-    " window. Gives the traits that have a QTL, their signals and credible sets, and the worth of annotations.",
+    " window. Gives the traits that have a QTL, their signals and credible sets, and the worth of"
+    " annotations.",
     "gwasel qtl --bfile study --pheno expression.bed.gz --covar pcs.tsv --out results/study",
     convergence_status,
 )

@@ -32,7 +32,9 @@ _FAR = 0.1  # the share of causes that may lie anywhere
 def simulate(options: Any, given: Given | None, rng: Generator, places: Array) -> Simulation:
     """A variant's odds of being a cause fall exponentially with distance, and have the factor exp(W α)."""
     if given is None:
-        model = Haplotypes(options.seed, np.array([0, options.samples]), 0.02, options.min_maf, options.missing)
+        model = Haplotypes(
+            options.seed, np.array([0, options.samples]), 0.02, options.min_maf, options.missing
+        )
         everyone, frequency = np.ones(options.samples, bool), model.frequencies(options.variants)
         observed = Genotypes(model, everyone, np.arange(options.variants))
         true = replace(observed, source=replace(model, missing=0.0))
@@ -58,10 +60,14 @@ def simulate(options: Any, given: Given | None, rng: Generator, places: Array) -
         count = min(1 + rng.poisson(_FURTHER_CAUSES), len(window))
         causes = np.sort(rng.choice(window, count, replace=False, p=chances / chances.sum()))
         sds = options.effect_sd * options.size_ratio ** annotations["functional"][causes].astype(float)
-        own = [Effect((int(cause),), float(beta)) for cause, beta in zip(causes, rng.normal(0, sds), strict=True)]
+        own = [
+            Effect((int(cause),), float(beta)) for cause, beta in zip(causes, rng.normal(0, sds), strict=True)
+        ]
         values[trait] += genetic_values(true, own)
         effects += own
         owners += [trait] * count
     traits = ManyTraits(sites, values.astype(float).round(4), np.array(owners, np.int64))
     alphas = dict(zip(annotations, options.alpha, strict=False))
-    return Simulation(observed, np.full(true.n_samples, -9), effects, annotations, covariates, alphas=alphas, traits=traits)
+    return Simulation(
+        observed, np.full(true.n_samples, -9), effects, annotations, covariates, alphas=alphas, traits=traits
+    )

@@ -185,7 +185,9 @@ def load_cohort(
         study.source, study.variants, study.autosomes or options.chr_set, study.is_window
     )
     log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
-    phenotypes, outcome = stand_in(study, variants) if stand_in else (_phenotypes(inputs, options, study), None)
+    phenotypes, outcome = (
+        stand_in(study, variants) if stand_in else (_phenotypes(inputs, options, study), None)
+    )
     named, offered = getattr(options, "strata", ()), phenotypes.table.names
     among_phenotypes = [name for name in named if fold(name) in map(fold, offered) or not options.covar]
     among_covariates = [name for name in named if name not in among_phenotypes]

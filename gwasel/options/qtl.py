@@ -44,7 +44,9 @@ class QtlOptions(AnnotationOptions, AnalysisOptions):
 
     learn_traits: int = sampling(count(1, 100_000), "Most traits that the prior is learned from.", 2000)
     chains: int = sampling(count(1, 1024), "Number of chains that learn the prior.", 2)
-    iterations: int | None = sampling(count(4, 2e9), "Run each for exactly so many, and not until it converges.")
+    iterations: int | None = sampling(
+        count(4, 2e9), "Run each for exactly so many, and not until it converges."
+    )
     tolerance: float = sampling(
         number(0, 1, open_ended=True), "Run each trait until every PIP's error is below this.", 0.02
     )

@@ -172,7 +172,9 @@ class AnnotationOptions(Options):
     annot_sd: float = annotation(
         number(1e-3, 10), "Prior SD of the coefficient of an annotation that matters.", 1.0
     )
-    annot_effects: tuple[str, ...] = annotation(NAMES, "Annotations that may also inform the size of an effect.")
+    annot_effects: tuple[str, ...] = annotation(
+        NAMES, "Annotations that may also inform the size of an effect."
+    )
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:

@@ -53,4 +53,6 @@ class SimulateOptions(RunOptions):
         number(0, 1000), "Mean distance of most causes from their trait; 0 for anywhere in 1 Mb. Default: 30."
     )
     effect_sd: float | None = molecular(number(0, 100), "Of an allele, in SDs of the noise. Default: 0.5.")
-    size_ratio: float | None = molecular(RATIO, "How much larger functional variants' effects are. Default: 1.")
+    size_ratio: float | None = molecular(
+        RATIO, "How much larger functional variants' effects are. Default: 1."
+    )

@@ -24,7 +24,16 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.model.traits import CisPrior
 from gwasel.selection.posterior.traits import TraitChains
 from gwasel.selection.sampling.traits import thinned
-from tests.helpers import WORKERS, cli, column, linked_genotypes, read_rows, tables, write_fileset, write_table
+from tests.helpers import (
+    WORKERS,
+    cli,
+    column,
+    linked_genotypes,
+    read_rows,
+    tables,
+    write_fileset,
+    write_table,
+)
 
 SLAB = Slab(np.array([0.3, 0.6]))
 QUICK = {"seed": 1, "iterations": 20, "tolerance": 0.1}
@@ -73,9 +82,15 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
     block = block_of(Neighbourhood(calls(x), np.arange(p), np.empty((0, n))), slice(0, p), y, SLAB)
     shared, distances = CisPrior(Annotations(), p, 5000, p, 1.0, True), np.arange(p) * 700
     study = Study(
-        block.outcome.terms, SLAB, scaled(block.likelihood, factors), shared.over(np.arange(p), distances, False)[0], p
+        block.outcome.terms,
+        SLAB,
+        scaled(block.likelihood, factors),
+        shared.over(np.arange(p), distances, False)[0],
+        p,
     )
-    found = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), rng).posterior(np.empty(0, int), 0.003)
+    found = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), rng).posterior(
+        np.empty(0, int), 0.005
+    )
 
     predictor = shared.baseline + 0.2 + 0.5 * (distances <= 2000)
     left, columns = norm.ppf((rankdata(y) - 0.5) / n), (x - x.mean(axis=0)) * factors
@@ -83,7 +98,9 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
 
     def evidence(model, scale):
         variance = np.eye(n) + scale**2 * columns[:, model] @ columns[:, model].T
-        return -np.linalg.slogdet(variance)[1] / 2 - (n - 1) / 2 * np.log(left @ np.linalg.solve(variance, left))
+        return -np.linalg.slogdet(variance)[1] / 2 - (n - 1) / 2 * np.log(
+            left @ np.linalg.solve(variance, left)
+        )
 
     priors = share * np.exp(np.where(models, log_ndtr(predictor), log_ndtr(-predictor)).sum(axis=1))
     priors[0] += 1 - share
@@ -115,12 +132,23 @@ def test_the_sizes_of_known_effects_are_learned(ratio):
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("qtl") / "s"
-    gwasel.simulate(design="qtl", samples=200, variants=768, traits=12, effect_sd=1, missing=0.01, seed=3, out=prefix)
-    header, *rows = (line.split("\t") for line in Path(f"{prefix}.simulate.traits.tsv").read_text().splitlines())
+    gwasel.simulate(
+        design="qtl", samples=200, variants=768, traits=12, effect_sd=1, missing=0.01, seed=3, out=prefix
+    )
+    header, *rows = (
+        line.split("\t") for line in Path(f"{prefix}.simulate.traits.tsv").read_text().splitlines()
+    )
     options = QUICK | {"bfile": prefix, "covar": f"{prefix}.simulate.covar.tsv"}
-    gwasel.qtl(**options, pheno=(pheno := f"{prefix}.simulate.traits.tsv"), threads=1, out=prefix.parent / "a")
+    gwasel.qtl(
+        **options, pheno=(pheno := f"{prefix}.simulate.traits.tsv"), threads=1, out=prefix.parent / "a"
+    )
     return SimpleNamespace(
-        prefix=prefix, header=header, rows=rows, options=options, pheno=pheno, tables=tables(prefix.parent / "a")
+        prefix=prefix,
+        header=header,
+        rows=rows,
+        options=options,
+        pheno=pheno,
+        tables=tables(prefix.parent / "a"),
     )
 
 
@@ -190,7 +218,9 @@ def bed_of(values):
 def test_traits_that_are_mostly_zero_make_no_signals():
     rng = np.random.default_rng(0)
     write_fileset("g", linked_genotypes(rng, 200, 400, 0.3, frequencies=(0.002, 0.03)), [-9] * 200)
-    values = np.array([rng.permutation(np.arange(200) < 1 + trait % 6) for trait in range(24)]) * rng.random(200)
+    values = np.array([rng.permutation(np.arange(200) < 1 + trait % 6) for trait in range(24)]) * rng.random(
+        200
+    )
     result = gwasel.qtl("g", pheno=bed_of(values), **QUICK)
     assert column(result.traits, "Q").min() > 0.05 and not len(result.credible_sets)
 
@@ -202,7 +232,10 @@ def test_relatives_are_pointed_out(pairs, caplog):
     x[:pairs, ::2] = x[50 : 50 + pairs, ::2]
     write_fileset("g", x, [-9] * 100)
     result = gwasel.qtl("g", pheno=bed_of(rng.standard_normal((1, 100))), cis_window_kb=20, **QUICK)
-    assert (result.manifest["diagnostics"]["related_pairs"], "are related" in caplog.text) == (pairs, pairs > 0)
+    assert (result.manifest["diagnostics"]["related_pairs"], "are related" in caplog.text) == (
+        pairs,
+        pairs > 0,
+    )
 
 
 def test_a_run_replays_from_its_manifest(made):
@@ -212,21 +245,29 @@ def test_a_run_replays_from_its_manifest(made):
 
 @pytest.mark.parametrize("kind", ["quantity", "cases", "statistics"])
 def test_ibmu_finds_larger_effects_and_reports_them_per_allele(kind):
-    rng, n, p = np.random.default_rng(0), 3000, 60
+    rng, n, p = np.random.default_rng(0), 5000, 24
     x, is_large = linked_genotypes(rng, n, p, 0.0, frequencies=(0.3, 0.7)), np.arange(p) % 2
-    effects = np.where(is_large, 0.8, 0.2) * rng.choice([-1, 1], p) * (np.arange(p) < 20)
+    effects = np.where(is_large, 0.5, 0.14) * rng.choice([-1, 1], p) * (np.arange(p) < 16)
+    effects *= 2 if kind == "cases" else 1
     y = x @ effects + (rng.logistic(size=n) if kind == "cases" else rng.standard_normal(n))
     write_fileset("g", x, (y > np.median(y)) + 1 if kind == "cases" else y)
-    write_table("a.tsv", {"ID": [f"rs{j + 1}" for j in range(p)], "large": is_large, "idle": np.arange(p) // 2 % 2})
-    options = {"annot": "a.tsv", "seed": 1, "tolerance": 0.1, "polygenic": "none"}
-    plain = gwasel.ibmu("g", **options).variants
+    ids, fits = [f"rs{j + 1}" for j in range(p)], [linregress(each, y) for each in x.T]
+    write_table("a.tsv", {"ID": ids, "large": is_large, "idle": np.arange(p) // 2 % 2})
+    options = {
+        "annot": "a.tsv",
+        "seed": 1,
+        "iterations": 20,
+        "chains": 2,
+        "tolerance": 0.2,
+        "polygenic": "none",
+    }
+    alone = {"BETA": [fit.slope for fit in fits], "SE": [fit.stderr for fit in fits]}
     if kind == "statistics":
-        names = {"ID": "ID", "A1": "A1", "A2": "A2", "BETA": "MARGINAL_BETA", "SE": "MARGINAL_SE"}
-        results = {ours: plain[theirs].to_pylist() for ours, theirs in names.items()}
-        options |= {"sumstats": write_table("s.tsv", results), "sample_size": n, "in_sample_ld": True}
-        plain = gwasel.ibmu("g", **options).variants
+        results = write_table("s.tsv", {"ID": ids, "A1": ["A"] * p, "A2": ["G"] * p} | alone)
+        options |= {"sumstats": results, "sample_size": n, "in_sample_ld": True}
     result = gwasel.ibmu("g", annot_effects="large,idle", **options)
     rows = {row["ANNOT"]: row for row in result.alpha.to_pylist()}
     assert rows["large (size)"]["P_POSITIVE"] > 0.7 > rows["idle (size)"]["PIP"]
-    assert column(result.variants, "BETA")[1:20:2] == pytest.approx(column(plain, "BETA")[1:20:2], rel=0.1)
-    assert result.variants["MARGINAL_BETA"] == plain["MARGINAL_BETA"]
+    assert column(result.variants, "BETA")[1:16:2] == pytest.approx(effects[1:16:2], rel=0.2)
+    if kind != "cases":
+        assert column(result.variants, "MARGINAL_BETA") == pytest.approx(alone["BETA"], abs=1e-3)

@@ -187,7 +187,9 @@ class Selection(Analysis[BmuOptions]):
             start = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
             learned, _ = Learning(study, columns, self.options.seed or 0).run(start, 2, None, self.workers)
             if not learned.has_converged:
-                log.warning("The chains that learn the sizes of effects have not converged: see RHAT in alpha.tsv.")
+                log.warning(
+                    "The chains that learn the sizes of effects have not converged: see RHAT in alpha.tsv."
+                )
             prepared["deltas"] = learned.deltas
         self._deltas = prepared["deltas"]
         self._sizes = size_factors(self._deltas.mean(axis=(0, 1), dtype=float), self._size_columns)
@@ -356,7 +358,12 @@ class Selection(Analysis[BmuOptions]):
         )
         self._put_factors(view, found)
         if log.isEnabledFor(logging.INFO):
-            log.info(tables.summary(signals, variants, with_sizes(view.alpha(), self._sized, self._deltas), view.results()) + observed.remarks())
+            log.info(
+                tables.summary(
+                    signals, variants, with_sizes(view.alpha(), self._sized, self._deltas), view.results()
+                )
+                + observed.remarks()
+            )
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
         return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
 

@@ -15,7 +15,9 @@ from gwasel.selection.sampling.diagnostics import mixing
 _MOST = 32
 
 
-def size_annotations(wanted: tuple[str, ...], offered: Annotations, n_variants: int) -> tuple[tuple[str, ...], Array]:
+def size_annotations(
+    wanted: tuple[str, ...], offered: Annotations, n_variants: int
+) -> tuple[tuple[str, ...], Array]:
     """Their names, and their values as [annotation, variant]."""
     chosen = choose(list(offered.names), wanted, "--annot-effects")
     if len(chosen) > _MOST:
@@ -26,7 +28,8 @@ def size_annotations(wanted: tuple[str, ...], offered: Annotations, n_variants: 
 
 def summarised(names: tuple[str, ...], draws: Array) -> pa.Table:
     """From [chain, draw, name]."""
-    return tables.alpha(names, Coefficients(*summarise(draws.reshape(-1, len(names))), *mixing(draws)))
+    summaries = np.vstack([summarise(draws.reshape(-1, len(names))), *mixing(draws)])
+    return tables.alpha(names, Coefficients(*summaries))
 
 
 def with_sizes(alpha: pa.Table, names: tuple[str, ...], deltas: Array) -> pa.Table:

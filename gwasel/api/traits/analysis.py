@@ -56,8 +56,14 @@ class Qtl(Analysis[QtlOptions]):
         error = (TYPICAL_VARIANCE * (cohort.data.n_samples - len(cohort.confounders))) ** -0.5
         scales = tuple(sorted(set(options.prior_sd))) or default_scales(error, _LARGEST_SCALE)
         self.resolved |= {} if options.prior_sd else {"prior_sd": scales}
-        self.options = options = replace(options, prior_sd=scales, annot_prior=options.annot_prior or "select")
-        marks = build_annotations(options, session, cohort, self.regions) if options.is_annotated else Annotations()
+        self.options = options = replace(
+            options, prior_sd=scales, annot_prior=options.annot_prior or "select"
+        )
+        marks = (
+            build_annotations(options, session, cohort, self.regions)
+            if options.is_annotated
+            else Annotations()
+        )
         self.prior = CisPrior(
             marks, len(cohort.variants), round(1000 * options.cis_window_kb),
             max(int(np.median(cis.stops - cis.starts)), 2), options.annot_sd, options.annot_prior == "select",
@@ -72,33 +78,53 @@ class Qtl(Analysis[QtlOptions]):
     @cached_property
     def _mapping(self) -> Mapping:
         cohort, options = self.panel, self.options
-        predictors = cohort.data.predictors(cohort.variants.chromosomes.codes, options.fill == "linked", self.workers)
+        predictors = cohort.data.predictors(
+            cohort.variants.chromosomes.codes, options.fill == "linked", self.workers
+        )
         slab = Slab(np.array(options.prior_sd))
-        return Mapping(self.cis, predictors, cohort.confounders, slab, self.prior, self._size_columns, options.max_size, options.seed or 0)
+        return Mapping(
+            self.cis,
+            predictors,
+            cohort.confounders,
+            slab,
+            self.prior,
+            self._size_columns,
+            options.max_size,
+            options.seed or 0,
+        )
 
     def forecast(self) -> dict[str, Any]:
         options, counts, n = self.options, self.cis.stops - self.cis.starts, self.panel.data.n_samples
         widest, learned = int(counts.max()), min(len(counts), options.learn_traits)
         shared = KERNEL_BYTES + 60 * len(self.panel.variants) + min(learned << 18, BYTES_HELD)
         shared += learned * 256 * (150 + 8 * min(len(self.prior.names), 64))
-        each = (32 << 20) + min(4 * widest**2, CACHE_BYTES) + widest * (n + 2000) + 8 * min(n * widest, VALUES_HELD)
+        each = (
+            (32 << 20)
+            + min(4 * widest**2, CACHE_BYTES)
+            + widest * (n + 2000)
+            + 8 * min(n * widest, VALUES_HELD)
+        )
         memory = self.session.fit_memory(shared, each)
         log.info(
-            f"Fine-mapping {len(counts):,} traits, with a median of {np.median(counts):,.0f} variants in a window"
-            f" and seed {options.seed}, in about {memory:,.0f} MiB."
+            f"Fine-mapping {len(counts):,} traits, with a median of {np.median(counts):,.0f} variants in a"
+            f" window and seed {options.seed}, in about {memory:,.0f} MiB."
         )
         return {"expected_memory_mib": round(memory)}
 
     def prepare(self) -> State:
         options, outputs = self.options, self.session.outputs
         store = Spill(outputs.staging if outputs else None, None)
-        learned, done = self._mapping.learn(options.learn_traits, options.chains, options.iterations, store, self.workers)
+        learned, done = self._mapping.learn(
+            options.learn_traits, options.chains, options.iterations, store, self.workers
+        )
         return learned._asdict() | {"iterations": np.array(done)}
 
     def plan(self, prepared: State) -> EachTrait:
         self._learned = Learned(*(prepared[name] for name in Learned._fields))
         self._iterations = int(prepared["iterations"])
-        tables_of = tables.TraitTables(self._mapping, self.panel, self._learned, self.options.tolerance, self.genes)
+        tables_of = tables.TraitTables(
+            self._mapping, self.panel, self._learned, self.options.tolerance, self.genes
+        )
         return EachTrait(self._mapping, tables_of, self.shelf)
 
     def _judge(self, traits: pa.Table) -> dict[str, Any]:
@@ -109,7 +135,10 @@ class Qtl(Analysis[QtlOptions]):
                 f"the prior has an R-hat of {rhat:.2f} and an effective sample size of {ess:.0f} after"
                 f" {self._iterations:,} iterations (raise --iterations)"
             )
-        flaws = {"MAX_PIP_SE": "have a PIP whose error is above --tolerance", "CROWDED": "press on --max-size"}
+        flaws = {
+            "MAX_PIP_SE": "have a PIP whose error is above --tolerance",
+            "CROWDED": "press on --max-size",
+        }
         for column, flaw in flaws.items():
             if names := traits.filter(pc.field(column) >= tolerance)["TRAIT"].to_pylist():
                 message = f"{len(names):,} traits {flaw}: {listing(names)}"
@@ -153,11 +182,13 @@ class Qtl(Analysis[QtlOptions]):
         if log.isEnabledFor(logging.INFO):
             text = as_text(*leading_traits(traits, 10)) + as_text("The prior by distance", distances)
             if len(marks := alpha[len(distances) :]):
-                text += as_text("Annotations", strongest_annotations(marks, 8).drop_columns(["SD", "RHAT", "ESS"]))
+                text += as_text(
+                    "Annotations", strongest_annotations(marks, 8).drop_columns(["SD", "RHAT", "ESS"])
+                )
             log.info(
-                f"{text}\nTraits with a QTL at a false discovery rate of {_FDR:.0%}: {results['traits_found']:,}"
-                f" of {len(traits):,}. Credible sets: {results['credible_sets']:,}, in"
-                f" {results['traits_with_sets']:,} traits."
+                f"{text}\nTraits with a QTL at a false discovery rate of {_FDR:.0%}:"
+                f" {results['traits_found']:,} of {len(traits):,}."
+                f" Credible sets: {results['credible_sets']:,}, in {results['traits_with_sets']:,} traits."
             )
         status = "complete" if diagnostics["converged"] else "not_converged"
         sections = {"data": self.panel.counts, "results": results, "diagnostics": diagnostics}

@@ -110,7 +110,9 @@ def load(options: QtlOptions, session: Session) -> tuple[Cohort, Cis]:
         read.append(traits := read_placed_traits(session.inputs, options, study.samples, variants))
         noise = np.random.default_rng(0).standard_normal(len(study.samples))
         noise[np.isnan(traits.values).all(axis=0)] = np.nan
-        nothing = SampleTable(Table(traits.intervals.source, [], [], True), study.samples.iid, np.empty(0, int))
+        nothing = SampleTable(
+            Table(traits.intervals.source, [], [], True), study.samples.iid, np.empty(0, int)
+        )
         return nothing, Phenotype(f"{len(traits.values):,} traits", noise, True)
 
     cohort = load_cohort(session.inputs, options, session.threads, False, stand_in=stand_in)
@@ -118,7 +120,7 @@ def load(options: QtlOptions, session: Session) -> tuple[Cohort, Cis]:
 
 
 def related_pairs(cohort: Cohort, predictors: Predictors) -> int:
-    """Pairs whose common variants correlate beyond chance, given the covariates. It warns if there are any."""
+    """Pairs whose common variants correlate beyond chance, given the covariates. It warns of any."""
     common = np.flatnonzero(~(np.abs(cohort.frequency - 0.5) > 0.4))
     if len(common) < 100:
         return 0
@@ -133,6 +135,7 @@ def related_pairs(cohort: Cohort, predictors: Predictors) -> int:
         log.warning(
             f"Some samples are related: {pairs:,} pairs{f' of the first {n:,}' * (n < predictors.n_samples)}"
             " are as alike as close relatives. qtl takes samples to be unrelated, so heritable traits may"
-            " get false signals. Leave out one of each pair with --remove, as by `plink2 --king-cutoff 0.088`."
+            " get false signals. Leave out one of each pair with --remove;"
+            " `plink2 --king-cutoff 0.088` lists them."
         )
     return pairs

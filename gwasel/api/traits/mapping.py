@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from threading import local
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +36,19 @@ _SECONDS_AT_A_TIME = 1.0
 type Tables = dict[str, pa.Table]
 
 
+class _Thinned(NamedTuple):
+    """By kept variant; but the last two have one row."""
+
+    variants: Array
+    distances: Array
+    weights: Array
+    scores: Array
+    diagonal: Array
+    corrections: Array
+    noise: Array
+    size: Array
+
+
 @dataclass(frozen=True)
 class Mapping:
     """The traits and their model. Each one's random numbers depend on the seed and its place alone."""
@@ -59,7 +74,9 @@ class Mapping:
 
         def block(trait: int) -> TraitBlock:
             span = cis.span(trait)
-            return block_of(around, slice(span.start - first, span.stop - first), cis.values[trait], self.slab)
+            return block_of(
+                around, slice(span.start - first, span.stop - first), cis.values[trait], self.slab
+            )
 
         return block
 
@@ -77,38 +94,36 @@ class Mapping:
         rng = np.random.default_rng([self.seed, 6, trait])
         return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
 
-    def _thinned(self, chosen: Array, store: Store, workers: Workers) -> Iterator[tuple[Array, ...]]:
-        count = int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT))
+    def _thin(self, count: int, store: Store, traits: Array) -> list[_Thinned]:
         pilot = Learned(self.prior.guess[None, None], np.full((1, 1), _PILOT_SHARE), np.empty((1, 1, 0)))
-
-        def thin(traits: Array) -> list[tuple[Array, ...]]:
-            blocks, found = self.blocks(traits), []
-            for trait in traits.tolist():
-                likelihood = (block := blocks(trait)).likelihood
-                pips = self.chains(trait, block, pilot)[1].rough_pips(_PILOT)
-                kept, weights = thinned(pips, count, np.random.default_rng([self.seed, 7, trait]))
-                store.put(trait, block.gram(kept))
-                is_skewed = likelihood.noise is None
-                corrections = likelihood.corrections[:, kept] if is_skewed else np.zeros((len(self.slab), len(kept)))
-                found.append(
-                    (
-                        self.cis.order[self.cis.starts[trait] + kept], self.cis.distances(trait)[kept], weights,
-                        likelihood.scores[kept], likelihood.diagonal[kept], corrections.T.astype(np.float32),
-                        np.zeros((1, 2)) if likelihood.noise is None else likelihood.noise, np.array([len(kept)]),
-                    )
-                )  # fmt: skip
-            return found
-
-        runs = [some for run in self.runs if len(some := run[np.isin(run, chosen)])]
-        return (each for found in workers.map(thin, runs, "Thinning windows") for each in found)
+        cis, blocks, found = self.cis, self.blocks(traits), []
+        for trait in traits.tolist():
+            likelihood = (block := blocks(trait)).likelihood
+            pips = self.chains(trait, block, pilot)[1].rough_pips(_PILOT)
+            kept, weights = thinned(pips, count, np.random.default_rng([self.seed, 7, trait]))
+            store.put(trait, block.gram(kept))
+            corrections = np.zeros((len(kept), len(self.slab)), np.float32)
+            if likelihood.corrections.size:
+                corrections += likelihood.corrections[:, kept].T
+            found.append(
+                _Thinned(
+                    cis.order[cis.starts[trait] + kept], cis.distances(trait)[kept], weights,
+                    likelihood.scores[kept], likelihood.diagonal[kept], corrections,
+                    np.zeros((1, 2)) if likelihood.noise is None else likelihood.noise, np.array([len(kept)]),
+                )
+            )  # fmt: skip
+        return found
 
     def learn(
         self, most: int, n_chains: int, iterations: int | None, store: Store, workers: Workers
     ) -> tuple[Learned, int]:
         """From at most so many traits, spread evenly along the genome. Also returns the iterations."""
         chosen = np.unique(np.linspace(0, len(self.cis.names) - 1, most).round().astype(int))
+        thin = partial(self._thin, int(np.clip(_KEPT_IN_ALL // len(chosen), *_KEPT)), store)
+        runs = [some for run in self.runs if len(some := run[np.isin(run, chosen)])]
+        found = chain.from_iterable(workers.map(thin, runs, "Thinning windows"))
         variants, distances, weights, scores, diagonal, corrections, noise, sizes = map(
-            np.concatenate, zip(*self._thinned(chosen, store, workers), strict=True)
+            np.concatenate, zip(*found, strict=True)
         )
         likelihood = Independent(
             bounds=offsets(sizes),
@@ -138,14 +153,22 @@ def _as_bytes(table: pa.Table) -> Array:
 class EachTrait:
     """A Job with a task for each neighbourhood. Its finished tables are put aside as Arrow streams."""
 
-    def __init__(self, mapping: Mapping, tables_of: Callable[[int, TraitBlock], Tables], shelf: Shelve) -> None:
+    def __init__(
+        self, mapping: Mapping, tables_of: Callable[[int, TraitBlock], Tables], shelf: Shelve
+    ) -> None:
         self._mapping, self._tables_of, self._shelf, self._latest = mapping, tables_of, shelf, local()
 
     def plan(self) -> list[State]:
-        return [{"strand": number, "done": 0, "goal": len(run)} for number, run in enumerate(self._mapping.runs)]
+        return [
+            {"strand": number, "done": 0, "goal": len(run)} for number, run in enumerate(self._mapping.runs)
+        ]
 
     def advance(self, state: State) -> State:
-        run, done, latest = self._mapping.runs[number := int(state["strand"])], int(state["done"]), self._latest
+        run, done, latest = (
+            self._mapping.runs[number := int(state["strand"])],
+            int(state["done"]),
+            self._latest,
+        )
         if getattr(latest, "number", None) != number:
             latest.number = latest.blocks = None  # its memory is freed first
             latest.number, latest.blocks = number, self._mapping.blocks(run)
@@ -155,10 +178,11 @@ class EachTrait:
             found.append(self._tables_of(trait, latest.blocks(trait)))
             if time.monotonic() > deadline:
                 break
-        return state | {"done": done + len(found)} | {
-            f"{OUTPUT}.{name}.{done:09}": self._shelf(_as_bytes(pa.concat_tables([t[name] for t in found if name in t])))
-            for name in sorted({name for tables in found for name in tables})
-        }  # fmt: skip
+        state = state | {"done": done + len(found)}
+        for name in sorted(set().union(*found)):
+            table = pa.concat_tables([tables[name] for tables in found if name in tables])
+            state[f"{OUTPUT}.{name}.{done:09}"] = self._shelf(_as_bytes(table))
+        return state
 
     def review(self, states: list[State]) -> list[State]:
         return states

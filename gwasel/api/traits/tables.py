@@ -57,7 +57,9 @@ class TraitTables:
     tolerance: float
     genes: Genes | None
 
-    def _factors(self, trait: int, view: View, found: TraitPosterior, listed: list[Answer], scores: Array) -> pa.Table:
+    def _factors(
+        self, trait: int, view: View, found: TraitPosterior, listed: list[Answer], scores: Array
+    ) -> pa.Table:
         """A Bayes factor must not hold the factor on a first signal, which counts where there is no other."""
         cis, log_empty = self.mapping.cis, found.averaged.log_empty
 
@@ -91,12 +93,23 @@ class TraitTables:
         found = chains.posterior(peaks, self.tolerance)
         posterior, pips = _posterior(found, self.learned.shares.mean()), found.averaged.pips
         sets = found.sets
-        view = View(panel, study, posterior, sets, loci(found.signals, variants.positions, pips), self.mapping.factors(trait, self.learned))
-        listed = answers(predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int))
+        view = View(
+            panel,
+            study,
+            posterior,
+            sets,
+            loci(found.signals, variants.positions, pips),
+            self.mapping.factors(trait, self.learned),
+        )
+        listed = answers(
+            predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int)
+        )
 
         is_kept, lead = pips >= _LEAST_PIP, int(pips.argmax())
         for answer in listed:
-            is_kept[answer.lead if answer.signal is None else found.signals[answer.signal].holding(COVERAGE)] = True
+            is_kept[
+                answer.lead if answer.signal is None else found.signals[answer.signal].holding(COVERAGE)
+            ] = True
         for each in sets:
             is_kept[each.variants] = True
         alone = {"MARGINAL_BETA": beta, "MARGINAL_SE": errors, "NEG_LOG10_P": scores}
@@ -125,7 +138,9 @@ class TraitTables:
 
 def with_rates(traits: pa.Table) -> pa.Table:
     """Q is the expected share of false ones, among the traits that are at least as likely."""
-    _, places, counts = np.unique(doubts := 1 - traits["PIP"].to_numpy(), return_inverse=True, return_counts=True)
+    _, places, counts = np.unique(
+        doubts := 1 - traits["PIP"].to_numpy(), return_inverse=True, return_counts=True
+    )
     rates = np.bincount(places, doubts).cumsum() / counts.cumsum()
     return traits.add_column(traits.column_names.index("PIP") + 1, "Q", pa.array(rates[places]))
 

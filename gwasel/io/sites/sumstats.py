@@ -30,7 +30,11 @@ def read_sumstats(
 
     --columns and --trait are about this file unless there is --sumstats.
     """
-    asked = (options.columns, options.trait) if options and getattr(options, "sumstats", None) is None else ((), None)
+    asked = (
+        (options.columns, options.trait)
+        if options and getattr(options, "sumstats", None) is None
+        else ((), None)
+    )
     results = read_results(inputs, path, Request(*asked, allows_several=True), variants)
     found = match_sites(results.sites, variants)
     if not len(found.rows):

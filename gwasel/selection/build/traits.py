@@ -41,7 +41,9 @@ class Neighbourhood:
     def __init__(self, predictors: Predictors, variants: Array, covariates: Array) -> None:
         self.predictors, self.variants, self.covariates = predictors, variants, covariates
         self._packed, self._terms = predictors.packed(variants), Terms(predictors)
-        self.held = self._terms.columns(variants) if predictors.n_samples * len(variants) <= VALUES_HELD else None
+        self.held = (
+            self._terms.columns(variants) if predictors.n_samples * len(variants) <= VALUES_HELD else None
+        )
 
     def columns(self, indices: Array) -> Array:
         """Centred."""
@@ -84,7 +86,9 @@ class Window(Predictors):
         around, span = self._around, self._span
         if around.held is None:
             variants = around.variants[span]
-            return around.predictors.correlations(variants[indices], None if others is None else variants[others])
+            return around.predictors.correlations(
+                variants[indices], None if others is None else variants[others]
+            )
         others, held, norms = indices if others is None else others, around.held[span], around.norms[span]
         left = held[indices] / norms[indices, None]
         products = (left @ held.T)[:, others] if 2 * len(others) > len(held) else left @ held[others].T
@@ -155,7 +159,7 @@ def block_of(around: Neighbourhood, span: slice, values: Array, slab: Slab) -> T
     marginal = Marginal(scores * is_testable * 1.0, information * is_testable, sd)
     outcome = _Projected(terms, slab, null, InTurn(), weighted)
     skew = law_of(null, outcome.about(scores)[1], weighted, left)
-    corrections = corrections_for(terms, slab, weighted, skew, marginal.z, information, outcome.workers)
+    corrections = corrections_for(outcome, weighted, skew, marginal.z, information)
 
     def gram_rows(first: int, stop: int) -> Array:
         return window.products(Probes(weighted.projected(window.columns(np.arange(first, stop))))).T
@@ -165,7 +169,7 @@ def block_of(around: Neighbourhood, span: slice, values: Array, slab: Slab) -> T
         scores=marginal.scores.astype(np.float32),
         diagonal=marginal.information.astype(np.float32),
         units=np.array([sd]),
-        corrections=corrections.clip(max=0),  # an empirical law has no tails, so it may only weaken
+        corrections=corrections,
         # A few rare alleles could fit all that is not 0 in a trait, and so leave it no variance.
         noise=None if skew else np.array([[freedom, freedom]], float),
         grams=[gram_rows],

@@ -46,7 +46,11 @@ def draw_sizes(
 
     `effects` and `columns` are the members', in residual SDs and block after block. No block's size is 0.
     """
-    deltas, columns, starts = deltas.copy(), np.vstack([np.ones(len(effects)), columns]), sizes.cumsum() - sizes
+    deltas, columns, starts = (
+        deltas.copy(),
+        np.vstack([np.ones(len(effects)), columns]),
+        sizes.cumsum() - sizes,
+    )
 
     def log_densities(logs: Array) -> Array:
         """[scale, value, block], from [value, member]."""
@@ -107,12 +111,15 @@ def scaled[Kind: Likelihood](likelihood: Kind, factors: Array) -> Kind:
     """With each term's column times its factor. An effect there is the true one over that factor."""
     out = replace(likelihood, scores=likelihood.scores * factors, diagonal=likelihood.diagonal * factors**2)
     if isinstance(out, Independent):
-        out.grams = [scaled_rows(rows_of, factors[out.span(block)]) for block, rows_of in enumerate(out.grams)]
+        out.grams = [
+            scaled_rows(rows_of, factors[out.span(block)]) for block, rows_of in enumerate(out.grams)
+        ]
         out.variances = out.variances / factors**2
         return out
     assert isinstance(out, People)
-    out.space, out._latest = _ScaledSpace(out.space, factors), local()
+    out.space, out._latest, out._grams = _ScaledSpace(out.space, factors), local(), {}
     if glm := out.glm:
-        out.glm = replace(glm, terms=_ScaledTerms(**vars(glm.terms), factors=factors))
+        terms = _ScaledTerms(glm.terms.predictors, glm.terms.codings, glm.terms.a1_is_major, factors=factors)
+        out.glm = replace(glm, terms=terms)
         out.exact = out.exact and out.glm
     return out

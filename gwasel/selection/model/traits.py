@@ -15,7 +15,7 @@ from gwasel.core.arrays import Array, offsets
 from gwasel.selection.model.prior import BASELINE_NAMES, Annotations, Prior, baseline
 
 DISTANCES = (2_000, 10_000, 30_000, 100_000, 300_000, 1_000_000)
-"""An indicator marks the variants within each. They are nested, so a class with few signals follows the next."""
+"""Indicators mark the variants within each. Being nested, a class with few signals follows the next."""
 
 _RISE = 0.3  # of the probit, for each class
 
@@ -63,8 +63,13 @@ class CisPrior:
     def _marks(self) -> sparse.csr_array:
         """[variant, annotation] -> 1 where an indicator is."""
         marked = [c if c.dtype.kind != "f" else np.empty(0, np.int32) for c in self.annotations.columns]
-        flat, starts = np.concatenate([np.empty(0, np.int32), *marked]), offsets(np.array([*map(len, marked)]))
-        return sparse.csc_array((np.ones(len(flat), bool), flat, starts), (self.n_variants, len(marked))).tocsr()
+        flat, starts = (
+            np.concatenate([np.empty(0, np.int32), *marked]),
+            offsets(np.array([*map(len, marked)])),
+        )
+        return sparse.csc_array(
+            (np.ones(len(flat), bool), flat, starts), (self.n_variants, len(marked))
+        ).tocsr()
 
     @cached_property
     def _is_continuous(self) -> Array:

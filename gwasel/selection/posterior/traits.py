@@ -13,7 +13,14 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.model.traits import log_occupancy
 from gwasel.selection.posterior.averaging import Given
 from gwasel.selection.posterior.blocks import Averaged, Averager
-from gwasel.selection.posterior.signals import COVERAGE, CredibleSet, Signal, affinities, credible_sets, signal_of
+from gwasel.selection.posterior.signals import (
+    COVERAGE,
+    CredibleSet,
+    Signal,
+    affinities,
+    credible_sets,
+    signal_of,
+)
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList, Point, Round
 from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
@@ -48,10 +55,15 @@ class TraitChains:
 
     def __init__(self, study: Study, coefficients: Array, shares: Array, rng: Generator) -> None:
         """`coefficients` are [draw, coefficient] for the study's prior, and `shares` the same draws of π."""
-        self._workshop, self._coefficients, self._shares, self._rng = Workshop(study), coefficients, shares, rng
+        self._workshop, self._coefficients, self._shares, self._rng = (
+            Workshop(study),
+            coefficients,
+            shares,
+            rng,
+        )
         self._offset = rng.random()
         some = self._spread(2 * _FEWEST)
-        excluded, included = log_chances(study.prior.predictors(coefficients[some]))
+        included = log_chances(study.prior.predictors(coefficients[some]))[1]
         chances = shares[some] @ np.exp(included) / shares[some].sum()
         self._odds = logit(chances.clip(1e-30, 1 - 1e-7))[study.groups]
         log_none = np.log1p(-chances.clip(max=1 - 1e-7)) @ study.prior.sizes
@@ -64,7 +76,11 @@ class TraitChains:
         return ((self._offset + np.arange(count) * _GOLDEN) % 1 * len(self._shares)).astype(int)
 
     def _extend(self, length: int) -> Draws:
-        study, worker, scope = self._workshop.study, self._workshop.worker, Scope(0, self._odds, has_prior=False)
+        study, worker, scope = (
+            self._workshop.study,
+            self._workshop.worker,
+            Scope(0, self._odds, has_prior=False),
+        )
         for rounds in self._rounds:
             if rounds:
                 point = rounds[-1].end
@@ -116,7 +132,8 @@ class TraitChains:
         while True:
             models = draws.models
             near = affinities(
-                study.terms.predictors, chromosomes, block, models.members["term"], models.owners, len(models), peaks
+                study.terms.predictors, chromosomes, block, models.members["term"], models.owners,
+                len(models), peaks,
             )  # fmt: skip
             averaged = self._average(draws, near, tolerance)
             shortfall = (averaged.errors.max() / tolerance) ** 2
@@ -125,7 +142,9 @@ class TraitChains:
             draws = self._extend(min(int(self._length * np.clip(1.3 * shortfall, 2, 4)), _MOST))
         signals = [
             signal_of(0, chances, float(log_absent), int(anchor))
-            for chances, log_absent, anchor in zip(averaged.by_signal, averaged.log_absent, averaged.anchors, strict=True)
+            for chances, log_absent, anchor in zip(
+                averaged.by_signal, averaged.log_absent, averaged.anchors, strict=True
+            )
             if chances.any()
         ]
         crowded = np.mean(models.sizes >= study.max_size) * (study.max_size < study.n_variants)

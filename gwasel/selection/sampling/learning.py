@@ -55,10 +55,12 @@ class _Sized(local):
     def __init__(self, study: Study, columns: Array) -> None:
         plain, self._columns, self._plain = study.likelihood, columns, Workshop(study)
         self._factors = np.ones(len(plain.scores), np.float32)
-        grams = [scaled_rows(partial(self._row, b), self._factors[plain.span(b)]) for b in range(plain.n_blocks)]
+        grams = [
+            scaled_rows(partial(self._row, b), self._factors[plain.span(b)]) for b in range(plain.n_blocks)
+        ]
         likelihood = Independent(
-            bounds=plain.bounds, scores=plain.scores.copy(), diagonal=plain.diagonal.copy(), units=plain.units,
-            corrections=plain.corrections, noise=plain.noise, grams=grams, variances=np.zeros(1),
+            bounds=plain.bounds, scores=plain.scores.copy(), diagonal=plain.diagonal.copy(), grams=grams,
+            units=plain.units, corrections=plain.corrections, noise=plain.noise, variances=np.zeros(1),
         )  # fmt: skip
         self._study = replace(study, likelihood=likelihood)
 
@@ -117,15 +119,22 @@ class Learning:
             records.append(np.concatenate([point.coefficients, [share], deltas]))
         return _State(point, share, deltas), np.array(records, np.float32)
 
-    def run(self, start: Point, n_chains: int, iterations: int | None, workers: Workers) -> tuple[Learned, int]:
+    def run(
+        self, start: Point, n_chains: int, iterations: int | None, workers: Workers
+    ) -> tuple[Learned, int]:
         """Until the chains converge, unless `iterations` is given. The first fifth is the burn-in."""
         states = [_State(start, (n + 0.5) / n_chains, np.zeros(self._n_deltas)) for n in range(n_chains)]
         width, done, goal, kept = len(start.coefficients), 0, iterations or _FIRST, np.empty(0, int)
         records = np.empty((n_chains, 0, width + 1 + self._n_deltas), np.float32)
         while True:
             while done < goal:
-                some, stride = range(done, done := min(done + _AT_A_TIME, goal)), 1 << (goal // _MOST_DRAWS).bit_length()
-                ends = list(workers.map(partial(self._advance, states, some), range(n_chains), "Learning the prior"))
+                some, stride = (
+                    range(done, done := min(done + _AT_A_TIME, goal)),
+                    1 << (goal // _MOST_DRAWS).bit_length(),
+                )
+                ends = list(
+                    workers.map(partial(self._advance, states, some), range(n_chains), "Learning the prior")
+                )
                 states, kept = [state for state, _ in ends], np.append(kept, some)
                 is_kept = (kept % stride == 0) & (kept >= goal // 5)
                 records = np.concatenate([records, [drawn for _, drawn in ends]], axis=1)[:, is_kept]

@@ -30,13 +30,15 @@ def thinned(pips: Array, count: int, rng: Generator) -> tuple[Array, Array]:
     while not np.isclose(chances.sum(), count):
         is_certain = chances >= 1
         chances = np.minimum(sizes * (count - is_certain.sum()) / sizes[~is_certain].sum(), 1)
-    kept = np.flatnonzero(np.diff(np.floor(chances.cumsum() + (start := rng.random())), prepend=np.floor(start)))
+    kept = np.flatnonzero(
+        np.diff(np.floor(chances.cumsum() + (start := rng.random())), prepend=np.floor(start))
+    )
     return kept, 1 / chances[kept]
 
 
 class TraitLearning(Learning):
     def __init__(self, study: Study, columns: Array, seed: int, weights: Array) -> None:
-        """The study is of thinned windows. Each term stands for `weights` variants, as its prior's sizes do."""
+        """Each term of the thinned windows stands for `weights` variants, in the prior's sizes too."""
         super().__init__(study, columns, seed)
         places = study.blocks_of(np.arange(len(weights))), study.groups
         self._counts = sparse.csr_array((weights.astype(np.float32), places))  # [trait, group]
@@ -57,7 +59,9 @@ class TraitLearning(Learning):
         groups = study.groups[point.members["term"]]
         for _ in range(min(self._steps, _STEPS)):
             log_none = self._log_none(probit.predictor)
-            is_open = (point.heads["size"] > 0) | (rng.random(len(log_none)) < np.exp(log_occupancy(share, log_none)))
+            is_open = (point.heads["size"] > 0) | (
+                rng.random(len(log_none)) < np.exp(log_occupancy(share, log_none))
+            )
             share = rng.beta(1 + is_open.sum(), 1 + (~is_open).sum())
             probit = probit._replace(sizes=self._by_group @ is_open.astype(np.float32))
             probit.empty[0] = log_none @ is_open
