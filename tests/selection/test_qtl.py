@@ -97,10 +97,10 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
     models = np.array([np.isin(np.arange(p), m) for k in range(p + 1) for m in combinations(range(p), k)])
 
     def evidence(model, scale):
-        variance = np.eye(n) + scale**2 * columns[:, model] @ columns[:, model].T
-        return -np.linalg.slogdet(variance)[1] / 2 - (n - 1) / 2 * np.log(
-            left @ np.linalg.solve(variance, left)
-        )
+        own = scale * columns[:, model]
+        precision = np.eye(model.sum()) + own.T @ own
+        squares = left @ left - left @ own @ np.linalg.solve(precision, own.T @ left)
+        return -np.linalg.slogdet(precision)[1] / 2 - (n - 1) / 2 * np.log(squares)
 
     priors = share * np.exp(np.where(models, log_ndtr(predictor), log_ndtr(-predictor)).sum(axis=1))
     priors[0] += 1 - share
@@ -196,7 +196,7 @@ def test_parts_and_a_resumed_run_give_the_same_tables(made, monkeypatch):
 def test_traits_that_cannot_be_analysed_are_listed(made):
     n, first = len(made.header) - 4, made.rows[0]
     age = [row["age"] for row in read_rows(made.options["covar"])]
-    odd = {"flat": [1] * n, "absent": ["NA"] * n, "age": age, "half": [*first[4:104], *["NA"] * (n - 100)]}
+    odd = {"flat": [1] * n, "absent": ["NA"] * n, "age": age, "half": [*first[4:104], *["NA", -9] * (n // 2 - 50)]}
     rows = [made.header, first, *([*first[:3], name, *values] for name, values in odd.items())]
     rows += [["1", 9e7, 9e7 + 1, "far", *first[4:]], ["Y", 1, 2, "elsewhere", *first[4:]]]
     result = gwasel.qtl(**made.options, pheno=write_lines("t.bed", rows))
@@ -245,7 +245,7 @@ def test_a_run_replays_from_its_manifest(made):
 
 @pytest.mark.parametrize("kind", ["quantity", "cases", "statistics"])
 def test_ibmu_finds_larger_effects_and_reports_them_per_allele(kind):
-    rng, n, p = np.random.default_rng(0), 5000, 24
+    rng, n, p = np.random.default_rng(0), 4000, 100
     x, is_large = linked_genotypes(rng, n, p, 0.0, frequencies=(0.3, 0.7)), np.arange(p) % 2
     effects = np.where(is_large, 0.5, 0.14) * rng.choice([-1, 1], p) * (np.arange(p) < 16)
     effects *= 2 if kind == "cases" else 1

@@ -15,7 +15,7 @@ from gwasel.io.sites.intervals import Intervals, checked
 from gwasel.io.sites.regions import named_intervals
 from gwasel.io.sites.variants import Variants
 from gwasel.io.tables.cells import numbers, texts
-from gwasel.io.tables.codes import as_numbers
+from gwasel.io.tables.codes import PLINK_MISSING, as_numbers, without_minus_nine
 from gwasel.io.tables.table import Table, choose
 from gwasel.options.qtl import QtlOptions
 
@@ -92,5 +92,8 @@ def read_placed_traits(inputs: Inputs, options: QtlOptions, samples: Samples, va
         kept = np.unique(choose(names.to_pylist(), options.pheno_name, "--pheno-name"))
         intervals = Intervals(source_name, chromosomes.take(kept), starts[kept], ends[kept], names.take(kept))
         traits = Traits(intervals, traits.values[kept], *(each and each.take(kept) for each in traits[2:]))
-    traits.values[np.isin(traits.values, as_numbers(options.input_missing_phenotype))] = np.nan
+    values, codes = traits.values, options.input_missing_phenotype
+    values[np.isin(values, as_numbers(codes))] = np.nan
+    for row in np.flatnonzero((values == PLINK_MISSING).any(axis=1)).tolist():
+        values[row] = without_minus_nine(values[row], codes, f"Trait {traits.intervals.names[row]}")
     return traits

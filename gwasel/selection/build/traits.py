@@ -5,7 +5,7 @@ Neighbouring traits have most of their variants in common, so those are read onc
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gwasel.core.job import InTurn
 from gwasel.core.packed import Decoded, Probes, Stretch
 from gwasel.core.predictors import Predictors
 from gwasel.null.flaws import is_not_normal, normal_scores
-from gwasel.null.model import NullFit, NullModel, Weighted
+from gwasel.null.model import NullModel, Weighted
 from gwasel.selection.build.associations import associations
 from gwasel.selection.build.people import Outcome, corrections_for, law_of
 from gwasel.selection.model.likelihood import Independent
@@ -128,8 +128,9 @@ def scored(values: Array, covariates: Array) -> tuple[NullModel, Weighted]:
 class _Projected(Outcome):
     weighted: Weighted
 
-    def about(self, held: Array) -> tuple[Unrelated, NullFit]:
-        return Unrelated(self.terms, self.weighted), NullFit(*[self.null.outcome] * 4)
+    def about(self, held: Array) -> tuple[Unrelated, Any]:
+        """A quantity needs no fit beyond its projection."""
+        return Unrelated(self.terms, self.weighted), None
 
 
 class TraitBlock(NamedTuple):
