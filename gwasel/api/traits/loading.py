@@ -106,7 +106,7 @@ def load(options: QtlOptions, session: Session) -> tuple[Cohort, Cis]:
 
     def stand_in(study: Study, variants: Variants) -> tuple[SampleTable, Phenotype]:
         if variants.table["POS"].null_count:
-            raise InputError(f"A trait's window needs positions, and {variants.source} has none.")
+            raise InputError(f"A trait's window needs positions, and there are none in {variants.source}.")
         read.append(traits := read_placed_traits(session.inputs, options, study.samples, variants))
         noise = np.random.default_rng(0).standard_normal(len(study.samples))
         noise[np.isnan(traits.values).all(axis=0)] = np.nan
