@@ -5,7 +5,7 @@ Neighbouring traits have most of their variants in common, so those are read onc
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gwasel.core.job import InTurn
 from gwasel.core.packed import Decoded, Probes, Stretch
 from gwasel.core.predictors import Predictors
 from gwasel.null.flaws import is_not_normal, normal_scores
-from gwasel.null.model import NullFit, NullModel, Weighted
+from gwasel.null.model import NullModel, Weighted
 from gwasel.selection.build.associations import associations
 from gwasel.selection.build.people import Outcome, corrections_for, law_of
 from gwasel.selection.model.likelihood import Independent
@@ -41,7 +41,9 @@ class Neighbourhood:
     def __init__(self, predictors: Predictors, variants: Array, covariates: Array) -> None:
         self.predictors, self.variants, self.covariates = predictors, variants, covariates
         self._packed, self._terms = predictors.packed(variants), Terms(predictors)
-        self.held = self._terms.columns(variants) if predictors.n_samples * len(variants) <= VALUES_HELD else None
+        self.held = (
+            self._terms.columns(variants) if predictors.n_samples * len(variants) <= VALUES_HELD else None
+        )
 
     def columns(self, indices: Array) -> Array:
         """Centred."""
@@ -84,7 +86,9 @@ class Window(Predictors):
         around, span = self._around, self._span
         if around.held is None:
             variants = around.variants[span]
-            return around.predictors.correlations(variants[indices], None if others is None else variants[others])
+            return around.predictors.correlations(
+                variants[indices], None if others is None else variants[others]
+            )
         others, held, norms = indices if others is None else others, around.held[span], around.norms[span]
         left = held[indices] / norms[indices, None]
         products = (left @ held.T)[:, others] if 2 * len(others) > len(held) else left @ held[others].T
@@ -124,8 +128,9 @@ def scored(values: Array, covariates: Array) -> tuple[NullModel, Weighted]:
 class _Projected(Outcome):
     weighted: Weighted
 
-    def about(self, held: Array) -> tuple[Unrelated, NullFit]:
-        return Unrelated(self.terms, self.weighted), NullFit(*[self.null.outcome] * 4)
+    def about(self, held: Array) -> tuple[Unrelated, Any]:
+        """A quantity needs no fit beyond its projection."""
+        return Unrelated(self.terms, self.weighted), None
 
 
 class TraitBlock(NamedTuple):
@@ -155,7 +160,7 @@ def block_of(around: Neighbourhood, span: slice, values: Array, slab: Slab) -> T
     marginal = Marginal(scores * is_testable * 1.0, information * is_testable, sd)
     outcome = _Projected(terms, slab, null, InTurn(), weighted)
     skew = law_of(null, outcome.about(scores)[1], weighted, left)
-    corrections = corrections_for(terms, slab, weighted, skew, marginal.z, information, outcome.workers)
+    corrections = corrections_for(outcome, weighted, skew, marginal.z, information)
 
     def gram_rows(first: int, stop: int) -> Array:
         return window.products(Probes(weighted.projected(window.columns(np.arange(first, stop))))).T
@@ -165,7 +170,7 @@ def block_of(around: Neighbourhood, span: slice, values: Array, slab: Slab) -> T
         scores=marginal.scores.astype(np.float32),
         diagonal=marginal.information.astype(np.float32),
         units=np.array([sd]),
-        corrections=corrections.clip(max=0),  # an empirical law has no tails, so it may only weaken
+        corrections=corrections,
         # A few rare alleles could fit all that is not 0 in a trait, and so leave it no variance.
         noise=None if skew else np.array([[freedom, freedom]], float),
         grams=[gram_rows],
