@@ -49,9 +49,8 @@ class _Loaded(NamedTuple):
         """Over common variants that include its own: its factors, its signs, and which were analysed."""
         factors, signs, is_analysed = (np.zeros(stop - start, kind) for kind in (float, np.int8, bool))
         if self.window:
-            is_analysed = (self.window[0] <= side.places[start:stop]) & (
-                side.places[start:stop] <= self.window[1]
-            )
+            places = side.places[start:stop]
+            is_analysed = (self.window[0] <= places) & (places <= self.window[1])
         own = self.variants - start
         factors[own], signs[own], is_analysed[own] = np.exp(self.log_factors), self.signs, True
         return factors, signs, is_analysed
@@ -70,10 +69,8 @@ def _located(side: Side, places: Array) -> tuple[Array, Array]:
 def _sums(ours: _Loaded, theirs: _Loaded, near: Array, first: Side, second: Side) -> tuple:
     start = min(near[0], ours.variants.min(), theirs.variants.min())
     stop = max(near[1], ours.variants.max() + 1, theirs.variants.max() + 1)
-    (a, our_signs, in_ours), (b, their_signs, in_theirs) = (
-        ours.spread(start, stop, first),
-        theirs.spread(start, stop, second),
-    )
+    a, our_signs, in_ours = ours.spread(start, stop, first)
+    b, their_signs, in_theirs = theirs.spread(start, stop, second)
     shared, both = in_ours & in_theirs, a * b
     sum_a, sum_b, sum_both = a @ in_theirs, b @ in_ours, both.sum()
     with np.errstate(divide="ignore"):
@@ -86,7 +83,7 @@ def _sums(ours: _Loaded, theirs: _Loaded, near: Array, first: Side, second: Side
         np.count_nonzero(shared),
         np.count_nonzero(shared[near[0] - start : near[1] - start]),
         min(sum_a / ours.total, sum_b / theirs.total, 1),
-        True,
+        True,  # until the caller has seen the overlap
         logs,
         *((start + lead, both[lead] / sum_both) if sum_both else (-1, np.nan)),
         np.sign(agreement) * is_clear,
@@ -102,11 +99,8 @@ def nearby_pairs(first: Side, second: Side, places: Array, window: int, least_ov
             ours, limits = _Loaded.of(first.signals[number], first), [at - window, at + window + 1]
             near = np.searchsorted(places, limits)
             for partner in np.sort(partners[slice(*np.searchsorted(partners_at, limits))]):
-                yield (
-                    number,
-                    partner,
-                    *_sums(ours, _Loaded.of(second.signals[partner], second), near, first, second),
-                )
+                theirs = _Loaded.of(second.signals[partner], second)
+                yield number, partner, *_sums(ours, theirs, near, first, second)
 
     found = np.fromiter(pairs(), PAIR)
     found["is_judged"] = found["overlap"] >= least_overlap

@@ -17,14 +17,14 @@ from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import hashes
 from gwasel.io.results.rows import RowChoice
-from gwasel.io.signals.source import LEAST_LOG_FACTOR, WHILE_JOINING, Source
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, WHILE_JOINING, Source, by_trait
 from gwasel.io.sites.columns import NAMES
 from gwasel.io.sites.roles import SITE_KEYS, Roles
 from gwasel.io.sites.sites import table_sites
 from gwasel.io.sites.variants import make_variants
 from gwasel.io.tables.cells import numbers
 from gwasel.io.tables.reading import is_parquet, table_pieces
-from gwasel.io.tables.table import Table, fold
+from gwasel.io.tables.table import fold
 
 _FACTORS = re.compile(r"LBF_VARIABLE(\d+)")
 _KEYS = ("LBF_VARIABLE1", *NAMES["ID"])
@@ -73,16 +73,6 @@ class _Numbering:
         return found[kinds], firsts[in_order]
 
 
-def _by_trait(table: Table, column: int | None) -> Iterator[tuple[str | None, Array]]:
-    if column is None:
-        yield None, np.arange(len(table))
-        return
-    coded = table.columns[column].dictionary_encode()
-    codes = coded.indices.to_numpy()
-    rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-    yield from zip(coded.dictionary.to_pylist(), rows, strict=True)
-
-
 def _signals(
     name: str, trait: str | None, rows: Array, signals: list[int], shelf: Shelve
 ) -> Iterator[Signal]:
@@ -127,7 +117,13 @@ def read_catalogue(inputs: Inputs, source: Any, name: str, trait: str | None, sh
             described.append(table_sites(table.take(new)).described())
             size += described[-1].nbytes
         inputs.require_room(name, size * WHILE_JOINING, "give one chromosome of it at a time")
-        for each, own in _by_trait(table, trait_column):
+        everything = np.arange(len(table))
+        groups = (
+            [(None, everything)]
+            if trait_column is None
+            else by_trait(table.columns[trait_column], everything)
+        )
+        for each, own in groups:
             parts[each].append(shelf(rows[own]))
     assert choose
     choose.require_any()

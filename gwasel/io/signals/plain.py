@@ -16,7 +16,7 @@ from gwasel.io.files import Inputs
 from gwasel.io.results.distinct import read_without_panel
 from gwasel.io.results.reading import Request, Results
 from gwasel.io.results.statistics import Statistics
-from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, is_placed, with_rsids
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, by_trait, is_placed, with_rsids
 from gwasel.io.sites.variants import make_variants
 from gwasel.io.tables.cells import joined
 
@@ -42,27 +42,22 @@ def _ratios(name: str, found: Statistics, sd: float | str | None) -> tuple[Array
     An estimate's variance is about SD² / (N · 2f(1 − f)), with an SD of 2 for log odds and the effective N.
     """
     spread = 2 * found.frequency * (1 - found.frequency)
-    variances = np.where(
-        found.errors > 0, found.errors**2, np.nan
-    )  # an effect rounded to 0 has lost its error
+    variances = np.where(found.errors > 0, found.errors**2, np.nan)  # an effect rounded to 0 has none
     has_n = not np.isnan(found.samples).all()
     information = found.samples * np.where(spread > 0, spread, _USUAL_HETEROZYGOSITY)
     if np.isnan(variances).all():
         if not has_n:
             raise InputError(f"{name} has neither standard errors nor a column N. Give --sample-size.")
-        return information * (
-            marginal.LOG_ODDS_SD / 2 if sd == "binary" else marginal.EFFECT_SD
-        ) ** 2, "from N"
+        share = marginal.LOG_ODDS_SD / 2 if sd == "binary" else marginal.EFFECT_SD
+        return information * share**2, "scaled by N"
     estimates = variances * found.samples
     if sd == "binary":
         width, basis = marginal.LOG_ODDS_SD, "in log odds"
     elif sd is not None:
         width, basis = marginal.EFFECT_SD * float(sd), f"for a trait of SD {sd:g}"
     elif (estimates > 0).any():
-        width, basis = (
-            marginal.EFFECT_SD * _trait_sd(estimates, spread),
-            "for the SD that its errors and N imply",
-        )
+        width = marginal.EFFECT_SD * _trait_sd(estimates, spread)
+        basis = "for the SD that its errors and N imply"
     elif np.nanmin(variances) > 2 / _SMALLEST_STUDY:
         raise InputError(
             f"{name}: its errors are too large for a trait of SD 1. Give --sd, or --sample-size."
@@ -84,15 +79,6 @@ def _distinct(results: Results) -> tuple[Array, Array]:
     return np.unique(codes, return_index=True)[1], codes
 
 
-def _by_trait(results: Results, usable: Array) -> list[tuple[str | None, Array]]:
-    if results.traits is None:
-        return [(results.roles.trait, usable)]
-    coded = results.traits.take(usable).dictionary_encode()
-    codes = coded.indices.to_numpy()
-    rows = np.split(usable[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
-    return list(zip(coded.dictionary.to_pylist(), rows, strict=True))
-
-
 def read_plain(
     inputs: Inputs, source: Any, name: str, request: Request, sd: float | str | None, shelf: Shelve
 ) -> Source:
@@ -106,7 +92,7 @@ def read_plain(
     places = variants.places[sites] if placed else np.zeros(len(sites), np.int64)
     usable = np.flatnonzero(np.isfinite(statistics.sizes) & (variants.positions[sites] >= placed))
     signals, shown, bases = [], [], set()
-    traits = _by_trait(results, usable)
+    traits = [(results.roles.trait, usable)] if results.traits is None else by_trait(results.traits, usable)
     # A lone trait was analysed at every variant, even beyond a locus. Of several, each may have its own.
     window = (0, int(places.max())) if len(traits) == 1 and placed else None
     for trait, rows in traits:
@@ -134,9 +120,8 @@ def read_plain(
     tested = statistics.tested
 
     def surroundings(signal: int) -> Surroundings:
-        return Surroundings(
-            sites[shown[signal]], -(log_ndtr(-tested[shown[signal]]) + np.log(2)) / np.log(10)
-        )
+        rows = shown[signal]
+        return Surroundings(sites[rows], -(log_ndtr(-tested[rows]) + np.log(2)) / np.log(10))
 
     is_analysed = np.bincount(sites[usable], minlength=len(variants)) > 0
     return Source(

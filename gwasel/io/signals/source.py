@@ -43,6 +43,14 @@ def with_rsids(variants: Variants, rsids: pa.Array) -> Variants:
     )
 
 
+def by_trait(traits: pa.Array, rows: Array) -> list[tuple[str | None, Array]]:
+    """Some rows, in groups. Traits stand in the order in which they first appear."""
+    coded = traits.take(rows).dictionary_encode()
+    codes = coded.indices.to_numpy()
+    groups = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+    return list(zip(coded.dictionary.to_pylist(), groups, strict=True))
+
+
 def is_placed(variants: Variants) -> bool:
     return not variants.table["POS"].null_count and bool(variants.positions.any())
 
