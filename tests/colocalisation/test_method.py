@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm, rankdata
 
 import gwasel
+from gwasel.core.genotypes import CALLS_OF_BYTE
 from tests.helpers import DATA, column, needs_data
 from tests.reference import coloc as slow
 
@@ -117,3 +119,38 @@ def test_mark3_is_as_coloc_abf_gives_it():
     paths = DATA / "mark3/bmd.tsv.gz", DATA / "mark3/eqtl.tsv.gz"
     (row,) = gwasel.coloc(*paths, p12=1e-5, first_sd=1, second_sd=1).pairs.to_pylist()
     assert (row["VARIANT_CT"], row["H4"]) == (6839, pytest.approx(0.961, abs=0.005))
+
+
+def expression_results(gene):
+    """Least squares of normal scores on each variant within 1 Mb, given the covariates."""
+    folder = DATA / "geuvadis"
+    (site,) = (int(line.split()[2]) for line in (folder / "tss.bed").read_text().splitlines() if gene in line)
+    bim = np.loadtxt(folder / "geuvadis.bim", str)
+    near = np.abs(bim[:, 3].astype(int) - site) <= 10**6
+    x = CALLS_OF_BYTE[np.fromfile(folder / "geuvadis.bed", np.uint8)[3:].reshape(len(bim), -1)[near]]
+    levels, covariates = (np.loadtxt(folder / f"{name}.tsv.gz", str) for name in ("expression", "covar"))
+    y = levels[1:, np.char.startswith(levels[0], gene)][:, 0].astype(float)
+    basis = np.linalg.qr(np.column_stack([np.ones(len(y)), covariates[1:, 1:].astype(float)]))[0]
+    x, y = x.reshape(len(x), -1)[:, : len(y)], norm.ppf((rankdata(y) - 0.5) / len(y))
+    x, y = (values - values @ basis @ basis.T for values in (x, y))
+    squares = (x * x).sum(axis=1)
+    beta = x @ y / squares
+    errors = np.sqrt((y @ y / squares - beta**2) / (len(y) - basis.shape[1] - 1))
+    return dict(zip(("CHR", "POS", "EA", "NEA"), bim[near].T[[0, 3, 4, 5]], strict=True)) | {
+        "BETA": beta,
+        "SE": errors,
+    }
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("gwas", "gene", "hypothesis", "known"),
+    [
+        ("geuvadis/lupus.tsv.gz", "ENSG00000161180", "H4", 0.89),
+        ("geuvadis/lupus.tsv.gz", "ENSG00000185651", "H4", 0.13),
+        ("chr22/height.fastGWA.gz", "ENSG00000099940", "H3", 1.0),
+    ],
+)
+def test_geuvadis_is_as_coloc_abf_gives_it(gwas, gene, hypothesis, known):
+    pairs = gwasel.coloc(DATA / gwas, expression_results(gene), p12=1e-5, min_overlap=0).pairs
+    assert column(pairs, hypothesis).max() == pytest.approx(known, abs=0.005)
