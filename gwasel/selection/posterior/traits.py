@@ -103,7 +103,9 @@ class TraitChains:
         some, places = np.unique(self._spread(len(draws.heads)), return_inverse=True)
         log_none = log_chances(prior.predictors(self._coefficients[some]))[0] @ prior.sizes
         averager.occupancy = log_occupancy(self._shares[some], log_none)[places]
-        return averager(0, draws.models, near)
+        averaged = averager(0, draws.models, near)
+        del self._workshop.worker.others  # a cycle, which would keep the trait's rows and genotypes in memory
+        return averaged
 
     def _holds(self, variants: Array) -> Array:
         """The share of the draws with a member among the first so many variants, less its error.
