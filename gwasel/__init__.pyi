@@ -1,5 +1,6 @@
 # Written by `python -m tests.stub` from the options' declarations. Do not edit.
 # fmt: off
+# ruff: noqa: E501
 from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Literal
