@@ -11,6 +11,7 @@ from gwasel.options.base import (
     ROLES,
     TABLE,
     TEXT,
+    Options,
     choice,
     count,
     group,
@@ -158,15 +159,12 @@ class BmuOptions(AnalysisOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class IbmuOptions(BmuOptions):
-    command = kind = "ibmu"
-
+class AnnotationOptions(Options):
     annot: tuple[Any, ...] = annotation(repeated(TABLE), "Table of variant annotations; may be repeated.")
     annot_name: tuple[str, ...] = annotation(NAMES, "Columns to use. Default: all.")
     annot_bed: tuple[str, ...] = annotation(repeated(FILE), "Mark the variants inside these intervals.")
     annot_regions: bool = annotation(FLAG, "One indicator for each region of --regions.")
     annot_sumstats: tuple[str, ...] = annotation(repeated(FILE), "abs(z) from another study's results.")
-    annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
     annot_raw: bool | None = annotation(FLAG, "Do not scale continuous annotations.", None)
     annot_prior: str | None = annotation(
         choice("select", "normal"), "Whether most annotations are expected to do nothing. Default: select."
@@ -174,13 +172,34 @@ class IbmuOptions(BmuOptions):
     annot_sd: float = annotation(
         number(1e-3, 10), "Prior SD of the coefficient of an annotation that matters.", 1.0
     )
+    annot_effects: tuple[str, ...] = annotation(
+        NAMES, "Annotations that may also inform the size of an effect."
+    )
     write_annot: bool = annotation(FLAG, "Write the annotations as the model used them.")
 
     def check(self) -> None:
         super().check()
         self.require("regions", "annot_regions")
         self.require("annot", "annot_name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IbmuOptions(AnnotationOptions, BmuOptions):
+    command = kind = "ibmu"
+
+    annot_biomarker: tuple[str, ...] = annotation(NAMES, "abs(t) against this column of --pheno.")
+
+    def check(self) -> None:
+        super().check()
         self.exclusive("sumstats", "annot_biomarker")
+        if self.annot_effects and (
+            self.given("risk_index", "paper") or self.evidence == "aic" or self.estimator == "renormalised"
+            or self.sampler in ("enumerate", "single-flip")
+        ):  # fmt: skip
+            raise InputError(
+                "--annot-effects needs the informed sampler and a prior on each effect, so it cannot go with"
+                " --risk-index, --paper, --evidence aic, --estimator renormalised or another --sampler."
+            )
         if not self.given("annot", "annot_bed", "annot_regions", "annot_sumstats", "annot_biomarker"):
             raise InputError(
                 "ibmu needs annotations: give --annot or one of the --annot-* builders, or run bmu."

@@ -16,7 +16,9 @@ from gwasel.report.summary import facts, leading_tables, shown
 _TITLES = {
     "bmu": "Joint selection (bmu)",
     "ibmu": "Joint selection with annotations (ibmu)",
+    "qtl": "Molecular QTLs",
     "synergy": "Interaction scan",
+    "coloc": "Colocalisation",
 }
 _ROWS = 10
 _DPI = 140
