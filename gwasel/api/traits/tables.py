@@ -102,7 +102,7 @@ class TraitTables:
             self.mapping.factors(trait, self.learned),
         )
         listed = answers(
-            predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int)
+            predictors, found.signals, peaks, np.nan_to_num(beta / errors), np.zeros(len(pips), int), np.inf
         )
 
         is_kept, lead = pips >= _LEAST_PIP, int(pips.argmax())
