@@ -31,7 +31,7 @@ from gwasel.null.model import NullModel
 from gwasel.options.shared import RunOptions
 from gwasel.options.simulate import SimulateOptions
 from gwasel.selection.build.associations import associations
-from gwasel.selection.build.people import Outcome
+from gwasel.selection.build.outcome import Outcome
 from gwasel.selection.model.marginal import marginal
 from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Terms
@@ -222,9 +222,9 @@ def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Tabl
         design(covariates, np.ones(len(y), bool))[1],
     )
     outcome = Outcome(Terms(fill_by_mean(genotypes, counts)), Slab(np.ones(1)), null, workers)
-    space = outcome.about(nothing := np.empty(0, np.int64))[0]
+    space = outcome.plain()[0]
     found = outcome.standardised(space, marginal(space, len(variants), workers)[0])
-    beta, errors, scores = associations(outcome, found, nothing, False)
+    beta, errors, scores = associations(outcome, found)
     columns = {name: variants.column(name) for name in ("CHROM", "POS", "ID", "A1", "A2")}
     figures = {
         "A1_FREQ": a1_frequency(counts),

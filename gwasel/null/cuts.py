@@ -14,6 +14,7 @@ LONGEST = 1024
 _SAMPLES = 512  # which are enough to see LD
 _REACH = 0.125  # of the longest block: LD across a cut is summed so far on each side
 _SIGNAL = 20.0  # beyond this χ², a variant's LD counts in proportion to it
+_RIVAL, _RIVAL_R2, _MOST_RIVALS = 12.0, 0.5, 256  # a rival's χ² falls short of its lead's by at most so much
 
 
 def from_samples(first_samples: Callable[[Array, int], Array]) -> Callable[[Array], Array]:
@@ -66,3 +67,32 @@ def cut(
         "Cutting blocks",
     )
     return np.concatenate([*found, ends[-1:]])
+
+
+def rivals_of(
+    leads: Array,
+    squares: Array,
+    chromosomes: Array,
+    correlations: Callable[[Array, Array], Array],
+    panel_size: float = np.inf,
+) -> list[tuple[int, int]]:
+    """For each lead, the first and the last variant of its chromosome that could be its signal instead."""
+    strong, spans = np.flatnonzero(squares > _SIGNAL / 2), []
+    for lead in leads.tolist():
+        least = squares[lead] - _RIVAL * (1 + squares[lead] / panel_size)
+        some = strong[
+            (chromosomes[strong] == chromosomes[lead]) & (squares[strong] > max(least, squares[lead] / 2))
+        ]
+        some = np.union1d(some[np.argsort(np.abs(some - lead), kind="stable")[:_MOST_RIVALS]], [lead])
+        rivals = some[(correlations(np.array([lead]), some)[0] ** 2 > _RIVAL_R2) | (some == lead)]
+        spans.append((int(rivals[0]), int(rivals[-1])))
+    return spans
+
+
+def joined(cuts: Array, spans: list[tuple[int, int]], longest: int) -> Array:
+    """Without the cuts inside each span, unless that makes a block too long."""
+    for first, last in spans:
+        start, stop = np.searchsorted(cuts, [first, last], "right")
+        if cuts[stop] - cuts[start - 1] <= longest:
+            cuts = np.delete(cuts, slice(start, stop))
+    return cuts

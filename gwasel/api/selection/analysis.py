@@ -183,7 +183,7 @@ class Selection(Analysis[BmuOptions]):
         """δ is learned first, and then held at its mean."""
         if "deltas" not in prepared:
             columns = self._size_columns.repeat(study.terms.each, axis=1)
-            strong = prepared.get("strong", np.empty(0, np.int64))[: study.max_size]
+            strong = prepared.get("strong", np.empty(0, np.int64))
             start = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
             learned, _ = Learning(study, columns, self.options.seed or 0).run(start, 2, None, self.workers)
             if not learned.has_converged:

@@ -31,7 +31,8 @@ from gwasel.selection.build.associations import associations
 from gwasel.selection.build.independent import independent_of, is_stored
 from gwasel.selection.build.leaks import absolute_t
 from gwasel.selection.build.mixed import Mixed
-from gwasel.selection.build.people import Outcome, fit_people, people_of
+from gwasel.selection.build.outcome import Outcome
+from gwasel.selection.build.people import Under, fit_people, people_of
 from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.marginal import Marginal, marginal
 from gwasel.selection.model.people import Space
@@ -71,7 +72,7 @@ class Individuals(Observed):
 
     @cached_property
     def _plain_marginal(self) -> Marginal:
-        space = self._outcome.about(np.empty(0, np.int64))[0]
+        space = self._outcome.plain()[0]
         return self._polygenic.plain_marginal or marginal(space, len(self.terms), self.workers)[0]
 
     def biomarkers(self, names: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
@@ -105,7 +106,7 @@ class Individuals(Observed):
             return prepared
         mixed = polygenic.mixed(fitted.background, spill, fitted)
         if isinstance(fitted.route, Spectra) and polygenic.route == IN_BLOCKS:
-            mixed = mixed.fitted_to_draws(fitted.route)
+            mixed = mixed.fitted_to_draws(fitted.route, fitted.numbers)
         return self._blocks(mixed, spill, fitted)
 
     def _blocks(self, mixed: Mixed | None, spill: Spill, fitted: Fitted | None = None) -> State:
@@ -127,7 +128,7 @@ class Individuals(Observed):
             )
             return stored | mixed.in_blocks(dict(known))
         self._space = polygenic.space(mixed, fitted)
-        under = self._space, mixed.working.weighted, mixed.working.fit
+        under = Under(self._space, mixed.working.weighted, mixed.working.fit)
         return stored | fit_people(self._outcome, chromosomes, under, None)
 
     def _mixed(self, prepared: State, spill: Spill) -> Mixed | None:
@@ -149,9 +150,8 @@ class Individuals(Observed):
 
     def adopt(self, prepared: State, spill: Spill) -> Likelihood:
         mixed, self._prepared = self._mixed(prepared, spill), prepared
-        report = (
-            self._polygenic.report(mixed and mixed.background) if self.options.polygenic != "none" else {}
-        )
+        background = mixed.background if mixed else None
+        report = self._polygenic.report(background) if self.options.polygenic != "none" else {}
         self.results = {"background": report} if report else {}
         if self.options.polygenic == "auto":
             self.resolved["polygenic"] = "on" if mixed else "none"
@@ -167,7 +167,7 @@ class Individuals(Observed):
             prepared["has_background"] or "has_mixed_tests" in prepared,
         )
         found = Marginal(scores, information, float(prepared["marginal_unit"]))
-        return associations(self._outcome, found, prepared["strong"], bool(is_mixed))
+        return associations(self._outcome, found, bool(is_mixed))
 
     def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:
         cohort, p = self._cohort, self._plain.n_variants

@@ -22,7 +22,7 @@ from gwasel.null.screen import Screen
 from gwasel.null.spectra import Spectra
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.build.mixed import Mixed
-from gwasel.selection.build.people import Outcome
+from gwasel.selection.build.outcome import Outcome
 from gwasel.selection.model.marginal import Marginal, marginal
 from gwasel.selection.model.people import Space
 from gwasel.selection.model.terms import Terms

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gwasel.api.selection.modelling import require_informed
+from gwasel.api.selection.modelling import needs_one_block, require_informed
 from gwasel.api.selection.observed import Observed
 from gwasel.api.selection.signal_tables import rsids_of
 from gwasel.api.session import Session
@@ -108,7 +108,7 @@ class Summarised(Observed):
             log.warning(
                 "These results hold only significant variants, so no baseline, background or inflation is learned."
             )
-        prepared = self._summaries(spill).fit(str(self.options.polygenic))
+        prepared = self._summaries(spill).fit(str(self.options.polygenic), needs_one_block(self.options))
         if len(prepared["cuts"]) > 2:
             require_informed(
                 self.options, "These summary statistics make several blocks", "Narrow the window."

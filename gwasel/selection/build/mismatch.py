@@ -58,13 +58,23 @@ def least_inflation(results: Results, fit: Fit, explained: float) -> float:
 def estimate(results: Results, fit: Fit, squares: Array, explained: float, ratio: float) -> Mismatch:
     """By maximum likelihood, on grids that close in. The effects leave `squares`, and explain such a χ²."""
     rotated, least = fit.rotated, least_inflation(results, fit, explained + ratio * len(fit.variants))
-    squares, shared, inverse = (each.astype(np.float32) for each in (squares, ratio * rotated.reach, 1 / rotated.values))
+    squares, shared, inverse = (
+        each.astype(np.float32) for each in (squares, ratio * rotated.reach, 1 / rotated.values)
+    )
     # Most blocks are settled by the score test of each variance.
-    slopes, excess = np.array([np.ones(len(squares)), inverse]) / (least + shared), squares / (least + shared) - 1
+    slopes, excess = (
+        np.array([np.ones(len(squares)), inverse]) / (least + shared),
+        squares / (least + shared) - 1,
+    )
     if np.all(slopes @ excess < np.sqrt(2 * CONVINCING * np.square(slopes).sum(axis=1))):
         return Mismatch(least, 0.0)
     lows = np.log([least, _LEAST_NOISE])
-    highs = np.log([least + 2 * squares.mean() * (not results.is_cut_short), 2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE])
+    highs = np.log(
+        [
+            least + 2 * squares.mean() * (not results.is_cut_short),
+            2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE,
+        ]
+    )
     for _ in range(4):
         grids = np.linspace(lows, highs, 7).T
         inflations, noises = np.exp(grids).astype(np.float32)
@@ -160,7 +170,9 @@ def purged(results: Results, variants: Array, least: float, ratio: float) -> Fit
     def afresh(variants: Array) -> Fit:
         """The strongest result is a signal from the start, or it might pass for mismatch."""
         rotated = results.rotated(variants)
-        lead = np.abs(rotated.z).argmax(keepdims=True)[: int(np.max(rotated.z**2) > threshold(len(results.z)))]
+        lead = np.abs(rotated.z).argmax(keepdims=True)[
+            : int(np.max(rotated.z**2) > threshold(len(results.z)))
+        ]
         signals = Signals(lead, rotated.z[lead] / rotated.scales[lead])
         return _refined(results, Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least), ratio)
 

@@ -5,7 +5,7 @@ Neighbouring traits have most of their variants in common, so those are read onc
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gwasel.core.predictors import Predictors
 from gwasel.null.flaws import is_not_normal, normal_scores
 from gwasel.null.model import NullModel, Weighted
 from gwasel.selection.build.associations import associations
-from gwasel.selection.build.people import Outcome, corrections_for, law_of
+from gwasel.selection.build.outcome import Outcome
 from gwasel.selection.model.likelihood import Independent
 from gwasel.selection.model.marginal import Marginal
 from gwasel.selection.model.people import Unrelated
@@ -128,7 +128,7 @@ def scored(values: Array, covariates: Array) -> tuple[NullModel, Weighted]:
 class _Projected(Outcome):
     weighted: Weighted
 
-    def about(self, held: Array) -> tuple[Unrelated, Any]:
+    def plain(self) -> tuple[Unrelated, None]:
         """A quantity needs no fit beyond its projection."""
         return Unrelated(self.terms, self.weighted), None
 
@@ -140,7 +140,7 @@ class TraitBlock(NamedTuple):
 
     def tests(self) -> tuple[Array, Array, Array]:
         """Each variant alone: its effect, its standard error and -log10 P."""
-        return associations(self.outcome, self.marginal, np.empty(0, np.int64), False)
+        return associations(self.outcome, self.marginal)
 
     def gram(self, terms: Array) -> Array:
         rows = self.outcome.weighted.rows(self.outcome.terms.predictors.columns(terms))
@@ -159,8 +159,8 @@ def block_of(around: Neighbourhood, span: slice, values: Array, slab: Slab) -> T
     is_testable = information > 1e-3
     marginal = Marginal(scores * is_testable * 1.0, information * is_testable, sd)
     outcome = _Projected(terms, slab, null, InTurn(), weighted)
-    skew = law_of(null, outcome.about(scores)[1], weighted, left)
-    corrections = corrections_for(outcome, weighted, skew, marginal.z, information)
+    skew = outcome.law(None, left)
+    corrections = outcome.corrections(weighted, skew, marginal.z, information)
 
     def gram_rows(first: int, stop: int) -> Array:
         return window.products(Probes(weighted.projected(window.columns(np.arange(first, stop))))).T

@@ -29,10 +29,13 @@ class Point(NamedTuple):
 
     @staticmethod
     def of(study: Study, terms: Array, coefficients: Array) -> Point:
-        """With effects of 0, at the middle scale."""
+        """With effects of 0, at the middle scale. Terms that no model could hold as well are left out."""
+        terms = terms[np.unique(study.terms.variants(terms), return_index=True)[1]]
+        blocks = study.blocks_of(terms)
+        terms = terms[np.arange(len(terms)) - np.searchsorted(blocks, blocks) < study.largest_size]
         heads, members = np.zeros(study.n_blocks, HEAD), np.zeros(len(terms), MEMBER)
         heads["size"] = np.bincount(study.blocks_of(terms), minlength=study.n_blocks)
-        heads["scale"], members["term"] = len(study.slab) // 2, np.sort(terms)
+        heads["scale"], members["term"] = len(study.slab) // 2, terms
         return Point(heads, members, coefficients)
 
 

@@ -1,0 +1,1 @@
+"""From people, summary statistics or traits to blocks."""

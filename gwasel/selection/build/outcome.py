@@ -1,0 +1,74 @@
+"""People's outcome as least squares about a fit, and what that misses where scores are skewed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwasel.core.arrays import Array, batches
+from gwasel.core.job import Workers
+from gwasel.null.model import NullFit, NullModel, Weighted
+from gwasel.selection.model.cumulants import Law, skew_corrections
+from gwasel.selection.model.marginal import Marginal
+from gwasel.selection.model.people import Unrelated
+from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.terms import Terms
+
+_MANY_TIED, _SKEW, _KURTOSIS = 0.2, 0.3, 4.0  # of a quantity whose scores are far from normal
+_CORRECTED_FROM = 2.5  # abs(z)
+_MOST_GAINED = 2.0  # by one correction. Variants in LD would each gain it, and enter the model for that alone
+
+
+@dataclass(frozen=True)
+class Outcome:
+    terms: Terms
+    slab: Slab
+    null: NullModel
+    workers: Workers
+
+    def space(self, pulls: Array, weights: Array, unit: float = 1.0) -> Unrelated:
+        space = Unrelated(self.terms, Weighted(self.null.fixed, pulls / unit, weights))
+        space.unit = unit
+        return space
+
+    def plain(self) -> tuple[Unrelated, NullFit | None]:
+        """About the fit of the covariates alone."""
+        fit = self.null.fit()
+        return self.space(fit.pulls, fit.weights), fit
+
+    def standardised(self, space: Unrelated, found: Marginal) -> Marginal:
+        """A quantity's effects are in SDs of what the covariates leave."""
+        if not self.null.gaussian:
+            return found
+        sd = max(float(np.sqrt(space.response @ space.response / space.weighted.freedom)), 1e-6)
+        return Marginal(found.scores / sd, found.information, sd)
+
+    def law(self, fit: NullFit | None, residuals: Array) -> Law | None:
+        """Of the residuals, unless the normal law will do. Only a quantity needs no fit."""
+        null = self.null
+        if not null.gaussian:
+            assert fit
+            return Law.of_cases(fit.means) if null.times is None else Law.of_events(fit.means)
+        if np.unique_counts(null.outcome).counts.max() <= max(_MANY_TIED * len(residuals), 1):
+            return None
+        values = (residuals - residuals.mean()) / max(residuals.std(), 1e-300)
+        is_odd = abs(np.mean(values**3)) > _SKEW or np.mean(values**4) > _KURTOSIS
+        return Law.of_residuals(residuals) if is_odd else None
+
+    def adjusted(self, weighted: Weighted, terms: Array) -> Array:
+        """The columns whose products with the residuals of `law` are the scores."""
+        rows = weighted.rows(self.terms.columns(terms))
+        return rows if self.null.gaussian else rows / weighted.roots
+
+    def corrections(
+        self, weighted: Weighted, law: Law | None, z: Array, information: Array, first: int = 0
+    ) -> Array:
+        """[scale, term] -> what skew adds to the log evidence, for the terms from `first` on."""
+        if law is None:
+            return np.empty((1, 0), np.float32)
+        out, slab = np.zeros((len(self.slab), len(z)), np.float32), self.slab
+        for some in batches(np.flatnonzero(np.abs(z) > _CORRECTED_FROM), 64):
+            ridges = slab.ridges / information[some, None]
+            out[:, some] = skew_corrections(
+                self.adjusted(weighted, first + some), z[some], ridges, slab.aic, law
+            ).T
+        return out.clip(max=0 if self.null.gaussian else _MOST_GAINED)

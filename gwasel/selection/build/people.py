@@ -1,0 +1,187 @@
+"""From people to blocks that share one residual."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.job import State
+from gwasel.null.cuts import LONGEST, cut, from_samples, joined, rivals_of
+from gwasel.null.model import NullFit, Weighted
+from gwasel.null.signals import NO_SIGNALS, Signals, select_among, threshold
+from gwasel.selection.build.outcome import Outcome
+from gwasel.selection.build.pilot import Pilot
+from gwasel.selection.model.marginal import Marginal, marginal
+from gwasel.selection.model.people import People, Space
+from gwasel.selection.model.regression import Fitter, Glm
+
+WIDEST_ERROR = 0.02
+"""Of any PIP, up to which fixed weights stand in for exact fits."""
+
+MOST_JOINED = 32_000
+"""Terms, up to which blocks that need exact fits are one."""
+
+_QUIET = 0.2  # members that a block expects
+_SEPARATED = 0.7  # of the outcome's information is left, or less, given the strong signals
+_MOST_PIECES, _SPREAD_OF_PIECE = 4, 0.7
+
+
+class Under(NamedTuple):
+    """An outcome as least squares, with the fit that gave its weights."""
+
+    space: Space
+    weighted: Weighted
+    fit: NullFit | None
+
+
+def _strong(space: Space, found: Marginal) -> Signals:
+    return select_among(space, threshold(len(found.scores)), NO_SIGNALS.indices, np.abs(found.z))
+
+
+def _bounds(outcome: Outcome, chromosomes: Array | None, found: Marginal, strong: Array) -> Array:
+    """Chains pass slowly from one block to another, so no cut parts a strong signal from its rivals."""
+    terms = outcome.terms
+    if chromosomes is None or terms.n_variants <= LONGEST or terms.are_summed:
+        return np.array([0, len(terms)])
+    squares = np.square(found.z).reshape(-1, terms.each).max(axis=1)
+    cuts = cut(chromosomes, from_samples(terms.predictors.first_samples), squares, LONGEST, outcome.workers)
+    kept = [0]
+    for start, stop in zip(cuts[1:-1].tolist(), cuts[2:].tolist(), strict=True):  # short ones go together
+        kept += [start] if stop - kept[-1] > LONGEST else []
+    spans = rivals_of(terms.variants(strong), squares, chromosomes, terms.predictors.correlations)
+    return joined(np.array([*kept, cuts[-1]]), spans, 16 * LONGEST) * terms.each
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    outcome: Outcome
+    parts: Array
+    strong: Array
+
+    def about(self, under: Under, others: Signals, known: Marginal | None, has_noise: bool) -> State:
+        """Each block's quadratic, given the `others` that lie outside it."""
+        outcome, parts, (space, weighted, fit) = self.outcome, self.parts, under
+        residual, law = space.residual(*others), outcome.law(fit, weighted.response)
+        if known and (not len(others.indices) or (len(parts) == 2 and outcome.null.gaussian)):
+            found, left = known, known.scores
+        else:
+            found, (left,) = marginal(space, len(outcome.terms), outcome.workers, residual, known=known)
+        scores, squares = left.copy(), np.full(len(parts) - 1, residual @ residual)
+        if len(parts) == 2:
+            scores, squares[0] = found.scores, space.response @ space.response
+        owners = np.searchsorted(parts, others.indices, "right") - 1
+        for part in np.unique(owners).tolist() if len(parts) > 2 else ():
+            given = space.residual(others.indices[owners != part], others.effects[owners != part])
+            terms, squares[part] = np.arange(*parts[part : part + 2]), given @ given
+            scores[terms] = space.stretch(terms, 1).products(space.probing(given[None]))[:, 0]
+        # A fit's weights allow for the skew of the effects that it holds.
+        z = found.z if outcome.null.gaussian else found._replace(scores=left).z
+        freedom = len(residual) if outcome.slab.aic else weighted.freedom
+        noise = np.column_stack([squares, np.full(len(squares), freedom)])
+        return {
+            "bounds": parts,
+            "parts": parts,
+            "strong": self.strong,
+            "scores": (scores * (found.errors < 1e100)).astype(np.float32),
+            "diagonal": found.information.astype(np.float32),
+            "corrections": outcome.corrections(weighted, law, z, found.information),
+            # A few rare alleles could fit all that is not 0 in a trait, and so leave it no variance.
+            "noise": noise if has_noise and law is None else noise[:0],
+            "is_quiet": self._are_quiet(scores, found.information),
+            "pieces": np.ones(len(parts) - 1, int),
+            "is_exact": np.array(False),
+        }
+
+    def _are_quiet(self, scores: Array, information: Array) -> Array:
+        ridge, odds = self.outcome.slab.ridges.max(), (len(self.strong) + 1) / len(scores)
+        factors = np.exp((scores**2 / (information + ridge) / 2).clip(max=50)) / np.sqrt(
+            1 + information / ridge
+        )
+        return (odds * np.add.reduceat(factors, self.parts[:-1]) < _QUIET) & (len(self.parts) > 2)
+
+    def weighted_by(self, fit: NullFit, others: Signals, known: Marginal | None = None) -> State:
+        space = self.outcome.space(fit.pulls, fit.weights)
+        found = self.about(Under(space, space.weighted, fit), others, known, self.outcome.null.gaussian)
+        return found | {"pulls": fit.pulls, "weights": fit.weights, "unit": np.array(1.0)}
+
+
+def _exact(state: State, outcome: Outcome, spreads: Array) -> State:
+    """`spreads` are the SDs of the quadratics' errors. Blocks are joined, since large effects hold each other fast."""
+    count = len(outcome.terms)
+    if len(spreads) > 1 and (count <= MOST_JOINED or outcome.slab.aic):
+        spreads, noise = np.linalg.norm(spreads, keepdims=True), state["noise"][:1]
+        state = state | {"bounds": np.array([0, count]), "is_quiet": np.array([False]), "noise": noise}
+    pieces = np.ceil(spreads / _SPREAD_OF_PIECE).clip(1, _MOST_PIECES).astype(int)
+    return state | {"is_exact": np.array(True), "pieces": pieces}
+
+
+def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signals) -> State:
+    """Logistic and Cox regression, and AIC: a quadratic about the mean of a pilot's draws."""
+    outcome, null, n_parts = blocks.outcome, blocks.outcome.null, len(blocks.parts) - 1
+    fit = null.given(outcome.terms.columns(strong.indices)).fit()
+    is_separated = fit.weights.sum() < _SEPARATED * plain.weights.sum()
+    if is_separated:
+        state = blocks.weighted_by(fit, strong._replace(effects=fit.coefficients[len(null.fixed) :]))
+    else:  # which spares a pass over the genotypes
+        state = blocks.weighted_by(plain, NO_SIGNALS, found)
+    must_be_exact = is_separated or n_parts == 1 or outcome.slab.aic
+    if null.gaussian or np.diff(blocks.parts).max() > MOST_JOINED:
+        return _exact(state, outcome, np.zeros(n_parts))
+    start = _exact(state, outcome, np.zeros(n_parts)) if must_be_exact else state
+    pilot = Pilot(outcome, people_of(outcome, None, start), strong.indices)
+    state = replace(blocks, strong=pilot.strong).weighted_by(pilot.mean_fit(), pilot.mean)
+    shift, spreads = pilot.errors(people_of(outcome, None, state))
+    return _exact(state, outcome, spreads) if must_be_exact or shift >= WIDEST_ERROR else state
+
+
+def fit_people(
+    outcome: Outcome, chromosomes: Array | None, under: Under | None, plain: Marginal | None
+) -> State:
+    """One block if there are no `chromosomes`. Either `under` a background, or with the `plain` tests."""
+    null, is_plain = outcome.null, under is None
+    if under is None:
+        assert plain
+        space, fit = outcome.plain()
+        assert fit
+        found = outcome.standardised(space, plain)
+        under = Under(space := outcome.space(fit.pulls, fit.weights, found.unit), space.weighted, fit)
+    else:
+        found = marginal(under.space, len(outcome.terms), outcome.workers)[0]
+    strong = _strong(under.space, found)
+    is_whole = outcome.slab.aic and len(outcome.terms) > MOST_JOINED  # AIC has no effects to draw
+    blocks = _Blocks(
+        outcome, _bounds(outcome, None if is_whole else chromosomes, found, strong.indices), strong.indices
+    )
+    tests = {"marginal": np.array(found[:2]), "marginal_unit": np.array(found.unit)}
+    if not is_plain:
+        return tests | blocks.about(under, strong, found, False)
+    assert under.fit and plain
+    if outcome.slab.aic or not null.gaussian:
+        return tests | _regression(blocks, under.fit, plain, strong)
+    fitted = {"pulls": under.fit.pulls, "weights": under.fit.weights, "unit": np.array(found.unit)}
+    return tests | fitted | blocks.about(under, strong, found, True)
+
+
+def people_of(outcome: Outcome, space: Space | None, prepared: State) -> People:
+    """`space` is that of a background."""
+    state = {name: np.array(values) for name, values in prepared.items()}
+    glm, empty = None, 0.0
+    if space is None:
+        space = outcome.space(state["pulls"], state["weights"], float(state["unit"]))
+        glm, nothing = Glm(outcome.terms, outcome.null, outcome.slab.aic), NO_SIGNALS.indices
+        empty = Fitter(glm, 0)(nothing, 1.0, np.empty(0)).evidence
+        glm = glm if outcome.slab.aic or not outcome.null.gaussian else None
+    return People(
+        **{
+            name: state[name]
+            for name in ("bounds", "parts", "scores", "diagonal", "corrections", "is_quiet", "pieces")
+        },
+        units=np.full(len(state["bounds"]) - 1, space.unit),
+        noise=state["noise"] if len(state["noise"]) else None,
+        exact=glm if state["is_exact"] else None,
+        empty_evidence=empty,
+        space=space,
+        held=state["strong"],
+        glm=glm,
+    )
