@@ -114,7 +114,7 @@ class Working:
         )
 
     def block(self, cuts: Array, number: int, outside: Array) -> Spectrum:
-        """Its chromosome's other signals are covariates, as are those `outside`, so that none is found twice."""
+        """Its chromosome's other signals and those `outside` are covariates, so none is found twice."""
         (start, stop), chromosomes = cuts[number : number + 2], self.genome.chromosomes
         beside = self.held[
             (chromosomes[self.held] == chromosomes[start]) & ((self.held < start) | (self.held >= stop))
@@ -191,7 +191,7 @@ def fit_background(
 ) -> Fitted | None:
     """None if the data do not call for one, unless we `insist`; or if the signals leave nothing to explain.
 
-    `reserve` hears of a route before its use. Without signals, it is the background of each variant's own test.
+    `reserve` hears of a route before its use. Without signals, it serves each variant's own test.
     """
     if len(genome) < FEWEST_VARIANTS and not insist:
         return None

@@ -24,7 +24,10 @@ def short_blocks(monkeypatch):
 
 @cache
 def solved(quantitative, effect):
-    """Two chromosomes of four variants, in LD across their ends. Returns the data and each model's log chance."""
+    """Two chromosomes of four variants, in LD across their ends.
+
+    Returns the data and each model's log chance.
+    """
     rng = np.random.default_rng(2)
     x = linked_genotypes(rng, 800, 8, linkage=0.8)
     predictor = effect * x[:, 1] - 0.25 * x[:, 5]

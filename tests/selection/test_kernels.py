@@ -55,7 +55,8 @@ def worker_of(rng, count, aic=False, indices=None, freedom=0):
     gram, y = (x @ x.T).astype(np.float32), y + x[3]
     likelihood = Independent(
         bounds=np.array([0, count]), scores=(x @ y).astype(np.float32), diagonal=np.diag(gram).copy(),
-        units=np.ones(1), noise=np.array([[y @ y, freedom]]), grams=[lambda a, b: gram[a:b]], variances=np.zeros(count),
+        units=np.ones(1), noise=np.array([[y @ y, freedom]]),
+        grams=[lambda a, b: gram[a:b]], variances=np.zeros(count),
     )  # fmt: skip
     terms, slab = Terms(Dosages(None, 256, count), indices=indices), Slab(np.array([0.5]), aic)
     worker = Worker(Study(terms, slab, likelihood, Prior(Annotations(), count, False), count))

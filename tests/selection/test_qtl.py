@@ -196,7 +196,8 @@ def test_parts_and_a_resumed_run_give_the_same_tables(made, monkeypatch):
 def test_traits_that_cannot_be_analysed_are_listed(made):
     n, first = len(made.header) - 4, made.rows[0]
     age = [row["age"] for row in read_rows(made.options["covar"])]
-    odd = {"flat": [1] * n, "absent": ["NA"] * n, "age": age, "half": [*first[4:104], *["NA", -9] * (n // 2 - 50)]}
+    odd = {"flat": [1] * n, "absent": ["NA"] * n, "age": age}
+    odd["half"] = [*first[4:104], *["NA", -9] * (n // 2 - 50)]
     rows = [made.header, first, *([*first[:3], name, *values] for name, values in odd.items())]
     rows += [["1", 9e7, 9e7 + 1, "far", *first[4:]], ["Y", 1, 2, "elsewhere", *first[4:]]]
     result = gwasel.qtl(**made.options, pheno=write_lines("t.bed", rows))

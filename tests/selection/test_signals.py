@@ -42,7 +42,8 @@ def test_the_table_names_sets_shadows_joint_effects_and_genes():
     Path("genes.bed").write_text("1\t0\t2000\tFAR\n1\t10500\t11500\tHOME\n1\t33000\t34000\t=NEXT\n")
     printed = cli("bmu", "--bfile", "f", "--genes", "genes.bed", "--seed", 1, "--out", "r")
     first, second, shadow = read_rows("r.bmu.signals.tsv")
-    assert [(row["LEAD"], row["STATUS"], row["GENE"], row["GENE_DISTANCE"]) for row in (first, second, shadow)] == [
+    names = "LEAD", "STATUS", "GENE", "GENE_DISTANCE"
+    assert [tuple(map(row.get, names)) for row in (first, second, shadow)] == [
         ("rs11", "set", "HOME", "0"), ("rs13", "set", "HOME", "1500"), ("rs31", "shadow", "'=NEXT", "2001"),
     ]  # fmt: skip
     assert (first["RSID"], first["VARIANTS"], shadow["NOTE"]) == (

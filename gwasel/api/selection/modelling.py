@@ -59,7 +59,7 @@ def terms_for(options: BmuOptions, cohort: Cohort, regions: Regions, linked: boo
 
 
 def _largest_scale(null: NullModel) -> float:
-    """Where a trait is mostly one value, two variants with large opposite effects could pick out a few others.
+    """In a trait that is mostly one value, two large opposite effects could pick out a few of the rest.
 
     The ridge then outweighs any column that fewer samples carry than half of the trait's kurtosis.
     """

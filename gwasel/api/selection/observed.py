@@ -60,7 +60,7 @@ class Observed(ABC):
         return {}
 
     def lost_peaks(self) -> pa.Table | None:
-        """Significant peaks whose strongest result was left out, with some columns of the table of signals."""
+        """Significant peaks whose strongest result was left out, as some columns of signals.tsv."""
         return None
 
     def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:

@@ -123,7 +123,7 @@ class Polygenic:
         fitted = self._fit(self._options.polygenic == "on", True)
         if not fitted and self._options.polygenic == "on":
             log.warning(
-                "The strong signals explain nearly every outcome, so no polygenic background can be fitted beside them."
+                "The strong signals explain nearly every outcome, so no polygenic background is fitted."
             )
         return fitted
 
@@ -143,7 +143,7 @@ class Polygenic:
         )
 
     def mixed_marginal(self) -> Marginal | None:
-        """A variant's own test has no signals in its model, so among relatives it needs a background anyway."""
+        """A variant's own test holds no signals, so among relatives it needs a background anyway."""
         screen, genome, outcome = self._screen, self._whole[0], self._outcome
         if not screen or screen.inflation < _INFLATED or self.route == IN_BLOCKS:
             return None

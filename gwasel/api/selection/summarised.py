@@ -99,14 +99,15 @@ class Summarised(Observed):
     def fit(self, spill: Spill) -> State:
         places = self._panel.variants.places
         if self.is_cut_short and len(places) > _FEW_RESULTS and np.ptp(places) > _ONE_LOCUS:
+            source = self.options.sumstats if isinstance(self.options.sumstats, str) else "--sumstats"
+            least = np.quantile(np.abs(self._results.z), 0.02)
             raise InputError(
-                f"{self.options.sumstats if isinstance(self.options.sumstats, str) else '--sumstats'} holds only"
-                f" significant results: nearly every abs(z) is above {np.quantile(np.abs(self._results.z), 0.02):.1f}."
+                f"{source} holds only significant results: nearly every abs(z) is above {least:.1f}."
                 " Fine-mapping needs every variant of each locus, whatever its P. Give the full results."
             )
         if self.is_cut_short:
             log.warning(
-                "These results hold only significant variants, so no baseline, background or inflation is learned."
+                "These results are all significant, so no baseline, background or inflation is learned."
             )
         prepared = self._summaries(spill).fit(str(self.options.polygenic), needs_one_block(self.options))
         if len(prepared["cuts"]) > 2:
@@ -173,7 +174,7 @@ class Summarised(Observed):
 
     @cached_property
     def _strong_and_lost(self) -> list[tuple[str, float, int]]:
-        """The results that were left out, though they are the strongest of a significant locus: label, z and place."""
+        """The label, z and place of each result left out, though the strongest of a significant locus."""
         variants, (labels, sizes, places) = self._panel.variants, self._panel.lost
         kept = self._panel.statistics.sizes.copy()
         gone = self.contradicting

@@ -48,7 +48,7 @@ class Agreement:
         return int(accord.argmax())
 
     def _residuals(self, z: Array) -> Array:
-        """Each z given that of its closest partner, in SDs that allow for a borrowed panel and for signals."""
+        """Each z given that of its closest partner, in SDs that allow for borrowed LD and for signals."""
         other, r = z[self._partners], self._r
         return (z - r * other) / np.sqrt(0.05 + (1 - r**2) * (1 + 0.1 * other**2) + 0.002 * other**2)
 
@@ -96,8 +96,10 @@ class Agreement:
         if is_wrong:
             order = "the rows are in another order, or " * (self._ld.variants is None)
             raise InputError(
-                f"In {source}, {gross:,} of the {tight.sum():,} variants that {self._ld.source} puts in tight LD"
-                f" contradict their partners. Either {order}the matrix's signs are for other alleles, or it is"
+                f"In {source}, {gross:,} of the {tight.sum():,} variants that {self._ld.source}"
+                " puts in tight LD"
+                f" contradict their partners. Either {order}the matrix's signs are for other alleles, or"
+                " it is"
                 f" of other people. Name its variants in {self._ld.source}.vars, as rs123_A_G if it counts A."
             )
 

@@ -26,7 +26,8 @@ def strongest(results: Results, rows: Array, owners: Array, count: int) -> Array
     if len(unlike) >= max(_FEWEST_REPEATED, _MOST_REPEATED * np.count_nonzero(best >= 0)):
         raise InputError(
             f"{results.source} has several different results for each of {len(unlike):,} variants, such as"
-            f" {results.sites.labels[rows[best[unlike[0]]]]}, so it holds several traits or models. Choose one"
+            f" {results.sites.labels[rows[best[unlike[0]]]]}, so it holds several traits or models."
+            " Choose one"
             " with --columns TRAIT=COLUMN --trait NAME."
         )
     return best

@@ -150,7 +150,8 @@ class Tests:
             self._n_counts_studies = bool(np.nanmax(stated) < _FEWEST_PEOPLE)
             if self._n_counts_studies:
                 log.info(
-                    f"{columns.table.source}: {self._roles['N']} is at most {np.nanmax(stated):g}, so it counts"
+                    f"{columns.table.source}: {self._roles['N']} is at most {np.nanmax(stated):g},"
+                    " so it counts"
                     f" studies. If it counts people, give --columns N={self._roles['N']}."
                 )
         samples = columns.first(
@@ -174,7 +175,8 @@ class Tests:
             p[(p == -9) | ((p == -1) & bool(self._roles["ERROR"]))] = np.nan  # PLINK's and SNPTEST's missing
         if (wrong := (p > 1) | (p < 0)).any():
             raise InputError(
-                f"{columns.table.source}: {columns.sites.labels[wrong.argmax()]} has P {p[wrong][0]:g}. If that"
+                f"{columns.table.source}: {columns.sites.labels[wrong.argmax()]} has P {p[wrong][0]:g}."
+                " If that"
                 f" is a logarithm to base 10, give --columns LOG10P={self._roles['P']},P=none."
             )
         if tested is not None:

@@ -18,12 +18,15 @@ BYTES_HELD = 1 << 27
 
 
 class Spill:
-    """Of single-precision matrices. One that was published at `path` is read in place of making them again."""
+    """Of single-precision matrices.
+
+    One that was published at `path` is read in place of making them again.
+    """
 
     def __init__(self, folder: Path | None, path: Path | None) -> None:
         self._folder, self._path, self._lock = folder, path, Lock()
         self._held: dict[int, Array] = {}
-        self._places: dict[int, tuple[int, int, int]] = {}  # offset, rows and columns
+        self._places: dict[int, tuple[int, ...]] = {}  # offset, rows and columns
         self._file: IO[bytes] | None = None
         self._end = 0
 

@@ -55,4 +55,4 @@ def is_stored(prepared: State, store: Store) -> bool:
 def independent_of(prepared: State, store: Store) -> Independent:
     names = "bounds", "scores", "diagonal", "units", "variances", "corrections"
     grams = [store.reader(block) for block in range(len(prepared["units"]))]
-    return Independent(grams=grams, **{name: np.array(prepared[name]) for name in names})
+    return Independent(grams=grams, **{name: prepared[name] for name in names})

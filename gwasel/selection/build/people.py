@@ -107,7 +107,10 @@ class _Blocks:
 
 
 def _exact(state: State, outcome: Outcome, spreads: Array) -> State:
-    """`spreads` are the SDs of the quadratics' errors. Blocks are joined, since large effects hold each other fast."""
+    """`spreads` are the SDs of the quadratics' errors.
+
+    Blocks are joined, since large effects hold each other fast.
+    """
     count = len(outcome.terms)
     if len(spreads) > 1 and (count <= MOST_JOINED or outcome.slab.aic):
         spreads, noise = np.linalg.norm(spreads, keepdims=True), state["noise"][:1]
@@ -163,9 +166,8 @@ def fit_people(
     return tests | fitted | blocks.about(under, strong, found, True)
 
 
-def people_of(outcome: Outcome, space: Space | None, prepared: State) -> People:
+def people_of(outcome: Outcome, space: Space | None, state: State) -> People:
     """`space` is that of a background."""
-    state = {name: np.array(values) for name, values in prepared.items()}
     glm, empty = None, 0.0
     if space is None:
         space = outcome.space(state["pulls"], state["weights"], float(state["unit"]))

@@ -80,7 +80,7 @@ class Pilot:
         return np.array([errors[key] for key in keys]), is_in
 
     def errors(self, people: People) -> tuple[float, Array]:
-        """Of a likelihood's quadratics: the most that any PIP is shifted, and each block's SD in log evidence."""
+        """The most that the quadratics shift any PIP, and the SD of each one's error in log evidence."""
         blocks = np.searchsorted(people.bounds, self._models.members["term"], "right") - 1
         shift, spreads = 0.0, np.zeros(people.n_blocks)
         for block in np.flatnonzero(np.bincount(blocks, minlength=1) > 2).tolist():

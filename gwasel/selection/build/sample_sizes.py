@@ -1,7 +1,8 @@
 """The number of people behind each result.
 
-Many meta-analyses state one N, or none. A standard error per allele tells it as 1 / (SE² · 2f(1 - f)), up to a
-constant. That is noisy where genotypes are out of equilibrium, so only a clear shortfall overrules the N stated.
+Many meta-analyses state one N, or none. A standard error per allele tells it as 1 / (SE² · 2f(1 - f)), up
+to a constant. That is noisy where genotypes are out of equilibrium, so only a clear shortfall overrules the
+N stated.
 """
 
 import numpy as np
@@ -19,7 +20,10 @@ def _spread(values: Array) -> float:
 
 
 def sample_sizes(stated: Array, errors: Array, frequency: Array, size: float, info: Array) -> Array:
-    """Effective ones, given the imputation quality `info`. `frequency` comes from `size` people; NaN is unknown."""
+    """Effective ones, given the imputation quality `info`.
+
+    `frequency` comes from `size` people; NaN is unknown.
+    """
     samples = np.nan_to_num(stated, nan=float(np.nanmedian(stated)) if (stated > 0).any() else _UNSTATED)
     samples = samples * np.nan_to_num(info, nan=1.0).clip(_LEAST_SHARE, 1)
     known = np.flatnonzero((errors > 0) & (frequency > 0) & (frequency < 1))

@@ -62,7 +62,10 @@ class Summaries:
     store: Store
 
     def _units(self, fit: Fit) -> tuple[float, Array]:
-        """As for people, the slab is in residual SDs. Returns that SD, and each variant's z for an effect of 1."""
+        """As for people, the slab is in residual SDs.
+
+        Returns that SD, and each variant's z for an effect of 1.
+        """
         unit = min(fit.mismatch.inflation, 1.0) ** 0.5
         return unit, (unit / (self.errors[fit.variants] * fit.rotated.scales)).astype(np.float32)
 
@@ -150,7 +153,9 @@ class Summaries:
 
         def build(number: int) -> tuple[Block, Array, Mismatch]:
             rounds = 0 if number in known else ROUNDS
-            fit = self._settled(ratio, drawer, known.pop(number, None) or first(ratio, number), rounds)
+            fit = self._settled(
+                ratio, drawer, known.pop(number) if number in known else first(ratio, number), rounds
+            )
             return self._block(number, fit, cuts, ratio), fit.variants, fit.mismatch
 
         blocks, used, mismatches = map(

@@ -1,4 +1,4 @@
-"""What a normal law misses of a score: with few cases, rare alleles or a trait that is mostly 0, it is skewed.
+"""What a normal law misses of a score: the skew from few cases, rare alleles or a trait that is mostly 0.
 
 Each sample's residual has a cumulant function k, and the score of a column x has K(t) = Σ k(t x). Its
 saddlepoint gives P-values, and exp(t · score - K(t)) is the likelihood of an effect t.

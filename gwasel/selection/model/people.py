@@ -17,7 +17,7 @@ from gwasel.selection.model.regression import Glm
 from gwasel.selection.model.terms import Terms
 
 TILE = 16
-"""Rows are always made in the same groups, so that their last digits do not depend on what was asked first."""
+"""Rows are always made in the same groups, so their last digits do not depend on what was asked first."""
 
 _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made at once
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
@@ -170,7 +170,7 @@ class People(Likelihood):
         start, stop = self.bounds[block : block + 2]
         if len(self.parts) > len(self.bounds):
             part, row = np.searchsorted(self.parts, term, "right") - 1, np.zeros((1, stop), np.float32)
-            row[0, self.parts[part] : self.parts[part + 1]] = self._gram_of_part(part)[
+            row[0, self.parts[part] : self.parts[part + 1]] = self._gram_of_part(int(part))[
                 term - self.parts[part]
             ]
             return term, row

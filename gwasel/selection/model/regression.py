@@ -1,4 +1,4 @@
-"""Exact evidence for logistic and Cox regression: Laplace's approximation at the true mode, or the paper's AIC."""
+"""Evidence from a full logistic or Cox fit: Laplace's approximation at the mode, or the paper's AIC."""
 
 import math
 from dataclasses import dataclass

@@ -42,7 +42,8 @@ class Averaged(NamedTuple):
 def sums_for(count: int, n_batches: int, affinities: Array) -> Sums:
     chances, visits, controls = np.zeros((3, n_batches, count))
     return Sums(
-        np.zeros(n_batches), chances, visits, controls, np.array([np.nan, 0, 0]), np.zeros((2, count)), affinities, np.zeros(affinities.shape),
+        np.zeros(n_batches), chances, visits, controls, np.array([np.nan, 0, 0]), np.zeros((2, count)),
+        affinities, np.zeros(affinities.shape),
         np.full(len(affinities), -1e300), np.zeros(len(affinities), np.int64), np.full(1, -1e300),
     )  # fmt: skip
 
@@ -145,7 +146,10 @@ class Averager:
         return members["term"], members["drawn"]
 
     def __call__(self, block: int, models: ModelList, affinities: Array) -> Averaged:
-        """`models` are the block's own. Its error stays above the tolerance only if the chains are too short."""
+        """`models` are the block's own.
+
+        Its error stays above the tolerance only if the chains are too short.
+        """
         study, draws, worker, levels = self._study, self._draws, self._workshop.worker, self._levels
         count, each = affinities.shape[1], study.terms.each
         sums, priors, used = sums_for(count, len(levels[0]), affinities), np.zeros(count), 0
@@ -186,6 +190,7 @@ class Averager:
         proposed, total = sums.chances.sum(axis=0) + 1e-300, sums.counts.sum()
         pips, (beta, second) = proposed + np.sum(_corrected(sums), axis=0), sums.moments / proposed
         return Averaged(
-            pips / total, errors, beta, second - beta**2, priors / used, sums.log_empty[0] - np.log(total), sums.by_signal * (pips / proposed / total),
+            pips / total, errors, beta, second - beta**2, priors / used, sums.log_empty[0] - np.log(total),
+            sums.by_signal * (pips / proposed / total),
             sums.log_absent - np.log(total), affinities.argmax(axis=1) // each,
         )  # fmt: skip

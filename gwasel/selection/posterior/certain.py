@@ -68,7 +68,7 @@ class Tilted:
     def _fitter(self) -> Fitter | None:
         people = self._study.likelihood
         assert isinstance(people, People)
-        return people.glm and Fitter(people.glm, self._study.largest_size + len(people.held))
+        return Fitter(people.glm, self._study.largest_size + len(people.held)) if people.glm else None
 
     def _joint(self, people: People, members: Array, scale: int) -> float:
         """The evidence of a model together with the other blocks' strong signals."""
@@ -86,7 +86,7 @@ class Tilted:
         fit, penalty = fit_model(rows @ rows.T, rows @ response, len(rows), ridge, study.slab.aic)
         freedom = 0.0 if people.noise is None else people.noise[self._block, 1]
         skew = people.corrections[scale, own].sum() if people.corrections.size else 0
-        return gain(fit, response @ response, freedom) - penalty + skew
+        return gain(fit, float(response @ response), freedom) - penalty + skew
 
     def _log_mean_ratio(self, heads: Array, models: ModelList) -> float:
         """Of the joint evidence to the quadratic's."""

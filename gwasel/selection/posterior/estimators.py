@@ -63,8 +63,9 @@ class Estimator:
         start, stop = study.cuts[block : block + 2]
         some = models.take(np.arange(0, len(models), -(-len(models) // 1024)))
         found = affinities(
-            study.terms.predictors, chromosomes, np.arange(start, stop), study.terms.variants(some.members["term"]),
-            some.owners, len(some), peaks[(start <= peaks) & (peaks < stop)],
+            study.terms.predictors, chromosomes, np.arange(start, stop),
+            study.terms.variants(some.members["term"]), some.owners, len(some),
+            peaks[(start <= peaks) & (peaks < stop)],
         )  # fmt: skip
         return self._averager(block, models, found.repeat(study.terms.each, axis=1))
 
@@ -75,7 +76,7 @@ class Estimator:
         )
 
     def largest_error(self, gives_up: bool) -> float:
-        """Of any PIP. With `gives_up`, the first that is too large, in the blocks that are likeliest to have it."""
+        """Of any PIP. With `gives_up`, the first that is too large; the likeliest blocks come first."""
         study, worst = self._study, 0.0
         order = np.argsort(-np.maximum.reduceat(self.visits[1], study.cuts[:-1]), kind="stable").tolist()
         for start, stop in pairwise([0, *(size for size in (2, 8, 64) if size < len(order)), len(order)]):
@@ -198,7 +199,10 @@ class Estimator:
         return log_odds, errors
 
     def _event_odds(self, log_odds: Array, events: sparse.csc_array) -> Array:
-        """That any of each event's variants is in. If that is unlikely, it is their PIPs less their overlap."""
+        """That any of each event's variants is in.
+
+        If that is unlikely, it is their PIPs less their overlap.
+        """
         counts, n = sparse.csc_array(self._incidence @ events), len(self._draws.heads)
         share, total = counts.sign().sum(axis=0) / n, expit(log_odds) @ events
         chances = np.where(share < 0.5, total * (share * n + 1) / (counts.sum(axis=0) + 1), share)

@@ -20,7 +20,10 @@ class Locus(NamedTuple):
 
 
 def loci(signals: list[Signal], places: Array | None, pips: Array) -> list[Locus]:
-    """In the order of the variants. Signals that overlap share one, which takes in all that lies within it."""
+    """In the order of the variants.
+
+    Signals that overlap share one, which takes in all that lies within it.
+    """
     likely = [number for number, signal in enumerate(signals) if signal.chance >= LIKELY]
     groups = [signals[number].holding(_HELD) for number in likely]
     if not groups:

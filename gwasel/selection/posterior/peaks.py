@@ -98,7 +98,10 @@ def answers(
 
 
 def joint_effects(study: Study, leads: Array, is_likely: Array, terms: Array) -> Array:
-    """[effect or error, lead], with no prior, given the likely signals' leads. `terms` stand for the leads."""
+    """[effect or error, lead], with no prior, given the likely signals' leads.
+
+    `terms` stand for the leads.
+    """
     likelihood, out, blocks = study.likelihood, np.full((2, len(leads)), np.nan), study.blocks_of(terms)
     for block in np.unique(blocks).tolist():
         own = np.flatnonzero(blocks == block)

@@ -1,4 +1,7 @@
-"""Signals. Each is one effect, with a chance of being there and, if it is, a distribution over the variants."""
+"""Signals.
+
+Each is one effect, with a chance of being there and, if it is, a distribution over the variants.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -68,7 +71,8 @@ def _reach(predictors: Predictors, chromosomes: Array, some: Array, others: Arra
 
 
 def affinities(
-    predictors: Predictors, chromosomes: Array, block: Array, members: Array, owners: Array, n_draws: int, peaks: Array
+    predictors: Predictors, chromosomes: Array, block: Array, members: Array, owners: Array, n_draws: int,
+    peaks: Array
 ) -> Array:  # fmt: skip
     """[signal, variant of the block] -> r² with its anchor, from the members of some draws.
 

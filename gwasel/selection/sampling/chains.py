@@ -55,7 +55,7 @@ def restored(state: State, prefix: str = "point") -> Point:
 
 
 def _guide_of(state: State) -> Guide:
-    return Guide(*(state.get(f"guide.{name}", values) for name, values in NO_GUIDE._asdict().items()))
+    return Guide(*(state[f"guide.{name}"] for name in Guide._fields)) if "guide.terms" in state else NO_GUIDE
 
 
 def _thinned(state: State, kept: Array, complete: Array) -> State:

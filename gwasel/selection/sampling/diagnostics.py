@@ -116,14 +116,17 @@ class Convergence:
 
 
 def slowness(draws: Draws, study: Study) -> Array:
-    """[block] -> how many times longer its sweeps should be, for its members to change as fast as is usual."""
+    """[block] -> how many times longer its sweeps should be, for its members to change as usual."""
     shares, errors = frequencies(draws.models.incidence(study.n_variants, study.terms.each), draws.n_chains)
     times = errors**2 * len(draws.heads) / (shares * (1 - shares)).clip(0.1)
     return np.clip(np.maximum.reduceat(times, study.cuts[:-1]) / _USUAL_TIME, 1, 8)
 
 
 def judge(draws: Draws, study: Study, tolerance: float) -> Convergence:
-    """All but the PIPs' errors, which depend on their estimator. Sizes have a long tail, so they are ranked."""
+    """All but the PIPs' errors, which depend on their estimator.
+
+    Sizes have a long tail, so they are ranked.
+    """
     dense = draws.dense[:, np.mean(draws.dense != 0, axis=0) > _SELECTED]
     rhat, ess = mixing(draws.by_chain(np.column_stack([normal_scores(draws.models.sizes), dense])))
     is_limited = study.max_size < np.diff(study.cuts)

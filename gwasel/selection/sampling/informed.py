@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from functools import cache
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -116,11 +116,11 @@ class Informed:
     def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
         """The ends of unlike searches, under the prior that a pilot has learned.
 
-        They are the pilot itself, one that bans its members, one from the empty model and one from too full a one.
+        They are the pilot itself, one that bans its members, and ones from an empty and an overfull model.
         """
         study, worker = self._workshop.study, self._workshop.worker
 
-        def after(point: Point, count: int, rng: Generator, **scope: Array | float) -> Point:
+        def after(point: Point, count: int, rng: Generator, **scope: Any) -> Point:
             return run_round(worker, point, range(count), count, rng, Scope()._replace(**scope)).end
 
         rng = np.random.default_rng([seed, 1])

@@ -27,7 +27,10 @@ def _in_blocks(study: Study, sizes: Array, scales: Array, members: Array) -> tup
 
 
 def upgraded(state: State, study: Study) -> State:
-    """Format 1 had one block, and kept its `empties` among its heads. Neither drew effects, so modes serve."""
+    """Format 1 had one block, and kept its `empties` among its heads.
+
+    Neither drew effects, so modes serve.
+    """
     if "iterations" in state:
         return state
     old, done = state["heads"], int(state["done"])

@@ -1,8 +1,8 @@
 """A sweep of one block: its slots, pairs of them, and its effect scale.
 
-Each member's slot, one that is empty, the pair move and the scale are redrawn at the times of their own Poisson
-processes. Each move is in detailed balance for the block's quadratic, and so the whole sweep is. Accepting
-its end with the ratio of exact to quadratic evidence, at the end over at the start, is then exact.
+Each member's slot, one that is empty, the pair move and the scale are redrawn at the times of their own
+Poisson processes. Each move is in detailed balance for the block's quadratic, and so the whole sweep is.
+Accepting its end with the ratio of exact to quadratic evidence, at the end over at the start, is then exact.
 """
 
 import math
@@ -81,7 +81,10 @@ def log_error(work: Work) -> float:
 
 @kernel
 def sweep(length: float, work: Work) -> None:
-    """The model must have been rebuilt. Where the quadratic errs more, the sweep is corrected in more pieces."""
+    """The model must have been rebuilt.
+
+    Where the quadratic errs more, the sweep is corrected in more pieces.
+    """
     at, members, old = work.status[0], work.lists[w.MEMBERS], work.lists[w.BEFORE]
     for _ in range(1 if at.check == w.UNCHECKED else at.pieces):
         size, scale = at.size, at.scale

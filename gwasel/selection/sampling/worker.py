@@ -84,7 +84,8 @@ class Worker:
         self._guide, self.blocks["effort"] = NO_GUIDE, 1
         self._anchors: dict[int, tuple[Array, Array, float]] = {}
         self._fits: dict[tuple[bytes, int], Fit] = {}
-        self._visit, self._offsets, self._empty = NOTHING, None, likelihood.empty_evidence
+        self._visit, self._empty = NOTHING, likelihood.empty_evidence
+        self._offsets: Array | None = None
         self.callback = Callback(partial(Worker._answer, proxy(self)))
         self.work = Work(
             np.zeros(1, w.STATUS),
@@ -100,7 +101,8 @@ class Worker:
             terms.indices,
             np.zeros(study.bounds[-1], np.float32),
             places,
-            *(kept.rows for kept in self._kept),
+            self._kept[w.GRAM_ROW].rows,
+            self._kept[w.ROW].rows,
             np.zeros(n, np.float32),
         )
         self.status = status = self.work.status[0]
