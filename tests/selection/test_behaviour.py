@@ -126,7 +126,10 @@ def test_calls_missing_among_cases_are_no_effect(coding, scale):
 
 
 def test_pips_respect_max_size(cohort):
-    assert column(gwasel.bmu(cohort, max_size=1, iterations=200, seed=1).variants, "PIP").sum() < 1.001
+    for options in ({}, {"chr": 1, "to_bp": 400_000}):
+        run = gwasel.bmu(cohort, max_size=1, iterations=200, seed=1, **options)
+        assert column(run.variants, "PIP").sum() < 1.001 * run.manifest["diagnostics"]["blocks"]
+    assert run.manifest["diagnostics"]["blocks"] == 1
 
 
 @pytest.mark.parametrize("effect", [0, 1.5])

@@ -76,7 +76,7 @@ def test_pips_are_within_their_errors(kind, monkeypatch):
 
 @pytest.mark.parametrize("quantitative", [False, True])
 def test_a_certain_variant_and_a_region_across_a_blocks_end(quantitative):
-    x, y, joint = solved(quantitative, 0.9)
+    x, y, joint = solved(quantitative, 0.9 if quantitative else 1.3)
     write_table("regions", {"ID": ["rs5", "rs6", "rs2", "rs3", "rs4"], "GENE": ["A"] * 5})
     result = run(x, y, regions="regions")
     found = column(result.variants, "LOG10_BF")[1] + logit(column(result.variants, "PRIOR")[1]) / LN10

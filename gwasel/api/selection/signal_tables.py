@@ -41,7 +41,9 @@ def signals(
     chances = np.array([signal.chance if signal else 0.0 for signal in found])
     is_likely = chances > LIKELY
     sets = {each.signal: (number, each) for number, each in enumerate(view.sets, 1)}
-    loci: dict[int | None, int] = {signal: number for number, locus in enumerate(view.found_loci, 1) for signal in locus.signals}
+    loci: dict[int | None, int] = {
+        signal: number for number, locus in enumerate(view.found_loci, 1) for signal in locus.signals
+    }
     rows = {answer.signal: number for number, answer in enumerate(answers, 1) if is_likely[number - 1]}
 
     statuses, members, least = [], [], []

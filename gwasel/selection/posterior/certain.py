@@ -28,13 +28,15 @@ _FITS = 12  # on each side
 
 
 class Tilted:
-    """One block of a draw, with the others held as they are."""
+    """One block, with the others held as they are in each of some draws."""
 
-    def __init__(self, worker: Worker, block: int, point: Point, prior_log_odds: Array) -> None:
+    def __init__(self, worker: Worker, block: int, points: list[Point], prior_log_odds: Array) -> None:
         self._worker, self._block, self._study = worker, block, (study := worker.study)
-        is_own, self._span = study.blocks_of(point.members["term"]) == block, study.likelihood.span(block)
+        point, self._span = points[len(points) // 2], study.likelihood.span(block)
+        is_own = study.blocks_of(point.members["term"]) == block
         self._start = Point(point.heads[block : block + 1], point.members[is_own], point.coefficients)
         self._frozen = point.members["term"][~is_own]
+        self._others = [(terms := each.members["term"])[study.blocks_of(terms) != block] for each in points]
         self._learns = (
             len(self._frozen) < _FEW_MEMBERS and len(study.prior.sizes) * (study.n_blocks > 1) < _FEW_GROUPS
         )
@@ -68,14 +70,13 @@ class Tilted:
     def _fitter(self) -> Fitter | None:
         people = self._study.likelihood
         assert isinstance(people, People)
-        return Fitter(people.glm, self._study.largest_size + len(people.held)) if people.glm else None
+        return Fitter(people.glm, self._study.largest_size + _FEW_MEMBERS) if people.glm else None
 
     def _joint(self, people: People, members: Array, scale: int) -> float:
-        """The evidence of a model together with the other blocks' strong signals."""
+        """The evidence of a model together with the other blocks' members, or their strong signals."""
         study, own = self._study, members["term"].astype(np.int64)
-        others = people.held[study.blocks_of(people.held) != self._block][
-            : _FEW_MEMBERS * (not study.terms.are_summed)
-        ]
+        others = self._frozen if self._learns else people.held[study.blocks_of(people.held) != self._block]
+        others = others[: _FEW_MEMBERS * (not study.terms.are_summed)]
         terms, ridge, least = np.append(own, others), study.slab.ridges[scale], study.slab.ridges.min()
         if self._fitter:
             ridges = np.where(np.arange(len(terms)) < len(own), ridge, least)
@@ -122,16 +123,24 @@ class Tilted:
             heads = run(self._start, shift, count).heads.ravel()[count // 2 :]
             best.append(np.max(heads["evidence"] + heads["size"] * self._odds[is_tilted].mean()))
         shift, point = max(best[0] - best[1], 3.0), self._start
-        for trial in range(_MOST_TRIALS + 1):
-            point = (done := run(point, shift, count)).end
-            left = logit(
-                np.clip(self._chances(done, -shift * is_tilted)[is_tilted].sum(), 1e-20, 1 - 0.1 / count)
-            )
-            if count == length:
-                break
-            count = length if abs(left) < _BALANCED or trial == _MOST_TRIALS - 1 else count
+
+        def left_of(done: Round) -> float:
+            chance = self._chances(done, -shift * is_tilted)[is_tilted].sum()
+            return float(logit(np.clip(chance, 1e-20, 1 - 0.1 / len(done.heads))))
+
+        for _ in range(_MOST_TRIALS):
+            point, left = (done := run(point, shift, count)).end, left_of(done)
             shift += left if -45 < left < 4 else np.sign(left) * max(shift / 3, 4)
-        ratios = (
-            [self._log_mean_ratio(*sides[holds]) for holds in (False, True)] if len(sides) == 2 else [0, 0]
-        )
-        return float(shift + left + ratios[1] - ratios[0])
+            if abs(left) < _BALANCED:
+                break
+        # The other blocks' members move the baseline and the evidence, so the odds against are a mean.
+        others, odds = self._others if self._learns else [self._frozen], []
+        for frozen in others:
+            self._frozen = frozen
+            point = (done := run(point, shift, length // len(others))).end
+            ratios = [self._log_mean_ratio(*sides[holds]) for holds in sorted(sides) if len(sides) == 2] or [
+                0,
+                0,
+            ]
+            odds.append(shift + left_of(done) + ratios[1] - ratios[0])
+        return float(np.log(len(odds)) - log_sum(-np.array(odds)))

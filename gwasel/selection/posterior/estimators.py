@@ -160,15 +160,19 @@ class Estimator:
         length = int(
             np.clip(_TILTED_VALUES / max(len(events), 1) / np.diff(study.bounds).mean(), *_TILTED_LENGTHS)
         )
+        count = min(max(length // 128, 1), 16) if study.n_blocks > 1 else 1
 
         def weigh(variants: Array) -> float:
             held = by_variant[:, variants].sum(axis=1)[draws.complete]
-            point, block = (
-                draws.point(int(np.argmin(held + 1e9 * (held == 0)))),
-                study.blocks_of(study.terms.of(variants)),
+            ranks = held + 1e9 * (held == 0)
+            places = np.flatnonzero(ranks == ranks.min())
+            places = places[np.argsort(draws.models.sizes[draws.complete[places]], kind="stable")]
+            points = list(
+                map(draws.point, places[((np.arange(count) + 0.5) * len(places) / count).astype(int)])
             )
+            block = study.blocks_of(study.terms.of(variants))
             self._workshop.worker.guide(self._averager.guide)
-            tilted = Tilted(self._workshop.worker, int(block[0]), point, self.counted.prior_log_odds)
+            tilted = Tilted(self._workshop.worker, int(block[0]), points, self.counted.prior_log_odds)
             rng = np.random.default_rng([draws.iterations, *variants[:4].tolist()])
             odds = tilted.log_odds_of_one(study.terms.of(variants), length, rng)
             return float(np.log(max(np.mean(held == 1), 0.5 / len(held))) - odds)
