@@ -10,7 +10,8 @@ from gwasel.core.jit import inline, kernel
 from gwasel.core.stream import gamma, normal
 from gwasel.selection.model.quadratic import fit_model, gain, squares_left
 from gwasel.selection.sampling import work as w
-from gwasel.selection.sampling.work import NOTHING, Work, dot, kept
+from gwasel.selection.sampling.joint_evidence import fit_jointly
+from gwasel.selection.sampling.work import NOTHING, Studies, Work, dot, kept
 
 
 @kernel
@@ -39,8 +40,10 @@ def _key(term: int, k: int, indices: Array | None) -> int:
 
 
 @kernel
-def fit_gram(size: int, scale: int, work: Work) -> tuple[float, float]:
+def fit_gram(size: int, scale: int, studies: Studies | None, work: Work) -> tuple[float, float]:
     """The fit and the penalty of the trial model, from GRAM and TRIAL_SCORES. Sets MODE and FACTOR."""
+    if studies is not None:
+        return fit_jointly(size, scale, studies, work)
     at, gram, factor = work.status[0], work.matrices[w.GRAM], work.matrices[w.FACTOR]
     trial, keys, places, mode = (
         work.lists[w.TRIAL],
@@ -109,7 +112,7 @@ def _gather_from_rows(size: int, work: Work) -> None:
 def quadratic(size: int, scale: int, work: Work) -> float:
     at = work.status[0]
     gather(size, work)
-    fit, penalty = fit_gram(size, scale, work)
+    fit, penalty = fit_gram(size, scale, work.studies, work)
     return gain(fit, at.squares, at.freedom) - penalty
 
 
@@ -129,7 +132,7 @@ def exact(size: int, scale: int, work: Work) -> float:
         _gather_from_rows(size, work)
     else:
         gather(size, work)
-    at.fit_of_trial, penalty = fit_gram(size, scale, work)
+    at.fit_of_trial, penalty = fit_gram(size, scale, work.studies, work)
     if at.check == w.BY_FIT:  # which starts at the quadratic's mode
         return call_back(at.callback, w.FIT, size * len(work.ridges) + scale)
     squares, freedom = _noise(work)

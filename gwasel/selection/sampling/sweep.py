@@ -38,7 +38,7 @@ def _redraw_scale(work: Work) -> None:
     at, size, old, top = work.status[0], present(work), work.status[0].scale, -math.inf
     gather(size, work)
     for scale in range(len(work.ridges)):
-        fit, penalty = fit_gram(size, scale, work)
+        fit, penalty = fit_gram(size, scale, work.studies, work)
         value = gain(fit, at.squares, at.freedom) - penalty - math.log(-math.log(uniform(work.stream)))
         if value > top:
             top, at.scale = value, scale

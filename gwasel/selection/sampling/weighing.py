@@ -15,7 +15,8 @@ from gwasel.core.stream import uniform
 from gwasel.selection.model.quadratic import gain_single, squares_left
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.evidence import fit_gram, gather, without
-from gwasel.selection.sampling.work import NOTHING, Work, add_multiple
+from gwasel.selection.sampling.joint_weighing import condition, score_common
+from gwasel.selection.sampling.work import NOTHING, Studies, Work, add_multiple
 
 _BARRED = -1e9
 _CHUNK = 64
@@ -57,7 +58,7 @@ def _score_summed(position: int, indices: Array, work: Work) -> float:
     size, width, ridge = without(position, work), indices.shape[1], work.ridges[at.scale]
     gather(size, work)
     base, count, mode, inverse = (
-        fit_gram(size, at.scale, work)[0],
+        fit_gram(size, at.scale, None, work)[0],
         at.n_coefficients,
         work.numbers[w.MODE],
         work.matrices[w.INVERSE],
@@ -102,8 +103,13 @@ def _score_summed(position: int, indices: Array, work: Work) -> float:
 
 
 @inline
-def _score(position: int, indices: Array | None, work: Work) -> float:
-    """Without risk indices, none of their code is compiled."""
+def _score(position: int, indices: Array | None, studies: Studies | None, work: Work) -> float:
+    """Without risk indices or several studies, none of their code is compiled."""
+    if studies is not None:
+        fit = condition(position, studies, work)
+        _score_terms(NOTHING, work)
+        score_common(studies, work)
+        return fit
     if indices is not None:
         return _score_summed(position, indices, work)
     return _score_terms(position, work)
@@ -119,7 +125,7 @@ def weigh(position: int, work: Work) -> float:
     logs, weights, odds, variances = (
         work.vectors[w.LOG_WEIGHTS], work.vectors[w.WEIGHTS], work.vectors[w.ODDS], work.vectors[w.VARIANCES]
     )  # fmt: skip
-    fit = _score(position, work.indices, work)
+    fit = _score(position, work.indices, work.studies, work)
     if at.freedom:
         left, freedom = single(squares_left(fit, at.squares)), single(at.freedom)
         inverse, share = single(1) / left, single(1 / max(at.freedom - 2, 1))

@@ -45,6 +45,7 @@ STATUS = np.dtype(
             "n_coefficients",
             "visit",
             "draw",
+            "is_joint",
         )
     ]
     + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
@@ -64,6 +65,15 @@ BLOCK = np.dtype(
 )
 
 
+class Studies(NamedTuple):
+    """What the kernels need besides, where each member has an effect in each of several studies."""
+
+    quadratics: Array  # [scores or diagonal, study, variant]
+    correlations: Array  # [pattern that acts in every study] -> ρ
+    loadings: Array  # [coefficient, study]: the mean, the contrasts, and then each study alone
+    room: Array  # [matrix, row, column, variant of the block]
+
+
 class Work(NamedTuple):
     """One thread's room, and its view of the study."""
 
@@ -79,6 +89,7 @@ class Work(NamedTuple):
     ridges: Array
     corrections: Array
     indices: Array | None  # [term, k] -> the risk indices that it adds to, or -1
+    studies: Studies | None
     hints: Array  # [term] -> its share of earlier draws, which guides the pair move
     places: Array  # [GRAM_ROW or ROW, term] -> where it is kept, or NOTHING
     gram_rows: Array
@@ -132,9 +143,10 @@ def add(term: int, work: Work) -> None:
         source = work.gram_rows[kept(GRAM_ROW, term, work)]
         for j in range(count):
             row[j] = source[j]
-    row[term] = work.vectors[DIAGONAL, term]
+    if not at.is_joint:
+        row[term] = work.vectors[DIAGONAL, term]
     work.lists[MEMBERS, k], at.size = term, k + 1
-    if at.width:  # members share coefficients, and `indices` weighs them afresh
+    if at.width:  # a member has no one coefficient of its own, so terms are weighed afresh
         return
     information, score = row[term] + ridge, 1.0 * work.vectors[SCORES, term]
     for m in range(k):

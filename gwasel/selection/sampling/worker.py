@@ -6,10 +6,11 @@ from threading import local
 from weakref import proxy
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import helmert, solve_triangular
 
 from gwasel.core.arrays import Array, aligned_zeros
 from gwasel.core.callbacks import Callback
+from gwasel.selection.model.joint import Joint
 from gwasel.selection.model.people import People
 from gwasel.selection.model.quadratic import fit_model
 from gwasel.selection.model.regression import Fit, Fitter
@@ -59,6 +60,13 @@ def _no_rows(block: int, term: int) -> tuple[int, Array]:
     raise AssertionError("Only people have rows.")
 
 
+def _studies(joint: Joint) -> w.Studies:
+    count, width = len(joint.studies), -(-int(np.diff(joint.bounds).max()) // joint.each // 16) * 16
+    loadings = np.vstack([np.ones(count), helmert(count), np.eye(count)])
+    room = aligned_zeros((2, count + 2, count + 2, width), np.float32)
+    return w.Studies(joint.by_study, joint.correlations, loadings, room)
+
+
 class Worker:
     """`others` gives the terms and the effects of all blocks but one, for exact fits among several."""
 
@@ -99,6 +107,7 @@ class Worker:
             study.slab.ridges,
             likelihood.corrections,
             terms.indices,
+            _studies(likelihood) if isinstance(likelihood, Joint) else None,
             np.zeros(study.bounds[-1], np.float32),
             places,
             self._kept[w.GRAM_ROW].rows,
@@ -109,6 +118,8 @@ class Worker:
         status["callback"], status["each"] = self.callback.address, terms.each
         status["max_size"], status["aic"] = study.max_size, study.slab.aic
         status["width"] = 0 if terms.indices is None else terms.indices.shape[1]
+        if self.work.studies:
+            status["width"] = status["is_joint"] = 1
 
     @property
     def quadratic(self) -> tuple[Array, Array, Array, Work]:

@@ -1,0 +1,85 @@
+"""The LD of several studies, on one list of variants."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gwasel.core.arrays import Array
+from gwasel.core.predictors import Predictors
+
+
+class Arranged(Predictors):
+    """Columns from some sets of the same samples, in any order and for either allele."""
+
+    def __init__(self, sources: Sequence[Predictors], places: Array, signs: Array) -> None:
+        """`places` count through the sources' variants, end to end."""
+        self._sources, self._places, self._signs = sources, places, signs.astype(np.float32)
+        self.n_samples, self.n_variants = sources[0].n_samples, len(places)
+
+    def _gathered(self, indices: Array, count: int, read: Callable[[Predictors, Array], Array]) -> Array:
+        out, places = np.empty((len(indices), count), np.float32), self._places[indices]
+        for source in self._sources:
+            if len(own := np.flatnonzero((places >= 0) & (places < source.n_variants))):
+                out[own] = read(source, places[own])
+            places = places - source.n_variants
+        out *= self._signs[indices, None]
+        return out
+
+    def columns(self, indices: Array) -> Array:
+        return self._gathered(indices, self.n_samples, lambda source, own: source.columns(own))
+
+    def first_samples(self, indices: Array, count: int) -> Array:
+        count = min(count, self.n_samples)
+        return self._gathered(indices, count, lambda source, own: source.first_samples(own, count))
+
+    def absent(self, indices: Array) -> Array:
+        return self._gathered(indices, self.n_samples, lambda source, own: source.absent(own)) != 0
+
+
+class _OnlyLd(Predictors):
+    def columns(self, indices: Array) -> Array:
+        raise NotImplementedError("Several studies have no samples in common.")
+
+    absent = columns
+
+
+class Sparse(_OnlyLd):
+    """One study's LD. A variant that it lacks is in LD with nothing."""
+
+    def __init__(self, panel: Predictors, variants: Array, n_variants: int) -> None:
+        """The `panel` has these of the variants."""
+        self.panel, self.places = panel, np.full(n_variants, -1, np.int32)
+        self.places[variants] = np.arange(len(variants))
+        self.n_samples, self.n_variants = panel.n_samples, n_variants
+
+    def spread(self, correlations: Callable[..., Array], *sides: Array) -> Array:
+        """Any measure of the panel's LD, among some variants or between two lists."""
+        places = [self.places[side] for side in sides]
+        known = [np.flatnonzero(each >= 0) for each in places]
+        if all(len(some) == len(side) for some, side in zip(known, sides, strict=True)):
+            return correlations(*places)
+        out = np.zeros((len(sides[0]), len(sides[-1])), np.float32)
+        if all(map(len, known)):
+            out[np.ix_(known[0], known[-1])] = correlations(*map(np.take, places, known, strict=True))
+        return out
+
+    def correlations(self, indices: Array, others: Array | None = None) -> Array:
+        return self.spread(self.panel.correlations, *([indices] if others is None else [indices, others]))
+
+
+def strongest_of(correlations: Sequence[Array]) -> Array:
+    found = correlations[0]
+    for r in correlations[1:]:
+        found = np.where(np.abs(r) > np.abs(found), r, found)
+    return found
+
+
+class Strongest(_OnlyLd):
+    """Each pair's r in the study where it is strongest. Variants in LD in any study may share a signal."""
+
+    def __init__(self, studies: Sequence[Sparse]) -> None:
+        self._studies = studies
+        self.n_samples, self.n_variants = min(each.n_samples for each in studies), studies[0].n_variants
+
+    def correlations(self, indices: Array, others: Array | None = None) -> Array:
+        return strongest_of([study.correlations(indices, others) for study in self._studies])

@@ -1,0 +1,1 @@
+"""Several studies: the table that lists them, and their variants on one list."""
