@@ -1,6 +1,6 @@
 """A sweep of one block: its slots, pairs of them, and its effect scale.
 
-Each member's slot, one that is empty, the pair move and the scale are redrawn at the times of their own
+Each member's slot, some that are empty, the pair move and the scale are redrawn at the times of their own
 Poisson processes. Each move is in detailed balance for the block's quadratic, and so the whole sweep is.
 Accepting its end with the ratio of exact to quadratic evidence, at the end over at the start, is then exact.
 """
@@ -8,7 +8,8 @@ Accepting its end with the ratio of exact to quadratic evidence, at the end over
 import math
 
 from gwasel.core.arrays import Array
-from gwasel.core.jit import inline, kernel
+from gwasel.core.elementary import exp_negative_single, larger, single, smaller
+from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, uniform
 from gwasel.selection.model.quadratic import gain
 from gwasel.selection.sampling import work as w
@@ -18,12 +19,26 @@ from gwasel.selection.sampling.weighing import choose, weigh
 from gwasel.selection.sampling.work import NOTHING, Work, add, drop, rebuild
 
 _PAIR_RATE = 0.5  # beside 1 for a slot and for the scale
+_VACANCY_SHARE, _MOST_VACANCIES, _GLIMPSE = 0.5, 24.0, 128  # of the size expected, as so many terms tell it
+
+
+@summing_kernel
+def _vacancies(work: Work) -> int:
+    """Empty slots. Where the prior expects many members, as many let the size change quickly.
+
+    Their number must not depend on the model.
+    """
+    odds, count, total = work.vectors[w.PRIOR], work.status[0].count, single(0)
+    for j in range(smaller(count, _GLIMPSE)):
+        total += exp_negative_single(max(-odds[j], single(0)))
+    return 1 + int(min(total * count / smaller(count, _GLIMPSE) * _VACANCY_SHARE, _MOST_VACANCIES))
 
 
 @kernel
-def _redraw(position: int, work: Work) -> None:
+def _redraw(position: int, vacancies: int, work: Work) -> None:
     at, total = work.status[0], weigh(position, work)
-    new = choose(total, math.exp(-at.top), work)
+    empty = math.exp(-at.top)
+    new = choose(total + (vacancies - 1) * empty, vacancies * empty, work)
     if position != NOTHING:
         if new == work.lists[w.MEMBERS, position]:
             return
@@ -57,18 +72,20 @@ def _leap(indices: Array | None, work: Work) -> None:
 
 @kernel
 def _walk(length: float, work: Work) -> None:
-    at, clock = work.status[0], 0.0
+    at, clock, vacancies = work.status[0], 0.0, _vacancies(work)
     while True:
-        rate = at.size + 2 + _PAIR_RATE
+        rate = at.size + vacancies + 1 + _PAIR_RATE
         clock -= math.log(uniform(work.stream)) / rate
         if clock > length:
             return
-        move = int(uniform(work.stream) * rate)
-        if move < at.size or (move == at.size < at.max_size):
-            _redraw(move if move < at.size else NOTHING, work)
-        elif move == at.size + 1:
+        move = int(uniform(work.stream) * rate) - vacancies
+        if move < 0 and at.size == at.max_size:
+            continue
+        if move < at.size:
+            _redraw(larger(move, NOTHING), vacancies, work)
+        elif move == at.size:
             _redraw_scale(work)
-        elif move > at.size:
+        else:
             _leap(work.indices, work)
 
 
