@@ -14,8 +14,9 @@ from gwasel.core.job import Workers
 from gwasel.core.predictors import Correlations, Predictors
 from gwasel.io.files import Inputs
 from gwasel.io.filters import Panel, choose_samples, choose_variants, failures
-from gwasel.io.genotypes.selected import select
+from gwasel.io.genotypes.selected import Selected, select
 from gwasel.io.genotypes.sources import open_study
+from gwasel.io.genotypes.study import Study
 from gwasel.io.people.samples import MALE
 from gwasel.io.people.sexes import read_sexes
 from gwasel.io.results.agreement import Agreement
@@ -41,6 +42,17 @@ _ABSENT, _OTHER_ALLELES, _REPEATED, _USED = range(4)
 _REASONS = ("not in the panel", "alleles disagree", "repeated result")
 
 
+class Genotyped(NamedTuple):
+    study: Study
+    samples: Array  # a mask of those that are the panel
+
+
+class Matrix(NamedTuple):
+    ld: Ld
+    named: Variants | None  # its rows, if it names them
+    slots: Array  # of the analysed variants
+
+
 @dataclass(frozen=True)
 class Harmonised(Panel):
     """The `statistics` are for each analysed variant's A1."""
@@ -50,6 +62,8 @@ class Harmonised(Panel):
     lost: Lost
     rsids: pa.Array  # from whichever input had one; else null
     info: Array  # imputation quality; NaN where the results give none
+    is_binary: bool  # whether the columns say so
+    reference: Genotyped | Matrix  # for the LD of variants without results
 
     @property
     def study_frequency(self) -> Array:
@@ -133,7 +147,8 @@ def _left_out(labels: pa.Array, reasons: Array) -> pa.Table:
 
 def _finish(
     variants: Variants, sieve: Sieve, results: Results, signs: Array, frequency: Array,
-    predictors: Predictors, unmatched: pa.Table, lost: list[Lost], other_ids: pa.Array | None = None,
+    predictors: Predictors, reference: Genotyped | Matrix, unmatched: pa.Table, lost: list[Lost],
+    other_ids: pa.Array | None = None,
 ) -> Harmonised:  # fmt: skip
     """`results`, `signs` and `other_ids` are by analysed variant."""
     rows = np.flatnonzero(sieve.kept)
@@ -151,7 +166,21 @@ def _finish(
         variants, rows, analysed, frequency, excluded, counts, found, predictors,
         Lost(pa.concat_arrays(labels), np.concatenate(strengths), np.concatenate(places)),
         first_rsids(ids, len(rows)), results.info.astype(float),
+        bool(results.roles["OR"] or results.roles["N_CASES"]), reference,
     )  # fmt: skip
+
+
+def screened(
+    inputs: Inputs, options: BmuOptions, panel: Genotyped, variants: Variants, rows: Array, workers: Workers
+) -> tuple[Selected, Array, dict[str, Array]]:
+    """Some of a panel's variants, with their frequencies and those that fail each filter."""
+    data = select(*panel, rows, False, workers)
+    haploid, males = variants.on("X", "Y"), read_sexes(inputs, options, panel.study) == MALE
+    failing = failures(options, *panel, rows, data, haploid=haploid, males=males, workers=workers)
+    if data.counts_alleles and not options.in_sample_ld:
+        copies = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency)
+        failing["too rare in the panel"] = copies < _FEWEST_COPIES - 1e-6
+    return data, data.frequency * (1 if data.counts_alleles else np.nan), failing
 
 
 def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmonised:
@@ -179,18 +208,10 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
     sieve.drop("no result", ~has_result)
     sieve.drop("no usable test", np.isnan(results.statistics.z[own]))
 
-    rows = np.flatnonzero(sieve.kept)
-    data = select(study, samples, rows, False, workers)
-    frequency = data.frequency * (1 if data.counts_alleles else np.nan)
-    haploid = variants.on("X", "Y")
-    males = read_sexes(inputs, options, study) == MALE
-    for reason, fails in failures(
-        options, study, samples, rows, data, haploid=haploid, males=males, workers=workers
-    ).items():
+    rows, panel = np.flatnonzero(sieve.kept), Genotyped(study, samples)
+    data, frequency, failing = screened(inputs, options, panel, variants, rows, workers)
+    for reason, fails in failing.items():
         sieve.drop(reason, fails, rows)
-    if data.counts_alleles and not options.in_sample_ld:
-        copies = 2 * data.called * np.minimum(data.frequency, 1 - data.frequency)
-        sieve.drop("too rare in the panel", copies < _FEWEST_COPIES - 1e-6, rows)
     signs, as_written = matched.signs[pairs[rows]], matched.as_written[pairs[rows]]
     results, turn = established(results, own[rows][signs != 0], (0.5 + (frequency - 0.5) * signs)[signs != 0])
     guessed = _by_frequency(results.statistics.frequency[own[rows]], frequency) * np.abs(as_written)
@@ -206,7 +227,7 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
     chromosomes = variants.chromosomes.codes[rows[kept]]
     predictors = data.take(kept).predictors(chromosomes, options.fill == "linked", workers)
     used = results.take(own[rows[kept]])
-    return _finish(variants, sieve, used, signs[kept], frequency[kept], predictors, unmatched, lost)
+    return _finish(variants, sieve, used, signs[kept], frequency[kept], predictors, panel, unmatched, lost)
 
 
 class _Slots(NamedTuple):
@@ -218,6 +239,7 @@ class _Slots(NamedTuple):
     named_signs: Array  # 1 where the effect's allele is the matrix's first; 0 if unknown
     unmatched: pa.Table
     lost: list[Lost]
+    named: Variants | None = None  # the matrix's rows
 
 
 def _as_variants(results: Results, options: BmuOptions) -> tuple[Results, Variants]:
@@ -258,7 +280,7 @@ def _by_name(inputs: Inputs, options: BmuOptions, ld: Ld) -> _Slots:
     used, variants = _as_variants(results.take(matched.rows[pairs]), options)
     unmatched, lost = _unmatched(results, matched, matched.rows[pairs], variants)
     signs = matched.signs if ld.counts_a1 else matched.as_written
-    return _Slots(used, variants, matched.variants[pairs], signs[pairs], unmatched, [lost])
+    return _Slots(used, variants, matched.variants[pairs], signs[pairs], unmatched, [lost], named)
 
 
 def _counted_alleles(ld: Ld, results: Results, slots: Array, named_signs: Array) -> Array:
@@ -290,7 +312,7 @@ def _with_matrix(inputs: Inputs, options: BmuOptions) -> Harmonised:
     """The results' own rows are the variants, in the matrix's order."""
     ld = read_ld(inputs, options.ld)
     join = _in_order if ld.variants is None else _by_name
-    results, variants, slots, named_signs, unmatched, lost = join(inputs, options, ld)
+    results, variants, slots, named_signs, unmatched, lost, named = join(inputs, options, ld)
     ld = ld._replace(counts_a1=ld.counts_a1 and results.sites.effect is not None)
     sieve, _ = choose_variants(inputs, options, variants)
     asked = sieve.kept
@@ -306,8 +328,8 @@ def _with_matrix(inputs: Inputs, options: BmuOptions) -> Harmonised:
     predictors = Correlations(ld.matrix, slots, options.panel_size)
     predictors.signs = _counted_alleles(ld, used, slots, named_signs[rows]).astype(np.float32)
     names = None if ld.variants is None else ld.variants["ID"].combine_chunks().take(slots)
-    frequency = used.statistics.frequency
-    return _finish(variants, sieve, used, np.ones(len(rows)), frequency, predictors, unmatched, lost, names)
+    signs, frequency, matrix = np.ones(len(rows)), used.statistics.frequency, Matrix(ld, named, slots)
+    return _finish(variants, sieve, used, signs, frequency, predictors, matrix, unmatched, lost, names)
 
 
 def harmonise(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmonised:

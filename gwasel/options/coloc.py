@@ -26,7 +26,7 @@ _INPUT = replace(
     convert=lambda value: value if hasattr(value, "manifest") else TABLE.convert(value),
 )
 _PRIOR, _PEOPLE = number(0, 1, open_ended=True), count(10, 1e10)
-_SD = _word_or("binary", number(0, open_ended=True))
+TRAIT_SD = _word_or("binary", number(0, open_ended=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +50,10 @@ class ColocOptions(RunOptions):
     first_columns: tuple[str, ...] = plain(ROLES, "The same, for the first input alone.")
     second_columns: tuple[str, ...] = plain(ROLES, "The same, for the second alone.")
     first_sd: float | str | None = plain(
-        _SD,
+        TRAIT_SD,
         "The trait's SD, or binary for effects in log odds. Default: told from the columns and N; else 1.",
     )
-    second_sd: float | str | None = plain(_SD, "The same for the second.")
+    second_sd: float | str | None = plain(TRAIT_SD, "The same for the second.")
     first_sample_size: int | None = plain(_PEOPLE, "N, where the results do not give it.")
     second_sample_size: int | None = plain(_PEOPLE, "The same for the second.")
 

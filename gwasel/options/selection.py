@@ -36,6 +36,8 @@ _OF_PEOPLE = (
     "paper",
 )
 
+_OF_ONE_STUDY = ("sumstats", "keep", "sample", "in_sample_ld", "sample_size", "panel_size")
+
 PAPER = {
     "evidence": "aic",
     "baseline": "fixed",
@@ -61,9 +63,12 @@ _DEFAULT = {
 @dataclass(frozen=True, kw_only=True)
 class BmuOptions(AnalysisOptions):
     command = kind = "bmu"
-    sources = (*SOURCES, "ld")
+    sources = (*SOURCES, "ld", "studies")
 
     sumstats: Any = summaries(TABLE, "Association results. The genotypes are then the LD panel.")
+    studies: Any = summaries(
+        TABLE, "Instead: a table of several studies, with NAME, SUMSTATS, and BFILE, PFILE, VCF, BGEN or LD."
+    )
     columns: tuple[str, ...] = summaries(
         ROLES, "Name columns of the results, as in A1=allele2,N=TotalN; `none` leaves a role empty."
     )
@@ -116,6 +121,8 @@ class BmuOptions(AnalysisOptions):
     first_entry: bool = sampling(FLAG, "Report the iteration at which each variant first entered.")
 
     def check(self) -> None:
+        if self.studies is not None and (flags := self.given(*_OF_ONE_STUDY)):
+            raise InputError(f"{flags[0]} is about one study. Give it as a column of --studies.")
         super().check()
         self.require("sumstats", "ld", "in_sample_ld", "sample_size")
         self.require("ld", "panel_size")
@@ -132,13 +139,13 @@ class BmuOptions(AnalysisOptions):
         self.exclusive("in_sample_ld", "panel_size")
         for name in ("keep", "remove", "mind", "geno", "hwe", "maf", "mac"):
             self.exclusive("ld", name)
-        if self.sumstats is not None:
+        if source := self.given("sumstats", "studies"):
             unusable = self.given(*_OF_PEOPLE) + ["--coding"] * (self.coding != "additive")
             unusable += ["--evidence aic"] * (self.evidence == "aic") + ["--transform"] * (
                 self.transform == "rank"
             )
             if unusable:
-                raise InputError(f"{unusable[0]} needs each person's data, so it cannot go with --sumstats.")
+                raise InputError(f"{unusable[0]} needs each person's data, so it cannot go with {source[0]}.")
         if self.risk_index and self.coding != "additive":
             raise InputError("--risk-index sums minor-allele counts, so it cannot go with --coding.")
         if self.parallel and (self.seed is None or self.iterations is None):
@@ -191,7 +198,8 @@ class IbmuOptions(AnnotationOptions, BmuOptions):
 
     def check(self) -> None:
         super().check()
-        self.exclusive("sumstats", "annot_biomarker")
+        self.exclusive("sumstats", "studies", "annot_biomarker")
+        self.exclusive("studies", "annot_effects")
         if self.annot_effects and (
             self.given("risk_index", "paper") or self.evidence == "aic" or self.estimator == "renormalised"
             or self.sampler in ("enumerate", "single-flip")

@@ -16,6 +16,7 @@ from gwasel.api.selection import factor_tables, signal_tables, tables
 from gwasel.api.selection.annotating import build_annotations, refuse_leaks
 from gwasel.api.selection.individuals import Individuals
 from gwasel.api.selection.observed import Observed
+from gwasel.api.selection.several import Alone, Several
 from gwasel.api.selection.sizing import size_annotations, with_sizes
 from gwasel.api.selection.summarised import Summarised
 from gwasel.api.selection.tables import View
@@ -30,6 +31,7 @@ from gwasel.io.sites.genes import read_genes
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
 from gwasel.io.stored import factors
 from gwasel.io.stored.spill import Spill
+from gwasel.io.studies.loading import Studies, load_studies
 from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.run.preparation import spill_path
@@ -76,6 +78,8 @@ class Selection(Analysis[BmuOptions]):
         "surroundings",
         "survival",
         "arms",
+        "studies",
+        "study_loci",
     )
     stored = factors.FILES
     label = "Sampling"
@@ -91,6 +95,8 @@ class Selection(Analysis[BmuOptions]):
         self.observed: Observed
         if isinstance(panel, Harmonised):
             self.observed = Summarised(options, panel, session)
+        elif isinstance(panel, Studies):
+            self.observed = (Several if len(panel.studies) > 1 else Alone)(options, panel, session)
         else:
             assert isinstance(panel, Cohort)
             self.observed = Individuals(options, panel, self.regions, session)
@@ -126,6 +132,8 @@ class Selection(Analysis[BmuOptions]):
         )
 
     def load(self) -> Panel:
+        if self.options.studies is not None:
+            return load_studies(self.session.inputs, self.options, self.workers)
         if self.options.sumstats is not None:
             return harmonise(self.session.inputs, self.options, self.workers)
         return load_cohort(self.session.inputs, self.options, self.workers, hard_calls=False)
@@ -175,6 +183,7 @@ class Selection(Analysis[BmuOptions]):
             prepared |= observed.completed(prepared, self._spill)
             likelihood = observed.adopt(prepared, self._spill)
             self.study = Study(observed.terms, observed.slab, likelihood, self.prior, self.options.max_size)
+            observed.learn(self.study, prepared)
             self.study = self._with_sizes(self.study, prepared) if self._sized else self.study
             self._workshop = Workshop(self.study)
         return self._workshop
@@ -366,7 +375,10 @@ class Selection(Analysis[BmuOptions]):
                 + observed.remarks()
             )
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
-        return np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
+        leads = np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
+        for name, table in observed.signal_tables(view, found, leads):
+            put(name, table)
+        return leads
 
     def _put_factors(self, view: View, found: list[Answer]) -> None:
         """Products with an exposure take no part in colocalisation."""

@@ -72,8 +72,8 @@ def build_annotations(
 
 
 def refuse_leaks(annotations: Annotations, observed: Observed) -> None:
-    z, smooth = observed.own_statistics()
-    if leak := leaking(observed.terms.predictors, z, annotations, smooth):
+    leaks = (leaking(observed.terms.predictors, z, annotations, ok) for z, ok in observed.all_statistics())
+    if leak := next(filter(None, leaks), None):
         raise InputError(
             f"Annotation {leak} tracks this run's own association statistics more closely than an"
             " independent study could. Using the outcome twice manufactures hits: leave it out, or derive"

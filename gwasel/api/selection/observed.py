@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gwasel.api.selection.tables import View
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.job import State
@@ -14,7 +15,9 @@ from gwasel.io.stored.spill import Spill
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.slab import Slab
+from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
+from gwasel.selection.posterior.peaks import Answer
 
 
 class Observed(ABC):
@@ -47,9 +50,16 @@ class Observed(ABC):
     @abstractmethod
     def adopt(self, prepared: State, spill: Spill) -> Likelihood: ...
 
+    def learn(self, study: Study, prepared: State) -> None:  # noqa: B027
+        """Settle what the likelihood leaves to the sampler, unless `prepared` has it; and add it there."""
+
     @abstractmethod
     def own_statistics(self) -> tuple[Array, Array]:
         """Each variant's z, and whether it is smooth enough to show an annotation that leaks it."""
+
+    def all_statistics(self) -> Iterator[tuple[Array, Array]]:
+        """The same, and then for each study if there are several."""
+        yield self.own_statistics()
 
     @abstractmethod
     def tests(self) -> tuple[Array, Array, Array]:
@@ -65,6 +75,10 @@ class Observed(ABC):
 
     def tables(self, leads: Array) -> Iterator[tuple[str, pa.Table]]:
         """Further tables on the loci of these variants."""
+        return iter(())
+
+    def signal_tables(self, view: View, found: list[Answer], leads: Array) -> Iterator[tuple[str, pa.Table]]:
+        """The same, where they need the posterior and the rows of the table of signals."""
         return iter(())
 
     def remarks(self) -> str:

@@ -11,15 +11,15 @@ import pyarrow as pa
 from gwasel.api.selection import study_tables
 from gwasel.api.selection.modelling import needs_one_block, require_informed
 from gwasel.api.selection.observed import Observed
-from gwasel.api.selection.summarised import Summarised, scales_for
+from gwasel.api.selection.summarised import Summarised, remark_on, scales_for
 from gwasel.api.selection.tables import View
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.job import State
+from gwasel.io.signals.source import is_placed
 from gwasel.io.stored.spill import Spill
 from gwasel.io.studies.loading import Aligned, Studies
 from gwasel.io.studies.table import about_study
-from gwasel.io.studies.union import is_placed
 from gwasel.io.tables.cells import joined
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.build.comparable import Effects, common_units, refuse_shared_samples
@@ -27,7 +27,7 @@ from gwasel.selection.build.independent import Store
 from gwasel.selection.build.studies import AmongStudies, Coverage, Section, over_all_blocks, shared_cuts
 from gwasel.selection.build.summaries import Summaries
 from gwasel.selection.model.joint import Joint, Patterns, Sharing, pattern_names
-from gwasel.selection.model.likelihood import Independent, Likelihood
+from gwasel.selection.model.likelihood import Likelihood
 from gwasel.selection.model.marginal import neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab
 from gwasel.selection.model.study import Study
@@ -124,6 +124,7 @@ class Several(Observed):
         if len(prepared["cuts"]) > 2:
             require_informed(self.options, "These studies make several blocks", "Narrow the window.")
         for number, member, _, section in self._each(prepared, spill):
+            member.options = replace(member.options, sampler=self.options.sampler)
             with about_study(member.name):
                 prepared |= _prefixed(member.fit(section), number)
         return prepared
@@ -138,17 +139,24 @@ class Several(Observed):
         has_result = np.zeros(self.terms.n_variants, bool)
         for _, member, own, section in self._each(prepared, spill):
             log.info(f"Study {member.name}:")
-            assert isinstance(likelihood := member.adopt(own, section), Independent)
-            self._likelihoods.append(over_all_blocks(likelihood, member.coverage.blocks(self._cuts), self._cuts))
+            likelihood = member.adopt(own, section)
+            self._likelihoods.append(
+                over_all_blocks(likelihood, member.coverage.blocks(self._cuts), self._cuts)
+            )
             has_result[np.delete(member.study.tested, member.contradicting)] = True
         self.contradicting = np.flatnonzero(~has_result)
-        return Joint.of(self._likelihoods, self.contradicting, len(self.slab), first_guess(len(self._members)))
+        return Joint.of(
+            self._likelihoods, self.contradicting, len(self.slab), first_guess(len(self._members))
+        )
 
     def learn(self, study: Study, prepared: State) -> None:
         if "pattern_shares" not in prepared:
             prepared |= learn_sharing(study)
         assert isinstance(study.likelihood, Joint)
-        (rho, low, high), shares = correlation_quantiles(prepared, 0.5, 0.025, 0.975), prepared["pattern_shares"]
+        (rho, low, high), shares = (
+            correlation_quantiles(prepared, 0.5, 0.025, 0.975),
+            prepared["pattern_shares"],
+        )
         study.likelihood.share(Sharing(rho, np.asarray(shares)))
         about = {
             member.name: {"unit": factor, **member.results}
@@ -161,7 +169,9 @@ class Several(Observed):
             "effect_correlation": {"median": rho, "l95": low, "u95": high},
             "effect_patterns": dict(zip(self.terms.codings, shares.tolist(), strict=True)),
             "studies": about,
-            "signals_left_out": [f"{x} in {name}" for name, own in about.items() for x in own["signals_left_out"]],
+            "signals_left_out": [
+                f"{x} in {name}" for name, own in about.items() for x in own["signals_left_out"]
+            ],
         }
 
     @cached_property
@@ -205,7 +215,9 @@ class Several(Observed):
         found = []
         for member in self._members:
             if table := member.lost_peaks():
-                notes = joined(pa.repeat(member.name, len(table)), table["NOTE"].combine_chunks(), separator=": ")
+                notes = joined(
+                    pa.repeat(member.name, len(table)), table["NOTE"].combine_chunks(), separator=": "
+                )
                 found.append(table.set_column(table.column_names.index("NOTE"), "NOTE", notes))
         return pa.concat_tables(found) if found else None
 
@@ -218,4 +230,4 @@ class Several(Observed):
         return (
             f"\nCorrelation of effects between studies: {rho['median']:.2f} (95% interval {rho['l95']:.2f} to"
             f" {rho['u95']:.2f}), for {shares[0]:.0%} of them. {sum(shares[2:]):.0%} act in one study alone."
-        ) + Summarised.remarks(self)  # type: ignore[arg-type]
+        ) + remark_on(self.results["signals_left_out"])

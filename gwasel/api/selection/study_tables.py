@@ -40,7 +40,9 @@ def _signals(view: View, answers: list[Answer], studies: list[Shown]) -> pa.Tabl
             "SIGNAL": np.arange(len(leads)) + 1,
             "STUDY": texts([study.listed.name] * len(leads)),
             "A1_FREQ": frequency[leads],
-            **{name: values[leads] for name, values in zip(("BETA", "SE", "NEG_LOG10_P"), tests, strict=True)},
+            **{
+                name: values[leads] for name, values in zip(("BETA", "SE", "NEG_LOG10_P"), tests, strict=True)
+            },
             **dict(zip(("JOINT_BETA", "JOINT_SE"), joint, strict=True)),
         }
         pieces.append(result_table(columns))
@@ -50,7 +52,10 @@ def _signals(view: View, answers: list[Answer], studies: list[Shown]) -> pa.Tabl
 def _surroundings(view: View, leads: Array, studies: list[Shown]) -> Iterator[pa.Table]:
     """For plots: the variants around these leads, with each study's P and its own LD."""
     near = view.surroundings(leads, Annotations()).select(["LOCUS", "ID"])
-    rows, loci = places(near["ID"].combine_chunks(), view.panel.variants.column("ID")), near["LOCUS"].to_numpy()
+    rows, loci = (
+        places(near["ID"].combine_chunks(), view.panel.variants.column("ID")),
+        near["LOCUS"].to_numpy(),
+    )
     for study, tests, _ in studies:
         r2 = np.full(len(rows), np.nan)
         for locus in np.unique(loci).tolist():
@@ -60,6 +65,8 @@ def _surroundings(view: View, leads: Array, studies: list[Shown]) -> Iterator[pa
         yield result_table({"LOCUS": loci, "ID": near["ID"], **columns}).filter(np.isfinite(tests[2][rows]))
 
 
-def tables(view: View, answers: list[Answer], leads: Array, studies: list[Shown]) -> Iterator[tuple[str, pa.Table]]:
+def tables(
+    view: View, answers: list[Answer], leads: Array, studies: list[Shown]
+) -> Iterator[tuple[str, pa.Table]]:
     yield "studies", _signals(view, answers, studies)
     yield "study_loci", pa.concat_tables(list(_surroundings(view, leads, studies)))

@@ -17,15 +17,15 @@ from gwasel.core.errors import InputError, listing
 from gwasel.core.job import State
 from gwasel.io.harmonising import Harmonised
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
-from gwasel.io.stored.spill import BYTES_HELD, Spill
+from gwasel.io.stored.spill import BYTES_HELD
 from gwasel.io.stored.tsv import result_table
 from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions
-from gwasel.selection.build.independent import independent_of, is_stored
+from gwasel.selection.build.independent import Store, independent_of, is_stored
 from gwasel.selection.build.sample_sizes import sample_sizes
 from gwasel.selection.build.statistics import Results
 from gwasel.selection.build.summaries import Summaries
-from gwasel.selection.model.likelihood import Likelihood
+from gwasel.selection.model.likelihood import Independent
 from gwasel.selection.model.marginal import neg_log10_p
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
 from gwasel.selection.model.terms import Terms
@@ -60,6 +60,17 @@ def _standard_errors(panel: Harmonised, samples: Array) -> tuple[Array, float]:
     return errors, float(np.median(errors * np.sqrt(variances / TYPICAL_VARIANCE)))
 
 
+def scales_for(options: BmuOptions, typical_error: float, largest_effect: float) -> tuple[float, ...]:
+    return tuple(sorted(set(options.prior_sd))) or default_scales(typical_error, 2 * largest_effect, np.inf)
+
+
+def remark_on(lost: list[str]) -> str:
+    return bool(lost) * (
+        f"\nLeft out, though the strongest of their loci: {listing(lost)}. Sets there may lack the causal"
+        " variant; excluded.tsv gives the reasons."
+    )
+
+
 class Summarised(Observed):
     def __init__(self, options: BmuOptions, panel: Harmonised, session: Session) -> None:
         super().__init__(session)
@@ -68,8 +79,7 @@ class Summarised(Observed):
         found = panel.statistics
         variants = panel.variants
         self._errors, typical = _standard_errors(panel, samples := _samples(panel))
-        scales = tuple(sorted(set(options.prior_sd)))
-        scales = scales or default_scales(typical, 2 * float(np.max(found.sizes * self._errors)), np.inf)
+        scales = scales_for(options, typical, float(np.max(found.sizes * self._errors)))
         self.slab = Slab(np.array(scales))
         self.options = replace(options, prior_sd=scales)
 
@@ -87,7 +97,7 @@ class Summarised(Observed):
     def own_statistics(self) -> tuple[Array, Array]:
         return self._results.z, ~(np.abs(self._panel.frequency - 0.5) > 0.49)
 
-    def _summaries(self, spill: Spill) -> Summaries:
+    def _summaries(self, spill: Store) -> Summaries:
         count, longest = self.terms.n_variants, min(self._results.longest, self.terms.n_variants)
         rank = longest if np.ptp(self._results.samples) else min(longest, self._panel.predictors.n_samples)
         held = min(4 * longest * count, BYTES_HELD) + 8 * rank * min(count, 48 * longest)
@@ -96,7 +106,7 @@ class Summarised(Observed):
             self.terms, self.slab, self._results, self._errors * self._widening, self.workers, spill
         )
 
-    def fit(self, spill: Spill) -> State:
+    def fit(self, spill: Store) -> State:
         places = self._panel.variants.places
         if self.is_cut_short and len(places) > _FEW_RESULTS and np.ptp(places) > _ONE_LOCUS:
             source = self.options.sumstats if isinstance(self.options.sumstats, str) else "--sumstats"
@@ -128,10 +138,10 @@ class Summarised(Observed):
             )
         return prepared
 
-    def completed(self, prepared: State, spill: Spill) -> State:
+    def completed(self, prepared: State, spill: Store) -> State:
         return prepared if is_stored(prepared, spill) else self._summaries(spill).rebuilt(prepared)
 
-    def adopt(self, prepared: State, spill: Spill) -> Likelihood:
+    def adopt(self, prepared: State, spill: Store) -> Independent:
         self._cuts, self._mismatches, ratio = (
             prepared["cuts"],
             prepared["mismatches"],
@@ -229,9 +239,4 @@ class Summarised(Observed):
         )
 
     def remarks(self) -> str:
-        if not (lost := self.results["signals_left_out"]):
-            return ""
-        return (
-            f"\nLeft out, though the strongest of their loci: {listing(lost)}. Sets there may lack the causal"
-            " variant; excluded.tsv gives the reasons."
-        )
+        return remark_on(self.results["signals_left_out"])

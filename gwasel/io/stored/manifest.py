@@ -19,7 +19,7 @@ from gwasel.options.shared import SOURCES, AnalysisOptions
 SCHEMA_VERSION = 1
 
 _ALWAYS_REPLAYED = {"out", "seed", "allow_unconverged"}
-_DATA_OPTIONS = {*SOURCES, "sumstats", "ld", "pheno", "pheno_name", "pheno_type"}
+_DATA_OPTIONS = {*SOURCES, "sumstats", "studies", "ld", "pheno", "pheno_name", "pheno_type"}
 
 
 def _as_json(value: Any) -> Any:
@@ -112,8 +112,8 @@ def _replayed_values(
 
 
 def _refuse_changed_inputs(path: str, manifest: dict[str, Any], kind: type[Options], named: set[str]) -> None:
-    """An input belongs to the option whose path begins it, or else to a list of filesets."""
-    owners = {"": "bfile_list"}
+    """An input belongs to the option whose path begins it, or else to a list of filesets or studies."""
+    owners = {"": "studies" if manifest["parameters"].get("studies") else "bfile_list"}
     for name, item in kind.declared().items():
         stored = manifest["parameters"].get(name) if item.kind.is_path and name != "out" else None
         owners |= {v: name for v in (stored if isinstance(stored, list) else [stored]) if isinstance(v, str)}
@@ -155,6 +155,8 @@ def with_config(kind: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     overruled = (
         [*SOURCES, "ld", "panel_size", "bim", "fam", "sample"] if given.keys() & {*SOURCES, "ld"} else []
     )
+    overruled += ["studies"] * bool(given.keys() & {*SOURCES, "ld"})
+    overruled += [*SOURCES, "ld", "sumstats"] * ("studies" in given)
     if manifest:
         _refuse_changed_inputs(path, manifest, kind, {*given, *overruled})
     overruled += PAPER if given.get("paper") else []

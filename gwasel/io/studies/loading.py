@@ -58,7 +58,8 @@ class _Reach(NamedTuple):
         own, signs = self.study.predictors, np.where(self.signs[rows] < 0, -1, 1).astype(np.float32)
         if isinstance(self.further, Predictors):
             return Arranged([own, self.further], rows, signs)
-        assert isinstance(matrix := self.study.reference, Matrix) and isinstance(own, Correlations)
+        matrix = self.study.reference
+        assert isinstance(matrix, Matrix) and isinstance(own, Correlations)
         found = Correlations(matrix.ld.matrix, np.append(matrix.slots, self.further)[rows], own.n_samples)
         found.signs = signs * np.append(own.signs, np.ones(len(self.further), np.float32))[rows]
         return found
@@ -85,7 +86,9 @@ def _reach(
         more = more._replace(signs=more.signs * reference.ld.counts_a1)
         further, frequency = more.variants[kept], np.full(len(kept), np.nan)
     elif len(more.rows):
-        data, frequency, failing = screened(inputs, options, reference, study.all_variants, more.variants, workers)
+        data, frequency, failing = screened(
+            inputs, options, reference, study.all_variants, more.variants, workers
+        )
         kept = np.flatnonzero(~np.any(list(failing.values()), axis=0))
         chromosomes, frequency = study.all_variants.chromosomes.codes[more.variants[kept]], frequency[kept]
         further = study.predictors
@@ -111,7 +114,9 @@ def _signs_by_ld(reach: _Reach, others: list[Sparse], n_variants: int) -> Array:
         if len(some := reach.variants[rows]):
             first, stop = np.searchsorted(sure, some[[0, -1]])
             near = sure[max(first - _FLANK, 0) : stop + _FLANK]
-            products = ours.correlations(some, near) * np.array([ld.correlations(some, near) for ld in others])
+            products = ours.correlations(some, near) * np.array(
+                [ld.correlations(some, near) for ld in others]
+            )
             products *= np.abs(products) > _PROXY
             net, total = products.sum(axis=(0, 2)), np.abs(products).sum(axis=(0, 2))
             signs[rows] = np.sign(net) * (np.abs(net) > _CONSENSUS * total)
@@ -138,7 +143,9 @@ def _aligned(listed: Listed, reach: _Reach, union: Variants) -> Aligned:
         study,
         variants=variants,
         frequency=frequency[tested],
-        excluded=pa.concat_tables([study.excluded, pa.table([ambiguous, reasons], study.excluded.column_names)]),
+        excluded=pa.concat_tables(
+            [study.excluded, pa.table([ambiguous, reasons], study.excluded.column_names)]
+        ),
         statistics=study.statistics.take(rows, reach.signs[rows]),
         predictors=reach.predictors(rows),
         lost=_lost_among(study.lost, study.all_variants, variants),
@@ -148,7 +155,8 @@ def _aligned(listed: Listed, reach: _Reach, union: Variants) -> Aligned:
     log.info(
         f"{listed.name} has results for {len(rows):,} of the {len(union):,} variants, and the LD of"
         f" {len(known) - len(rows):,} more."
-        + f" Dropped {len(ambiguous):,} results (ambiguous alleles)." * bool(len(ambiguous))
+        + f" Dropped {len(ambiguous):,} results (ambiguous alleles)."
+        * bool(len(ambiguous))
     )
     return Aligned(listed, tested, own, reach.ld(known, len(union)), frequency)
 
@@ -164,7 +172,9 @@ def _mean_frequency(studies: list[Aligned]) -> Array:
 def _excluded(study: Aligned) -> pa.Table:
     table = study.own.excluded.filter(pc.field("REASON") != "no result")
     reasons = table["REASON"].combine_chunks()
-    return table.set_column(1, "REASON", joined(pa.repeat(study.listed.name, len(table)), reasons, separator=": "))
+    return table.set_column(
+        1, "REASON", joined(pa.repeat(study.listed.name, len(table)), reasons, separator=": ")
+    )
 
 
 def _alone(listed: Listed, own: Harmonised) -> Studies:

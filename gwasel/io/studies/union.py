@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.io.harmonising import Harmonised
+from gwasel.io.signals.source import is_placed, with_rsids
 from gwasel.io.sites.matching import match_sites
 from gwasel.io.sites.sites import Sites
 from gwasel.io.sites.variants import Variants, make_variants
@@ -24,10 +25,6 @@ class Links(NamedTuple):
     rows: Array
     variants: Array
     signs: Array  # 0 where the alleles do not tell
-
-
-def is_placed(variants: Variants) -> bool:
-    return not variants.table["POS"].null_count and bool(variants.positions.any())
 
 
 def _as_sites(variants: Variants, rsids: pa.Array) -> Sites:
@@ -84,8 +81,7 @@ def union_of(names: list[str], studies: list[Harmonised]) -> tuple[Variants, pa.
     autosomes = studies[0].variants.autosomes
     for number, study in enumerate(studies[1:], 1):
         ours = replace(study.variants, source=f"study {names[number]}")
-        aliased = table.set_column(5, "GIVEN", pc.coalesce(rsids, table["ID"]))
-        theirs = Variants(f"study {' or '.join(names[:number])}", aliased, autosomes)
+        theirs = with_rsids(Variants(f"study {' or '.join(names[:number])}", table, autosomes), rsids)
         _require_agreement(ours, links := linked(ours, study.rsids, theirs), theirs)
         variants, signs = np.full(len(ours), -1), np.ones(len(ours), int)
         variants[links.rows], signs[links.rows] = links.variants, links.signs

@@ -62,7 +62,9 @@ def _per_allele(study: Effects) -> Array:
     )
     if len(logs) < _FEWEST or per_sd >= per_allele / 3:
         return np.ones(len(known))
-    log.info(f"The effects of {study.name} are per SD of the genotype, and are converted to effects per allele.")
+    log.info(
+        f"The effects of {study.name} are per SD of the genotype, and are converted to effects per allele."
+    )
     return study.variances**-0.5
 
 
@@ -125,6 +127,8 @@ def common_units(studies: Sequence[Effects], places: Array) -> list[tuple[float,
     for study, each in zip(studies, per_allele, strict=True):
         factor = 1.0 if study is base else _factor(base, study, places)
         if abs(np.log(factor)) > 0.01:
-            log.info(f"The effects of {study.name} are multiplied by {factor:.3g}, for the units of {base.name}.")
+            log.info(
+                f"The effects of {study.name} are multiplied by {factor:.3g}, for the units of {base.name}."
+            )
         found.append((factor, factor * each))
     return found

@@ -1,5 +1,6 @@
 """Where summary statistics are cut, and which signals outside a block it must allow for."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gwasel.core.arrays import Array
 from gwasel.core.job import Workers
-from gwasel.core.predictors import Correlations
+from gwasel.core.predictors import Correlations, Predictors
 from gwasel.null.cuts import cut, from_samples, joined, rivals_of
 from gwasel.null.signals import forward
 from gwasel.selection.build.statistics import Results
@@ -84,13 +85,22 @@ def _around_giants(results: Results, cuts: Array) -> Array:
     return np.unique(np.concatenate(found))
 
 
+def rough_ld(panel: Predictors) -> Callable[[Array], Array]:
+    return panel.correlations if isinstance(panel, Correlations) else from_samples(panel.first_samples)
+
+
 class Partition:
-    def __init__(self, results: Results, is_kept_whole: bool, workers: Workers) -> None:
-        """If `is_kept_whole`, what can be one block is."""
+    def __init__(
+        self, results: Results, is_kept_whole: bool, workers: Workers, cuts: Array | None = None,
+        are_final: bool = False,
+    ) -> None:  # fmt: skip
+        """If `is_kept_whole`, what can be one block is. Other studies may have given the first `cuts`."""
         panel, squares, self._results = results.panel, results.z**2, results
-        ld = panel.correlations if isinstance(panel, Correlations) else from_samples(panel.first_samples)
-        cuts = cut(results.chromosomes, ld, squares, results.longest, workers)
-        self._leads = _leads(results, cuts, workers)
+        if cuts is None:
+            cuts = cut(results.chromosomes, rough_ld(panel), squares, results.longest, workers)
+        self.cuts, self._leads = cuts, _leads(results, cuts, workers)
+        if are_final:
+            return
         spans = rivals_of(self._leads, squares, results.chromosomes, panel.correlations, results.panel_size)
         cuts = joined(cuts, spans, max(results.longest, 3072))
         self.cuts = cuts if is_kept_whole else _around_giants(results, cuts)

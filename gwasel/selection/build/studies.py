@@ -55,7 +55,9 @@ class Section(NamedTuple):
         return self.store.reader(key * self.n_studies + self.study)
 
 
-def shared_cuts(studies: Sequence[Coverage], chromosomes: Array, is_kept_whole: bool, workers: Workers) -> Array:
+def shared_cuts(
+    studies: Sequence[Coverage], chromosomes: Array, is_kept_whole: bool, workers: Workers
+) -> Array:
     """Where LD is least in all the studies. Each then moves those that its own signals call for."""
 
     def correlations(variants: Array) -> Array:

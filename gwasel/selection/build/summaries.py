@@ -137,8 +137,11 @@ class Summaries:
             state["corrections"][:, gone] = _BARRED
         return state | {"contradicting": gone}
 
+    def _partition(self, is_kept_whole: bool) -> Partition:
+        return Partition(self.results, is_kept_whole, self.workers)
+
     def fit(self, polygenic: str, is_kept_whole: bool) -> State:
-        partition = Partition(self.results, is_kept_whole, self.workers)
+        partition = self._partition(is_kept_whole)
         cuts = partition.cuts
 
         def first(ratio: float, number: int) -> Fitting:

@@ -1,7 +1,7 @@
 """Several studies that share no samples, and share a model.
 
-A member has an effect in each study. They are N(0, s² [(1 - ρ) I + ρ 11ᵀ]), with the genome's ρ. A few members
-have independent effects instead, or act in one study alone. These patterns are a variant's terms.
+A member has an effect in each study. They are N(0, s² [(1 - ρ) I + ρ 11ᵀ]), with the genome's ρ. A few have
+independent effects instead, or act in one study alone. These patterns are a variant's terms.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Each term's evidence in several studies, given the other members.
 
-A variant's score u is then a vector over the studies, and its information D a matrix. With g_k for its LD with
-the members in study k, and β and Q for the mean and covariance of their effects,
+A variant's score u is then a vector over the studies, and its information D a matrix. With g_k for its LD
+with the members in study k, and β and Q for the mean and covariance of their effects,
 
     u_k = z_k - g_kᵀ β_k        D_kl = [k = l] G_k - g_kᵀ Q_kl g_l
 
@@ -59,7 +59,11 @@ def condition(position: int, studies: Studies, work: Work) -> float:
     """
     at, room, rows, vectors = work.status[0], studies.room, work.rows, work.matrices[w.INVERSE]
     size, each, n_studies = without(position, work), at.each, at.each - N_COMMON
-    fit, length, quadratics = fit_jointly(size, at.scale, studies, work)[0], at.count // each, studies.quadratics
+    fit, length, quadratics = (
+        fit_jointly(size, at.scale, studies, work)[0],
+        at.count // each,
+        studies.quadratics,
+    )
     _whiten_members(size, studies, work)
     for k in range(n_studies):
         start, scores = k * quadratics.shape[2] + at.first // each, _entry(0, n_studies, k, room)
@@ -69,8 +73,6 @@ def condition(position: int, studies: Studies, work: Work) -> float:
         for a in range(size):
             ours = work.lists[w.OLD, a] * rows.shape[1] + k * length
             effect = work.numbers[w.BETA, a * n_studies + k]
-            if not effect:  # it acts in another study alone
-                continue
             for j in range(0, length, WIDTH):
                 store(room, scores + j, load(room, scores + j) - load(rows, ours + j) * effect)
             for other in range(k + 1):
@@ -103,7 +105,10 @@ def _eliminate(rho: float, ridge: float, n_studies: int, room: Array, length: in
     common, inverses = -own * rho / (1 + (n_studies - 1) * rho), _entry(0, last, last, room)
     for row in range(last + 1):
         for column in range(row + 1):
-            is_given, shift = row < last and column < n_studies, (row == last and column < n_studies) / n_studies
+            is_given, shift = (
+                row < last and column < n_studies,
+                (row == last and column < n_studies) / n_studies,
+            )
             shift = common + own * (row == column) if row < n_studies else shift
             source = _entry(0, row, column, room) if is_given else _entry(0, 0, 0, room)
             _set(_entry(1, row, column, room), room, source, 1.0 * is_given, shift, room, length)
