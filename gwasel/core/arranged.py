@@ -9,31 +9,33 @@ from gwasel.core.predictors import Predictors
 
 
 class Arranged(Predictors):
-    """Columns from some sets of the same samples, in any order and for either allele."""
+    """Columns from two sets of the same samples, in any order and for either allele."""
 
-    def __init__(self, sources: Sequence[Predictors], places: Array, signs: Array) -> None:
-        """`places` count through the sources' variants, end to end."""
-        self._sources, self._places, self._signs = sources, places, signs.astype(np.float32)
-        self.n_samples, self.n_variants = sources[0].n_samples, len(places)
+    def __init__(self, first: Predictors, second: Predictors, places: Array, signs: Array) -> None:
+        """`places` count through the variants of both, end to end."""
+        self._first, self._second, self._places, self._signs = first, second, places, signs
+        self.n_samples, self.n_variants = first.n_samples, len(places)
 
-    def _gathered(self, indices: Array, count: int, read: Callable[[Predictors, Array], Array]) -> Array:
-        out, places = np.empty((len(indices), count), np.float32), self._places[indices]
-        for source in self._sources:
-            if len(own := np.flatnonzero((places >= 0) & (places < source.n_variants))):
-                out[own] = read(source, places[own])
-            places = places - source.n_variants
-        out *= self._signs[indices, None]
+    def _gathered(self, indices: Array, read: Callable[[Predictors, Array], Array]) -> Array:
+        places, count = self._places[indices], self._first.n_variants
+        out = read(self._first, places * (is_first := places < count))
+        if not is_first.all():
+            out[~is_first] = read(self._second, places[~is_first] - count)
         return out
 
+    def _signed(self, indices: Array, columns: Array) -> Array:
+        for row in np.flatnonzero(self._signs[indices] < 0).tolist():
+            np.negative(columns[row], out=columns[row])
+        return columns
+
     def columns(self, indices: Array) -> Array:
-        return self._gathered(indices, self.n_samples, lambda source, own: source.columns(own))
+        return self._signed(indices, self._gathered(indices, lambda source, own: source.columns(own)))
 
     def first_samples(self, indices: Array, count: int) -> Array:
-        count = min(count, self.n_samples)
-        return self._gathered(indices, count, lambda source, own: source.first_samples(own, count))
+        return self._signed(indices, self._gathered(indices, lambda source, own: source.first_samples(own, count)))
 
     def absent(self, indices: Array) -> Array:
-        return self._gathered(indices, self.n_samples, lambda source, own: source.absent(own)) != 0
+        return self._gathered(indices, lambda source, own: source.absent(own))
 
 
 class _OnlyLd(Predictors):

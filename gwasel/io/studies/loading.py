@@ -57,7 +57,7 @@ class _Reach(NamedTuple):
         """For the list's A1, or where that is not known for the study's."""
         own, signs = self.study.predictors, np.where(self.signs[rows] < 0, -1, 1).astype(np.float32)
         if isinstance(self.further, Predictors):
-            return Arranged([own, self.further], rows, signs)
+            return Arranged(own, self.further, rows, signs)
         matrix = self.study.reference
         assert isinstance(matrix, Matrix) and isinstance(own, Correlations)
         found = Correlations(matrix.ld.matrix, np.append(matrix.slots, self.further)[rows], own.n_samples)

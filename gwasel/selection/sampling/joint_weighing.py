@@ -9,6 +9,8 @@ Under a prior precision P, its log Bayes factor is  uᵀ (D + P)⁻¹ u / 2 - lo
 of these matrices is a row over the block's variants, so every step is one vector loop.
 """
 
+import math
+
 import numpy as np
 
 from gwasel.core.arrays import Array
@@ -22,6 +24,9 @@ from gwasel.selection.sampling.evidence import without
 from gwasel.selection.sampling.joint_evidence import fit_jointly
 from gwasel.selection.sampling.work import Studies, Work
 
+_PIVOTS_TO_A_LOG = 3  # the product of more could overflow
+_LIFT = 1e8  # keeps a ratio of determinants above 1, where log1p is precise
+
 
 @inline
 def _entry(matrix: int, row: int, column: int, room: Array) -> int:
@@ -33,6 +38,12 @@ def _entry(matrix: int, row: int, column: int, room: Array) -> int:
 def _set(target: int, source: Array, start: int, factor: float, shift: float, room: Array, n: int) -> None:
     for j in range(0, n, WIDTH):
         store(room, target + j, load(source, start + j) * factor + shift)
+
+
+@inline
+def _add(target: int, source: Array, start: int, factor: float, room: Array, n: int) -> None:
+    for j in range(0, n, WIDTH):
+        store(room, target + j, load(room, target + j) + load(source, start + j) * factor)
 
 
 @inline
@@ -51,30 +62,19 @@ def _whiten_members(size: int, studies: Studies, work: Work) -> None:
             whiten(work.matrices[w.FACTOR], count, vector)
 
 
-@summing_kernel
-def condition(position: int, studies: Studies, work: Work) -> float:
-    """Sets the first matrix of `room` to D, with u below it; and U and D for the terms of single studies.
-
-    Returns the fit of the other members.
-    """
+@inline
+def _explain(size: int, studies: Studies, work: Work) -> None:
+    """The first matrix of `room` becomes D, with u below it."""
     at, room, rows, vectors = work.status[0], studies.room, work.rows, work.matrices[w.INVERSE]
-    size, each, n_studies = without(position, work), at.each, at.each - N_COMMON
-    fit, length, quadratics = (
-        fit_jointly(size, at.scale, studies, work)[0],
-        at.count // each,
-        studies.quadratics,
-    )
-    _whiten_members(size, studies, work)
+    n_studies, length, quadratics = at.each - N_COMMON, at.count // at.each, studies.quadratics
     for k in range(n_studies):
-        start, scores = k * quadratics.shape[2] + at.first // each, _entry(0, n_studies, k, room)
+        start, scores = k * quadratics.shape[2] + at.first // at.each, _entry(0, n_studies, k, room)
         _set(scores, quadratics[0], start, 1.0, 0.0, room, length)
         for other in range(k + 1):
             _set(_entry(0, k, other, room), quadratics[1], start, 1.0 * (other == k), 0.0, room, length)
         for a in range(size):
             ours = work.lists[w.OLD, a] * rows.shape[1] + k * length
-            effect = work.numbers[w.BETA, a * n_studies + k]
-            for j in range(0, length, WIDTH):
-                store(room, scores + j, load(room, scores + j) - load(rows, ours + j) * effect)
+            _add(scores, rows, ours, -work.numbers[w.BETA, a * n_studies + k], room, length)
             for other in range(k + 1):
                 target = _entry(0, k, other, room)
                 for b in range(a + 1 if other == k else size):
@@ -85,10 +85,27 @@ def condition(position: int, studies: Studies, work: Work) -> float:
                     for j in range(0, length if covariance else 0, WIDTH):
                         product = load(rows, ours + j) * load(rows, theirs + j)
                         store(room, target + j, load(room, target + j) - product * covariance)
-    ridge = single(work.ridges[at.scale])
+
+
+@summing_kernel
+def condition(position: int, studies: Studies, work: Work) -> float:
+    """Sets each term's U and D, as if its effect were equal wherever it acts. Returns the others' fit."""
+    at, room, size = work.status[0], studies.room, without(position, work)
+    each, n_studies, length = at.each, at.each - N_COMMON, at.count // at.each
+    fit, ridge = fit_jointly(size, at.scale, studies, work)[0], single(work.ridges[at.scale])
+    _whiten_members(size, studies, work)
+    _explain(size, studies, work)
+    scores, information = _entry(0, 0, n_studies, room), _entry(0, n_studies, n_studies, room)
+    for total in (scores, information):
+        _set(total, room, 0, 0.0, 0.0, room, length)
     for k in range(n_studies):
-        u, d = work.vectors[w.U, N_COMMON + k :], work.vectors[w.D, N_COMMON + k :]
-        own_u, own_d = room[0, n_studies, k], room[0, k, k]
+        _add(scores, room, _entry(0, n_studies, k, room), 1.0, room, length)
+        for other in range(k + 1):
+            _add(information, room, _entry(0, k, other, room), 1.0 + (other < k), room, length)
+    for pattern in range(each):
+        k, u, d = pattern - N_COMMON, work.vectors[w.U, pattern:], work.vectors[w.D, pattern:]
+        own_u = room[0, 0, n_studies] if k < 0 else room[0, n_studies, k]
+        own_d = room[0, n_studies, n_studies] if k < 0 else room[0, k, k]
         for j in range(length):
             u[np.uint64(j * each)], d[np.uint64(j * each)] = own_u[j], own_d[j] + ridge
     return fit
@@ -96,51 +113,49 @@ def condition(position: int, studies: Studies, work: Work) -> float:
 
 @summing_kernel
 def _eliminate(rho: float, ridge: float, n_studies: int, room: Array, length: int) -> None:
-    """The second matrix of `room` is D + P, bordered by u and by h = 1 / K, which takes the mean of effects.
+    """The second matrix of `room` is D + P, bordered by u.
 
-    Gaussian elimination leaves the corner with -uᵀ (D + P)⁻¹ u, and the like for h. The log determinant is
-    added to the first.
+    Gaussian elimination leaves its corner with -uᵀ (D + P)⁻¹ u. To that is added the log determinant, less
+    that of equal effects, which the term's weight has already.
     """
-    last, own = n_studies + 1, ridge / (1 - rho)  # P = own I + common 11ᵀ
-    common, inverses = -own * rho / (1 + (n_studies - 1) * rho), _entry(0, last, last, room)
-    for row in range(last + 1):
+    own = ridge / (1 - rho)  # P = own I + common 11ᵀ
+    common = -own * rho / (1 + (n_studies - 1) * rho)
+    for row in range(n_studies + 1):
         for column in range(row + 1):
-            is_given, shift = (
-                row < last and column < n_studies,
-                (row == last and column < n_studies) / n_studies,
-            )
-            shift = common + own * (row == column) if row < n_studies else shift
-            source = _entry(0, row, column, room) if is_given else _entry(0, 0, 0, room)
-            _set(_entry(1, row, column, room), room, source, 1.0 * is_given, shift, room, length)
+            shift = common + own * (row == column) if row < n_studies else 0.0
+            shift = -math.log(_LIFT) if column == n_studies else shift
+            source, factor = _entry(0, row, column, room), 1.0 * (column < n_studies)
+            _set(_entry(1, row, column, room), room, source, factor, shift, room, length)
+    # These lie outside the matrix, or LLVM would suspect an overlap and run their loops without vectors.
+    inverse, ratio, corner = room[2, 0, 0], room[2, 0, 1], room[1, n_studies, n_studies]
+    inverses, pooled, precision = _entry(2, 0, 0, room), room[0, n_studies, n_studies], single(ridge)
+    for j in range(length):
+        ratio[j] = single(_LIFT) * precision / (max(pooled[j], single(0)) + precision)
     for k in range(n_studies):
         least = own * (own + (k + 1) * common) / (own + k * common)  # the pivot of P alone
-        floor, scale = single(least), single(1 / least)
-        pivots, corner, inverse = room[1, k, k], room[1, n_studies, n_studies], room[0, last, last]
+        pivots, floor, scale = room[1, k, k], single(least), single(1 / least)
         for j in range(length):
             pivot = max(pivots[j], floor)
-            inverse[j] = single(1) / pivot
-            corner[j] += log1p_single(pivot * scale - single(1))
-        for row in range(k + 1, last + 1):
+            inverse[j], ratio[j] = single(1) / pivot, ratio[j] * (pivot * scale)
+        if k % _PIVOTS_TO_A_LOG == _PIVOTS_TO_A_LOG - 1 or k == n_studies - 1:
+            for j in range(length):
+                corner[j] += log1p_single(ratio[j] - single(1))
+                ratio[j] = 1
+        for row in range(k + 1, n_studies + 1):
             for column in range(k + 1, row + 1):
-                target, left, right = (
-                    _entry(1, row, column, room),
-                    _entry(1, row, k, room),
-                    _entry(1, column, k, room),
-                )
+                target, left = _entry(1, row, column, room), _entry(1, row, k, room)
+                right = _entry(1, column, k, room)
                 for j in range(0, length, WIDTH):
                     product = load(room, left + j) * load(room, inverses + j) * load(room, right + j)
                     store(room, target + j, load(room, target + j) - product)
 
 
 @kernel
-def score_common(studies: Studies, work: Work) -> None:
-    """For the terms that act in every study. Their determinants count in their fit, which cannot overflow."""
-    at, room, vectors = work.status[0], studies.room, work.vectors
-    each, n_studies, ridge = at.each, at.each - N_COMMON, work.ridges[at.scale]
-    fits, means, variances = room[1, n_studies, n_studies], room[1, -1, n_studies], room[1, -1, -1]
+def refit_common(studies: Studies, work: Work) -> None:
+    """The fit of each term that acts in every study, with an effect in each."""
+    at, each, n_studies = work.status[0], work.status[0].each, work.status[0].each - N_COMMON
     for pattern in range(N_COMMON):
-        _eliminate(studies.correlations[pattern], ridge, n_studies, room, at.count // each)
+        _eliminate(studies.correlations[pattern], work.ridges[at.scale], n_studies, studies.room, at.count // each)
+        corner, fits = studies.room[1, n_studies, n_studies], work.vectors[w.LOG_WEIGHTS, pattern:]
         for j in range(at.count // each):
-            term = np.uint64(j * each + pattern)
-            vectors[w.LOG_WEIGHTS, term], vectors[w.WEIGHTS, term], vectors[w.D, term] = -fits[j], 1, ridge
-            vectors[w.MEANS, term], vectors[w.VARIANCES, term] = -means[j], -variances[j]
+            fits[np.uint64(j * each)] = -corner[j]

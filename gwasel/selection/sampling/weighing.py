@@ -15,7 +15,7 @@ from gwasel.core.stream import uniform
 from gwasel.selection.model.quadratic import gain_single, squares_left
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.evidence import fit_gram, gather, without
-from gwasel.selection.sampling.joint_weighing import condition, score_common
+from gwasel.selection.sampling.joint_weighing import condition, refit_common
 from gwasel.selection.sampling.work import NOTHING, Studies, Work, add_multiple
 
 _BARRED = -1e9
@@ -108,7 +108,7 @@ def _score(position: int, indices: Array | None, studies: Studies | None, work: 
     if studies is not None:
         fit = condition(position, studies, work)
         _score_terms(NOTHING, work)
-        score_common(studies, work)
+        refit_common(studies, work)
         return fit
     if indices is not None:
         return _score_summed(position, indices, work)

@@ -63,7 +63,7 @@ def _no_rows(block: int, term: int) -> tuple[int, Array]:
 def _studies(joint: Joint) -> w.Studies:
     count, width = len(joint.studies), -(-int(np.diff(joint.bounds).max()) // joint.each // 16) * 16
     loadings = np.vstack([np.ones(count), helmert(count), np.eye(count)])
-    room = aligned_zeros((2, count + 2, count + 2, width), np.float32)
+    room = aligned_zeros((3, count + 1, count + 1, width), np.float32)
     return w.Studies(joint.by_study, joint.correlations, loadings, room)
 
 
