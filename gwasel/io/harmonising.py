@@ -33,6 +33,9 @@ from gwasel.options.selection import BmuOptions
 
 log = logging.getLogger(__name__)
 
+SIGNIFICANT = 5.45
+"""The z of P = 5e-8."""
+
 _LEAST_MATCHED = 0.1
 _FEWEST_COPIES = 5  # of an allele in another study's panel, for its correlations to mean anything
 _FEWEST_PEOPLE = 30
@@ -120,6 +123,10 @@ def _unmatched(results: Results, matched: Match, used: Array, variants: Variants
     lost = Lost(
         listing.labels.filter(absent), listing.sizes[absent], stated_places(listing, variants)[absent]
     )
+    unplaced = np.flatnonzero((lost.places < 0) & (lost.sizes > SIGNIFICANT))
+    if len(unplaced) and not variants.table["POS"].null_count:  # a variant of the same ID tells the place
+        rows = pc.index_in(variants.column("ID"), lost.labels.take(unplaced)).fill_null(-1).to_numpy()
+        lost.places[unplaced[rows[rows >= 0]]] = variants.places[rows >= 0]
     return _left_out(listing.labels, reasons), lost
 
 

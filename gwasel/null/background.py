@@ -59,7 +59,11 @@ def are_related(genome: Genome, weighted: Weighted) -> bool:
     are_far = (genome.chromosomes[some, None] != genome.chromosomes[some]) | (
         abs(some[:, None] - some) > 2 * LONGEST
     )
-    return not are_far.any() or bool(np.square(rows @ rows.T)[are_far].mean() * weighted.freedom > _RELATED)
+    if not are_far.any():
+        return True
+    squares = np.square(rows @ rows.T)
+    independent = len(some) ** 2 / squares[~are_far].sum()  # variants, which say how noisy that mean is
+    return bool(squares[are_far].mean() * weighted.freedom > _RELATED + 6 / independent)
 
 
 def blocks_are_cheaper(route: str, n_samples: int, n_columns: int) -> bool:

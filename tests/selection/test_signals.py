@@ -111,9 +111,8 @@ def test_standard_errors_tell_the_sample_sizes_unless_effects_are_standardised()
     f, n, unknown = rng.uniform(0.02, 0.98, 600), np.where(np.arange(600) % 3, 3e5, 1e5), np.full(600, np.nan)
     errors = (2 * f * (1 - f) * n * np.exp(0.04 * rng.standard_normal(600))) ** -0.5
     assert np.allclose(sample_sizes(np.full(600, 3e5), errors, f, np.inf, unknown), n, rtol=0.16)
-    assert np.allclose(
-        (found := sample_sizes(unknown, errors, f, np.inf, unknown)) / found.max(), n / 3e5, rtol=0.16
-    )
+    found = sample_sizes(unknown, errors, f, np.inf, unknown)
+    assert np.allclose(found / found.max(), n / 3e5, rtol=0.16)
     assert np.array_equal(sample_sizes(n, errors, f, np.inf, unknown), n)
     assert np.array_equal(sample_sizes(n, n**-0.5, f, np.inf, unknown), n)
     assert np.allclose(sample_sizes(n, unknown, f, np.inf, np.full(600, 0.5)), n / 2)

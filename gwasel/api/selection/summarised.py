@@ -15,7 +15,7 @@ from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.core.job import State
-from gwasel.io.harmonising import Harmonised
+from gwasel.io.harmonising import SIGNIFICANT, Harmonised
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
 from gwasel.io.stored.spill import BYTES_HELD, Spill
 from gwasel.io.stored.tsv import result_table
@@ -32,7 +32,7 @@ from gwasel.selection.model.terms import Terms
 
 log = logging.getLogger(__name__)
 
-_SIGNIFICANT, _LOCUS = 5.45, 500_000  # the z of P = 5e-8; base pairs
+_LOCUS = 500_000  # base pairs
 _FEW_RESULTS, _ONE_LOCUS = 32, 2_000_000
 _POOR_NOISE, _VISIBLE = 0.25, 3.5  # a mismatch; and the z that some variant must keep under it
 _REMEDY = "Check that the panel has the study's ancestry, and that signs are for the same alleles."
@@ -121,7 +121,7 @@ class Summarised(Observed):
         if (
             noise > _POOR_NOISE
             and kept.max() < _VISIBLE**2
-            and self._panel.statistics.sizes.max() > _SIGNIFICANT
+            and self._panel.statistics.sizes.max() > SIGNIFICANT
         ):
             raise InputError(
                 f"The LD explains these results so poorly that no signal could be found. {_REMEDY}"
@@ -182,7 +182,7 @@ class Summarised(Observed):
         kept[gone] = 0
         order = np.argsort(variants.places, kind="stable")
         named = []
-        strong = np.flatnonzero(sizes > _SIGNIFICANT)
+        strong = np.flatnonzero(sizes > SIGNIFICANT)
         ordered = variants.places[order]
         for row in strong[np.argsort(-sizes[strong], kind="stable")].tolist():
             first, stop = np.searchsorted(ordered, places[row] + np.array([-_LOCUS, _LOCUS]))

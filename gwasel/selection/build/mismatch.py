@@ -21,7 +21,7 @@ _MOST_ROUNDS, _MOST_PURGES = 3, 5
 _CONTRADICTION = 40.0  # the χ² of a z against all the others...
 _DISCORD, _PARTNER_R2 = 16.0, 0.3  # ...and against one that is so closely linked
 _FLIP = 10.0  # the χ² that a change of sign must gain
-_LEAST_NOISE = 1e-6
+_LEAST_NOISE, _USUAL_NOISE = 1e-6, 0.2
 
 
 class Mismatch(NamedTuple):
@@ -174,7 +174,11 @@ def purged(results: Results, variants: Array, least: float, ratio: float) -> Fit
             : int(np.max(rotated.z**2) > threshold(len(results.z)))
         ]
         signals = Signals(lead, rotated.z[lead] / rotated.scales[lead])
-        return _refined(results, Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least), ratio)
+        fit = Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least)
+        if results.is_cut_short:  # no null result shows how small the mismatch is
+            space = fit._replace(mismatch=Mismatch(1.0, _USUAL_NOISE)).space(ratio)
+            fit = fit._replace(signals=select(space, threshold(len(results.z)), lead))
+        return _refined(results, fit, ratio)
 
     fit = afresh(variants)
     for _ in range(_MOST_PURGES):

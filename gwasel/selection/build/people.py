@@ -16,7 +16,7 @@ from gwasel.selection.model.marginal import Marginal, marginal
 from gwasel.selection.model.people import People, Space
 from gwasel.selection.model.regression import Fitter, Glm
 
-WIDEST_ERROR = 0.02
+WIDEST_ERROR = 0.015
 """Of any PIP, up to which fixed weights stand in for exact fits."""
 
 MOST_JOINED = 32_000
@@ -134,7 +134,8 @@ def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signal
     start = _exact(state, outcome, np.zeros(n_parts)) if must_be_exact else state
     pilot = Pilot(outcome, people_of(outcome, None, start), strong.indices)
     state = replace(blocks, strong=pilot.strong).weighted_by(pilot.mean_fit(), pilot.mean)
-    shift, spreads = pilot.errors(people_of(outcome, None, state))
+    added, shift, spreads = pilot.checked(people_of(outcome, None, state))
+    state["corrections"] += added
     return _exact(state, outcome, spreads) if must_be_exact or shift >= WIDEST_ERROR else state
 
 

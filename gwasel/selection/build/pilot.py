@@ -17,8 +17,9 @@ from gwasel.selection.sampling.draws import ModelList, Point
 from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker
 
-_SETTLING, _DRAWS, _MOST_MEMBERS = 12, 24, 40
+_SETTLING, _DRAWS, _MOST_MEMBERS = 12, 48, 40
 _STRONG = 16.0  # χ²
+_LEAST_VARIANCE, _MOST_ADDED = 100.0, 0.7  # of the summed squares of χ²; to a log evidence
 
 
 class Pilot:
@@ -79,12 +80,25 @@ class Pilot:
                 errors[key] = exact - fit / 2 + penalty - people.corrections[scale, model["term"]].sum()
         return np.array([errors[key] for key in keys]), is_in
 
-    def errors(self, people: People) -> tuple[float, Array]:
-        """The most that the quadratics shift any PIP, and the SD of each one's error in log evidence."""
-        blocks = np.searchsorted(people.bounds, self._models.members["term"], "right") - 1
-        shift, spreads = 0.0, np.zeros(people.n_blocks)
+    def checked(self, people: People) -> tuple[Array, float, Array]:
+        """The quadratics' errors grow as a term's χ² squared, so the draws show what to add to its evidence.
+
+        Returns that, the most that any PIP is still shifted, and the SD of each block's error in log evidence.
+        """
+        terms, owners = self._models.members["term"], self._models.owners
+        blocks = np.searchsorted(people.bounds, terms, "right") - 1
+        sizes = (people.scores.astype(float) ** 2 / (people.diagonal + people.diagonal.mean() * 1e-6)) ** 2
+        added, shift, spreads = np.zeros(len(sizes), np.float32), 0.0, np.zeros(people.n_blocks)
         for block in np.flatnonzero(np.bincount(blocks, minlength=1) > 2).tolist():
-            errors, is_in = self._errors_in(people, block, blocks == block)
+            (errors, is_in), span = (
+                self._errors_in(people, block, is_own := blocks == block),
+                people.span(block),
+            )
+            totals = np.bincount(owners[is_own], sizes[terms[is_own]], _DRAWS)
+            slope = np.mean((totals - totals.mean()) * errors) / (totals.var() + _LEAST_VARIANCE)
+            if abs(slope) * sizes[span].max() < _MOST_ADDED:
+                added[span] = slope * sizes[span]
+                errors -= slope * totals
             shift = max(shift, np.abs((errors - errors.mean()) @ is_in).max() / _DRAWS)
             spreads[block] = errors.std()
-        return shift, spreads
+        return added, shift, spreads

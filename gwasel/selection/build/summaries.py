@@ -104,10 +104,13 @@ class Summaries:
         return float(ratios[best]) if polygenic == "on" or worth[best] > worth[0] + CONVINCING else 0.0
 
     def background(self, fittings: list[Fitting], polygenic: str) -> tuple[float, Drawer, list[Fitting]]:
-        """From some blocks, which stand for all."""
-        ratio, count = 0.0, sum(len(fitting.fit.variants) for fitting in fittings)
+        """From some blocks, which stand for all. Their forward selections decide whether there is one."""
+        ratio, count = (
+            self._ratio(fittings, polygenic, None),
+            sum(len(fitting.fit.variants) for fitting in fittings),
+        )
         for step in range(ROUNDS):
-            ratio = self._ratio(fittings, polygenic, ratio)
+            ratio = self._ratio(fittings, "on", ratio) if ratio and step else ratio
             drawer = Drawer(self.terms, self.slab, log_odds_of([each.drawn for each in fittings], count))
             fittings = list(
                 self.workers.map(partial(self._step, ratio, drawer, step), fittings, "Fitting the background")
