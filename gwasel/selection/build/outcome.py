@@ -14,7 +14,7 @@ from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.terms import Terms
 
 _MANY_TIED, _SKEW, _KURTOSIS = 0.2, 0.3, 4.0  # of a quantity whose scores are far from normal
-_CORRECTED_FROM = 2.5  # abs(z)
+_CORRECTED_FROM, _CORRECTED_ERROR = 2.5, 0.25  # abs(z); or in a log evidence
 _MOST_GAINED = 2.0  # by one correction. Variants in LD would each gain it, and enter the model for that alone
 
 
@@ -66,7 +66,10 @@ class Outcome:
         if law is None:
             return np.empty((1, 0), np.float32)
         out, slab = np.zeros((len(self.slab), len(z)), np.float32), self.slab
-        for some in batches(np.flatnonzero(np.abs(z) > _CORRECTED_FROM), 64):
+        centred = self.null.outcome - self.null.outcome.mean()
+        skew = 1 if self.null.times is not None else abs(np.mean(centred**3)) / centred.var()
+        matters = np.abs(z) ** 3 * skew / 6 > _CORRECTED_ERROR * np.sqrt(information)  # by the third cumulant
+        for some in batches(np.flatnonzero(matters | (np.abs(z) > _CORRECTED_FROM)), 64):
             ridges = slab.ridges / information[some, None]
             out[:, some] = skew_corrections(
                 self.adjusted(weighted, first + some), z[some], ridges, slab.aic, law

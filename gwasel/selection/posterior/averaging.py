@@ -20,7 +20,7 @@ from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.evidence import present, quadratic
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.weighing import weigh
-from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, enter, rebuild
+from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, enter, kept, rebuild
 
 
 class Given(NamedTuple):
@@ -126,12 +126,12 @@ def _add_model(batch: int, sums: Sums, work: Work) -> None:
 def _use_residual(draw: int, given: Given, work: Work) -> None:
     """The block's own effects go back into the residual."""
     at, scores, members = work.status[0], work.vectors[w.SCORES], given.members[given.starts[draw] :]
-    rebuild(work)
     for j in range(at.count):
         scores[j] = given.scores[draw, j]
     at.squares, at.freedom = given.noise[draw, 0], given.noise[draw, 1]
     for position in range(at.size):
-        add_multiple(members[position].drawn, work.rows[position], scores, at.count)
+        row = work.gram_rows[kept(w.GRAM_ROW, work.lists[w.MEMBERS, position], work)]
+        add_multiple(members[position].drawn, row, scores, at.count)
     for position in range(at.size):
         term = work.lists[w.MEMBERS, position]
         at.squares += members[position].drawn * (given.scores[draw, term] + scores[term])
