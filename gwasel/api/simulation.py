@@ -1,7 +1,7 @@
 """`simulate`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -16,7 +16,7 @@ from gwasel.core.arrays import Array, batches
 from gwasel.core.errors import InputError
 from gwasel.core.fill import fill_by_mean
 from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency, pack
-from gwasel.designs import gwas, ibmu_independent, ibmu_study, qtl, synergy
+from gwasel.designs import gwas, ibmu_independent, ibmu_study, qtl, studies, synergy
 from gwasel.designs.haplotypes import STRETCH
 from gwasel.designs.simulation import Effect, Given, ManyTraits, Simulation
 from gwasel.io.genotypes.plink import write_bed, write_bim, write_fam
@@ -44,6 +44,7 @@ _DESIGNS: dict[str, ModuleType] = {
     "ibmu-study": ibmu_study,
     "synergy": synergy,
     "qtl": qtl,
+    "studies": studies,
 }
 _TABLES = ("annot", "covar", "regions", "truth", "pheno", "sumstats", "traits")
 _FILESET = ("bed", "bim", "fam", "panel.bed", "panel.bim", "panel.fam")
@@ -235,19 +236,49 @@ def _sumstats(session: Session, made: Simulation, variants: Variants) -> pa.Tabl
     return result_table(columns | figures | {"NEG_LOG10_P": scores})
 
 
-def _refuse_to_replace_real_data(session: Session) -> None:
+def _refuse_to_replace_real_data(session: Session, endings: Iterable[str] = _FILESET) -> None:
     """The fileset's names carry no mark of this command, so they may be somebody's study."""
     if session.outputs:
         paths = session.outputs.paths
-        found = [paths[ending] for ending in _FILESET if paths[ending].exists()]
+        found = [paths[ending] for ending in endings if paths[ending].exists()]
         if found and not paths["truth.tsv"].exists():
             raise InputError(
                 f"{found[0]} exists and was not simulated. Choose another --out, or remove the fileset."
             )
 
 
+def _run_studies(options: SimulateOptions, frontend: Frontend) -> Result:
+    """Each study's results and panel, and the table that lists them."""
+    if options.out is None:
+        raise InputError("--design studies writes several filesets, so it needs --out.")
+    names, stem = [f"pop{number + 1}" for number in range(options.populations or 0)], Path(options.out).name
+    panels = {f"{name}.{end}": Path(f"{options.out}.{name}.{end}") for name in names for end in _FILESET[:3]}
+    with open_session(options, frontend, [f"{name}.tsv" for name in (*_TABLES, "studies", *names)], panels) as session:
+        _refuse_to_replace_real_data(session, panels)
+        n, p = len(names) * (options.samples or 0), options.variants or 0
+        session.fit_memory(KERNEL_BYTES + 200 * p, 4 * STRETCH * (n + len(names) * (options.panel or 0)) + (16 << 20))
+        made, variants = studies.simulate(options, np.random.default_rng([options.seed or 0, 0])), _invented(1, p)[1]
+        ids, truths = variants.column("ID"), []
+        for name, study in zip(names, made, strict=True):
+            assert study.panel
+            others = _numbered(f"{name}_", study.panel.n_samples)
+            _write_fileset(session, f"{name}.", study.panel, variants, (others, others), np.full(len(others), -9))
+            session.put(name, _sumstats(session, study, variants))
+            truths.append(_truth_table(study.effects, ids).append_column("STUDY", texts([name] * len(study.effects))))
+        session.put("truth", truths)
+        session.put("annot", result_table({"ID": ids, **made[0].annotations}))
+        files = {"SUMSTATS": [f"{stem}.simulate.{name}.tsv" for name in names], "BFILE": [f"{stem}.{name}" for name in names]}
+        kinds = {"SD": ["binary"] * len(names)} if options.pheno_type == "binary" else {}
+        session.put("studies", pa.table({key: texts(cells) for key, cells in ({"NAME": names} | files | kinds).items()}))
+        log.info(f"Simulated {options.causal} effects with seed {options.seed}: {len(names)} studies, {p:,} variants.")
+        results = {"effects": options.causal, "alpha": made[0].alphas}
+        return session.finish(options, data={"samples": n, "variants": p}, results=results)
+
+
 def run(options: SimulateOptions, frontend: Frontend) -> Result:
     options = _resolved(options)
+    if options.design == "studies":
+        return _run_studies(options, frontend)
     fileset = {ending: Path(f"{options.out}.{ending}") for ending in _FILESET}
     with open_session(options, frontend, [f"{name}.tsv" for name in _TABLES], fileset) as session:
         _refuse_to_replace_real_data(session)

@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, unit_rows
+from gwasel.core.packed import Probes
 from gwasel.core.predictors import Predictors
+
+_FEW, _LARGE = 16, 2000  # variants; samples
 
 
 class Arranged(Predictors):
@@ -37,6 +40,17 @@ class Arranged(Predictors):
     def absent(self, indices: Array) -> Array:
         return self._gathered(indices, lambda source, own: source.absent(own))
 
+    def correlations(self, indices: Array, others: Array | None = None) -> Array:
+        """Those of a few variants with many come from packed calls, which spares decoding a large cohort."""
+        is_lopsided = others is not None and len(indices) <= _FEW < len(others) and self.n_samples > _LARGE
+        if others is None or not is_lopsided or (places := self._places[others]).max() >= self._first.n_variants:
+            return super().correlations(indices, others)
+        if not (packed := self._first.packed(places)):
+            return super().correlations(indices, others)
+        r = packed.products(Probes(unit_rows(self.columns(indices))))
+        r /= np.sqrt(packed.squares(Probes(np.ones((1, self.n_samples), np.float32))).clip(1e-9))
+        return (r.T * self._signs[others]).clip(-1, 1)
+
 
 class _OnlyLd(Predictors):
     def columns(self, indices: Array) -> Array:
@@ -58,7 +72,7 @@ class Sparse(_OnlyLd):
         """Any measure of the panel's LD, among some variants or between two lists."""
         places = [self.places[side] for side in sides]
         known = [np.flatnonzero(each >= 0) for each in places]
-        if all(len(some) == len(side) for some, side in zip(known, sides, strict=True)):
+        if all(0 < len(some) == len(side) for some, side in zip(known, sides, strict=True)):
             return correlations(*places)
         out = np.zeros((len(sides[0]), len(sides[-1])), np.float32)
         if all(map(len, known)):

@@ -17,7 +17,7 @@ class SimulateOptions(RunOptions):
     command = kind = "simulate"
 
     design: str = cohort(
-        choice("gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl"), "What to simulate.", "gwas"
+        choice("gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl", "studies"), "What to simulate.", "gwas"
     )
     samples: int | None = cohort(count(4, MAX_SAMPLES), "Default: 2000, or the paper's number.")
     variants: int | None = cohort(count(2, MAX_VARIANTS), "Default: 5000, or the paper's number.")
@@ -40,6 +40,8 @@ class SimulateOptions(RunOptions):
     alpha: tuple[float, ...] = effects(
         listed(number(-10, 10), "X,Y"), "Effect of each annotation on the prior."
     )
+    effect_correlation: float | None = effects(number(0, 1), "Between studies. Default: 0.95.")
+    specific: int | None = effects(count(0), "Main effects that act in one study alone. Default: 0.")
     treatment_effects: int | None = effects(
         count(0), "Variants that act only in the treated half of a trial."
     )

@@ -136,7 +136,7 @@ class Informed:
             (pilot, 0.0),
             (empty, banned),
             (empty, 0.0),
-            (empty, _CROWDED),
+            (empty, _CROWDED / (3 if worker.work.studies else 1)),  # their cost grows as the size squared
         ]
         found = []
         for chain in range(n_chains):
