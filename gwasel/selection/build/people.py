@@ -132,7 +132,7 @@ def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signal
     if null.gaussian or np.diff(blocks.parts).max() > MOST_JOINED:
         return _exact(state, outcome, np.zeros(n_parts))
     start = _exact(state, outcome, np.zeros(n_parts)) if must_be_exact else state
-    pilot = Pilot(outcome, people_of(outcome, None, start), strong.indices)
+    pilot = Pilot(outcome, replace(people_of(outcome, None, start), is_brief=True), strong.indices)
     state = replace(blocks, strong=pilot.strong).weighted_by(pilot.mean_fit(), pilot.mean)
     added, shift, spreads = pilot.checked(people_of(outcome, None, state))
     state["corrections"] += added

@@ -23,6 +23,7 @@ _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
 _LONGEST_TILED = 4096  # terms
+_GRAMS_HELD = 1 << 25  # values
 _MOST_PACKED = 48  # more vectors are worth decoding the calls for
 
 
@@ -140,6 +141,7 @@ class People(Likelihood):
     parts: Array  # as `bounds`. Where blocks were joined for exact fits, their quadratics stay apart
     held: Array  # the strong signals
     glm: Glm | None  # even where the quadratic will do
+    is_brief: bool = False  # it serves one short chain, which needs few rows
     _grams: dict[int, Array] = field(default_factory=dict)
     _latest: local = field(default_factory=local)
 
@@ -155,10 +157,13 @@ class People(Likelihood):
         first = self.bounds[block] + term // size * size
         return np.arange(first, min(first + size, self.bounds[block + 1]))
 
+    def _is_busy(self, block: int) -> bool:
+        return not (self.is_quiet[block] or self.is_brief)
+
     def _is_small(self, block: int) -> bool:
         count, n = self.bounds[block + 1] - self.bounds[block], len(self.space.response)
         cost = n * count * (count + self.space.row_cost)
-        return not self.is_quiet[block] and cost < _WHOLE_GRAM and n * count < 1 << 24
+        return self._is_busy(block) and cost < _WHOLE_GRAM and n * count < 1 << 24
 
     def rows(self, block: int, term: int) -> tuple[int, Array]:
         """As `gram_rows`, of the space's rows."""
@@ -175,17 +180,19 @@ class People(Likelihood):
             ]
             return term, row
         if self._is_small(block):
-            rows = self.space.rows(np.arange(start, stop))
-            return 0, rows @ rows.T
-        is_tiled = self.space.row_cost or (not self.is_quiet[block] and stop - start <= _LONGEST_TILED)
+            return 0, self._gram_of_part(block)
+        is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
 
     def _gram_of_part(self, part: int) -> Array:
-        if part not in self._grams:
+        """The first ones are kept for all threads."""
+        if (gram := self._grams.get(part)) is None:
             rows = self.space.rows(np.arange(*self.parts[part : part + 2]))
-            self._grams[part] = rows @ rows.T
-        return self._grams[part]
+            gram = rows @ rows.T
+            if sum(held.size for held in list(self._grams.values())) < _GRAMS_HELD:
+                self._grams[part] = gram
+        return gram
 
     def among(self, block: int, terms: Array) -> Array:
         rows = self.space.rows(terms)

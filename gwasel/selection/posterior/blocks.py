@@ -60,7 +60,11 @@ def _corrected(sums: Sums) -> Array:
     """What the exact evidence adds to each term's sums. One that is seldom in is only scaled by it."""
     if not sums.inverses[1]:
         return np.zeros((1, 1))
-    added = sums.visits - sums.inverses[1] / sums.inverses[2] * sums.controls - sums.chances
+    # Where visits are many, the batches show how much of the control helps.
+    usual, centred = sums.inverses[1] / sums.inverses[2], sums.controls - sums.controls.mean(axis=0)
+    slopes = (centred * sums.visits).sum(axis=0) / (np.square(centred).sum(axis=0) + 1e-30)
+    slopes = np.where(sums.visits.sum(axis=0) > 2 * len(centred), slopes.clip(0, usual), usual)
+    added = sums.visits - slopes * sums.controls - sums.chances
     expected, total = sums.chances.sum(axis=0), added.sum(axis=0)
     trust = np.minimum(expected / _ENOUGH_VISITS + (total.clip(0) / _ENOUGH_VISITS) ** 4, 1)
     return added * np.minimum(trust, 0.98 * expected / np.maximum(-total, 1e-30))
