@@ -17,7 +17,6 @@ from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.study import Study
 from gwasel.selection.posterior.averaging import Given, average
 from gwasel.selection.posterior.blocks import sums_for
-from gwasel.selection.sampling import chains
 from gwasel.selection.sampling.draws import HEAD, MEMBER
 from gwasel.selection.sampling.worker import Worker
 from tests.helpers import cli, column, linked_genotypes, read_rows, tables, write_table
@@ -79,7 +78,7 @@ def test_pips_against_every_model(sampler):
     frequency[0] = 0.5  # a matrix does not tell that of a variant without a result
     frequency[:, 1] = 0.5
     errors = (2e8 * frequency * (1 - frequency)) ** -0.5
-    z = 3 * ld[:, 1] + np.einsum("kij,kj->ki", np.linalg.cholesky(ld), rng.standard_normal((3, p)))
+    z = 2.5 * ld[:, 1] + np.einsum("kij,kj->ki", np.linalg.cholesky(ld), rng.standard_normal((3, p)))
     z[0, 1] = z[2, 3] = np.nan
     for k, alleles in enumerate(["AG", "GA", "AG"]):
         seen, sign = np.flatnonzero(np.isfinite(z[k])), 1 if alleles == "AG" else -1
@@ -101,8 +100,7 @@ def test_pips_against_every_model(sampler):
     expected = reference.pips(z, ld, errors, scales, results["effect_correlation"]["median"], shares)
     assert column(run.variants, "ID").tolist() == ["rs0", "rs1", "rs2", "rs3"]
     assert 0.1 < expected.max() < 0.95
-    print(np.abs(column(run.variants, "PIP") - expected).max(), expected)
-    np.testing.assert_allclose(column(run.variants, "PIP"), expected, atol=0.006 if sampler == "informed" else 1e-4)
+    np.testing.assert_allclose(column(run.variants, "PIP"), expected, atol=0.004 if sampler == "informed" else 1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +108,7 @@ def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("studies")
     gwasel.simulate(
         design="studies", samples=2000, variants=1280, causal=6, specific=1, odds_ratio=1.6, min_maf=0.2,
-        pheno_type="quantitative", panel=300, seed=2, out=folder / "s",
+        pheno_type="quantitative", panel=2100, seed=2, out=folder / "s",
     )  # fmt: skip
     return folder
 
@@ -160,7 +158,8 @@ def test_signals_are_found_with_each_studys_effect(listed, plain):
     assert len(rows) >= 15
     for row in rows:
         assert abs(row["JOINT_BETA"] - effects[leads[row["SIGNAL"]], row["STUDY"]]) < 3.5 * row["JOINT_SE"]
-    (name, study), *_ = (key for key, beta in effects.items() if beta and list(effects.values()).count(0) == 2 and sum(effects[key[0], f"pop{k}"] != 0 for k in (1, 2, 3)) == 1)
+    (name,) = {name for (name, _), beta in effects.items() if not beta}
+    (study,) = (study for (cause, study), beta in effects.items() if cause == name and beta)
     (row,) = (row for row in plain.variants.to_pylist() if row["ID"] == name)
     assert row[f"SHARE_ONLY_{study.upper()}"] > 0.5
 
@@ -191,7 +190,7 @@ def test_one_study_gives_the_answer_of_sumstats(listed):
 def assert_alike(run, plain, tolerance):
     assert run.variants["ID"].equals(plain.variants["ID"])
     np.testing.assert_allclose(column(run.variants, "PIP"), column(plain.variants, "PIP"), atol=tolerance)
-    assert sets(run) == sets(plain)
+    assert sorted(map(sorted, sets(run))) == sorted(map(sorted, sets(plain)))
 
 
 def test_alleles_order_and_names_do_not_matter(listed, plain):
@@ -250,6 +249,7 @@ def test_units_are_made_alike(listed, plain):
         return times((2 * frequency * (1 - frequency)) ** 0.5)(row)
 
     edit(2, times(2.54))
+    edit(2, per_sd)
     edit(3, lambda row: without("BETA", "SE")(row | {"Z": float(row["BETA"]) / float(row["SE"])}))
     run = gwasel.bmu(studies=listed, **QUICK)
     assert run.manifest["results"]["studies"]["pop2"]["unit"] == pytest.approx(1 / 2.54, rel=0.1)
@@ -262,13 +262,13 @@ def test_units_are_made_alike(listed, plain):
     [
         ([times(-1, "BETA")], "opposite effects"),
         ([times(10), without("N")], "same units"),
-        ([times(10), times(0.01, "N"), times(1)], "different units"),
+        ([times(5), times(0.04, "N")], "different units"),
     ],
 )
 def test_studies_that_cannot_be_compared(listed, changes, message):
     for change in changes:
         edit(2, change)
-    with pytest.raises(InputError, match=f"pop1 .*pop2.*{message}|{message}"):
+    with pytest.raises(InputError, match=f"pop1 .*pop2.*{message}"):
         gwasel.bmu(studies=listed, dry_run=True)
 
 
@@ -303,4 +303,4 @@ def test_threads_parts_resuming_and_replay(listed, monkeypatch):
 def test_a_run_is_an_input_of_coloc(listed, plain):
     alone = gwasel.bmu("s.pop1", sumstats="s.simulate.pop1.tsv", **QUICK)
     rows = [row for row in gwasel.coloc("plain.bmu", alone).summary.to_pylist() if row["VERDICT"] == "shared"]
-    assert len(rows) >= 4 and {row["DIRECTION"] for row in rows} == {"same"}
+    assert [row["DIRECTION"] for row in rows] == ["same"] * len(alone.credible_sets) != []

@@ -376,7 +376,8 @@ class Selection(Analysis[BmuOptions]):
             )
         leads = np.array([locus.variants[0] for locus in view.found_loci], np.int64)
         leads = np.sort(leads[np.argsort(-np.nan_to_num(scores[leads]), kind="stable")[:_LOCI_SHOWN]])
-        for name, table in observed.signal_tables(view, found, leads):
+        put("surroundings", near := view.surroundings(leads, self.annotations))
+        for name, table in observed.signal_tables(view, found, near):
             put(name, table)
         return leads
 
@@ -406,7 +407,6 @@ class Selection(Analysis[BmuOptions]):
         put("models", view.models())
         put("credible_sets", view.credible_sets())
         put("loci", view.loci(observed.about_loci))
-        put("surroundings", view.surroundings(leads, self.annotations))
         put("alpha", with_sizes(view.alpha(), self._sized, self._deltas))
         for name, table in observed.tables(leads):
             put(name, table)

@@ -45,9 +45,9 @@ class Alone(Summarised):
         super().__init__(self._study.listed.options, self._study.own, session)
         self.options = replace(options, prior_sd=self.options.prior_sd)
 
-    def signal_tables(self, view: View, found: list[Answer], leads: Array) -> Iterator[tuple[str, pa.Table]]:
+    def signal_tables(self, view: View, found: list[Answer], near: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         study = study_tables.Shown(self._study, self.tests(), view.study.likelihood)
-        return study_tables.tables(view, found, leads, [study])
+        return study_tables.tables(view, found, near, [study])
 
 
 class _Member(Summarised):
@@ -80,11 +80,11 @@ class _Member(Summarised):
 
     def rescale(self, factors: Array) -> tuple[float, float]:
         """Returns the standard error of a typical variant, and the largest effect."""
-        tested, options = self.study.tested, self.study.listed.options
+        tested = self.study.tested
         errors = self._errors = self._errors * factors[tested]
         typical = float(np.median(errors * np.sqrt(self.coverage.variances[tested] / TYPICAL_VARIANCE)))
         largest = float(np.max(self.study.own.statistics.sizes * errors))
-        self.slab = Slab(np.array(scales_for(options, typical, largest)))
+        self.slab = Slab(np.array(scales_for((), typical, largest)))  # only for fitting its variances
         return typical, largest
 
     def _summaries(self, spill: Store) -> Summaries:
@@ -105,7 +105,7 @@ class Several(Observed):
         places = variants.places if is_placed(variants) else np.arange(len(variants)) * 1000
         self._factors, by_variant = zip(*common_units(effects, places), strict=True)
         typical, largest = np.array(list(map(_Member.rescale, self._members, by_variant, strict=True))).T
-        scales = scales_for(options, float(np.sum(typical**-2) ** -0.5), float(largest.max()))
+        scales = scales_for(options.prior_sd, float(np.sum(typical**-2) ** -0.5), float(largest.max()))
         self.slab, self.options = Slab(np.array(scales)), replace(options, prior_sd=scales)
         self.units = np.ones(len(variants))
         self.is_cut_short = any(member.is_cut_short for member in self._members)
@@ -221,9 +221,9 @@ class Several(Observed):
                 found.append(table.set_column(table.column_names.index("NOTE"), "NOTE", notes))
         return pa.concat_tables(found) if found else None
 
-    def signal_tables(self, view: View, found: list[Answer], leads: Array) -> Iterator[tuple[str, pa.Table]]:
+    def signal_tables(self, view: View, found: list[Answer], near: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         shown = map(study_tables.Shown, self._panel.studies, self._tests, self._likelihoods, strict=True)
-        return study_tables.tables(view, found, leads, list(shown))
+        return study_tables.tables(view, found, near, list(shown))
 
     def remarks(self) -> str:
         rho, shares = self.results["effect_correlation"], list(self.results["effect_patterns"].values())

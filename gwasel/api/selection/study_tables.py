@@ -13,7 +13,6 @@ from gwasel.io.stored.tsv import result_table
 from gwasel.io.studies.loading import Aligned
 from gwasel.io.tables.cells import places, texts
 from gwasel.selection.model.likelihood import Likelihood
-from gwasel.selection.model.prior import Annotations
 from gwasel.selection.posterior.peaks import Answer, joint_effects
 from gwasel.selection.posterior.signals import LIKELY
 
@@ -49,9 +48,8 @@ def _signals(view: View, answers: list[Answer], studies: list[Shown]) -> pa.Tabl
     return pa.concat_tables(pieces).sort_by("SIGNAL")
 
 
-def _surroundings(view: View, leads: Array, studies: list[Shown]) -> Iterator[pa.Table]:
-    """For plots: the variants around these leads, with each study's P and its own LD."""
-    near = view.surroundings(leads, Annotations()).select(["LOCUS", "ID"])
+def _surroundings(view: View, near: pa.Table, studies: list[Shown]) -> Iterator[pa.Table]:
+    """For plots: the variants around some loci, with each study's P and its own LD."""
     rows, loci = (
         places(near["ID"].combine_chunks(), view.panel.variants.column("ID")),
         near["LOCUS"].to_numpy(),
@@ -66,7 +64,7 @@ def _surroundings(view: View, leads: Array, studies: list[Shown]) -> Iterator[pa
 
 
 def tables(
-    view: View, answers: list[Answer], leads: Array, studies: list[Shown]
+    view: View, answers: list[Answer], near: pa.Table, studies: list[Shown]
 ) -> Iterator[tuple[str, pa.Table]]:
     yield "studies", _signals(view, answers, studies)
-    yield "study_loci", pa.concat_tables(list(_surroundings(view, leads, studies)))
+    yield "study_loci", pa.concat_tables(list(_surroundings(view, near, studies)))

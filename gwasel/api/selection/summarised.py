@@ -60,8 +60,8 @@ def _standard_errors(panel: Harmonised, samples: Array) -> tuple[Array, float]:
     return errors, float(np.median(errors * np.sqrt(variances / TYPICAL_VARIANCE)))
 
 
-def scales_for(options: BmuOptions, typical_error: float, largest_effect: float) -> tuple[float, ...]:
-    return tuple(sorted(set(options.prior_sd))) or default_scales(typical_error, 2 * largest_effect, np.inf)
+def scales_for(given: tuple[float, ...], typical_error: float, largest_effect: float) -> tuple[float, ...]:
+    return tuple(sorted(set(given))) or default_scales(typical_error, 2 * largest_effect, np.inf)
 
 
 def remark_on(lost: list[str]) -> str:
@@ -79,7 +79,7 @@ class Summarised(Observed):
         found = panel.statistics
         variants = panel.variants
         self._errors, typical = _standard_errors(panel, samples := _samples(panel))
-        scales = scales_for(options, typical, float(np.max(found.sizes * self._errors)))
+        scales = scales_for(options.prior_sd, typical, float(np.max(found.sizes * self._errors)))
         self.slab = Slab(np.array(scales))
         self.options = replace(options, prior_sd=scales)
 

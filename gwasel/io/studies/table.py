@@ -77,7 +77,11 @@ def _listed(cells: dict[str, str], shared: BmuOptions, folder: str) -> Listed:
     name, sd, values["sample_size"] = values.pop("name"), values.pop("sd", None), values.pop("n", None)
     truth = values.get("in_sample_ld", "no").lower().removesuffix(".0")
     values["in_sample_ld"] = _TRUTHS.get(truth, truth)
-    options = replace(shared, **({"studies": None, "columns": (), "trait": None} | shared.convert(values)))
+    try:
+        options = replace(shared, **({"studies": None, "columns": (), "trait": None} | shared.convert(values)))
+    except InputError as error:  # which begins with a flag
+        flag, rest = str(error).split(" ", 1)
+        raise InputError(f"{name_of(flag).upper().replace('SAMPLE_SIZE', 'N')} {rest}") from None
     options.check()
     try:
         return Listed(name, options, sd and TRAIT_SD.convert(sd))
