@@ -15,9 +15,10 @@ from gwasel.synergy.clumps import MOST_SETS
 log = logging.getLogger(__name__)
 
 _SELECTION_PLOTS = ("manhattan", "pips", "loci", "survival", "arms", "alpha", "genes", "qq", "convergence")
+_STUDY_PLOTS = ("study_loci", "studies")
 _PLOTS = {
-    "bmu": _SELECTION_PLOTS,
-    "ibmu": _SELECTION_PLOTS,
+    "bmu": _SELECTION_PLOTS + _STUDY_PLOTS,
+    "ibmu": _SELECTION_PLOTS + _STUDY_PLOTS,
     "qtl": ("distances", "alpha", "traits"),
     "coloc": ("pairs",),
     "synergy": ("map", "risks", "qq"),
@@ -40,6 +41,8 @@ _TABLES = (
     "cells",
     "traits",
     "distances",
+    "studies",
+    "study_loci",
 )
 
 

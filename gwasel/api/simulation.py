@@ -253,24 +253,41 @@ def _run_studies(options: SimulateOptions, frontend: Frontend) -> Result:
         raise InputError("--design studies writes several filesets, so it needs --out.")
     names, stem = [f"pop{number + 1}" for number in range(options.populations or 0)], Path(options.out).name
     panels = {f"{name}.{end}": Path(f"{options.out}.{name}.{end}") for name in names for end in _FILESET[:3]}
-    with open_session(options, frontend, [f"{name}.tsv" for name in (*_TABLES, "studies", *names)], panels) as session:
+    with open_session(
+        options, frontend, [f"{name}.tsv" for name in (*_TABLES, "studies", *names)], panels
+    ) as session:
         _refuse_to_replace_real_data(session, panels)
         n, p = len(names) * (options.samples or 0), options.variants or 0
-        session.fit_memory(KERNEL_BYTES + 200 * p, 4 * STRETCH * (n + len(names) * (options.panel or 0)) + (16 << 20))
-        made, variants = studies.simulate(options, np.random.default_rng([options.seed or 0, 0])), _invented(1, p)[1]
+        session.fit_memory(
+            KERNEL_BYTES + 200 * p, 4 * STRETCH * (n + len(names) * (options.panel or 0)) + (16 << 20)
+        )
+        made, variants = (
+            studies.simulate(options, np.random.default_rng([options.seed or 0, 0])),
+            _invented(1, p)[1],
+        )
         ids, truths = variants.column("ID"), []
         for name, study in zip(names, made, strict=True):
             assert study.panel
             others = _numbered(f"{name}_", study.panel.n_samples)
-            _write_fileset(session, f"{name}.", study.panel, variants, (others, others), np.full(len(others), -9))
+            _write_fileset(
+                session, f"{name}.", study.panel, variants, (others, others), np.full(len(others), -9)
+            )
             session.put(name, _sumstats(session, study, variants))
-            truths.append(_truth_table(study.effects, ids).append_column("STUDY", texts([name] * len(study.effects))))
+            truths.append(
+                _truth_table(study.effects, ids).append_column("STUDY", texts([name] * len(study.effects)))
+            )
         session.put("truth", truths)
         session.put("annot", result_table({"ID": ids, **made[0].annotations}))
-        files = {"SUMSTATS": [f"{stem}.simulate.{name}.tsv" for name in names], "BFILE": [f"{stem}.{name}" for name in names]}
+        files = {
+            "SUMSTATS": [f"{stem}.simulate.{name}.tsv" for name in names],
+            "BFILE": [f"{stem}.{name}" for name in names],
+        }
         kinds = {"SD": ["binary"] * len(names)} if options.pheno_type == "binary" else {}
-        session.put("studies", pa.table({key: texts(cells) for key, cells in ({"NAME": names} | files | kinds).items()}))
-        log.info(f"Simulated {options.causal} effects with seed {options.seed}: {len(names)} studies, {p:,} variants.")
+        session.put(
+            "studies",
+            pa.table({key: texts(cells) for key, cells in ({"NAME": names} | files | kinds).items()}),
+        )
+        log.info(f"Simulated {options.causal} effects in {len(names)} studies, with seed {options.seed}.")
         results = {"effects": options.causal, "alpha": made[0].alphas}
         return session.finish(options, data={"samples": n, "variants": p}, results=results)
 

@@ -35,7 +35,9 @@ class Arranged(Predictors):
         return self._signed(indices, self._gathered(indices, lambda source, own: source.columns(own)))
 
     def first_samples(self, indices: Array, count: int) -> Array:
-        return self._signed(indices, self._gathered(indices, lambda source, own: source.first_samples(own, count)))
+        return self._signed(
+            indices, self._gathered(indices, lambda source, own: source.first_samples(own, count))
+        )
 
     def absent(self, indices: Array) -> Array:
         return self._gathered(indices, lambda source, own: source.absent(own))
@@ -43,7 +45,11 @@ class Arranged(Predictors):
     def correlations(self, indices: Array, others: Array | None = None) -> Array:
         """Those of a few variants with many come from packed calls, which spares decoding a large cohort."""
         is_lopsided = others is not None and len(indices) <= _FEW < len(others) and self.n_samples > _LARGE
-        if others is None or not is_lopsided or (places := self._places[others]).max() >= self._first.n_variants:
+        if (
+            others is None
+            or not is_lopsided
+            or (places := self._places[others]).max() >= self._first.n_variants
+        ):
             return super().correlations(indices, others)
         if not (packed := self._first.packed(places)):
             return super().correlations(indices, others)

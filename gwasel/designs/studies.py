@@ -26,7 +26,12 @@ SYNTHETIC = {"samples": 5000, "variants": 2000, "min_maf": 0.05, "populations": 
 
 def simulate(options: Any, rng: Generator) -> list[Simulation]:
     """One for each population, with a panel of other people from it."""
-    count, n, p, each = options.populations, options.samples, options.variants, options.samples + options.panel
+    count, n, p, each = (
+        options.populations,
+        options.samples,
+        options.variants,
+        options.samples + options.panel,
+    )
     if options.specific > options.causal:
         raise InputError(f"--specific {options.specific} is more than --causal {options.causal}.")
     if options.pheno_type == "survival":
@@ -35,13 +40,16 @@ def simulate(options: Any, rng: Generator) -> list[Simulation]:
     annotations = annotations_of(p, rng)
     causal = draw_causal(lift_of(options.alpha, annotations, p), np.ones(p, bool), options.causal, rng)
     rho = options.effect_correlation
-    betas = rho**0.5 * rng.choice([-1, 1], len(causal)) + (1 - rho) ** 0.5 * rng.normal(size=(count, len(causal)))
+    betas = rho**0.5 * rng.choice([-1, 1], len(causal)) + (1 - rho) ** 0.5 * rng.normal(
+        size=(count, len(causal))
+    )
     for place in rng.permutation(len(causal))[: options.specific]:
         betas[np.arange(count) != rng.integers(count), place] = 0
     (populations, ranks), found = np.divmod(np.arange(count * each), each), []
     for population, own in enumerate((betas * math.log(options.odds_ratio)).tolist()):
         genotypes, panel = (
-            Genotypes(model, (populations == population) & some, np.arange(p)) for some in (ranks < n, ranks >= n)
+            Genotypes(model, (populations == population) & some, np.arange(p))
+            for some in (ranks < n, ranks >= n)
         )
         effects = [Effect((variant,), beta) for variant, beta in zip(causal.tolist(), own, strict=True)]
         predictor = genetic_values(genotypes, effects)

@@ -17,7 +17,9 @@ class SimulateOptions(RunOptions):
     command = kind = "simulate"
 
     design: str = cohort(
-        choice("gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl", "studies"), "What to simulate.", "gwas"
+        choice("gwas", "ibmu-independent", "ibmu-study", "synergy", "qtl", "studies"),
+        "What to simulate.",
+        "gwas",
     )
     samples: int | None = cohort(count(4, MAX_SAMPLES), "Default: 2000, or the paper's number.")
     variants: int | None = cohort(count(2, MAX_VARIANTS), "Default: 5000, or the paper's number.")

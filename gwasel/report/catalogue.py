@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from matplotlib import rc_context
 
-from gwasel.report import coloc_plots, locus_plots, scan_plots, selection_plots, trait_plots, trial_plots
+from gwasel.report import (
+    coloc_plots,
+    locus_plots,
+    scan_plots,
+    selection_plots,
+    study_plots,
+    trait_plots,
+    trial_plots,
+)
 from gwasel.report.style import SETTINGS, Genome, Plot
 
 
@@ -52,6 +60,8 @@ def _of_selection(
         "loci": partial(locus_plots.loci, tables, genome)
         if has("surroundings")
         else has("credible_sets") and partial(selection_plots.sets, variants, genome),
+        "study_loci": has("study_loci") and partial(study_plots.loci, tables, genome),
+        "studies": has("studies") and partial(study_plots.forest, tables),
         "survival": has("survival") and partial(trial_plots.survival, tables["survival"]),
         "arms": has("arms") and partial(trial_plots.arms, tables["arms"], manifest["parameters"]["interact"]),
         "alpha": manifest["command"] == "ibmu" and partial(selection_plots.alpha, tables["alpha"]),

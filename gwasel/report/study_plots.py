@@ -58,7 +58,9 @@ def loci(tables: dict[str, pa.Table], genome: Genome) -> Plot:
     numbers = numbers[_strongest(peaks, _MOST_LOCI)]
     columns = min(len(numbers), 3)
     rows = -(-len(numbers) // columns)
-    figure = Drawing((WIDTH if columns > 1 else 6, rows * (0.9 * len(names) + 1.6) + 0.3), layout="constrained")
+    figure = Drawing(
+        (WIDTH if columns > 1 else 6, rows * (0.9 * len(names) + 1.6) + 0.3), layout="constrained"
+    )
     for number, panel in zip(numbers, figure.subfigures(rows, columns, squeeze=False).ravel(), strict=False):
         locus = tables["loci"][number - 1 : number].to_pylist()[0]
         _stack(panel, locus, near.filter(owners == number), names, variants, genome)
@@ -67,9 +69,9 @@ def loci(tables: dict[str, pa.Table], genome: Genome) -> Plot:
     )
     which = "Each locus" if len(numbers) == len(tables["loci"]) else f"The {len(numbers)} strongest loci"
     reading = (
-        f"{which} in each study, coloured by r² with the lead in that study's own LD, and grey if the lead does"
-        " not vary there. Below are the joint PIPs, coloured by the highest of those r². A proxy of the lead"
-        " loses its PIP where one study's LD tells them apart."
+        f"{which} in each study, coloured by r² with the lead in that study's own LD, and grey if the lead"
+        " does not vary there. Below are the joint PIPs, coloured by the highest of those r². A proxy of the"
+        " lead loses its PIP where one study's LD tells them apart."
     )
     return Plot("study_loci", "Loci in each study", reading, figure)
 
@@ -80,7 +82,9 @@ def forest(tables: dict[str, pa.Table]) -> Plot:
     total, scores = len(signals), values(signals, "NEG_LOG10_P") + 1e6 * (values(signals, "PIP") > 0.5)
     signals = signals.take(_strongest(scores, _MOST_SIGNALS))
     names = studies["STUDY"].unique().to_pylist()
-    figure, grid = panels(len(signals), min(len(signals), 4), 0.24 * len(names) + 0.9, WIDTH / 4 + 2 * (total == 1))
+    figure, grid = panels(
+        len(signals), min(len(signals), 4), 0.24 * len(names) + 0.9, WIDTH / 4 + 2 * (total == 1)
+    )
     rows, colours = np.arange(len(names)), np.resize(COLOURS, len(names))
     for axes, signal in zip(grid, signals.to_pylist(), strict=True):
         own = studies.filter(values(studies, "SIGNAL") == signal["SIGNAL"])
@@ -101,7 +105,11 @@ def forest(tables: dict[str, pa.Table]) -> Plot:
     ]
     figure.legend(keys, ["Given the other signals", "Alone"], loc="outside upper center", ncols=2, fontsize=7)
     figure.supxlabel("Effect of the allele", fontsize=9)
-    which = "each signal's lead" if total == len(signals) else f"the leads of the {len(signals)} strongest signals"
+    which = (
+        "each signal's lead"
+        if total == len(signals)
+        else f"the leads of the {len(signals)} strongest signals"
+    )
     reading = (
         f"The effect of {which} in each study, in common units, with its 95% interval. A study that lacks the"
         " lead's result has no circle, and its square comes from the variants in LD with the lead."

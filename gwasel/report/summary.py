@@ -144,6 +144,8 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Mean model size": results.get("mean_model_size"),
         "log10 global Bayes factor": results.get("log10_global_bf"),
         "Median LD inflation": results.get("ld_mismatch", {}).get("median_inflation"),
+        "Studies": len(results.get("studies", ())) or None,
+        "Correlation of effects": results.get("effect_correlation", {}).get("median"),
         "Pairs of signals": results.get("pairs"),
         "Pairs with too little overlap": results.get("low_overlap"),
         "Shared signals": results.get("shared_signals"),

@@ -35,18 +35,30 @@ def panels():
 
 def load(*lines, **options):
     Path("data/studies.txt").write_text("\n".join(lines))
-    return load_studies(Inputs(), BmuOptions.parse({"studies": "data/studies.txt", **options}).with_presets(), WORKERS)
+    return load_studies(
+        Inputs(), BmuOptions.parse({"studies": "data/studies.txt", **options}).with_presets(), WORKERS
+    )
 
 
 def test_each_row_has_its_own_options(panels):
     Path("data/keep.txt").write_text("".join(f"s{i} s{i}\n" for i in range(1, 101)))
-    write_table("b.csv", {key.replace("Z", "score"): v for key, v in panels["b"][1].items() if key != "N"}, ",")
+    write_table(
+        "b.csv", {key.replace("Z", "score"): v for key, v in panels["b"][1].items() if key != "N"}, ","
+    )
     first, second = load(
         "name,sumstats,bfile,keep,n,In_Sample_LD,columns", "a,a.tsv,a,keep.txt,,no,", ",,,,,,",
         "b,b.csv,data/b.bed,NA,5e3,TRUE,Z=score",
     ).studies  # fmt: skip
-    assert (first.ld.n_samples, first.listed.options.in_sample_ld, first.own.counts["samples"]) == (100, False, 900)
-    assert (second.ld.n_samples, second.listed.options.in_sample_ld, second.own.counts["samples"]) == (200, True, 5000)
+    assert (first.ld.n_samples, first.listed.options.in_sample_ld, first.own.counts["samples"]) == (
+        100,
+        False,
+        900,
+    )
+    assert (second.ld.n_samples, second.listed.options.in_sample_ld, second.own.counts["samples"]) == (
+        200,
+        True,
+        5000,
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,10 +98,14 @@ def test_a_matrix_gives_the_ld_of_variants_without_results(panels):
     x, results = panels["b"]
     lacking = np.arange(P) % 10 == 4
     write_table("data/b.tsv", {name: np.array(list(values))[~lacking] for name, values in results.items()})
-    write_table("data/b.ld", dict(zip(results["ID"], np.corrcoef((x * np.where(lacking, -1, 1)).T), strict=True)))
+    write_table(
+        "data/b.ld", dict(zip(results["ID"], np.corrcoef((x * np.where(lacking, -1, 1)).T), strict=True))
+    )
     found = load("NAME SUMSTATS BFILE LD", "b b.tsv . b.ld", "a a.tsv a .")
     assert found.variants.column("ID").to_pylist() == results["ID"]
-    np.testing.assert_allclose(found.studies[0].ld.correlations(np.arange(P)), np.corrcoef(x.T), atol=1e-5)
+    known = np.delete(np.arange(P), 34)  # it has no proxy to tell its sign
+    assert np.flatnonzero(found.studies[0].ld.places >= 0).tolist() == known.tolist()
+    np.testing.assert_allclose(found.studies[0].ld.correlations(known), np.corrcoef(x.T[known]), atol=1e-5)
 
 
 def test_packed_correlations_against_plain_ones():

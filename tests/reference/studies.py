@@ -12,7 +12,7 @@ def patterns(rho, count):
 
 
 def log_density(z, ld, errors, covariances):
-    """`z` and `errors` are [study, variant], with NaN for no z. `covariances` are the members', by variant."""
+    """`z` and `errors` are [study, variant], with NaN for no z. `covariances` are by member."""
     count, p = z.shape
     noise, prior = np.zeros((2, count, p, count, p))
     noise[range(count), :, range(count)] = ld

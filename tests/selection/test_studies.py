@@ -22,7 +22,7 @@ from gwasel.selection.sampling.worker import Worker
 from tests.helpers import cli, column, linked_genotypes, read_rows, tables, write_table
 from tests.reference import studies as reference
 
-QUICK = {"seed": 1, "iterations": 100, "chains": 2, "threads": 1}
+QUICK = {"seed": 1, "iterations": 100, "chains": 2, "threads": 1, "tolerance": 0.02}
 
 
 def correlations(rng, count, p):
@@ -37,13 +37,14 @@ def test_the_kernels_against_normal_densities(count, strength):
     errors[0, 3] = errors[1, 11] = np.inf  # they do not vary there
     z = np.einsum("kij,kj->ki", np.linalg.cholesky(ld), rng.standard_normal((count, p)))
     z += ld[:, 3] * strength / errors[:, 3:4]
+    grams = (ld / errors[:, None] / errors[:, :, None]).astype("f4")
     parts = [
         Independent(
             bounds=np.array([0, p]), scores=(own / se).astype("f4"), diagonal=(se**-2).astype("f4"),
-            grams=[lambda first, stop, gram=(r / np.outer(se, se)).astype("f4"): gram[first:stop]],
+            grams=[lambda first, stop, gram=gram: gram[first:stop]],
             units=np.ones(1), variances=np.zeros(p),
         )
-        for own, r, se in zip(z, ld, errors, strict=True)
+        for own, gram, se in zip(z, grams, errors, strict=True)
     ]  # fmt: skip
     sharing, each = Sharing(0.9, rng.dirichlet(np.ones(count + 2))), count + 2
     terms = Patterns(Correlations(ld[0], np.arange(p), 400), pattern_names(tuple("abcdefg"[:count])))
@@ -64,7 +65,9 @@ def test_the_kernels_against_normal_densities(count, strength):
         expected[free] += np.exp(logs - np.logaddexp.reduce(logs))[1:]
     heads, members = np.zeros(1, HEAD), np.zeros(3, MEMBER)
     heads["size"], members["term"], first = 3, model, np.zeros(1, np.int64)
-    given = Given(heads, first, members, first, np.zeros((1, p * each), "f4"), np.empty((0, 1), "f4"), np.empty((0, 2)))
+    given = Given(
+        heads, first, members, first, np.zeros((1, p * each), "f4"), np.empty((0, 1), "f4"), np.empty((0, 2))
+    )
     worker.begin(0, rng)
     average(0, 1, False, given, sums := sums_for(p * each, 1, np.empty((0, 1), "f4")), *worker.quadratic)
     np.testing.assert_allclose(sums.chances[0], expected, rtol=5e-3, atol=1e-6)
@@ -100,7 +103,9 @@ def test_pips_against_every_model(sampler):
     expected = reference.pips(z, ld, errors, scales, results["effect_correlation"]["median"], shares)
     assert column(run.variants, "ID").tolist() == ["rs0", "rs1", "rs2", "rs3"]
     assert 0.1 < expected.max() < 0.95
-    np.testing.assert_allclose(column(run.variants, "PIP"), expected, atol=0.004 if sampler == "informed" else 1e-5)
+    np.testing.assert_allclose(
+        column(run.variants, "PIP"), expected, atol=0.004 if sampler == "informed" else 1e-5
+    )
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +176,9 @@ def test_the_correlation_is_learned():
             design="studies", samples=1500, variants=1280, causal=20, effect_correlation=rho, panel=200,
             min_maf=0.2, pheno_type="quantitative", seed=1, out="s",
         )  # fmt: skip
-        results = gwasel.bmu(studies="s.simulate.studies.tsv", **QUICK | {"iterations": 20}).manifest["results"]
+        results = gwasel.bmu(
+            studies="s.simulate.studies.tsv", **QUICK | {"iterations": 20, "tolerance": 0.3}
+        ).manifest["results"]
         found.append(results["effect_correlation"]["median"] * results["effect_patterns"]["correlated"])
     assert found[0] < 0.6 and found[1] > 0.9
 
@@ -218,7 +225,9 @@ def test_ld_tells_the_strand_of_a_palindrome(listed, plain):
             return pair[int(name[3:]) % 5 == 0]
 
         bim = [line.split() for line in Path(f"s.pop{study}.bim").read_text().splitlines()]
-        Path(f"s.pop{study}.bim").write_text("".join(" ".join([*c[:4], *alleles_of(c[1])]) + "\n" for c in bim))
+        Path(f"s.pop{study}.bim").write_text(
+            "".join(" ".join([*c[:4], *alleles_of(c[1])]) + "\n" for c in bim)
+        )
         edit(study, lambda row: row | dict(zip(("A1", "A2"), alleles_of(row["ID"]), strict=True)))
     run = gwasel.bmu(studies=listed, **QUICK)
     lost = [row["ID"] for row in run.excluded.to_pylist() if row["REASON"] == "pop2: ambiguous alleles"]
@@ -236,7 +245,9 @@ def test_a_cause_without_a_result_keeps_that_studys_evidence(listed, plain):
     run = gwasel.bmu(studies=listed, **QUICK)
     assert [len(found & causes) for found in sets(run)] == [1] * 6
     leads = dict(zip(*run.signals.select(["SIGNAL", "LEAD"]).to_pydict().values(), strict=True))
-    rows = [row for row in run.studies.to_pylist() if leads[row["SIGNAL"]] in causes and row["STUDY"] == "pop1"]
+    rows = [
+        row for row in run.studies.to_pylist() if leads[row["SIGNAL"]] in causes and row["STUDY"] == "pop1"
+    ]
     assert len(rows) >= 4 and all(row["BETA"] is None for row in rows)
     for row in rows:
         assert abs(row["JOINT_BETA"] - effects[leads[row["SIGNAL"]], "pop1"]) < 3.5 * row["JOINT_SE"]
@@ -282,7 +293,7 @@ def test_the_same_study_twice_is_refused(listed):
 
 
 def test_threads_parts_resuming_and_replay(listed, monkeypatch):
-    annot = ["--annot", "s.simulate.annot.tsv", "--chr", "1,2", "--chains", 2]
+    annot = ["--annot", "s.simulate.annot.tsv", "--chr", "1,2", "--chains", 2, "--tolerance", 0.05]
     command = ["ibmu", "--studies", listed, *annot, "--iterations", 40, "--seed", 1]
     cli(*command, "--threads", 1, "--out", "one")
     cli("ibmu", "--config", "one.ibmu.manifest.json", "--threads", 2, "--out", "again")

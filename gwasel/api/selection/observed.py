@@ -77,7 +77,9 @@ class Observed(ABC):
         """Further tables on the loci of these variants."""
         return iter(())
 
-    def signal_tables(self, view: View, found: list[Answer], near: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    def signal_tables(
+        self, view: View, found: list[Answer], near: pa.Table
+    ) -> Iterator[tuple[str, pa.Table]]:
         """Further tables on the rows of the table of signals, and on the surroundings of loci."""
         return iter(())
 

@@ -45,7 +45,9 @@ class Alone(Summarised):
         super().__init__(self._study.listed.options, self._study.own, session)
         self.options = replace(options, prior_sd=self.options.prior_sd)
 
-    def signal_tables(self, view: View, found: list[Answer], near: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    def signal_tables(
+        self, view: View, found: list[Answer], near: pa.Table
+    ) -> Iterator[tuple[str, pa.Table]]:
         study = study_tables.Shown(self._study, self.tests(), view.study.likelihood)
         return study_tables.tables(view, found, near, [study])
 
@@ -73,10 +75,9 @@ class _Member(Summarised):
     def effects(self) -> Effects:
         own, sd = self.study.own, self.study.listed.sd
         samples = np.where((own.statistics.samples > 0).any(), self._results.samples, np.nan)
-        return Effects(
-            self.name, *map(self.spread, (own.statistics.z, self._errors, samples)), self.coverage.variances,
-            self._has_units, sd or ("binary" if own.is_binary else None),
-        )  # fmt: skip
+        z, errors, samples = map(self.spread, (own.statistics.z, self._errors, samples))
+        sd = sd or ("binary" if own.is_binary else None)
+        return Effects(self.name, z, errors, samples, self.coverage.variances, self._has_units, sd)
 
     def rescale(self, factors: Array) -> tuple[float, float]:
         """Returns the standard error of a typical variant, and the largest effect."""
@@ -221,7 +222,9 @@ class Several(Observed):
                 found.append(table.set_column(table.column_names.index("NOTE"), "NOTE", notes))
         return pa.concat_tables(found) if found else None
 
-    def signal_tables(self, view: View, found: list[Answer], near: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    def signal_tables(
+        self, view: View, found: list[Answer], near: pa.Table
+    ) -> Iterator[tuple[str, pa.Table]]:
         shown = map(study_tables.Shown, self._panel.studies, self._tests, self._likelihoods, strict=True)
         return study_tables.tables(view, found, near, list(shown))
 

@@ -78,7 +78,7 @@ def _listed(cells: dict[str, str], shared: BmuOptions, folder: str) -> Listed:
     truth = values.get("in_sample_ld", "no").lower().removesuffix(".0")
     values["in_sample_ld"] = _TRUTHS.get(truth, truth)
     try:
-        options = replace(shared, **({"studies": None, "columns": (), "trait": None} | shared.convert(values)))
+        options = replace(replace(shared, studies=None, columns=(), trait=None), **shared.convert(values))
     except InputError as error:  # which begins with a flag
         flag, rest = str(error).split(" ", 1)
         raise InputError(f"{name_of(flag).upper().replace('SAMPLE_SIZE', 'N')} {rest}") from None

@@ -29,9 +29,11 @@ class Links(NamedTuple):
 
 def _as_sites(variants: Variants, rsids: pa.Array) -> Sites:
     effect, other = (None if variants.table[a].null_count else variants.column(a) for a in ("A1", "A2"))
-    place = (variants.column("CHROM"), variants.positions) if is_placed(variants) else (None, None)
+    chromosomes, positions = (
+        (variants.column("CHROM"), variants.positions) if is_placed(variants) else (None, None)
+    )
     ids = [variants.column("ID"), pc.fill_null(rsids, "")]
-    return Sites(np.arange(len(variants)), *place, variants.source, ids, effect, other, None)
+    return Sites(np.arange(len(variants)), chromosomes, positions, variants.source, ids, effect, other, None)
 
 
 def linked(ours: Variants, rsids: pa.Array, theirs: Variants) -> Links:

@@ -155,7 +155,9 @@ def refit_common(studies: Studies, work: Work) -> None:
     """The fit of each term that acts in every study, with an effect in each."""
     at, each, n_studies = work.status[0], work.status[0].each, work.status[0].each - N_COMMON
     for pattern in range(N_COMMON):
-        _eliminate(studies.correlations[pattern], work.ridges[at.scale], n_studies, studies.room, at.count // each)
+        _eliminate(
+            studies.correlations[pattern], work.ridges[at.scale], n_studies, studies.room, at.count // each
+        )
         corner, fits = studies.room[1, n_studies, n_studies], work.vectors[w.LOG_WEIGHTS, pattern:]
         for j in range(at.count // each):
             fits[np.uint64(j * each)] = -corner[j]
