@@ -46,8 +46,8 @@ def test_each_row_has_its_own_options(panels):
         "b.csv", {key.replace("Z", "score"): v for key, v in panels["b"][1].items() if key != "N"}, ","
     )
     first, second = load(
-        "name,sumstats,bfile,keep,n,In_Sample_LD,columns", "a,a.tsv,a,keep.txt,,no,", ",,,,,,",
-        "b,b.csv,data/b.bed,NA,5e3,TRUE,Z=score",
+        "name,sumstats,bfile,keep,n,In_Sample_LD,columns,remarks", "a,a.tsv,a,keep.txt,,no,,", ",,,,,,,",
+        "b,b.csv,data/b.bed,NA,5e3,TRUE,Z=score,new",
     ).studies  # fmt: skip
     assert (first.ld.n_samples, first.listed.options.in_sample_ld, first.own.counts["samples"]) == (
         100,

@@ -1,5 +1,6 @@
 """The table of --studies. Each row is the options of a run on that study alone."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from gwasel.options.base import name_of
 from gwasel.options.coloc import TRAIT_SD
 from gwasel.options.selection import BmuOptions
 
+log = logging.getLogger(__name__)
+
 MOST_STUDIES = 16
 
 _SOURCES = ("BFILE", "PFILE", "VCF", "BGEN", "LD")
@@ -23,7 +26,7 @@ _PATHS = ("SUMSTATS", *_SOURCES, "SAMPLE", "KEEP")
 _COLUMNS = ("NAME", *_PATHS, "N", "IN_SAMPLE_LD", "PANEL_SIZE", "COLUMNS", "TRAIT", "SD")
 _ENDINGS = {"BFILE": ".bed", "PFILE": ".pgen"}
 _TRUTHS = {"1": "true", "yes": "true", "y": "true", "0": "false", "no": "false", "n": "false"}
-_ABSENT = {*USUALLY_ABSENT, "-", "nan", "NaN", "#N/A", "NULL"}
+_ABSENT = {*map(str.upper, USUALLY_ABSENT), "-", "NAN", "#N/A"}
 
 
 class Listed(NamedTuple):
@@ -41,21 +44,21 @@ def about_study(name: str) -> Iterator[None]:
 
 
 def _headings(table: Table) -> list[str]:
-    """A column that is not known is refused: a misspelt KEEP would silently give another ancestry's LD."""
+    """Empty for a column that is ignored. A misspelt KEEP is refused: it would give another ancestry's LD."""
     names = [re.sub(r"[- ]", "_", fold(name)) for name in table.names] if table.has_header else []
     if not {"NAME", "SUMSTATS"} <= set(names):
         raise InputError(
             f"{table.source} needs a header with the columns NAME, SUMSTATS and one of {', '.join(_SOURCES)}."
         )
     for name in filter(None, names):
-        if name not in _COLUMNS:
-            raise InputError(
-                f"{table.source} has a column {name}, which means nothing here.{suggestion(name, _COLUMNS)}"
-                f" It may have: {listing(_COLUMNS, 20)}."
-            )
-        if names.count(name) > 1:
-            raise InputError(f"{table.source} has two columns {name}.")
-    return names
+        if name in _COLUMNS:
+            if names.count(name) > 1:
+                raise InputError(f"{table.source} has two columns {name}.")
+        elif hint := suggestion(name, _COLUMNS):
+            raise InputError(f"{table.source} has a column {name}, which means nothing here.{hint}")
+        else:
+            log.warning(f"{table.source}: {name} is ignored. The columns used are {listing(_COLUMNS, 20)}.")
+    return [name * (name in _COLUMNS) for name in names]
 
 
 def _located(path: str, ending: str, folder: str) -> str:
@@ -95,7 +98,7 @@ def read_studies(inputs: Inputs, options: BmuOptions) -> list[Listed]:
     found: dict[str, Listed] = {}
     for number, row in enumerate(zip(*(column.to_pylist() for column in table.columns), strict=True), 1):
         pairs = zip(names, map(str.strip, row), strict=True)
-        cells = {name: cell for name, cell in pairs if name and cell not in _ABSENT}
+        cells = {name: cell for name, cell in pairs if name and cell.upper() not in _ABSENT}
         if not cells:
             continue
         if not re.fullmatch(r"[^,\t\n]+", name := cells.get("NAME", "")):
