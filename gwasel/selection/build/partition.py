@@ -68,7 +68,10 @@ def _reach(results: Results, giant: int, start: int, stop: int) -> tuple[int, in
     near = start + np.flatnonzero(agrees | (strengths > _LIKELY))
     runs = np.split(near, np.flatnonzero(np.diff(near) > _GAP) + 1)
     runs = [run for run in runs if strengths[run - start].max() > _REAL or giant in run]
-    return max(runs[0][0] - _MARGIN, start), min(runs[-1][-1] + 1 + _MARGIN, stop)
+    # If LD decays exponentially, it moves a z for so much farther than the panel can see it.
+    farther = np.log(results.z[giant] ** 2 / _POSSIBLE) / np.log(max(results.panel_size / _LIKELY, 2))
+    first, last = giant + max(farther, 1) * (np.array([runs[0][0], runs[-1][-1]]) - giant)
+    return max(int(first) - _MARGIN, start), min(int(last) + 1 + _MARGIN, stop)
 
 
 def _around_giants(results: Results, cuts: Array) -> Array:

@@ -24,7 +24,7 @@ MOST_JOINED = 32_000
 
 _QUIET = 0.2  # members that a block expects
 _SEPARATED = 0.7  # of the outcome's information is left, or less, given the strong signals
-_MOST_PIECES, _SPREAD_OF_PIECE = 4, 0.7
+_MOST_PIECES, _SPREAD_OF_PIECE = 4, 1.2
 
 
 class Under(NamedTuple):
