@@ -236,6 +236,7 @@ def merge(
 def write_report(
     out: str | PathLike[str] | Result, results: Any = (), *, seed: int | None = None,
     threads: int | None = None, memory: int | None = None, quiet: bool = False,
+    locus: str | Sequence[str] | None = None, genes: str | PathLike[str] | None = None,
     config: str | PathLike[str] | None = None,
 ) -> Result:
     """Write plots and `out`.report.html, from the runs under that prefix or from `results`."""

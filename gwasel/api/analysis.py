@@ -21,7 +21,7 @@ from gwasel.io.filters import Panel
 from gwasel.io.sites.regions import Regions, no_regions, read_regions
 from gwasel.io.stored.states import Shelf, read_header, read_states, write_states
 from gwasel.options.shared import AnalysisOptions
-from gwasel.run.driver import Backend, drive
+from gwasel.run.driver import Backend, Work, drive
 from gwasel.run.identity import PART_NAME, make_header, require_same, require_same_version
 from gwasel.run.preparation import discard_preparation, prepared_once
 from gwasel.run.resources import return_free_memory
@@ -81,6 +81,11 @@ class Analysis[Chosen: AnalysisOptions](ABC):
     @abstractmethod
     def plan(self, prepared: State) -> Job[Any] | None:
         """The long part of the work, if there is one."""
+
+    @property
+    def work(self) -> Work | None:
+        """None for a job whose length is not known, as when chains run until they converge."""
+        return None
 
     @abstractmethod
     def conclude(self, combined: Any) -> Result:
@@ -157,7 +162,8 @@ def _carry_out(analysis: Analysis[Any], checkpoint: Path | None, resumed: dict[s
             with ExitStack() as stack:
                 backend = _backend(analysis, header, prepared, stack)
                 while True:
-                    drive(job, states, backend, session.threads, analysis.label, save_if_able, save_every)
+                    label, work = analysis.label, analysis.work
+                    drive(job, states, backend, session.threads, label, save_if_able, save_every, work)
                     if options.parallel:  # a review needs every strand, and a part has only some
                         break
                     states = job.review(states)

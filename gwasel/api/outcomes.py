@@ -1,7 +1,6 @@
 """From a cohort's outcome to its null model."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,14 @@ import numpy as np
 from gwasel.core.arrays import Array, row_basis, studentised
 from gwasel.core.errors import InputError
 from gwasel.io.cohort import Cohort
-from gwasel.null.flaws import normal_scores, residuals, weights_for, weights_with_ties
+from gwasel.null.flaws import (
+    has_heavy_tails,
+    is_not_normal,
+    normal_scores,
+    residuals,
+    weights_for,
+    weights_with_ties,
+)
 from gwasel.null.model import NullModel
 
 log = logging.getLogger(__name__)
@@ -36,7 +42,33 @@ def _weights(cohort: Cohort) -> Array | None:
     return weights_for(columns, left.clip(-limit, limit))
 
 
-def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array], bool]) -> Cohort | None:
+def _needs_scores(outcome: Array, left: Array, for_scan: bool) -> bool:
+    """What --transform auto decides from the residuals. Where a scan and selection differ, both say why."""
+    if has_heavy_tails(left):
+        farthest = outcome[np.abs(left).argmax()]
+        log.warning(
+            f"The outcome has a long tail or an outlier (the farthest value is {farthest:g}), so its normal"
+            " scores are used, and effects are in SDs."
+        )
+        return True
+    if not is_not_normal(left):
+        return False
+    if for_scan:
+        log.warning(
+            "The outcome is not quite normal, so its normal scores are used, and effects are in SDs. bmu and"
+            " ibmu keep its units, but an interaction's test may rest on a cell of one or two samples. For"
+            " one scale in both, give them --transform rank."
+        )
+    else:
+        log.info(
+            "The outcome is not quite normal, but near enough to keep its units. synergy-scan uses its normal"
+            " scores, since an interaction's test may rest on a cell of one or two samples. For one scale in"
+            " both, add --transform rank here."
+        )
+    return for_scan
+
+
+def transformed(cohort: Cohort, transform: str | None, *, for_scan: bool) -> Cohort | None:
     """With normal scores for an outcome, if --transform calls for them."""
     if transform == "rank" and not cohort.quantitative:
         raise InputError("--transform rank needs a quantitative outcome.")
@@ -46,14 +78,8 @@ def transformed(cohort: Cohort, transform: str | None, is_unfit: Callable[[Array
     weights = _weights(cohort)
     roots = 1 if weights is None else weights**0.5  # or the ranks would squeeze the effects in the wider arm
     left = left * roots / np.std(left * roots) if weights is not None else left
-    if transform == "auto":
-        if not is_unfit(left):
-            return None
-        farthest = cohort.outcome[np.abs(left).argmax()]
-        log.warning(
-            f"The outcome has a long tail or an outlier (the farthest value is {farthest:g}), so its normal"
-            " scores are used, and effects are in SDs."
-        )
+    if transform == "auto" and not _needs_scores(cohort.outcome, left, for_scan):
+        return None
     if _has_many_ties(cohort.outcome):
         # The residuals of a floor or a ceiling differ only by the covariates, and ranks would magnify that.
         return replace(cohort, outcome=normal_scores(cohort.outcome / cohort.outcome.std()))

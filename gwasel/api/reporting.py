@@ -1,16 +1,15 @@
 """`report`."""
 
 import logging
+import re
 from pathlib import Path
-
-import pyarrow as pa
 
 from gwasel.api.result import Result, require_report_extra
 from gwasel.api.session import Frontend, open_session
+from gwasel.api.viewing import from_files, from_memory, with_genes
 from gwasel.core.errors import InputError
 from gwasel.io.stored.finished import FinishedRun
 from gwasel.options.finishing import ReportOptions
-from gwasel.synergy.clumps import MOST_SETS
 
 log = logging.getLogger(__name__)
 
@@ -22,42 +21,26 @@ _PLOTS = {
     "coloc": ("pairs",),
     "synergy": ("map", "risks", "qq"),
 }
-_TABLES = (
-    "pairs",
-    "summary",
-    "signals",
-    "variants",
-    "credible_sets",
-    "loci",
-    "surroundings",
-    "survival",
-    "arms",
-    "regions",
-    "alpha",
-    "trace",
-    "chains",
-    "interactions",
-    "cells",
-    "traits",
-    "distances",
-)
+_LONGEST_NAME = 80
 
 
-def _read_tables(run: FinishedRun) -> dict[str, pa.Table]:
-    return {
-        name: run.table(name, MOST_SETS if name == "interactions" else None)
-        for name in _TABLES
-        if run.has(name)
-    }
+def _plot_names(loci: tuple[str, ...]) -> dict[str, str]:
+    """The loci, by names that are safe in any file system, and that differ even without regard to case."""
+    found: dict[str, str] = {}
+    for locus in dict.fromkeys(loci):
+        name = "locus." + re.sub(r"[^A-Za-z0-9.+-]", "_", locus)[:_LONGEST_NAME]
+        while name.lower() in map(str.lower, found):
+            name += "_"
+        found[name] = locus
+    return found
 
 
 def report_on(options: ReportOptions, frontend: Frontend, results: list[Result]) -> Result:
     """On the runs under the prefix, if there are no `results`."""
     require_report_extra()
-    from gwasel.report.catalogue import Run
     from gwasel.report.page import render
 
-    given = {result.kind: Run(result.manifest, result.tables) for result in results if result.kind}
+    given = {result.kind: result for result in results if result.kind}
     if len(given) < len(results):
         raise InputError(
             "A report takes at most one finished result each of bmu, ibmu, qtl, coloc and synergy_scan."
@@ -69,17 +52,22 @@ def report_on(options: ReportOptions, frontend: Frontend, results: list[Result])
             f"There is no finished bmu, ibmu, qtl, coloc or synergy-scan run under {options.out}."
             " Give the --out of one."
         )
+    loci = _plot_names(options.locus)
     names = [
         f"{kind}.{plot}.{ending}"
         for kind, plots in _PLOTS.items()
-        for plot in plots
+        for plot in (*plots, *loci)
         for ending in ("png", "pdf")
     ]
     with open_session(options, frontend, [*names, "html"]) as session:
         assert session.outputs is not None
-        finished = {kind: FinishedRun(session.inputs, stem) for kind, stem in stems.items()}
-        runs = given or {kind: Run(run.manifest, _read_tables(run)) for kind, run in finished.items()}
-        page = render(Path(str(options.out)).name, runs, session.outputs.stage)
+        runs = {kind: from_memory(session.inputs, result) for kind, result in given.items()}
+        runs |= {kind: from_files(session.inputs, stem) for kind, stem in stems.items()}
+        runs = with_genes(session.inputs, runs, options.genes)
+        page = render(Path(str(options.out)).name, runs, loci, session.outputs.stage)
+        for name, path in session.outputs.paths.items():
+            if ".locus." in name and name.endswith(".png") and (session.outputs.staging / name).exists():
+                log.info(f"Drew {path}, and its PDF.")
         session.outputs.stage("html").write_text(page, "utf-8", "replace")
         log.info(f"Open {session.outputs.paths['html']} in a browser.")
         return session.finish(options, results={"runs": list(runs)})

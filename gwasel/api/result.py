@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 from html import escape
 from importlib.util import find_spec
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from gwasel.core.errors import InputError, listing
+from gwasel.io.files import Inputs
+from gwasel.options.base import FILE
 from gwasel.report.summary import facts, leading_tables, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from gwasel.report.run import Run
 
 KINDS = {"bmu": "bmu", "ibmu": "ibmu", "qtl": "qtl", "synergy-scan": "synergy", "coloc": "coloc"}
 
@@ -50,25 +55,43 @@ class Result:
             else None
         )
 
-    def _drawings(self) -> dict[str, Any]:
+    def _runs(self, genes: str | PathLike[str] | None = None) -> dict[str, Run]:
         require_report_extra()
-        from gwasel.report.catalogue import Run, plots_of
+        from gwasel.api.viewing import from_memory, with_genes
 
-        return plots_of(self.kind, {self.kind: Run(self.manifest, self.tables)}) if self.kind else {}
+        inputs, path = Inputs(), None if genes is None else FILE.convert(genes)
+        return with_genes(inputs, {self.kind: from_memory(inputs, self)}, path) if self.kind else {}
 
     @property
     def plots(self) -> list[str]:
         """The names that `plot` takes."""
-        return list(self._drawings())
+        runs = self._runs()
+        from gwasel.report.catalogue import plots_of
 
-    def plot(self, name: str) -> Figure:
+        return list(plots_of(self.kind, runs)) if self.kind else []
+
+    def plot(self, name: str, genes: str | PathLike[str] | None = None) -> Figure:
         """One of the report's plots. A notebook shows it, and `savefig` writes it."""
-        if name not in (drawings := self._drawings()):
-            raise InputError(f"This result has no plot '{name}'. It has: {listing(drawings, 20) or 'none'}.")
-        from gwasel.report.catalogue import styled
+        if name not in self.plots:
+            raise InputError(
+                f"This result has no plot '{name}'. It has: {listing(self.plots, 20) or 'none'}."
+            )
+        from gwasel.report.catalogue import plots_of, styled
 
         with styled():
-            return drawings[name]().figure
+            return plots_of(str(self.kind), self._runs(genes))[name]().figure
+
+    def plot_locus(self, locus: str, genes: str | PathLike[str] | None = None) -> Figure:
+        """One locus, as `report --locus` draws it: a variant, a trait, a gene or CHR:START-END.
+
+        `genes` is a file in any format of `regions`.
+        """
+        if not (runs := self._runs(genes)):
+            raise InputError("Only a finished result of bmu, ibmu, qtl or coloc has loci to draw.")
+        from gwasel.report.catalogue import locus_plots_of, styled
+
+        with styled():
+            return locus_plots_of(str(locus), runs)[str(self.kind)].figure
 
     def __getattr__(self, name: str) -> pa.Table:
         tables = vars(self).get("tables", ())  # absent while a copy is being made

@@ -13,7 +13,7 @@ merge = command(
 report = command(
     ReportOptions,
     "Plot finished runs on one HTML page.\n\nWrites PREFIX.report.html, and each plot as PNG and PDF.",
-    "gwasel report --out results/study",
+    "gwasel report --out results/study --locus rs7412 --genes genes.gtf.gz",
 )
 
 compile_kernels = command(

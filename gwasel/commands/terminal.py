@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from gwasel.commands.flags import Finish
+from gwasel.commands.pace import Pace
 from gwasel.core.errors import InputError, Interrupted
-from gwasel.core.messages import log_line, printable
+from gwasel.core.messages import duration, log_line, printable
 from gwasel.core.signals import on_stop
 from gwasel.options.base import Options
 
@@ -30,24 +31,32 @@ class _Terminal(logging.Handler):
         _say(log_line(record))
 
     @contextmanager
-    def task(self, label: str) -> Iterator[Callable[[float, float], None]]:
+    def task(self, label: str, is_even: bool = False) -> Iterator[Callable[[float, float], None]]:
+        pace = Pace()
+
+        def left(done: float, total: float) -> str:
+            seconds = pace.seconds_left(time.monotonic(), done, total) if is_even else None
+            return "" if seconds is None else f", about {duration(seconds)} left in this step"
+
         if self.level > logging.INFO or not sys.stderr.isatty():
             due = time.monotonic() + _REPORT_SECONDS
 
             def report(done: float, total: float) -> None:
                 nonlocal due
+                note = left(done, total)
                 if self.level <= logging.INFO and time.monotonic() >= due:
                     due = time.monotonic() + _REPORT_SECONDS
-                    _say(f"{label}: {done / max(total, 1):.0%}.")
+                    _say(f"{label}: {done / max(total, 1):.0%}{note}.")
 
             yield report
             return
         from rich.console import Console
-        from rich.progress import Progress
+        from rich.progress import BarColumn, Progress, TextColumn
 
-        with Progress(console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
-            bar = bars.add_task(label, total=None)
-            yield lambda done, total: bars.update(bar, completed=done, total=total)
+        columns = TextColumn("{task.description}"), BarColumn(), "{task.percentage:3.0f}%{task.fields[note]}"
+        with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bars:
+            bar = bars.add_task(label, total=None, note="")
+            yield lambda done, total: bars.update(bar, completed=done, total=total, note=left(done, total))
 
 
 def _say(text: str) -> None:

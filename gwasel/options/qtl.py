@@ -29,7 +29,7 @@ class QtlOptions(AnnotationOptions, AnalysisOptions):
     cis_window_kb: float = traits(number(0, 1e4), "The window on each side of a trait.", 1000.0)
 
     genes: str | None = group("Regions")(
-        FILE, "Genes, in any format of --regions, to name the nearest to each signal."
+        FILE, "Genes, in any format of --regions, to name the nearest to each signal and to draw."
     )
 
     columns: tuple[str, ...] = annotation(ROLES, "Name columns of --annot-sumstats, as in A1=allele2.")

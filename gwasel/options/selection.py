@@ -84,7 +84,7 @@ class BmuOptions(AnalysisOptions):
     ties: str | None = outcome(choice("efron", "breslow"), "For events at one time. Default: efron.")
 
     genes: str | None = group("Regions", False)(
-        FILE, "Genes, in any format of --regions, to name the nearest to each signal."
+        FILE, "Genes, in any format of --regions, to name the nearest to each signal and to draw."
     )
 
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")

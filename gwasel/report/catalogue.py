@@ -4,18 +4,24 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 from matplotlib import rc_context
 
-from gwasel.report import coloc_plots, locus_plots, scan_plots, selection_plots, trait_plots, trial_plots
+from gwasel.core.errors import InputError
+from gwasel.report import (
+    coloc_plots,
+    loci,
+    locus_plots,
+    scan_plots,
+    selection_plots,
+    trait_plots,
+    trial_plots,
+)
+from gwasel.report.places import Place, locate
+from gwasel.report.run import Run
 from gwasel.report.style import SETTINGS, Genome, Plot
-
-
-class Run(NamedTuple):
-    manifest: dict[str, Any]
-    tables: dict[str, pa.Table]
 
 
 @contextmanager
@@ -37,9 +43,8 @@ def _of_scan(manifest: dict[str, Any], tables: dict[str, pa.Table]) -> dict[str,
     }
 
 
-def _of_selection(
-    manifest: dict[str, Any], tables: dict[str, pa.Table], regions: dict[str, pa.Table]
-) -> dict[str, Any]:
+def _of_selection(run: Run, regions: dict[str, pa.Table]) -> dict[str, Any]:
+    manifest, tables, exposure = run.manifest, run.tables, run.manifest["parameters"].get("interact")
     variants, genome = tables["variants"], Genome(tables["variants"])
     has_tests = "NEG_LOG10_P" in variants.column_names and variants["NEG_LOG10_P"].null_count < len(variants)
 
@@ -47,13 +52,14 @@ def _of_selection(
         return len(tables.get(name, ())) > 0
 
     return {
-        "manhattan": has_tests and partial(selection_plots.manhattan, variants, genome),
+        "manhattan": has_tests
+        and partial(selection_plots.manhattan, variants, genome, tables.get("signals"), exposure),
         "pips": partial(selection_plots.pips, variants, genome),
-        "loci": partial(locus_plots.loci, tables, genome)
+        "loci": partial(locus_plots.loci, run, genome)
         if has("surroundings")
         else has("credible_sets") and partial(selection_plots.sets, variants, genome),
         "survival": has("survival") and partial(trial_plots.survival, tables["survival"]),
-        "arms": has("arms") and partial(trial_plots.arms, tables["arms"], manifest["parameters"]["interact"]),
+        "arms": has("arms") and partial(trial_plots.arms, tables["arms"], exposure),
         "alpha": manifest["command"] == "ibmu" and partial(selection_plots.alpha, tables["alpha"]),
         "genes": regions and partial(selection_plots.gene_factors, regions),
         "qq": has_tests and partial(selection_plots.quantiles, variants),
@@ -73,14 +79,35 @@ def _of_traits(tables: dict[str, pa.Table]) -> dict[str, Any]:
 
 def plots_of(kind: str, runs: dict[str, Run]) -> dict[str, Callable[[], Plot]]:
     """Regions are compared among all the runs, in the last that has them."""
+    run = runs[kind]
     if kind == "coloc":
-        manifest, tables = runs[kind]
-        draw = partial(coloc_plots.pairs, tables, manifest["parameters"])
-        return {"pairs": draw} if len(tables["surroundings"]) else {}
-    regions = {name: run.tables["regions"] for name, run in runs.items() if "regions" in run.tables}
+        return {"pairs": partial(coloc_plots.pairs, run)} if len(run.tables["surroundings"]) else {}
+    regions = {name: each.tables["regions"] for name, each in runs.items() if "regions" in each.tables}
     regions = regions if list(regions)[-1:] == [kind] else {}
     if kind == "qtl":
-        found = _of_traits(runs[kind].tables)
+        found = _of_traits(run.tables)
     else:
-        found = _of_scan(*runs[kind]) if kind == "synergy" else _of_selection(*runs[kind], regions)
+        found = _of_scan(run.manifest, run.tables) if kind == "synergy" else _of_selection(run, regions)
     return {name: draw for name, draw in found.items() if draw}
+
+
+def _alone(kind: str, run: Run, place: Place, name: str) -> Plot | None:
+    if kind == "coloc":
+        return None if (row := loci.of_pairs(run, place)) is None else coloc_plots.alone(run, row, name)
+    locus = loci.of_traits(run, place) if kind == "qtl" else loci.of_selection(run, place)
+    return locus_plots.alone(run, locus, name) if locus else None
+
+
+def locus_plots_of(name: str, runs: dict[str, Run]) -> dict[str, Plot]:
+    """The figure of one locus, by each kind of run that has something there."""
+    if not (runs := {kind: run for kind, run in runs.items() if kind != "synergy"}):
+        raise InputError("--locus draws runs of bmu, ibmu, qtl and coloc, and there is only a scan.")
+    place = locate(name, list(runs.values()))
+    found = {kind: plot for kind, run in runs.items() if (plot := _alone(kind, run, place, name))}
+    if not found:
+        lacks = {"qtl": "no signal", "coloc": "no pair of signals"}
+        raise InputError(
+            f"--locus {name}: {' and '.join(f'{kind} has {lacks.get(kind, "no variant")}' for kind in runs)}"
+            " there. Check the chromosome and the genome build."
+        )
+    return found

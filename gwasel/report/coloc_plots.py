@@ -4,15 +4,28 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.axes import Axes
-from matplotlib.figure import SubFigure
-from matplotlib.lines import Line2D
+from matplotlib.figure import Figure, SubFigure
 
 from gwasel.core.arrays import Array
-from gwasel.report.locus_plots import LEAD_COLOUR, R2_NAMES, r2_colours, r2_keys
-from gwasel.report.style import GREY, WIDTH, Drawing, Plot, label_points, short, values
+from gwasel.report.gene_track import ROW_INCHES, GeneTrack
+from gwasel.report.locus_plots import (
+    GENE_ROWS,
+    GENE_ROWS_ALONE,
+    PAPER_WIDTH,
+    label_positions,
+    padded,
+    r2_legend,
+    scatter,
+)
+from gwasel.report.run import Run
+from gwasel.report.style import WIDTH, Drawing, Plot, label_points, short, values
 
-_HEIGHT = 3.2  # inches, for each pair
+_TRAIT_INCHES = 1.15
+_READING = (
+    " Colours are r² with the lead, where an input has LD. With one shared cause the peaks coincide, and the"
+    " points on the right rise along one line; with two causes they part into two arms. P is each variant's"
+    " own test, so a trait's other signals show too."
+)
 
 
 def _strengths(near: pa.Table, side: int) -> tuple[Array, str]:
@@ -22,77 +35,101 @@ def _strengths(near: pa.Table, side: int) -> tuple[Array, str]:
     return values(near, f"LOG10_BF_{side}"), "log10 BF"
 
 
-def _name(pair: dict[str, Any], side: int, inputs: list[str]) -> str:
-    number = pair[f"SIGNAL{side}"]
+def _name(run: Run, pair: dict[str, Any], side: int) -> str:
+    which, number = ("first", "second")[side - 1], pair[f"SIGNAL{side}"]
+    source = str(run.manifest["parameters"][which]).rpartition("/")[2]
+    source = f"{which.title()} trait" if source == "(in memory)" else source
     signal = "a weak signal" if number is None else f"signal {number:.0f}"
-    return f"{short(pair[f'TRAIT{side}'] or inputs[side - 1], 28)}, {signal}"
+    return f"{short(pair[f'TRAIT{side}'] or source, 28)}, {signal}"
 
 
-def _scatter(axes: Axes, x: Array, y: Array, r2: Array, lead: Array) -> None:
-    order = np.argsort(np.nan_to_num(r2, nan=-1), kind="stable")
-    colours = np.where(np.isnan(r2), GREY, r2_colours(np.nan_to_num(r2)))
-    axes.scatter(x[order], y[order], 10, colours[order], linewidths=0, rasterized=len(x) > 500)
-    axes.scatter(x[lead], y[lead], 36, LEAD_COLOUR, marker="D", linewidths=0.7, edgecolors="black", zorder=4)
-    axes.margins(y=0.12)
-
-
-def _draw(panel: SubFigure, pair: dict[str, Any], near: pa.Table, inputs: list[str]) -> None:
-    axes = panel.subplot_mosaic([[1, 0], [2, 0]], width_ratios=[1.9, 1])
-    axes[1].sharex(axes[2])
-    axes[1].tick_params(labelbottom=False)
-    placed = not near["POS"].null_count
-    x = values(near, "POS") / 1e6 if placed else np.arange(len(near)) + 1.0
+def _lead(pair: dict[str, Any], near: pa.Table) -> tuple[int | None, Array]:
+    """Its row, and r² with it."""
     with_ld = 1 if near["R2_1"].null_count < len(near) else 2
     r2 = values(near, f"R2_{with_ld}")
     has_ld = not np.isnan(r2).all()
-    lead_name = pair[f"LEAD{with_ld}"] if has_ld else pair["SHARED_LEAD"]
-    lead = np.flatnonzero(np.array(near["ID"].to_pylist()) == lead_name)
-    if not len(lead) and has_ld and with_ld == 2:  # it goes by the first input's ID here
-        lead = np.flatnonzero(r2 == 1)
-        lead = lead[np.argsort(-values(near, "LOG10_BF_2")[lead], kind="stable")[:1]]
-    (first, first_unit), (second, second_unit) = _strengths(near, 1), _strengths(near, 2)
-    for side, y, unit in ((1, first, first_unit), (2, second, second_unit)):
-        _scatter(axes[side], x, y, r2, lead)
-        axes[side].set_ylabel(unit)
-        axes[side].set_title(_name(pair, side, inputs), loc="left", fontsize=8, pad=3)
-    axes[2].set_xlabel(f"Chromosome {near['CHROM'][0]}, Mb" if placed else "Variant")
-    axes[2].ticklabel_format(axis="x", useOffset=False)
-    labelled = lead[np.isfinite(first[lead])]
-    label_points(
-        axes[1], x[labelled], first[labelled], [short(lead_name, 26)] * len(labelled), np.empty((0, 2))
-    )
-    _scatter(axes[0], first, second, r2, lead)
-    axes[0].set(xlabel=f"First trait, {first_unit}", ylabel=f"Second trait, {second_unit}")
-    verdict = f"No verdict: overlap {pair['OVERLAP']:.2f}"
-    if pair["H4"] is not None:
-        direction = f", {pair['DIRECTION']} direction" * bool(pair["DIRECTION"] and pair["H4"] >= 0.5)
-        verdict = f"H4 {pair['H4']:.2f}, H3 {pair['H3']:.2f}{direction}"
-    axes[0].set_title(verdict, loc="left", fontweight="bold", pad=3)
+    name = pair[f"LEAD{with_ld}"] if has_ld else pair["SHARED_LEAD"]
+    rows = np.flatnonzero(np.array(near["ID"].to_pylist()) == name)
+    if not len(rows) and has_ld and with_ld == 2:  # it goes by the first input's ID here
+        rows = np.flatnonzero(r2 == 1)
+        rows = rows[np.argsort(-values(near, "LOG10_BF_2")[rows], kind="stable")]
+    return int(rows[0]) if len(rows) else None, r2
 
 
-def pairs(tables: dict[str, pa.Table], parameters: dict[str, Any]) -> Plot:
-    near, inputs = (
-        tables["surroundings"],
-        [str(parameters[side]).rpartition("/")[2] for side in ("first", "second")],
+def _verdict(pair: dict[str, Any]) -> str:
+    if pair["H4"] is None:
+        return f"No verdict: overlap {pair['OVERLAP']:.2f}"
+    direction = f", {pair['DIRECTION']} direction" * bool(pair["DIRECTION"] and pair["H4"] >= 0.5)
+    return f"H4 {pair['H4']:.2f}, H3 {pair['H3']:.2f}{direction}"
+
+
+class _Panel:
+    """One row of pairs.tsv, laid out for a width in inches."""
+
+    def __init__(self, run: Run, row: int, near: pa.Table, width: float, gene_rows: int) -> None:
+        self._run, self._near, self._pair = run, near, run.tables["pairs"][row : row + 1].to_pylist()[0]
+        self._chromosome = None if near["POS"].null_count else near["CHROM"][0].as_py()
+        self._x = x = values(near, "POS") / 1e6 if self._chromosome else np.arange(len(near)) + 1.0
+        self._lead, self.r2 = _lead(self._pair, near)
+        genes = run.genes_on(self._chromosome) if self._chromosome else None
+        centre = x.mean() if self._lead is None else x[self._lead]
+        self._genes = GeneTrack(genes, padded(x), centre, 0.62 * width - 0.6, gene_rows)
+        self._heights = [_TRAIT_INCHES] * 2 + [ROW_INCHES * self._genes.n_rows] * bool(self._genes.n_rows)
+        self.height = sum(self._heights) + 0.9
+
+    def draw(self, panel: Figure | SubFigure) -> None:
+        x, near, lead, rows = self._x, self._near, self._lead, len(self._heights)
+        grid = panel.add_gridspec(rows, 2, width_ratios=[1.8, 1], height_ratios=self._heights)
+        stack = [panel.add_subplot(grid[row, 0], xlim=padded(x)) for row in range(rows)]
+        (first, first_unit), (second, second_unit) = sides = _strengths(near, 1), _strengths(near, 2)
+        for side, (y, unit) in enumerate(sides, 1):
+            scatter(axes := stack[side - 1], x, y, self.r2, lead)
+            axes.margins(y=0.12)
+            axes.set_ylabel(unit)
+            axes.set_title(_name(self._run, self._pair, side), loc="left", fontsize=8, pad=3)
+        if rows > 2:
+            self._genes.draw(stack[2])
+        for axes in stack:
+            label_positions(axes, self._chromosome)
+        for axes in stack[:-1]:
+            axes.set_xlabel("")
+            axes.tick_params(labelbottom=False)
+        if lead is not None and np.isfinite(first[lead]):
+            others = np.column_stack([x, np.nan_to_num(first)])
+            label_points(
+                stack[0], x[[lead]], first[[lead]], [short(near["ID"][lead], 26)], others, insist=True
+            )
+        scatter(both := panel.add_subplot(grid[:, 1], box_aspect=1, anchor="N"), first, second, self.r2, lead)
+        both.set(xlabel=f"First trait, {first_unit}", ylabel=f"Second trait, {second_unit}")
+        both.set_title(_verdict(self._pair), loc="right", fontsize=8, fontweight="bold", pad=3)
+
+
+def _kept(run: Run, row: int) -> pa.Table:
+    return run.tables["surroundings"].filter(values(run.tables["surroundings"], "PAIR") == row + 1)
+
+
+def pairs(run: Run) -> Plot:
+    rows = dict.fromkeys((values(run.tables["surroundings"], "PAIR").astype(int) - 1).tolist())
+    panels = [_Panel(run, row, _kept(run, row), WIDTH, GENE_ROWS) for row in rows]
+    heights = [panel.height for panel in panels]
+    figure = Drawing((WIDTH, sum(heights) + 0.3), layout="constrained")
+    rooms = figure.subfigures(len(panels), squeeze=False, height_ratios=heights).ravel()
+    for panel, room in zip(panels, rooms, strict=True):
+        panel.draw(room)
+    r2_legend(figure, True)
+    which = (
+        "The signals that are likeliest to be shared, each with its best partner, at their common variants."
     )
-    inputs = [
-        usual if name == "(in memory)" else name
-        for name, usual in zip(inputs, ("First trait", "Second trait"), strict=True)
-    ]
-    numbers = list(dict.fromkeys(values(near, "PAIR").astype(int).tolist()))
-    figure = Drawing((WIDTH, len(numbers) * _HEIGHT + 0.3), layout="constrained")
-    for number, panel in zip(numbers, figure.subfigures(len(numbers), squeeze=False).ravel(), strict=True):
-        pair = tables["pairs"][number - 1 : number].to_pylist()[0]
-        _draw(panel, pair, near.filter(values(near, "PAIR") == number), inputs)
-    keys = [*r2_keys(), Line2D([], [], color=GREY, marker="o", linestyle="", markersize=5)]
-    names = [*R2_NAMES, "LD unknown"]
-    figure.legend(
-        keys, names, loc="outside upper center", ncols=7, fontsize=7, handletextpad=0, columnspacing=1
-    )
-    reading = (
-        "The signals that are likeliest to be shared, each with its best partner, at the variants that both"
-        " inputs have. Colours are r² with the lead, where an input has LD. With one shared cause the peaks"
-        " coincide, and the points on the right rise along one line; with two causes they part into two arms."
-        " P is each variant's own test, so a trait's other signals show too."
-    )
-    return Plot("pairs", "Pairs of signals", reading, figure)
+    return Plot("pairs", "Pairs of signals", which + _READING, figure)
+
+
+def alone(run: Run, row: int, name: str) -> Plot | None:
+    """None if the two signals have no variant in common."""
+    assert run.around_pair
+    if not len(near := _kept(run, row) or run.around_pair(row)):
+        return None
+    panel = _Panel(run, row, near, PAPER_WIDTH, GENE_ROWS_ALONE)
+    figure = Drawing((PAPER_WIDTH, panel.height + 0.3), layout="constrained")
+    panel.draw(figure)
+    r2_legend(figure, bool(np.isnan(panel.r2).any()))
+    return Plot("locus", f"Locus {name}", "The pair that is likeliest to be shared there." + _READING, figure)

@@ -9,7 +9,8 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from gwasel.core.version import VERSION
-from gwasel.report.catalogue import Run, plots_of, styled
+from gwasel.report.catalogue import locus_plots_of, plots_of, styled
+from gwasel.report.run import Run
 from gwasel.report.style import Plot
 from gwasel.report.summary import facts, leading_tables, shown
 
@@ -21,14 +22,14 @@ _TITLES = {
     "coloc": "Colocalisation",
 }
 _ROWS = 10
-_DPI = 140
+_DPI, _PRINT_DPI = 140, 300
 
 
-def _save(kind: str, plot: Plot, stage: Callable[[str], Path]) -> dict[str, str]:
+def _save(kind: str, plot: Plot, stage: Callable[[str], Path], dpi: int = _DPI) -> dict[str, str]:
     """Write a plot's files, and return what the page shows of it."""
     png, pdf = stage(f"{kind}.{plot.name}.png"), stage(f"{kind}.{plot.name}.pdf")
-    plot.figure.savefig(png, dpi=_DPI)
-    plot.figure.savefig(pdf, metadata={"CreationDate": None})
+    plot.figure.savefig(png, dpi=dpi)
+    plot.figure.savefig(pdf, dpi=dpi, metadata={"CreationDate": None})
     return {"title": plot.title, "reading": plot.reading, "png": b64encode(png.read_bytes()).decode()}
 
 
@@ -53,13 +54,19 @@ def _section(kind: str, run: Run, figures: list[dict[str, str]]) -> dict[str, An
     }
 
 
-def render(title: str, runs: dict[str, Run], stage: Callable[[str], Path]) -> str:
-    """The page. Each plot is also saved, at the path that `stage` gives for its file name."""
-    sections = []
+def render(title: str, runs: dict[str, Run], loci: dict[str, str], stage: Callable[[str], Path]) -> str:
+    """The page. Each plot is also saved, at the path that `stage` gives for its file name.
+
+    `loci` are those to draw alone, by the names of their plots.
+    """
+    figures: dict[str, list[dict[str, str]]] = {kind: [] for kind in runs}
     with styled():
-        for kind, run in runs.items():
-            figures = [_save(kind, draw(), stage) for draw in plots_of(kind, runs).values()]
-            sections.append(_section(kind, run, figures))
+        for name, locus in loci.items():
+            for kind, plot in locus_plots_of(locus, runs).items():
+                figures[kind].append(_save(kind, plot._replace(name=name), stage, _PRINT_DPI))
+        for kind in runs:
+            figures[kind] += [_save(kind, draw(), stage) for draw in plots_of(kind, runs).values()]
+    sections = [_section(kind, run, figures[kind]) for kind, run in runs.items()]
     source = (files("gwasel.report") / "page.html").read_text("utf-8")
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(source)
     return template.render(title=title, sections=sections, version=VERSION)

@@ -1,6 +1,7 @@
 """Plots of `bmu` and `ibmu` runs."""
 
-from itertools import cycle
+from itertools import cycle, repeat
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,13 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import betaincinv, chdtri
 
+from gwasel.io.tables.cells import places, texts
 from gwasel.report.style import (
     BLUE,
     COLOURS,
     DARK,
+    GREEN,
     GREY,
     ORANGE,
+    PURPLE,
     RED,
+    SKY,
     Genome,
     Plot,
     label_points,
@@ -28,10 +33,59 @@ from gwasel.report.summary import strongest_annotations
 MOST_LOCI, MOST_ANNOTATIONS, MOST_GENES = 24, 30, 30
 _MOST_LABELS, _GENOME_WIDE = 14, -np.log10(5e-8)
 _NO_FACTOR = -99  # stands for a missing Bayes factor, so that it sorts last
+_TIGHT = {"handletextpad": 0, "columnspacing": 0.8}
+_STATUSES = {
+    "set": ("Credible set", "o", ORANGE),
+    "diffuse": ("Diffuse", "s", GREEN),
+    "likely": ("Likely", "^", SKY),
+    "weak": ("Weak", "v", "white"),
+    "shadow": ("Shadow", "d", PURPLE),
+    "excluded": ("Excluded", "X", RED),
+}
 
 
-def _along_genome(axes: Axes, variants: pa.Table, genome: Genome, column: str, least: float) -> None:
-    """Marks the sets' variants, and names the peaks above `least`."""
+class _Peak(NamedTuple):
+    x: float
+    height: float
+    status: str
+    name: str
+
+
+def _peaks(signals: pa.Table, variants: pa.Table, genome: Genome, ending: str | None) -> list[_Peak]:
+    """The signals among the variants, or among the products, whose names have this `ending`."""
+    ids, leads = variants["ID"].combine_chunks(), signals["LEAD"].to_pylist()
+    are_variants = places(texts(leads), ids) >= 0
+    rows = places(texts([lead.removesuffix(ending or "") for lead in leads]), ids)
+    found = []
+    for signal, row, is_variant in zip(signals.to_pylist(), rows.tolist(), are_variants, strict=True):
+        if row >= 0 and is_variant == (ending is None):
+            x = genome.x[row]
+        elif signal["STATUS"] == "excluded" and signal["POS"] and signal["CHROM"] in genome.names:
+            x = signal["POS"] + genome.offsets[genome.names.index(signal["CHROM"])]
+        else:
+            continue
+        has_gene = signal.get("GENE_DISTANCE") is not None
+        name = signal["GENE"] if has_gene else signal["RSID"] or signal["LEAD"]
+        found.append(_Peak(x, signal["NEG_LOG10_P"] or 0, signal["STATUS"], name))
+    return found
+
+
+def _mark_statuses(axes: Axes, peaks: list[_Peak]) -> None:
+    for status, (meaning, marker, colour) in _STATUSES.items():
+        if own := [peak[:2] for peak in peaks if peak.status == status]:
+            style = {"marker": marker, "color": colour, "mec": "black", "mew": 0.5, "linestyle": ""}
+            axes.plot(*zip(*own, strict=True), markersize=5.5, label=f"{meaning} ({len(own):,})", **style)
+
+
+def _along_genome(
+    axes: Axes,
+    variants: pa.Table,
+    genome: Genome,
+    column: str,
+    least: float,
+    peaks: list[_Peak] | None = None,
+) -> None:
+    """Marks and names the `peaks`. Without them, it marks the sets and names the variants above `least`."""
     heights = np.nan_to_num(values(variants, column))
     in_set = np.isfinite(values(variants, "GXE_CS" if column.startswith("GXE") else "CS"))
     shown = visible(genome.x, heights)
@@ -40,19 +94,29 @@ def _along_genome(axes: Axes, variants: pa.Table, genome: Genome, column: str, l
         axes.plot(
             genome.x[points], heights[points], ".", color=colour, markersize=3.5, rasterized=len(shown) > 5000
         )
-    if in_set.any():
-        axes.plot(
-            genome.x[in_set], heights[in_set], "o", color=ORANGE, markersize=3.5, label="In a credible set"
-        )
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=8)
-    axes.set(ylim=np.array([-0.02, 1.14]) * max(heights.max(), 1 if column.endswith("PIP") else least))
+    if peaks is not None:
+        _mark_statuses(axes, peaks)
+    else:
+        if in_set.any():
+            x, y = genome.x[in_set], heights[in_set]
+            axes.plot(x, y, "o", color=ORANGE, markersize=3.5, label="In a credible set")
+        tops = shown[np.argsort(-heights[shown], kind="stable")][:3000]
+        tops = tops[heights[tops] > least]
+        names = variants["ID"].take(tops).to_pylist()
+        peaks = list(map(_Peak, genome.x[tops], heights[tops], repeat(""), names))
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize=8, ncols=6, **_TIGHT)
+    highest = max(heights.max(), 1 if column.endswith("PIP") else least, *(peak.height for peak in peaks))
+    axes.set(ylim=np.array([-0.02, 1.14]) * highest)
     axes.margins(x=0.02)
-    peaks: list[int] = []
-    for index in shown[np.argsort(-heights[shown], kind="stable")][:3000]:
-        is_apart = np.all(np.abs(genome.x[peaks] - genome.x[index]) > 0.012 * np.ptp(genome.x))
-        peaks += [index] * bool(heights[index] > least and len(peaks) < _MOST_LABELS and is_apart)
-    names = [short(variants["ID"][int(index)], 20) for index in peaks]
-    label_points(axes, genome.x[peaks], heights[peaks], names, np.column_stack([genome.x, heights])[shown])
+    named: list[_Peak] = []
+    apart = 0.012 * np.ptp(genome.x)
+    for peak in sorted(peaks, key=lambda peak: -peak.height):
+        if len(named) < _MOST_LABELS and all(abs(peak.x - other.x) > apart for other in named):
+            named.append(peak)
+    x, y = np.array([peak[:2] for peak in named]).reshape(-1, 2).T
+    names = [short(peak.name, 20) for peak in named]
+    label_points(axes, x, y, names, np.column_stack([genome.x, heights])[shown])
     genome.label(axes.xaxis)
 
 
@@ -65,12 +129,19 @@ def _by_kind(variants: pa.Table, column: str, label: str) -> tuple[Figure, list[
     return figure, list(zip(grid, columns, strict=True))
 
 
-def manhattan(variants: pa.Table, genome: Genome) -> Plot:
+def manhattan(variants: pa.Table, genome: Genome, signals: pa.Table | None, exposure: str | None) -> Plot:
     figure, kinds = _by_kind(variants, "NEG_LOG10_P", "−log10 P")
-    for axes, column in kinds:
+    for (axes, column), ending in zip(kinds, (None, f":{exposure}"), strict=False):
         axes.axhline(_GENOME_WIDE, color=RED, linewidth=0.7, linestyle="--")
-        _along_genome(axes, variants, genome, column, _GENOME_WIDE)
+        peaks = None if signals is None else _peaks(signals, variants, genome, ending)
+        _along_genome(axes, variants, genome, column, _GENOME_WIDE, peaks)
     reading = "Each variant tested alone, given the covariates and any relatedness. The line is P = 5 × 10⁻⁸."
+    if signals is not None:
+        reading += (
+            " Each signal's lead is marked with its status. A diffuse signal is as certain as a set, but lies"
+            " over variants in weak LD. A likely one has a chance above 0.5, and a weak one less. A shadow is"
+            " a peak that another signal explains, and an excluded one was left out of the analysis."
+        )
     return Plot("manhattan", "Association", reading, figure)
 
 
@@ -92,7 +163,7 @@ def quantiles(variants: pa.Table) -> Plot:
         title=f"Median χ² over its expectation: {inflation:.2f}",
     )
     reading = (
-        "The single-variant tests against chance, with a 95% band for unlinked variants. A polygenic trait"
+        "The single-variant tests against chance, with a 95% band for independent variants. A polygenic trait"
         " or a narrow window lifts the whole curve; so does structure that no covariate holds."
     )
     return Plot("qq", "Quantiles", reading, figure)
@@ -104,7 +175,7 @@ def pips(variants: pa.Table, genome: Genome) -> Plot:
         _along_genome(axes, variants, genome, column, 0.3)
     reading = (
         "Each point is a variant's posterior inclusion probability (PIP): the chance that it belongs in the"
-        " model, averaged over the others. Linked variants share one signal, so several middling PIPs in one"
+        " model, averaged over the others. Variants in LD share one signal, so several middling PIPs in one"
         " place can be a certain locus."
     )
     return Plot("pips", "Inclusion probabilities", reading, figure)

@@ -24,6 +24,7 @@ SETTINGS: dict[Any, Any] = {
 }  # fmt: skip
 
 WIDTH = 9.0
+_SHIFTS = ((7, 7), (-7, 7), (7, -7), (-7, -7), (7, 18), (-7, 18))  # of a name from its point
 
 
 class Plot(NamedTuple):
@@ -48,10 +49,12 @@ def panels(count: int, columns: int, height: float, width: float | None = None) 
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def label_points(axes: Axes, x: Array, y: Array, names: list[str], others: Array) -> None:
+def label_points(
+    axes: Axes, x: Array, y: Array, names: list[str], others: Array, insist: bool = False
+) -> None:
     """Each name is tied to its point by a line, in the nearest free place. With none, it is left out.
 
-    `others` are all the points, as [point, x or y].
+    `others` are all the points, as [point, x or y]. With `insist`, a name covers some before it is left out.
     """
     left, right = axes.get_xlim()
     low, high = axes.get_ylim()
@@ -62,33 +65,28 @@ def label_points(axes: Axes, x: Array, y: Array, names: list[str], others: Array
     )
     taken = np.hstack([others - 1, others + 1])
     for name, (u, v), point in zip(names, points, zip(x, y, strict=True), strict=True):
-        length = 4.6 * len(name)
-        for across, up in ((7, 7), (-7, 7), (7, -7), (-7, -7), (7, 18), (-7, 18)):
-            start = u + across - length * (across < 0)
-            box = np.array([start, v + up - 4, start + length, v + up + 4])
-            is_clear = ((box[2:] < taken[:, :2]) | (taken[:, 2:] < box[:2])).any(axis=1).all()
-            if is_clear and box[0] > 0 and box[2] < width and box[3] < height + 6:
-                line = {
-                    "arrowstyle": "-",
-                    "linewidth": 0.5,
-                    "color": DARK,
-                    "shrinkA": 0,
-                    "shrinkB": 2,
-                    "relpos": (int(across < 0), 0.5),
-                }
-                axes.annotate(
-                    name,
-                    point,
-                    (across, up),
-                    textcoords="offset points",
-                    ha="left" if across > 0 else "right",
-                    va="center",
-                    fontsize=7,
-                    arrowprops=line,
-                    in_layout=False,
-                )
-                taken = np.vstack([taken, box])
-                break
+        length, shifts = 4.6 * len(name), np.array(_SHIFTS)
+        starts, middles = u + shifts[:, 0] - length * (shifts[:, 0] < 0), v + shifts[:, 1]
+        boxes = np.column_stack([starts, middles - 4, starts + length, middles + 4])
+        covers = ~((boxes[:, None, 2:] < taken[:, :2]) | (taken[:, 2:] < boxes[:, None, :2])).any(axis=2)
+        is_free = ~covers[:, len(others) * insist :].any(axis=1)
+        is_free &= (boxes[:, :2] > 0).all(axis=1) & (boxes[:, 2:] < (width, height + 6)).all(axis=1)
+        if is_free.any():
+            best = np.where(is_free, covers.sum(axis=1), np.inf).argmin()
+            across, up = _SHIFTS[best]
+            line = {"arrowstyle": "-", "linewidth": 0.5, "color": DARK, "shrinkA": 0, "shrinkB": 2}
+            axes.annotate(
+                name,
+                point,
+                (across, up),
+                textcoords="offset points",
+                ha="left" if across > 0 else "right",
+                va="center",
+                fontsize=7,
+                arrowprops=line | {"relpos": (int(across < 0), 0.5)},
+                in_layout=False,
+            )
+            taken = np.vstack([taken, boxes[best]])
 
 
 def values(table: pa.Table, name: str) -> Array:
@@ -104,7 +102,7 @@ class Genome:
     """Lays chromosomes end to end. Predictors with no position are laid out in their order."""
 
     def __init__(self, variants: pa.Table) -> None:
-        self.placed = not variants["POS"].null_count
+        self.placed = not variants["POS"].null_count and bool(values(variants, "POS").any())
         coded = variants["CHROM"].fill_null("").combine_chunks().dictionary_encode()
         self.names = coded.dictionary.to_pylist()
         self.chromosomes = coded.indices.to_numpy()
@@ -115,8 +113,8 @@ class Genome:
         np.maximum.at(high, self.chromosomes, self.positions)
         gap = max((high - low).sum(), 1) * 0.008
         self.edges = np.concatenate([[0], np.cumsum(high - low + gap)])
-        offsets = self.edges[:-1] - low + gap / 2
-        self.x = self.positions + offsets[self.chromosomes] if self.placed else self.positions
+        self.offsets = self.edges[:-1] - low + gap / 2
+        self.x = self.positions + self.offsets[self.chromosomes] if self.placed else self.positions
 
     def label(self, axis: Axis) -> None:
         if not self.placed:

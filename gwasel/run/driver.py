@@ -9,6 +9,9 @@ from typing import Any, Protocol
 from gwasel.core.job import Job, State, unfinished
 from gwasel.run.threads import Threads
 
+Work = Callable[[State, int], float]
+"""The cost of a task's first so many steps, in any unit that is proportional to time."""
+
 
 class Backend(Protocol):
     """Somewhere to advance strands."""
@@ -31,14 +34,22 @@ def drive(
     label: str,
     save: Callable[[], None],
     save_every: float,
+    work: Work | None = None,
 ) -> None:
-    """Advance `states` in place, so that at any moment they are fit for a checkpoint."""
+    """Advance `states` in place, so that at any moment they are fit for a checkpoint.
+
+    Only with `work` can the time left be told.
+    """
+    measure = work or (lambda state, steps: steps)
+
+    def total(name: str, some: list[State]) -> float:
+        return sum(measure(state, int(state[name])) for state in some)
+
     waiting = deque(index for index, state in enumerate(states) if unfinished(state))
     running: dict[Future[State], int] = {}
-    done = sum(int(state["done"]) for state in states)
-    goal = sum(int(state["goal"]) for state in states)
+    done, goal = total("done", states), total("goal", states)
     saved = time.monotonic()
-    with threads.progress.task(label) as report:
+    with threads.progress.task(label, work is not None) as report:
         while waiting or running:
             threads.check()
             backend.check()
@@ -48,7 +59,7 @@ def drive(
             report(done, goal)
             for future in wait(running, timeout=1.0, return_when=FIRST_COMPLETED).done:
                 index = running.pop(future)
-                done += int(future.result()["done"] - states[index]["done"])
+                done += total("done", [future.result()]) - total("done", [states[index]])
                 states[index] = future.result()
                 if unfinished(states[index]):
                     waiting.appendleft(index)  # while its data are still at hand

@@ -12,16 +12,19 @@ from gwasel.run.resources import return_free_memory
 
 _LONG_PASS = 200  # items
 
+Report = Callable[[float, float], None]
+"""Takes the work done, and its total."""
+
 
 class Progress(Protocol):
     """Where a run reports how far it is."""
 
-    def task(self, label: str) -> AbstractContextManager[Callable[[float, float], None]]:
-        """Yields a function of the work done and its total."""
+    def task(self, label: str, is_even: bool = False) -> AbstractContextManager[Report]:
+        """`is_even` promises that the total is final, and that equal shares of it take about as long."""
 
 
 class NoProgress:
-    def task(self, label: str) -> AbstractContextManager[Callable[[float, float], None]]:
+    def task(self, label: str, is_even: bool = False) -> AbstractContextManager[Report]:
         return nullcontext(lambda done, total: None)
 
 

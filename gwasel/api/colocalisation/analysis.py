@@ -1,8 +1,12 @@
 """`coloc`."""
 
 import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gwasel.api.colocalisation.tables import Comparison
 from gwasel.api.result import Result
@@ -10,6 +14,8 @@ from gwasel.api.session import Frontend, open_session
 from gwasel.colocalisation.hypotheses import CONVINCING, USUAL_P12, Priors, learned_p12
 from gwasel.colocalisation.pairs import nearby_pairs
 from gwasel.core.arrays import Array
+from gwasel.core.errors import InputError
+from gwasel.io.files import Inputs
 from gwasel.io.signals.joining import join
 from gwasel.io.signals.reading import read_source
 from gwasel.io.stored.states import Shelf
@@ -34,16 +40,52 @@ def _priors(options: ColocOptions, pairs: Array) -> tuple[Priors, bool]:
     return usual._replace(p12=learned), True
 
 
+def _compare(inputs: Inputs, options: ColocOptions, shelf: Shelf) -> tuple[Comparison, bool]:
+    """And whether p12 was learned."""
+    first, second = (read_source(inputs, options, side, shelf) for side in ("first", "second"))
+    return_free_memory()
+    joined = join(inputs, first, second)
+    window = round(1000 * options.window_kb)
+    pairs = nearby_pairs(joined.first, joined.second, joined.places, window, options.min_overlap)
+    priors, is_learned = _priors(options, pairs)
+    return Comparison(first, second, joined, pairs, priors), is_learned
+
+
+def reopened(manifest: dict[str, Any], pairs: pa.Table, inputs: Inputs) -> Callable[[int], pa.Table]:
+    """Gives the surroundings of any of a finished run's `pairs`, from its inputs."""
+    reason = "coloc keeps the figures of only its likeliest pairs, and draws any other from its inputs"
+
+    @cache
+    def compared() -> Comparison:
+        parameters = manifest["parameters"]
+        if "(in memory)" in (parameters["first"], parameters["second"]):
+            raise InputError(
+                f"{reason}, which were in memory. Run it again with first_trait or second_trait."
+            )
+        try:
+            comparison, _ = _compare(inputs, ColocOptions.parse(parameters), Shelf(None))
+        except InputError as error:
+            raise InputError(f"{reason}. Work in the folder that it was run in. {error}") from None
+        again = comparison.pairs
+        if any(
+            again[name].to_pylist() != pairs[name].to_pylist() for name in ("LEAD1", "LEAD2", "VARIANT_CT")
+        ):
+            raise InputError(f"{reason}, which have changed. Run it again.")
+        return comparison
+
+    return lambda row: compared().around(row)
+
+
 def run(options: ColocOptions, frontend: Frontend) -> Result:
     with open_session(options, frontend, [f"{name}.tsv" for name in _TABLES]) as session:
         shelf = Shelf(session.outputs.staging if session.outputs else None)
-        first, second = (read_source(session.inputs, options, side, shelf) for side in ("first", "second"))
-        return_free_memory()
-        joined = join(session.inputs, first, second)
-        window = round(1000 * options.window_kb)
-        pairs = nearby_pairs(joined.first, joined.second, joined.places, window, options.min_overlap)
-        priors, is_learned = _priors(options, pairs)
-        comparison = Comparison(first, second, joined, pairs, priors)
+        comparison, is_learned = _compare(session.inputs, options, shelf)
+        first, second, pairs, priors = (
+            comparison.first,
+            comparison.second,
+            comparison.found,
+            comparison.priors,
+        )
         for name, table in zip(
             _TABLES, (comparison.pairs, comparison.summary, comparison.surroundings()), strict=True
         ):
@@ -64,7 +106,7 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
             f" {shared:,} of {len(comparison.summary):,}."
         )
         data = {
-            "variants": len(joined.places),
+            "variants": len(comparison.joined.places),
             **{
                 side: {"kind": source.kind, "variants": len(source.variants), "signals": len(source.signals)}
                 for side, source in (("first", first), ("second", second))

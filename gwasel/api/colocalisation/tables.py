@@ -118,7 +118,7 @@ class Comparison:
             for name, (sites, values) in tracks.items()
         }
 
-    def _around(self, pair: int) -> pa.Table:
+    def around(self, pair: int) -> pa.Table:
         sides = (self.first, self.joined.first, "first"), (self.second, self.joined.second, "second")
         tracks = [
             self._tracks(source, side, self.found[name][pair]) for source, side, name in sides if pair >= 0
@@ -157,4 +157,4 @@ class Comparison:
         )
         best = best[is_listed | (self._chances[best, 4] >= _LIKELY)]
         shown = best[np.argsort(-np.nan_to_num(self._chances[best, 4], nan=-1), kind="stable")[:_PAIRS_SHOWN]]
-        return pa.concat_tables([self._around(pair) for pair in (-1, *shown.tolist())])
+        return pa.concat_tables([self.around(pair) for pair in (-1, *shown.tolist())])

@@ -20,8 +20,8 @@ from gwasel.core.job import State
 from gwasel.core.messages import duration
 from gwasel.io.cohort import Cohort, load_cohort
 from gwasel.io.sites.variants import least_distance, read_variant_list
-from gwasel.null.flaws import is_not_normal
 from gwasel.options.synergy import ScanOptions
+from gwasel.run.driver import Work
 from gwasel.synergy import measures, scan
 from gwasel.synergy.inflation import SETS, Inflation, inflation
 from gwasel.synergy.planes import Factors
@@ -64,7 +64,7 @@ class Scan(Analysis[ScanOptions]):
     def __init__(self, options: ScanOptions, session: Session) -> None:
         super().__init__(_with_defaults(options), session)
         options = self.options
-        scored = transformed(self.cohort, self.options.transform, is_not_normal)
+        scored = transformed(self.cohort, self.options.transform, for_scan=True)
         self.cohort = cohort = scored or self.cohort
         variants = cohort.variants
         self.null, self.unit = null_for(cohort)
@@ -148,15 +148,13 @@ class Scan(Analysis[ScanOptions]):
                 " cores. Narrow it with --extract, --chr, --maf, --set-a or a lower --order, or spread it"
                 " with --parallel."
             )
-        pace = f"{duration(cpu)} of CPU" if on_cluster else duration(cpu / cores)
-        log.info(
-            f"Scanning {tiling.n_sets:,} sets of {options.order}: expect about {pace} and {memory:,.0f} MiB."
-        )
-        return {
-            "sets": tiling.n_sets,
-            "expected_cpu_seconds": round(cpu, 1),
-            "expected_memory_mib": round(memory),
-        }
+        log.info(f"Scanning {tiling.n_sets:,} sets of {options.order}, in about {memory:,.0f} MiB.")
+        return {"sets": tiling.n_sets, "expected_memory_mib": round(memory)}
+
+    @property
+    def work(self) -> Work:
+        before = self.tiling.sets_before
+        return lambda state, units: before(int(state["first"]) + units) - before(int(state["first"]))
 
     def prepare(self) -> State:
         return fit_adjustment(

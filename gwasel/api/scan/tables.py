@@ -111,8 +111,8 @@ class Tabulator:
             "BETA": found["beta"] * self._unit,
             "SE": found["se"] * self._unit,
             "CLUMP": pa.array(clumps, mask=clumps == 0),
-            **self._optional_columns(sets, found),
             **self.findings.columns(sets, score, clumps),
+            **self._optional_columns(sets, found),
         }
         table = result_table(columns)
         if not self.reported:

@@ -64,6 +64,7 @@ class Selection(Analysis[BmuOptions]):
     tables = (
         "signals",
         "variants",
+        "weights",
         "models",
         "credible_sets",
         "loci",
@@ -76,6 +77,7 @@ class Selection(Analysis[BmuOptions]):
         "surroundings",
         "survival",
         "arms",
+        "genes",
     )
     stored = factors.FILES
     label = "Sampling"
@@ -338,10 +340,14 @@ class Selection(Analysis[BmuOptions]):
         """With the signals. Returns the leads of the loci that stand out most."""
         observed, put, (beta, errors, scores) = self.observed, self.session.put, self._tests
         alone = {"MARGINAL_BETA": beta, "MARGINAL_SE": errors, "NEG_LOG10_P": scores}
-        variants = view.variants(entered, alone | {"WEIGHT": view.weights(self.workers)})
+        weights = view.weights(self.workers)
+        variants = view.variants(entered, alone | {"WEIGHT": weights.sum(axis=1)})
+        per_allele = view.per_allele(weights)[: len(self.panel.variants)]  # without any products
         if len(gone := observed.contradicting):
-            variants = variants.take(np.delete(np.arange(len(variants)), gone))
+            kept = np.delete(np.arange(len(variants)), gone)
+            variants, per_allele = variants.take(kept), per_allele.take(kept)
         put("variants", tables.side_by_side(variants) if observed.exposure else variants)
+        put("weights", per_allele)
         dropped = [self.panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
         put("excluded", [self.panel.excluded, pa.table(dropped, self.panel.excluded.column_names)])
         _, chromosomes, peaks = self._layout
@@ -398,6 +404,8 @@ class Selection(Analysis[BmuOptions]):
         put("alpha", with_sizes(view.alpha(), self._sized, self._deltas))
         for name, table in observed.tables(leads):
             put(name, table)
+        if self.genes:
+            put("genes", self.genes.table)
         if self.regions.names:
             put("regions", view.regions(self.regions))
         if combined:

@@ -11,7 +11,7 @@ from gwasel.api.session import Session
 from gwasel.core.arrays import Array, offsets
 from gwasel.core.predictors import Predictors
 from gwasel.io.sites.sites import first_rsids
-from gwasel.io.sites.variants import Variants
+from gwasel.io.sites.variants import CHROMOSOME_SPAN, Variants
 from gwasel.io.stored.factors import FACTORS, SITES
 from gwasel.selection.posterior.peaks import Answer
 from gwasel.selection.posterior.signals import Signal
@@ -19,11 +19,14 @@ from gwasel.selection.posterior.weak import weak_signals
 
 _LEAST_LOG_ABSENT = -5000.0  # beyond it, a float32 would not keep the variants' factors apart
 _FLANK, _MOST_NEIGHBOURS = 250_000, 1000  # of a locus plot, on each side: base pairs, and variants
+_LEAST_NEIGHBOURS = 25  # for sparse markers, as in a cross
 
 
 def _neighbours(signal: Signal, lead: int, places: Array) -> Array:
     near = np.arange(max(lead - _MOST_NEIGHBOURS, 0), min(lead + _MOST_NEIGHBOURS + 1, len(places)))
-    return np.union1d(near[np.abs(places[near] - places[lead]) <= _FLANK], signal.holding(0.99))
+    gaps = np.abs(places[near] - places[lead])
+    is_shown = (gaps <= _FLANK) | ((np.abs(near - lead) <= _LEAST_NEIGHBOURS) & (gaps < CHROMOSOME_SPAN // 2))
+    return np.union1d(near[is_shown], signal.holding(0.99))
 
 
 def factors_of(

@@ -24,7 +24,6 @@ from gwasel.io.sites.regions import Regions
 from gwasel.io.stored.spill import Spill
 from gwasel.io.tables.table import choose
 from gwasel.null.background import IN_BLOCKS, Background, Fitted
-from gwasel.null.flaws import has_heavy_tails
 from gwasel.null.spectra import Spectra
 from gwasel.options.selection import BmuOptions
 from gwasel.selection.build.associations import associations
@@ -44,7 +43,7 @@ log = logging.getLogger(__name__)
 class Individuals(Observed):
     def __init__(self, options: BmuOptions, cohort: Cohort, regions: Regions, session: Session) -> None:
         super().__init__(session)
-        scored = transformed(cohort, options.transform, has_heavy_tails)
+        scored = transformed(cohort, options.transform, for_scan=False)
         self._cohort = cohort = scored or cohort
         self.resolved |= {"transform": "rank" if scored else "none"} if options.transform == "auto" else {}
         fill = options.fill if cohort.data.calls else "mean"

@@ -41,7 +41,9 @@ def signals(
     chances = np.array([signal.chance if signal else 0.0 for signal in found])
     is_likely = chances > LIKELY
     sets = {each.signal: (number, each) for number, each in enumerate(view.sets, 1)}
-    loci: dict[int | None, int] = {signal: number for number, locus in enumerate(view.found_loci, 1) for signal in locus.signals}
+    loci: dict[int | None, int] = {
+        signal: number for number, locus in enumerate(view.found_loci, 1) for signal in locus.signals
+    }
     rows = {answer.signal: number for number, answer in enumerate(answers, 1) if is_likely[number - 1]}
 
     statuses, members, least = [], [], []
@@ -107,9 +109,4 @@ def signals(
     if lost:
         table = pa.concat_tables([table, lost], promote_options="permissive")
     table = table.add_column(0, "SIGNAL", pa.array(np.arange(len(table)) + 1))
-    if genes:
-        for name, column in zip(
-            ("GENE", "GENE_DISTANCE"), genes.nearest(table["CHROM"], table["POS"]), strict=True
-        ):
-            table = table.append_column(name, column)
-    return table
+    return genes.naming(table) if genes else table

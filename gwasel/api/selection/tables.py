@@ -81,15 +81,29 @@ class View:
         return self.unit * self.study.likelihood.units.repeat(np.diff(self.study.cuts))
 
     def weights(self, workers: Workers) -> Array:
-        """Each variant's mean effect, with its share of the background, for a polygenic score."""
+        """[variant, coding] -> its mean effect, with its share of the background, for a polygenic score."""
         posterior, likelihood = self.posterior, self.study.likelihood
         selected = np.nan_to_num(expit(posterior.log_odds) * posterior.beta) * self._effect_units / self.unit
-        small = likelihood.background_effects(
-            (selected[:, None] * np.nan_to_num(posterior.shares)).ravel(), workers
-        )
-        return (selected + small[:: self.study.terms.each]) * self.unit
+        effects = selected[:, None] * np.nan_to_num(posterior.shares, nan=1 / self.study.terms.each)
+        effects[:, 0] += likelihood.background_effects(effects.ravel(), workers)[:: self.study.terms.each]
+        return effects * self.unit[:, None]
 
-    def variants(self, entered: Array | None, last: dict[str, Array]) -> pa.Table:
+    def per_allele(self, weights: Array) -> pa.Table:
+        """The same for each copy of A1, in the three columns that `plink2 --score` reads by default.
+
+        A dominant or recessive effect becomes its slope on the allele count, at Hardy-Weinberg proportions.
+        """
+        terms, variants, frequency = self.study.terms, self.panel.variants, self.panel.frequency
+        if terms.a1_is_major is not None:
+            minor = np.minimum(frequency, 1 - frequency)
+            slopes = {"additive": np.ones(len(minor)), "dominant": 1 - minor, "recessive": minor}
+            weights = weights * np.column_stack([slopes[name] for name in terms.codings])
+            weights[terms.a1_is_major] *= -1
+        names = {name: variants.column(name) for name in ("ID", "A1")}
+        return result_table(names | {"WEIGHT": weights.sum(axis=1)})
+
+    def variants(self, entered: Array | None, further: dict[str, Array]) -> pa.Table:
+        """The columns that every run has, with `further` ones, and then those that options add."""
         posterior, terms, variants = self.posterior, self.study.terms, self.panel.variants
         in_set = np.zeros(len(variants), np.int64)
         for number, found in enumerate(self.sets, 1):
@@ -102,6 +116,7 @@ class View:
             "BETA": posterior.beta * self._effect_units,
             "BETA_SD": np.sqrt(posterior.variance.clip(0)) * self._effect_units,
             "CS": pa.array(in_set, mask=in_set == 0),
+            **further,
         }
         if terms.a1_is_major is not None:
             columns["EFFECT_ALLELE"] = variants.alleles(np.arange(len(variants)), terms.a1_is_major)
@@ -112,7 +127,7 @@ class View:
             }
         if entered is not None:
             columns["FIRST_ENTRY"] = pa.array(entered, mask=entered < 0)
-        return result_table(columns | last)
+        return result_table(columns)
 
     def models(self) -> pa.Table:
         models, codings = self.posterior.models, self.study.terms.codings

@@ -28,6 +28,7 @@ from gwasel.io.stored import factors
 from gwasel.io.stored.spill import BYTES_HELD, Spill
 from gwasel.options.qtl import QtlOptions
 from gwasel.report.summary import as_text, leading_traits, strongest_annotations
+from gwasel.run.driver import Work
 from gwasel.selection.build.traits import VALUES_HELD
 from gwasel.selection.model.prior import Annotations
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
@@ -43,7 +44,9 @@ _UNSETTLED = 0.01  # the share of traits that may miss the tolerance in a run th
 
 
 class Qtl(Analysis[QtlOptions]):
-    tables = ("traits", "signals", "credible_sets", "variants", "alpha", "distances", "annot", "excluded")
+    tables = (
+        "traits", "signals", "credible_sets", "variants", "alpha", "distances", "annot", "excluded", "genes"
+    )  # fmt: skip
     stored = factors.FILES
     label = "Fine-mapping traits"
     shares_preparation = True
@@ -127,6 +130,11 @@ class Qtl(Analysis[QtlOptions]):
         )
         return EachTrait(self._mapping, tables_of, self.shelf)
 
+    @property
+    def work(self) -> Work:
+        sizes, runs = self.cis.stops - self.cis.starts, self._mapping.runs
+        return lambda state, traits: float(sizes[runs[int(state["strand"])][:traits]].sum())
+
     def _judge(self, traits: pa.Table) -> dict[str, Any]:
         tolerance, (rhat, ess) = self.options.tolerance, self._learned.convergence()
         problems = []
@@ -169,6 +177,8 @@ class Qtl(Analysis[QtlOptions]):
         put("alpha", alpha := with_sizes(alpha, self._sized, learned.deltas))
         put("distances", distances := tables.distances(self.prior, learned))
         put("excluded", [self.cis.excluded, self.panel.excluded])
+        if self.genes:
+            put("genes", self.genes.table)
         if options.write_annot:
             put("annot", annotation_table(self.prior.annotations, self.panel))
         factor_tables.put_factors(self.session, self.cis.variants, pieces("factors"))

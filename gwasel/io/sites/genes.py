@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
 from gwasel.io.files import Inputs
@@ -18,8 +19,9 @@ class Genes(NamedTuple):
     starts: Array  # the first position of each, from 1
     ends: Array
     names: pa.Array
+    table: pa.Table  # GENE CHROM START END STRAND, for the plots
 
-    def nearest(self, chromosomes: pa.ChunkedArray, positions: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
+    def _nearest(self, chromosomes: pa.ChunkedArray, positions: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
         """The genes and their distances, which are 0 within one. Of several, that with the nearest middle."""
         names: list[str | None] = []
         distances: list[int | None] = []
@@ -33,7 +35,20 @@ class Genes(NamedTuple):
             distances.append(int(gaps[best[0]]) if best else None)
         return texts(names), pa.array(distances, pa.int64())
 
+    def naming(self, signals: pa.Table) -> pa.Table:
+        """With GENE and GENE_DISTANCE last, in place of any earlier ones."""
+        columns = ("GENE", "GENE_DISTANCE")
+        signals = signals.select([name for name in signals.column_names if name not in columns])
+        for name, column in zip(columns, self._nearest(signals["CHROM"], signals["POS"]), strict=True):
+            signals = signals.append_column(name, column)
+        return signals
+
 
 def read_genes(inputs: Inputs, path: str, variants: Variants) -> Genes:
-    _, chromosomes, starts, ends, names = named_intervals(inputs, path, variants)
-    return Genes(variants, variants.chromosomes_of(chromosomes), starts + 1, ends, names)
+    _, chromosomes, starts, ends, names, strands = named_intervals(inputs, path, variants)
+    strands = texts([None] * len(names)) if strands is None else strands
+    strands = pc.if_else(pc.is_in(strands, texts(["+", "-"])), strands, None)
+    table = pa.table(
+        {"GENE": names, "CHROM": chromosomes, "START": starts + 1, "END": ends, "STRAND": strands}
+    )
+    return Genes(variants, variants.chromosomes_of(chromosomes), starts + 1, ends, names, table)

@@ -18,7 +18,7 @@ from gwasel.io.tables.table import Table
 START_KEYS, END_KEYS = ("START", "CHROMSTART"), ("END", "CHROMEND", "STOP")
 NAME_KEYS = ("REGION", "GENE", "SET", "NAME", "GENE_NAME", "SYMBOL", "GENE_ID")
 
-_FEATURE = r"^([^#\s]\S*)\t[^\t\n]*\t{}\t(\d+)\t(\d+)\t(?:[^\t\n]*\t){{3}}(.*)"
+_FEATURE = r"^([^#\s]\S*)\t[^\t\n]*\t{}\t(\d+)\t(\d+)\t[^\t\n]*\t([^\t\n]*)\t[^\t\n]*\t(.*)"
 _ATTRIBUTES = [re.compile(rf'(?:^|;) *{key}[ =]"?([^";]+)') for key in ("gene_name", "Name", "gene_id", "ID")]
 
 
@@ -30,6 +30,7 @@ class Intervals(NamedTuple):
     starts: Array
     ends: Array
     names: pa.Array
+    strands: pa.Array | None = None  # as the file gives them
 
     def label(self, row: int) -> str:
         return f"{self.chromosomes[row]}:{self.starts[row]}"
@@ -43,10 +44,11 @@ def genes(path: str, text: str) -> Intervals:
     """The genes of a GTF or GFF file, or its transcripts if it has no lines for genes."""
     for feature in (r"\w*gene", "(?:transcript|mRNA)"):
         if lines := re.findall(_FEATURE.format(feature), text, re.MULTILINE):
-            chromosomes, starts, ends, attributes = zip(*lines, strict=True)
+            chromosomes, starts, ends, strands, attributes = zip(*lines, strict=True)
             names = [next((m[1] for key in _ATTRIBUTES if (m := key.search(a))), "") for a in attributes]
             columns = [texts(column) for column in (chromosomes, starts, ends)]
-            return checked(Table(path, ["CHROM", "START", "END"], columns, False), texts(names), 1)
+            found = checked(Table(path, ["CHROM", "START", "END"], columns, False), texts(names), 1)
+            return found._replace(strands=texts(strands))
     raise InputError(f"{path} has no line for a gene or a transcript, with nine fields separated by tabs.")
 
 
@@ -83,8 +85,10 @@ def from_table(table: Table, needs_names: bool) -> Intervals:
         )
     if len(table.columns) < 3 or not len(table):
         raise InputError(f"{table.source}: BED intervals need a chromosome, a start and an end on each line.")
+    strands = next((each for each in table.columns[5:2:-1] if _all_match(each, r"^[-+.*]$")), None)
     if _is_gene_first(table):
-        return checked(table.select([1, 2, 3]), table.columns[5 if len(table.columns) > 5 else 0], 1)
+        names = table.columns[5 if len(table.columns) > 5 else 0]
+        return checked(table.select([1, 2, 3]), names, 1)._replace(strands=strands)
     found = [table.find(*keys) for keys in (CHROMOSOME_KEYS, START_KEYS, END_KEYS)]
     coordinates = table.select([default if index is None else index for default, index in enumerate(found)])
     if not table.has_header and not coordinates.columns[1][0].as_py()[:1].isdigit():
@@ -103,4 +107,4 @@ def from_table(table: Table, needs_names: bool) -> Intervals:
     # R's GRanges count from 1.
     return checked(
         coordinates, None if name is None else table.columns[name], table.find("SEQNAMES") is not None
-    )
+    )._replace(strands=strands)

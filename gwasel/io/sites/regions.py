@@ -53,7 +53,7 @@ def no_regions(n_variants: int) -> Regions:
 
 def _spans(intervals: Intervals, variants: Variants, window: int) -> tuple[Array, Array, Array]:
     """The variants in genome order, and the range of those that each interval holds."""
-    source, chromosomes, starts, ends, _ = intervals
+    source, chromosomes, starts, ends, *_ = intervals
     if variants.table["POS"].null_count:
         raise InputError(f"{source}: intervals need positions, and {variants.source} has none.")
     numbers = variants.chromosomes_of(chromosomes)

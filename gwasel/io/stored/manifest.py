@@ -18,7 +18,7 @@ from gwasel.options.shared import SOURCES, AnalysisOptions
 
 SCHEMA_VERSION = 1
 
-_ALWAYS_REPLAYED = {"out", "seed", "allow_unconverged"}
+_ALWAYS_REPLAYED = {"out", "seed", "allow_unconverged", "genes"}
 _DATA_OPTIONS = {*SOURCES, "sumstats", "ld", "pheno", "pheno_name", "pheno_type"}
 
 

@@ -1,7 +1,7 @@
 """Cuts all sets into numbered units of similar cost, without ever listing them."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from math import comb
@@ -83,6 +83,25 @@ class Tiling:
             prefixes[:, member] = np.searchsorted(self._binomials[member], ranks, "right") - 1
             ranks -= self._binomials[member][prefixes[:, member]]
         return stripe, prefixes
+
+    def sets_before(self, unit: int) -> int:
+        """How many the earlier units hold. Those on the diagonal hold fewer than the others."""
+        if unit >= self.n_units:
+            return self.n_sets
+        stripe = bisect_right(self._first_units, unit) - 1
+        start, stop = self.stripes[stripe]
+        rank, size = (unit - self._first_units[stripe]) * self._unit_size, self.order - 1
+        # The prefixes before this one are all those below its last member, and some that end in that member.
+        last = int(np.searchsorted(self._binomials[-1], rank, "right")) - 1 if size else 0
+        below = comb(last, size) * bool(size)
+        earlier = replace(self, n_variants=start, prefix_stop=min(self.prefix_stop, start)).n_sets
+        inside = max(comb(last, self.order) - comb(start, self.order), 0)
+        return (
+            earlier
+            + inside
+            + below * (stop - max(start, last))
+            + (rank - below) * (stop - max(start, last + 1))
+        )
 
     def sample(self, count: int) -> Array:
         """Up to `count` distinct sets, drawn evenly and always alike."""
