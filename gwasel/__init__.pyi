@@ -204,10 +204,10 @@ def simulate(
     sumstats: bool = False, panel: int | None = None, causal: int | None = None,
     odds_ratio: float | None = None, alpha: float | Sequence[float] | str | None = None,
     treatment_effects: int | None = None, interactions: int | None = None,
-    interaction_order: int | None = None, interaction_odds_ratio: float | None = None,
-    traits: int | None = None, qtl_share: float | None = None, distance_kb: float | None = None,
-    effect_sd: float | None = None, size_ratio: float | None = None,
-    config: str | PathLike[str] | None = None,
+    interaction_order: int | None = None, interaction_gap: int | None = None,
+    interaction_odds_ratio: float | None = None, shared_qtls: int | None = None, traits: int | None = None,
+    qtl_share: float | None = None, distance_kb: float | None = None, effect_sd: float | None = None,
+    size_ratio: float | None = None, config: str | PathLike[str] | None = None,
 ) -> Result:
     """Make data with a known truth. Without `out`, the result holds the tables `genotypes` and `pheno`."""
 

@@ -65,6 +65,7 @@ def _resolved(options: SimulateOptions) -> SimulateOptions:
         raise InputError("--cases needs a binary outcome.")
     if options.sumstats and options.pheno_type == "survival":
         raise InputError("--sumstats needs a binary or quantitative outcome.")
+    options.require("panel", "shared_qtls")
     unset = {name: value for name, value in defaults.items() if not options.given(name)}
     return replace(seeded(options), **unset)
 
@@ -121,12 +122,15 @@ def _regions_table(regions: dict[str, Array], ids: pa.Array) -> pa.Table:
     return pa.table({"ID": ids.take(np.concatenate(members)), "REGION": texts(list(regions)).take(owners)})
 
 
+def _names(traits: ManyTraits) -> pa.Array:
+    return texts(traits.names) if traits.names else _numbered("trait", len(traits.sites))
+
+
 def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Iterator[tuple[str, pa.Table]]:
     truth = _truth_table(made.effects, ids)
     if made.traits:
-        truth = truth.append_column(
-            "TRAIT", _numbered("trait", len(made.traits.sites)).take(made.traits.owners)
-        )
+        owners = _names(made.traits).take(made.traits.owners)
+        truth = truth.append_column("TRAIT", texts([None] * (len(truth) - len(owners)) + owners.to_pylist()))
     yield "truth", truth
     if made.annotations:
         yield "annot", result_table({"ID": ids, **made.annotations})
@@ -136,10 +140,10 @@ def _tables(made: Simulation, people: dict[str, pa.Array], ids: pa.Array) -> Ite
         yield "regions", _regions_table(made.regions, ids)
 
 
-def _phenotype_bed(traits: ManyTraits, samples: Samples, variants: Variants) -> pa.Table:
+def _phenotype_bed(traits: ManyTraits, people: pa.Array, variants: Variants) -> pa.Table:
     ends = variants.positions[traits.sites]
-    columns = [variants.column("CHROM").take(traits.sites), ends - 1, ends, _numbered("trait", len(ends))]
-    names = ["#chr", "start", "end", "phenotype_id", *samples.iid.to_pylist()]
+    columns = [variants.column("CHROM").take(traits.sites), ends - 1, ends, _names(traits)]
+    names = ["#chr", "start", "end", "phenotype_id", *people.to_pylist()]
     return pa.table([*columns, *np.ascontiguousarray(traits.values.T)], names)
 
 
@@ -182,11 +186,11 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
     outcome = made.outcome + 1 if made.outcome.dtype == bool else made.outcome  # PLINK's cases are 2
     for name, table in _tables(made, people, ids):
         session.put(name, table)
+    others = _numbered("other", made.panel.n_samples) if made.panel else None
     if made.traits:
-        session.put("traits", _phenotype_bed(made.traits, samples, variants))
+        session.put("traits", _phenotype_bed(made.traits, others or samples.iid, variants))
     if made.times is not None:
         session.put("pheno", result_table(people | {"time": made.times, "event": made.outcome * 1}))
-    others = _numbered("other", made.panel.n_samples) if made.panel else None
     if session.outputs:
         _write_fileset(session, "", genotypes, variants, (families, samples.iid), outcome)
         if made.panel:
@@ -195,7 +199,7 @@ def _put_data(session: Session, made: Simulation, samples: Samples, variants: Va
             )
         return
     session.put("genotypes", _genotype_table(genotypes, people, ids))
-    if made.times is None and not made.traits:
+    if made.times is None and (made.panel or not made.traits):
         session.put("pheno", pa.table(people | {"PHENO1": outcome}))
     if made.panel:
         session.put("panel", _genotype_table(made.panel, {"IID": others}, ids))

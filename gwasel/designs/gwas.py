@@ -1,4 +1,4 @@
-"""The default design: an association study with linkage, annotations, confounders and structure."""
+"""The default design: an association study with LD, annotations, covariates and structure."""
 
 import math
 from dataclasses import replace
@@ -10,7 +10,8 @@ from numpy.random import Generator
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.genotypes import Genotypes
-from gwasel.designs.haplotypes import Haplotypes
+from gwasel.designs.expression import expression
+from gwasel.designs.haplotypes import STRETCH, Haplotypes
 from gwasel.designs.simulation import (
     Effect,
     Given,
@@ -28,6 +29,7 @@ DEFAULTS = {
     "alpha": (1.0,),
     "interactions": 0,
     "interaction_order": 2,
+    "interaction_gap": 0,
     "interaction_odds_ratio": 2.0,
     "covariates": 2,
     "cases": None,
@@ -43,11 +45,13 @@ SYNTHETIC = {
     "populations": 1,
     "fst": 0.02,
     "panel": None,
+    "shared_qtls": None,
 }
 
 _COVARIATE_EFFECT, _POPULATION_EFFECT = 0.3, 0.5
 _TREATMENT_EFFECT = -0.3
 _GENE_LENGTH = 25
+_MOST_DRAWS = 1000
 
 
 def annotations_of(p: int, rng: Generator) -> dict[str, Array]:
@@ -60,6 +64,7 @@ def annotations_of(p: int, rng: Generator) -> dict[str, Array]:
 
 def _genes(p: int, rng: Generator) -> dict[str, Array]:
     starts = np.flatnonzero(rng.random(p - 1) < 1 / _GENE_LENGTH) + 1
+    starts = np.union1d(starts, np.arange(STRETCH, p, STRETCH))  # where a chromosome may end
     return {f"GENE{number}": gene for number, gene in enumerate(np.split(np.arange(p), starts), 1)}
 
 
@@ -83,14 +88,19 @@ def confounders_of(n: int, count: int, rng: Generator) -> tuple[dict[str, Array]
     return columns, _COVARIATE_EFFECT / math.sqrt(max(count / 2, 1)) * signs @ values
 
 
-def _interactions(count: int, order: int, odds_ratio: float, minor: Array, rng: Generator) -> list[Effect]:
+def _interactions(
+    count: int, order: int, odds_ratio: float, minor: Array, rng: Generator, gap: int = 0
+) -> list[Effect]:
     """Among common variants where there are enough: rare ones' joint cells would be empty."""
     needed = count * order
     if needed > (minor > 0).sum():
         raise InputError(f"{count} interactions need {needed} variants, and there are {(minor > 0).sum()}.")
     common = np.argsort(-minor, kind="stable")[: max(needed, (minor >= 0.25).sum())]
-    members = np.sort(rng.choice(common, (count, order), replace=False))
-    return [Effect(tuple(row), math.log(odds_ratio)) for row in members.tolist()]
+    for _ in range(_MOST_DRAWS):
+        members = np.sort(rng.choice(common, (count, order), replace=False))
+        if (np.diff(members) > gap).all():
+            return [Effect(tuple(row), math.log(odds_ratio)) for row in members.tolist()]
+    raise InputError(f"--interaction-gap {gap} leaves too little room among {len(minor):,} variants.")
 
 
 def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
@@ -118,7 +128,12 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
     causal = draw_causal(lift_of(options.alpha, annotations, p), minor > 0, options.causal, rng)
     effects = main_effects(causal, options.odds_ratio, signs=rng.choice([-1, 1], len(causal)))
     effects += _interactions(
-        options.interactions, options.interaction_order, options.interaction_odds_ratio, minor, rng
+        options.interactions,
+        options.interaction_order,
+        options.interaction_odds_ratio,
+        minor,
+        rng,
+        options.interaction_gap,
     )
 
     covariates, predictor = confounders_of(n, options.covariates, rng)
@@ -138,7 +153,22 @@ def simulate(options: Any, given: Given | None, rng: Generator) -> Simulation:
         outcome = (predictor + rng.standard_normal(n)).round(5)
     else:
         outcome = case_control(predictor, options.cases, rng)
+    traits = None
+    if panel and options.shared_qtls is not None:
+        donors = replace(panel, source=true.source)
+        qtls, traits = expression(donors, frequency, genes, causal, options.shared_qtls, rng)
+        effects += qtls
     alphas = dict(zip(annotations, options.alpha, strict=False))
     return Simulation(
-        observed, outcome, effects, annotations, covariates, regions or genes, {}, alphas, times, panel
+        observed,
+        outcome,
+        effects,
+        annotations,
+        covariates,
+        regions or genes,
+        {},
+        alphas,
+        times,
+        panel,
+        traits,
     )

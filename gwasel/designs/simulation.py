@@ -35,7 +35,8 @@ class Given(NamedTuple):
 class ManyTraits(NamedTuple):
     sites: Array  # [trait] -> the variant at whose position it starts
     values: Array  # [trait, sample]
-    owners: Array  # [effect] -> its trait
+    owners: Array  # the trait of each of the last so many effects. Any earlier ones are the outcome's
+    names: list[str] | None = None  # by default they are numbered
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ MAX_SAMPLES = 4_000_000
 MAX_VARIANTS = 200_000_000
 SOURCES = ("bfile", "bed", "pfile", "bfile_list", "pfile_list", "vcf", "bgen", "matrix")
 
-genotypes, outcome, confounders = group("Genotypes"), group("Outcome"), group("Confounders")
+genotypes, outcome, confounders = group("Genotypes"), group("Outcome"), group("Covariates")
 filters, grouping = group("Filters"), group("Regions")
 run, cluster = group("Run", shapes_results=False), group("Clusters", shapes_results=False)
 

@@ -27,7 +27,7 @@ class SimulateOptions(RunOptions):
     regions: str | None = cohort(FILE, "Genes of --bfile, as a table of variant and region, or BED.")
     min_maf: float | None = cohort(number(1e-6, 0.5), "Rarest allele frequency. Default: 0.01.")
     missing: float | None = cohort(number(0, 0.9), "Share of calls that are missing. Default: 0.")
-    covariates: int | None = cohort(count(0, 1000), "Confounders that affect the outcome. Default: 2.")
+    covariates: int | None = cohort(count(0, 1000), "Covariates that affect the outcome. Default: 2.")
     populations: int | None = cohort(count(1, 100), "Populations, which differ in risk too. Default: 1.")
     fst: float | None = cohort(number(0, 1, open_ended=True), "Their divergence. Default: 0.02.")
     dependence: float | None = cohort(number(0, 0.1), "The synergy design's hidden shift. Default: 0.")
@@ -45,8 +45,12 @@ class SimulateOptions(RunOptions):
     )
     interactions: int | None = effects(count(0), "Interacting sets. Default: 0, or the paper's 3.")
     interaction_order: int | None = effects(count(2, 16), "Variants in each. Default: 2.")
+    interaction_gap: int | None = effects(count(0), "Least number of variants between members. Default: 0.")
     interaction_odds_ratio: float | None = effects(RATIO, "Of each. Default: 2, or --odds-ratio if given.")
 
+    shared_qtls: int | None = molecular(
+        count(0), "With --panel, also write each gene's expression there, with so many main effects as QTLs."
+    )
     traits: int | None = molecular(count(1, 1_000_000), "Number of traits. Default: 200.")
     qtl_share: float | None = molecular(number(0, 1), "Share of them that have a QTL. Default: 0.5.")
     distance_kb: float | None = molecular(

@@ -79,7 +79,7 @@ class _Panel:
 
     def draw(self, panel: Figure | SubFigure) -> None:
         x, near, lead, rows = self._x, self._near, self._lead, len(self._heights)
-        grid = panel.add_gridspec(rows, 2, width_ratios=[1.8, 1], height_ratios=self._heights)
+        grid = panel.add_gridspec(rows, 2, width_ratios=[1.8, 1], wspace=0.05, height_ratios=self._heights)
         stack = [panel.add_subplot(grid[row, 0], xlim=padded(x)) for row in range(rows)]
         (first, first_unit), (second, second_unit) = sides = _strengths(near, 1), _strengths(near, 2)
         for side, (y, unit) in enumerate(sides, 1):

@@ -65,7 +65,7 @@ class GeneTrack:
             axes.plot([start, end], [row + 0.8] * 2, "|-", color=BLUE, linewidth=2, markersize=3.5)
             axes.text(middle, row + 0.68, name, ha="center", va="bottom", fontsize=_FONT, style="italic")
         if self._left_out:
-            note = f"{self._left_out:,} more genes are not shown"
+            note = f"Genes not shown: {self._left_out:,}"
             axes.text(
                 1, 0.02, note, ha="right", va="bottom", fontsize=6, color=DARK, transform=axes.transAxes
             )

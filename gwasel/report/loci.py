@@ -131,7 +131,7 @@ def _described(signal: Row) -> str:
         "set": f"a credible set of {size}",
         "shadow": "a shadow of another signal",
         "excluded": "left out of the analysis",
-    }.get(signal["STATUS"]) or f"a {signal['STATUS']} signal (PIP {signal['PIP']:.2f}) over {size}"
+    }.get(signal["STATUS"]) or f"a {signal['STATUS']} signal (chance {signal['PIP']:.2f}) over {size}"
 
 
 def _locus(run: Run, place: Place, variants: pa.Table, signals: list[Row], heading: str = "") -> Locus | None:
@@ -159,7 +159,8 @@ def _locus(run: Run, place: Place, variants: pa.Table, signals: list[Row], headi
         if own_prefix == prefix and (row >= 0 or signal["STATUS"] == "excluded"):
             shown.append(signal)
             labels[row] = short(signal["LEAD"] if prefix else signal["RSID"] or name, 26)
-    labels.setdefault(pc.index(ids, asked).as_py(), short(asked, 26))
+    if not place.trait:
+        labels.setdefault(pc.index(ids, asked).as_py(), short(asked, 26))
     labels.pop(-1, None)
     lead, r2 = _correlations(run, shown, ids, prefix)
     subject = "No signal" * ("signals" in run.tables)
@@ -167,7 +168,7 @@ def _locus(run: Run, place: Place, variants: pa.Table, signals: list[Row], headi
         subject = f"{short(shown[0]['LEAD'] if prefix else shown[0]['RSID'] or shown[0]['LEAD'], 30)}: "
         subject += _described(shown[0])
     return Locus(
-        ". ".join(filter(None, (heading, subject))),
+        ", ".join(filter(None, (heading, subject))),
         place.chromosome and near["CHROM"][0].as_py(),
         positions,
         *_figures(near, prefix),

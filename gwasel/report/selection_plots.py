@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy.special import betaincinv, chdtri
 
 from gwasel.io.tables.cells import places, texts
+from gwasel.report.places import FLANK
 from gwasel.report.style import (
     BLUE,
     COLOURS,
@@ -64,7 +65,7 @@ def _peaks(signals: pa.Table, variants: pa.Table, genome: Genome, ending: str | 
             x = signal["POS"] + genome.offsets[genome.names.index(signal["CHROM"])]
         else:
             continue
-        has_gene = signal.get("GENE_DISTANCE") is not None
+        has_gene = signal.get("GENE_DISTANCE") is not None and signal["GENE_DISTANCE"] <= FLANK
         name = signal["GENE"] if has_gene else signal["RSID"] or signal["LEAD"]
         found.append(_Peak(x, signal["NEG_LOG10_P"] or 0, signal["STATUS"], name))
     return found

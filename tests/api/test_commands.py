@@ -120,8 +120,8 @@ def test_enrichment_of_pairs_and_genes():
     row = gwasel.enrich(
         interactions="r.synergy.interactions.tsv", pairs="pairs", top=10
     ).enrichment.to_pylist()[0]
-    assert (row["SIZE"], row["OVERLAP"], row["EXPECTED"]) == (4, 3, pytest.approx(40 / 179_700))
-    assert row["P"] == pytest.approx(4 * 10 * 9 * 8 / 179_700**3, rel=1e-3)
+    assert (row["SIZE"], row["OVERLAP"], row["EXPECTED"]) == (4, 3, pytest.approx(40 / 1_999_000))
+    assert row["P"] == pytest.approx(4 * 10 * 9 * 8 / 1_999_000**3, rel=1e-3)
     gwasel.synergy_scan(EXAMPLE, out="far", inter_chr=True)
     Path("pairs").write_text("snp1 snp2\nsnp1 snp600\n")
     assert gwasel.enrich(interactions="far.synergy.interactions.tsv", pairs="pairs").enrichment[
