@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 _LEAST_SECONDS = 10.0  # of watching; and of time left, below which the last steps' sizes decide
+_LEAST_MARKS = 20
 _STEADY = 1.3  # the most that the latest two thirds' rates may differ by
 _GROWTH = 1.01  # marks grow apart, so that a task of months keeps few
 
@@ -17,7 +18,8 @@ class Pace:
         if not marks or (done > marks[-1][1] and now - marks[0][0] > _GROWTH * (marks[-1][0] - marks[0][0])):
             marks.append((now, done))
         began, last = marks[0][0], marks[-1]
-        if (elapsed := last[0] - began) < _LEAST_SECONDS or now - last[0] > elapsed / 3:
+        elapsed = last[0] - began
+        if len(marks) < _LEAST_MARKS or elapsed < _LEAST_SECONDS or now - last[0] > elapsed / 3:
             return None
         first, middle = (marks[bisect_left(marks, (began + elapsed * share,))] for share in (1 / 3, 2 / 3))
         if not first < middle < last:

@@ -10,6 +10,14 @@ from gwasel.designs.simulation import Effect, ManyTraits, genetic_values
 
 _WITH_QTL = 0.5  # the share of the other genes
 _EXPLAINED = 0.2  # a QTL's variance, over the noise's
+_MOST_R2 = 0.5  # between their QTLs and the outcome's causes. In tighter LD, no study could tell two from one
+
+
+def _scaled(people: Genotypes, variants: Array) -> Array:
+    """Centred allele counts of unit length, as [variant, sample]."""
+    counts = people.calls(variants)[:, : people.n_samples].astype(float)
+    counts -= counts.mean(axis=1, keepdims=True)
+    return counts / np.linalg.norm(counts, axis=1, keepdims=True).clip(1e-9)
 
 
 def expression(
@@ -20,11 +28,12 @@ def expression(
         raise InputError(f"--shared-qtls {count} is more than the {len(causal)} main effects of --causal.")
     shared = rng.choice(causal, count, replace=False)
     values = rng.standard_normal((len(genes), people.n_samples))
-    effects, owners = [], []
+    effects, owners, outcomes = [], [], _scaled(people, causal)
     for trait, gene in enumerate(genes.values()):
         causes = np.intersect1d(gene, shared)
         if not len(causes) and rng.random() < _WITH_QTL:
-            causes = rng.permutation(np.setdiff1d(gene, causal))[:1]
+            others = rng.permutation(np.setdiff1d(gene, causal))
+            causes = others[(np.square(_scaled(people, others) @ outcomes.T) < _MOST_R2).all(axis=1)][:1]
         sizes = np.sqrt(_EXPLAINED / (2 * frequency[causes] * (1 - frequency[causes])))
         own = [
             Effect((int(cause),), float(size * rng.choice([-1, 1])))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gwasel
-from tests.helpers import EXAMPLE, ROOT, cli, column, read_plink1_bin, read_rows, sets_of, tables
+from tests.helpers import EXAMPLE, ROOT, cli, column, read_plink1_bin, sets_of, tables
 from tests.reference.regression import logistic
 
 
@@ -93,5 +93,33 @@ def test_an_option_that_a_design_ignores_is_refused():
 
 def test_the_example_is_what_its_config_makes():
     cli("simulate", "--config", ROOT / "configs/example.toml", "--out", "e")
-    assert read_rows("e.simulate.truth.tsv") == read_rows(f"{EXAMPLE}.simulate.truth.tsv")
-    assert Path("e.bed").read_bytes() == Path(f"{EXAMPLE}.bed").read_bytes()
+    for name in ("simulate.truth.tsv", "simulate.traits.tsv", "bed", "fam", "panel.bed"):
+        assert Path(f"e.{name}").read_bytes() == Path(f"{EXAMPLE}.{name}").read_bytes()
+
+
+def test_a_panels_genes_share_so_many_causes_and_pairs_lie_apart():
+    sizes = {"samples": 200, "variants": 600, "causal": 6, "min_maf": 0.2, "seed": 1}
+    made = gwasel.simulate(**sizes, panel=400, shared_qtls=2, interactions=3, interaction_gap=200)
+    rows = made.truth.to_pylist()
+    causes = {row["VARIANTS"] for row in rows if (row["TYPE"], row["TRAIT"]) == ("main", None)}
+    qtls = [row for row in rows if row["TRAIT"]]
+    assert (len(causes), sum(row["VARIANTS"] in causes for row in qtls)) == (6, 2)
+    genes = dict(zip(*made.regions.to_pydict().values(), strict=True))
+    levels = {row["phenotype_id"]: list(row.values())[4:] for row in made.traits.to_pylist()}
+    for row in qtls:
+        slope = np.polyfit(column(made.panel, row["VARIANTS"]), levels[row["TRAIT"]], 1)[0]
+        assert (genes[row["VARIANTS"]], slope) == (row["TRAIT"], pytest.approx(row["BETA"], abs=0.3))
+    assert [last - first > 200 for (first, last), _ in truth(made)[6:9]] == [True] * 3
+    assert len(made.pheno) == 200
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--shared-qtls", 1], "needs --panel"),
+        (["--shared-qtls", 6, "--panel", 50], "more than the 5 main effects"),
+        (["--interactions", 1, "--interaction-gap", 100], "too little room"),
+    ],
+)
+def test_impossible_designs_are_refused(flags, message):
+    assert message in cli("simulate", "--samples", 50, "--variants", 100, *flags, status=2)

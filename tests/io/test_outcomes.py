@@ -16,6 +16,16 @@ def counts(x, y, **options):
     return gwasel.bmu(x, pheno=y, dry_run=True, **options).manifest["data"]
 
 
+@pytest.mark.parametrize(("shape", "differs"), [(1e6, False), (12, True), (0.5, False)])
+def test_the_scan_and_selection_choose_one_transform_or_both_say_why(shape, differs):
+    rng = np.random.default_rng(1)
+    x, y = rng.binomial(2, 0.4, (2000, 4)), rng.gamma(shape, size=2000)
+    runs = gwasel.bmu(x, pheno=y, out="r"), gwasel.synergy_scan(x, pheno=y, out="r")
+    assert len({run.manifest["resolved"]["transform"] for run in runs}) == 1 + differs
+    for kind in ("bmu", "synergy"):
+        assert ("For one scale in both" in Path(f"r.{kind}.log").read_text()) == differs
+
+
 @pytest.mark.parametrize("slip", [1700, 17, 280])
 def test_one_outlier_makes_no_hit(slip):
     rng = np.random.default_rng(1)
