@@ -2,6 +2,7 @@
 # Submits an analysis to Slurm as an array of parts, and a merge that waits for them.
 # Usage: configs/array.sh PARTS OUT COMMAND [FLAGS...]
 # Set SBATCH_TIMELIMIT, SBATCH_PARTITION and the like in the environment, and CPUS for each part.
+# A part that nears its time limit saves itself and requeues.
 set -euo pipefail
 parts=$1 out=$2
 shift 2

@@ -14,7 +14,7 @@ class _InOrder(click.Group):
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(VERSION, prog_name="gwasel")
 def main() -> None:
-    """Joint Bayesian variant selection and exhaustive interaction scans on PLINK files.
+    """Fine-mapping, colocalisation and interaction scans for genetic association studies.
 
     \b
     Exit status: 0 complete, 1 a fault in gwasel or the disk, 2 bad flags or input,

@@ -16,81 +16,72 @@ from numba.core.dispatcher import Dispatcher
 import gwasel
 from gwasel.cli import main
 from tests import stub
-from tests.helpers import ROOT, cli, manifest, read_rows
+from tests.helpers import EXAMPLE, ROOT, cli, manifest, read_rows
+from tests.manual import PAGES, link_inputs, run_page
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+TUTORIALS = (
+    "README.md", "tutorial.md", "summary-statistics.md", "qtl.md", "coloc.md", "plots.md", "trials.md",
+    "interactions.md", "clusters.md",
+)  # fmt: skip
+TRUTH = read_rows(f"{EXAMPLE}.simulate.truth.tsv")
+CAUSES = {row["VARIANTS"] for row in TRUTH if (row["TYPE"], row["TRAIT"]) == ("main", "NA")}
 
 
 @pytest.fixture(autouse=True)
 def like_a_clone():
-    for name in ("example_data", "configs"):
-        Path(name).symlink_to(ROOT / name)
+    link_inputs()
 
 
-def shell(script):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    subprocess.run(["bash", "-euc", script], check=True, env=os.environ | {"PATH": path})
+def assert_a_set_for_each_cause(stem):
+    rows = [row for row in read_rows(f"{stem}.signals.tsv") if float(row["PIP"]) > 0.5]
+    assert [(row["STATUS"], len(CAUSES & set(row["VARIANTS"].split(",")))) for row in rows] == [
+        ("set", 1)
+    ] * 10
+
+
+def assert_the_shared_genes():
+    rows = read_rows("results/disease.coloc.summary.tsv")
+    shared = {row["TRAIT2"]: row["DIRECTION"] for row in rows if row["VERDICT"] == "shared"}
+    risks = {row["VARIANTS"]: float(row["BETA"]) for row in TRUTH if row["TRAIT"] == "NA"}
+    assert len(shared) == 3
+    assert shared == {
+        row["TRAIT"]: "same" if float(row["BETA"]) * risks[row["VARIANTS"]] > 0 else "opposite"
+        for row in TRUTH
+        if row["TRAIT"] != "NA" and row["VARIANTS"] in CAUSES
+    }
 
 
 def test_the_readme():
-    shell(re.sub(r"python3 -m venv .* && (?=gwasel)", "", blocks("README.md", "sh")))  # this is the install
-    assert Path("results/example.report.html").exists()
+    run_page("README.md")
+    assert_a_set_for_each_cause("results/disease.bmu")
+    assert_the_shared_genes()
 
 
 def test_the_tutorial():
-    shell(blocks("docs/tutorial.md", "sh"))
-    *causal, pair = (row["VARIANTS"] for row in read_rows("example_data/example.simulate.truth.tsv"))
-    sets = [set(row["VARIANTS"].split(",")) for row in read_rows("results/example.ibmu.credible_sets.tsv")]
-    assert [len(found & set(causal)) for found in sets] == [1] * 4
-    best = read_rows("results/example.synergy.interactions.tsv")[0]
-    assert (f"{best['ID1']},{best['ID2']}", float(best["P_BONFERRONI"]) < 0.05) == (pair, True)
-
-
-def test_the_python_page():
-    script, *with_pandas_plink = blocks("docs/python.md", "python").partition("from pandas_plink")
-    exec(script, names := {})
-    assert Path("loci.pdf").exists() and Path("results/notebook.report.ibmu.loci.png").exists()
-    assert "<th>LOCUS</th>" in names["result"]._repr_html_()
-    if find_spec("pandas_plink"):
-        exec("".join(with_pandas_plink), names)
+    run_page("docs/tutorial.md")
+    assert_a_set_for_each_cause("results/example.bmu")
+    assert_a_set_for_each_cause("results/example.ibmu")
+    assert {
+        row["ID"] for row in read_rows("results/example.ibmu.variants.tsv") if float(row["PIP"]) > 0.5
+    } == CAUSES
+    _, functional, *decoys = (float(row["PIP"]) for row in read_rows("results/example.ibmu.alpha.tsv"))
+    assert functional > 0.95 and max(decoys) < 0.25
 
 
 def test_the_page_on_summary_statistics():
-    shell(blocks("docs/summary-statistics.md", "sh"))
-    causal = {row["VARIANTS"] for row in read_rows("results/meta.simulate.truth.tsv")}
-    sets = [set(row["VARIANTS"].split(",")) for row in read_rows("results/meta.ibmu.credible_sets.tsv")]
-    assert sum(bool(found & causal) for found in sets) >= 0.9 * len(sets) > 10
+    run_page("docs/summary-statistics.md")
+    assert_a_set_for_each_cause("results/meta.ibmu")
     assert float(read_rows("results/meta.ibmu.alpha.tsv")[1]["PIP"]) > 0.9
     # Blocks that rest for most iterations still count, with their effects and their evidence.
-    assert manifest("results/meta", "ibmu")["results"]["log10_global_bf"] > 150
+    signals = read_rows("results/meta.ibmu.signals.tsv")
+    evidence = sum(float(row["NEG_LOG10_P"]) for row in signals if row["STATUS"] == "set")
+    assert manifest("results/meta", "ibmu")["results"]["log10_global_bf"] > evidence / 2 > 50
     certain = [row for row in read_rows("results/meta.ibmu.variants.tsv") if float(row["PIP"]) > 0.99]
     assert min(abs(float(row["BETA"])) / float(row["BETA_SD"]) for row in certain) > 4
 
 
-def test_the_page_on_colocalisation():
-    shell(blocks("docs/coloc.md", "sh"))
-    shared = [row for row in read_rows("results/height.coloc.summary.tsv") if row["VERDICT"] == "shared"]
-    assert [(row["SHARED_LEAD"], row["TRAIT2"], row["DIRECTION"]) for row in shared] == [
-        ("snp901", "trait9", "same"),
-        ("snp2234", "trait15", "opposite"),
-        ("snp2245", "trait15", "opposite"),
-    ]
-    pairs = read_rows("results/height.coloc.pairs.tsv")
-    assert max(float(row["H4"]) for row in pairs if row["TRAIT2"] == "trait10") < 0.01
-    assert Path("results/height.report.coloc.pairs.png").exists()
-
-
-def test_the_page_on_trials():
-    shell(blocks("docs/trials.md", "sh"))
-    assert [row["LEAD"] for row in read_rows("results/trial.bmu.loci.tsv")][3:] == ["snp1290:treatment"]
-
-
 def test_the_page_on_qtls():
-    shell(blocks("docs/qtl.md", "sh"))
+    run_page("docs/qtl.md")
     causes = {(row["TRAIT"], row["VARIANTS"]) for row in read_rows("results/eqtl.simulate.truth.tsv")}
     found = {row["TRAIT"] for row in read_rows("results/eqtl.qtl.traits.tsv") if float(row["Q"]) <= 0.05}
     assert len(found & {trait for trait, _ in causes}) >= 0.88 * len(found) > 35
@@ -100,7 +91,61 @@ def test_the_page_on_qtls():
     functional, decoy = (float(row["PIP"]) for row in read_rows("results/eqtl.qtl.alpha.tsv")[-2:])
     assert functional > 0.9 and decoy < 0.5
     assert float(read_rows("results/eqtl.qtl.distances.tsv")[0]["FOLD"]) > 30
+    cli("report", "--out", "results/eqtl")
     assert Path("results/eqtl.report.qtl.traits.png").exists()
+
+
+def test_the_page_on_colocalisation():
+    run_page("docs/coloc.md")
+    assert_the_shared_genes()
+    assert Path("results/disease.report.coloc.locus.GENE41.png").exists()
+    assert Path("results/disease.report.coloc.pairs.png").exists()
+
+
+def test_the_page_on_plots():
+    run_page("docs/plots.md")
+    assert Path("results/gwas.report.bmu.locus.snp958.pdf").exists()
+    assert "<td>GENE41" in Path("results/gwas.report.html").read_text()
+
+
+def test_the_page_on_trials():
+    run_page("docs/trials.md")
+    *mains, product = (row["VARIANTS"] for row in read_rows("results/trial.simulate.truth.tsv"))
+    sets = [row["VARIANTS"].split(",") for row in read_rows("results/trial.bmu.credible_sets.tsv")]
+    causes = {*mains, product, f"{product}:treatment"}
+    assert [len(causes.intersection(each)) for each in sets] == [1] * 4
+
+
+def test_the_page_on_interactions():
+    text = run_page("docs/interactions.md")
+    rows = read_rows("results/example.synergy.interactions.tsv")
+    (found,) = (row for row in rows if row["INDEPENDENT"] == "1")
+    (pair,) = (row["VARIANTS"].split(",") for row in TRUTH if row["TYPE"] == "interaction")
+    assert next(row["CLUMP"] for row in rows if [row["ID1"], row["ID2"]] == pair) == found["CLUMP"]
+    assert " with ".join(pair) in text
+
+
+def test_the_page_on_clusters():
+    run_page("docs/clusters.md")
+    assert manifest("results/parts", "synergy")["resources"]["merged_parts"] == 2
+
+
+def test_the_python_page():
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+    script, *with_pandas_plink = code.partition("from pandas_plink")
+    exec(script, names := {})
+    assert Path("locus.pdf").exists() and Path("results/notebook.report.bmu.locus.snp528.png").exists()
+    assert "<th>LOCUS</th>" in names["result"]._repr_html_()
+    if find_spec("pandas_plink"):
+        exec("".join(with_pandas_plink), names)
+
+
+def test_no_other_page_has_commands_of_gwasel():
+    def has_commands(page):
+        scripts = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+        return any(re.search(r"^\s*gwasel ", script, re.MULTILINE) for script in scripts)
+
+    assert {page.name for page in PAGES if has_commands(page)} == set(TUTORIALS)
 
 
 def test_editors_and_help_know_every_keyword():
@@ -137,8 +182,12 @@ def test_compile_reaches_every_kernel_and_leaves_no_files():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], name
 
 
 def test_every_flag_that_the_manual_names_exists():

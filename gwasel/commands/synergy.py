@@ -34,8 +34,9 @@ enrich = command(
 
 sample_size = command(
     SampleSizeOptions,
-    "Samples needed to detect an interaction.\n\nPrints what the test needs, beside the much"
-    " looser bound for estimating synergy.",
+    "Samples needed to detect an interaction.\n\nPrints what the test needs for --power at --level, among"
+    " independent variants. Beside it is the much looser bound of Xu and colleagues' Theorem 5: enough to"
+    " estimate synergy within --delta, with probability 1 - --epsilon.",
     "gwasel sample-size --odds-ratio 1.5 --maf 0.3 --level 1e-12",
     _print_sizes,
 )
