@@ -147,8 +147,8 @@ def _locus(run: Run, place: Place, variants: pa.Table, signals: list[Row], headi
         wanted = [asked, *(_variant_and_prefix(run, name, ids)[0] for name in members[:5000])]
         if len(rows := (rows := places(texts(wanted), ids))[rows >= 0]):
             held = positions[max(rows.min() - _LEAST_NEIGHBOURS, 0) : rows.max() + _LEAST_NEIGHBOURS + 1]
-            start, end = (start, end) if place.chromosome else (np.inf, 0)
-            start, end = min(start, held.min()), max(end, held.max())
+            start, end = (start, end) if place.chromosome else (np.inf, 0.0)
+            start, end = min(start, float(held.min())), max(end, float(held.max()))
     if not len(near := variants.filter(is_inside := (start <= positions) & (positions <= end))):
         return None
     ids, positions = near["ID"].combine_chunks(), positions[is_inside]
