@@ -143,8 +143,8 @@ def _locus(run: Run, place: Place, variants: pa.Table, signals: list[Row], headi
     ids, positions = variants["ID"].combine_chunks(), Genome(variants).positions
     start, end = place.start, place.end
     if not place.is_exact:
-        members = _members(signals[0]) if signals and place.variant in _members(signals[0]) else []
-        wanted = [asked, *(_variant_and_prefix(run, name, ids)[0] for name in members[:5000])]
+        members = _members(signals[0]) if signals and signals[0]["STATUS"] == "set" else []
+        wanted = [asked, *(_variant_and_prefix(run, name, ids)[0] for name in members)]
         if len(rows := (rows := places(texts(wanted), ids))[rows >= 0]):
             held = positions[max(rows.min() - _LEAST_NEIGHBOURS, 0) : rows.max() + _LEAST_NEIGHBOURS + 1]
             start, end = (start, end) if place.chromosome else (np.inf, 0.0)

@@ -22,7 +22,7 @@ class Place(NamedTuple):
     end: float
     variant: str | None = None
     trait: str | None = None
-    is_exact: bool = False  # otherwise a figure may widen it, to hold a signal
+    is_exact: bool = False  # otherwise a figure may widen it, to hold a credible set
 
 
 def _about(row: dict[str, Any], variant: str, trait: str | None = None) -> Place:
