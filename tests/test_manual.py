@@ -17,7 +17,7 @@ import gwasel
 from gwasel.cli import main
 from tests import stub
 from tests.helpers import EXAMPLE, ROOT, cli, manifest, read_rows
-from tests.manual import PAGES, link_inputs, run_page
+from tests.manual import PAGES, is_run, link_inputs, run_page
 
 TUTORIALS = (
     "README.md", "tutorial.md", "summary-statistics.md", "qtl.md", "coloc.md", "plots.md", "trials.md",
@@ -143,7 +143,7 @@ def test_the_python_page():
 def test_no_other_page_has_commands_of_gwasel():
     def has_commands(page):
         scripts = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-        return any(re.search(r"^\s*gwasel ", script, re.MULTILINE) for script in scripts)
+        return any(re.search(r"^\s*gwasel ", script, re.MULTILINE) for script in filter(is_run, scripts))
 
     assert {page.name for page in PAGES if has_commands(page)} == set(TUTORIALS)
 
