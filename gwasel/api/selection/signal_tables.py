@@ -109,9 +109,4 @@ def signals(
     if lost:
         table = pa.concat_tables([table, lost], promote_options="permissive")
     table = table.add_column(0, "SIGNAL", pa.array(np.arange(len(table)) + 1))
-    if genes:
-        for name, column in zip(
-            ("GENE", "GENE_DISTANCE"), genes.nearest(table["CHROM"], table["POS"]), strict=True
-        ):
-            table = table.append_column(name, column)
-    return table
+    return genes.naming(table) if genes else table
