@@ -161,6 +161,8 @@ class Selection(Analysis[BmuOptions]):
         each = (32 << 20) + 4 * n * (len(self.panel.counts.get("covariates", ())) + 100) + 8 * terms
         each += min(4096 * terms, CACHE_BYTES) + min(4 * n * terms, CACHE_BYTES)
         memory = self.session.fit_memory(shared, each)
+        if options.dry_run and self.annotations.names:  # a real run checks once it has its tests
+            refuse_leaks(self.annotations, self.observed)
         how = f"Running {options.chains} {options.sampler} chains with seed {options.seed}"
         log.info(f"{how if self.uses_seed else 'Enumerating every model'}, in about {memory:,.0f} MiB.")
         return {"expected_memory_mib": round(memory)}

@@ -69,12 +69,9 @@ def estimate(results: Results, fit: Fit, squares: Array, explained: float, ratio
     if np.all(slopes @ excess < np.sqrt(2 * CONVINCING * np.square(slopes).sum(axis=1))):
         return Mismatch(least, 0.0)
     lows = np.log([least, _LEAST_NOISE])
-    highs = np.log(
-        [
-            least + 2 * squares.mean() * (not results.is_cut_short),
-            2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE,
-        ]
-    )
+    highs = np.log([least + 2 * squares.mean(), 2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE])
+    if results.is_cut_short:  # every signal could pass for mismatch, with no null result to say otherwise
+        highs = np.log([least, _USUAL_NOISE])
     for _ in range(4):
         grids = np.linspace(lows, highs, 7).T
         inflations, noises = np.exp(grids).astype(np.float32)
@@ -174,11 +171,7 @@ def purged(results: Results, variants: Array, least: float, ratio: float) -> Fit
             : int(np.max(rotated.z**2) > threshold(len(results.z)))
         ]
         signals = Signals(lead, rotated.z[lead] / rotated.scales[lead])
-        fit = Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least)
-        if results.is_cut_short:  # no null result shows how small the mismatch is
-            space = fit._replace(mismatch=Mismatch(1.0, _USUAL_NOISE)).space(ratio)
-            fit = fit._replace(signals=select(space, threshold(len(results.z)), lead))
-        return _refined(results, fit, ratio)
+        return _refined(results, Fit(variants, rotated, Mismatch(1.0, 0.0), signals, least), ratio)
 
     fit = afresh(variants)
     for _ in range(_MOST_PURGES):

@@ -83,7 +83,7 @@ class Pilot:
     def checked(self, people: People) -> tuple[Array, float, Array]:
         """The quadratics' errors grow as a term's χ² squared, so the draws show what to add to its evidence.
 
-        Returns that, the most that any PIP is still shifted, and the SD of each block's error in log evidence.
+        Returns that, the most that any PIP is still shifted, and the SD of each block's error.
         """
         terms, owners = self._models.members["term"], self._models.owners
         blocks = np.searchsorted(people.bounds, terms, "right") - 1
