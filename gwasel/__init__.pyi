@@ -205,10 +205,10 @@ def simulate(
     odds_ratio: float | None = None, alpha: float | Sequence[float] | str | None = None,
     effect_correlation: float | None = None, specific: int | None = None,
     treatment_effects: int | None = None, interactions: int | None = None,
-    interaction_order: int | None = None, interaction_odds_ratio: float | None = None,
-    traits: int | None = None, qtl_share: float | None = None, distance_kb: float | None = None,
-    effect_sd: float | None = None, size_ratio: float | None = None,
-    config: str | PathLike[str] | None = None,
+    interaction_order: int | None = None, interaction_gap: int | None = None,
+    interaction_odds_ratio: float | None = None, shared_qtls: int | None = None, traits: int | None = None,
+    qtl_share: float | None = None, distance_kb: float | None = None, effect_sd: float | None = None,
+    size_ratio: float | None = None, config: str | PathLike[str] | None = None,
 ) -> Result:
     """Make data with a known truth. Without `out`, the result holds the tables `genotypes` and `pheno`."""
 
@@ -237,6 +237,7 @@ def merge(
 def write_report(
     out: str | PathLike[str] | Result, results: Any = (), *, seed: int | None = None,
     threads: int | None = None, memory: int | None = None, quiet: bool = False,
+    locus: str | Sequence[str] | None = None, genes: str | PathLike[str] | None = None,
     config: str | PathLike[str] | None = None,
 ) -> Result:
     """Write plots and `out`.report.html, from the runs under that prefix or from `results`."""

@@ -8,7 +8,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 
 from gwasel.core.arrays import Array
-from gwasel.report.locus_plots import LEAD_COLOUR, R2_NAMES, r2_colours, r2_keys
+from gwasel.report.locus_plots import label_positions, r2_legend, scatter
 from gwasel.report.style import COLOURS, DARK, GREY, WIDTH, Drawing, Genome, Plot, panels, short, values
 
 _MOST_LOCI, _MOST_SIGNALS = 12, 24
@@ -19,9 +19,7 @@ def _strongest(scores: Array, count: int) -> Array:
 
 
 def _points(axes: Axes, x: Array, y: Array, r2: Array, is_lead: Array, label: str) -> None:
-    order, colours = np.argsort(r2, kind="stable"), np.where(r2 >= 0, r2_colours(np.nan_to_num(r2)), GREY)
-    axes.scatter(x[order], y[order], 9, colours[order], linewidths=0, rasterized=len(x) > 500)
-    axes.scatter(x[is_lead], y[is_lead], 30, LEAD_COLOUR, marker="D", linewidths=0.7, edgecolors="black")
+    scatter(axes, x, y, r2, int(is_lead.argmax()) if is_lead.any() else None)
     axes.set_ylim(np.array([-0.05, 1.2]) * max(y.max(initial=0), 1))
     axes.set_ylabel(label, fontsize=7)
     axes.tick_params(labelsize=7)
@@ -42,9 +40,8 @@ def _stack(
     for axes in (*above, last) if is_lead.any() else ():
         axes.axvline(x[is_lead][0], color=GREY, linewidth=0.5, zorder=0)
     above[0].set_title(f"Locus {locus['LOCUS']:.0f}: {short(locus['LEAD'], 24)}", loc="left")
-    last.set_xlabel(f"Chromosome {locus['CHROM']}, Mb" if genome.placed else "Variant")
+    label_positions(last, locus["CHROM"] if genome.placed else None)
     last.locator_params(axis="x", nbins=4)
-    last.ticklabel_format(axis="x", useOffset=False)
     panel.align_ylabels()
 
 
@@ -64,9 +61,7 @@ def loci(tables: dict[str, pa.Table], genome: Genome) -> Plot:
     for number, panel in zip(numbers, figure.subfigures(rows, columns, squeeze=False).ravel(), strict=False):
         locus = tables["loci"][number - 1 : number].to_pylist()[0]
         _stack(panel, locus, near.filter(owners == number), names, variants, genome)
-    figure.legend(
-        r2_keys(), R2_NAMES, loc="outside upper center", ncols=6, fontsize=7, handletextpad=0, columnspacing=1
-    )
+    r2_legend(figure, near["R2"].null_count > 0)
     which = "Each locus" if len(numbers) == len(tables["loci"]) else f"The {len(numbers)} strongest loci"
     reading = (
         f"{which} in each study, coloured by r² with the lead in that study's own LD, and grey if the lead"

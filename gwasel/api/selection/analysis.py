@@ -66,6 +66,7 @@ class Selection(Analysis[BmuOptions]):
     tables = (
         "signals",
         "variants",
+        "weights",
         "models",
         "credible_sets",
         "loci",
@@ -78,6 +79,7 @@ class Selection(Analysis[BmuOptions]):
         "surroundings",
         "survival",
         "arms",
+        "genes",
         "studies",
         "study_loci",
     )
@@ -167,6 +169,8 @@ class Selection(Analysis[BmuOptions]):
         each = (32 << 20) + 4 * n * (len(self.panel.counts.get("covariates", ())) + 100) + 8 * terms
         each += min(4096 * terms, CACHE_BYTES) + min(4 * n * terms, CACHE_BYTES)
         memory = self.session.fit_memory(shared, each)
+        if options.dry_run and self.annotations.names:  # a real run checks once it has its tests
+            refuse_leaks(self.annotations, self.observed)
         how = f"Running {options.chains} {options.sampler} chains with seed {options.seed}"
         log.info(f"{how if self.uses_seed else 'Enumerating every model'}, in about {memory:,.0f} MiB.")
         return {"expected_memory_mib": round(memory)}
@@ -347,10 +351,14 @@ class Selection(Analysis[BmuOptions]):
         """With the signals. Returns the leads of the loci that stand out most."""
         observed, put, (beta, errors, scores) = self.observed, self.session.put, self._tests
         alone = {"MARGINAL_BETA": beta, "MARGINAL_SE": errors, "NEG_LOG10_P": scores}
-        variants = view.variants(entered, alone | {"WEIGHT": view.weights(self.workers)})
+        weights = view.weights(self.workers)
+        variants = view.variants(entered, alone | {"WEIGHT": weights.sum(axis=1)})
+        per_allele = view.per_allele(weights)[: len(self.panel.variants)]  # without any products
         if len(gone := observed.contradicting):
-            variants = variants.take(np.delete(np.arange(len(variants)), gone))
+            kept = np.delete(np.arange(len(variants)), gone)
+            variants, per_allele = variants.take(kept), per_allele.take(kept)
         put("variants", tables.side_by_side(variants) if observed.exposure else variants)
+        put("weights", per_allele)
         dropped = [self.panel.variants.column("ID").take(gone), texts(["contradicts the LD"] * len(gone))]
         put("excluded", [self.panel.excluded, pa.table(dropped, self.panel.excluded.column_names)])
         _, chromosomes, peaks = self._layout
@@ -410,6 +418,8 @@ class Selection(Analysis[BmuOptions]):
         put("alpha", with_sizes(view.alpha(), self._sized, self._deltas))
         for name, table in observed.tables(leads):
             put(name, table)
+        if self.genes:
+            put("genes", self.genes.table)
         if self.regions.names:
             put("regions", view.regions(self.regions))
         if combined:
