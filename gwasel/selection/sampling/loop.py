@@ -14,6 +14,8 @@ from gwasel.selection.sampling.evidence import present, quadratic, settle
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, dot, enter, kept, rebuild
 
+_MANY_BLOCKS, _QUIET_EVERY = 32, 4  # among so many, a quiet one is swept once in so many iterations
+
 
 class Chain(NamedTuple):
     """The blocks that move, which are consecutive. Its arrays over terms start at their first."""
@@ -112,17 +114,12 @@ def iterate(
     for iteration in range(start, stop):
         n_held = chain.n_frozen
         for block in range(len(chain.heads)):
-            enter(chain.first + block, blocks, scores, diagonal, work)
-            first, head, members = work.status[0].first - origin, chain.heads[block], chain.members[block]
-            _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
-            _visit(
-                length,
-                blocks[chain.first + block].effort,
-                len(blocks) == 1 and iteration > start,
-                head,
-                members,
-                work,
-            )
+            own, head, members = blocks[chain.first + block], chain.heads[block], chain.members[block]
+            if not (own.is_quiet and len(chain.heads) > _MANY_BLOCKS and (iteration + block) % _QUIET_EVERY):
+                enter(chain.first + block, blocks, scores, diagonal, work)
+                first = own.first - origin
+                _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
+                _visit(length, own.effort, len(blocks) == 1 and iteration > start, head, members, work)
             for member in members[: head["size"]]:
                 chain.held[n_held], n_held = chain.groups[member.term - origin], n_held + 1
                 if chain.entered[member.term - origin] == NOTHING:
