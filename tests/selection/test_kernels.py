@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, softmax
 from scipy.stats import binom, kstest
 
 from gwasel.core.elementary import log1p_single
@@ -20,6 +20,7 @@ from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
 from gwasel.selection.sampling import work
+from gwasel.selection.sampling.coefficients import update_coefficients
 from gwasel.selection.sampling.weighing import weigh
 from gwasel.selection.sampling.worker import Worker
 from tests.helpers import WORKERS, linked_genotypes
@@ -150,4 +151,24 @@ def test_the_saddlepoint_gives_the_tail_of_a_rare_alleles_score(kind):
     deviate = saddlepoints(x[None].astype(np.float32), z, law)[0][0]
     assert log_ndtr(-deviate) == pytest.approx(
         np.log(binom.sf(5, 10, 0.05) + binom.pmf(5, 10, 0.05) / 2), abs=0.7
+    )
+
+
+def test_coefficients_follow_their_posterior_among_many_groups():
+    """There a glimpse of the groups screens each step. It is a poor guide here, since they are sorted."""
+    rng = np.random.default_rng(0)
+    values = np.sort(rng.standard_normal((40, 1000)).astype(np.float32)).ravel()
+    prior, members = Prior(Annotations(("w",), (values,)), len(values), True), np.arange(700, 40_000, 4010)
+    probit, stream, draws = prior.probit(np.zeros(2)), np.ones(1, np.uint64), []
+    for _ in range(3000):
+        update_coefficients(prior.groups[members].astype(np.int32), 1, 40_000.0, probit, stream)
+        draws.append(probit.coefficients.copy())
+    grid = np.stack(np.meshgrid(np.linspace(-0.2, 1.1, 40), np.linspace(-0.4, 0.7, 40)), -1).reshape(-1, 2)
+    level, (counts, edges) = prior.baseline + grid[:, :1], np.histogram(values, 200)
+    held = level + grid[:, 1:] * values[members]
+    logs = log_ndtr(-level - grid[:, 1:] * (edges[1:] + edges[:-1]) / 2) @ counts - (grid**2).sum(1) / 2
+    chances = softmax(logs + (log_ndtr(held) - log_ndtr(-held)).sum(1))
+    mean, sd = chances @ grid, np.sqrt(chances @ grid**2 - (chances @ grid) ** 2)
+    assert (np.abs(np.mean(draws, 0) - mean) < 0.2 * sd).all() and np.allclose(
+        np.std(draws, 0), sd, rtol=0.15
     )

@@ -15,6 +15,7 @@ from gwasel.selection.model.probit import Probit, log_excluded
 from gwasel.selection.model.tails import log_odds
 
 _CHUNK = 1024  # groups that are summed in single precision
+_MANY_GROUPS, _GLIMPSE, _DOUBT = 1 << 15, 64, 1.0  # groups; those of a chunk; in a log ratio
 _WALK = 2.4  # the best step of a random walk, in posterior SDs
 _JUMP, _WIDEST_JUMP = 3.5, 1.5  # an α whose selection is in doubt lies about so many SDs from 0
 _FARTHEST_JUMP = 4.0  # in units of that; beyond it an α must walk back before it can become 0
@@ -32,8 +33,8 @@ class Step(NamedTuple):
 
 
 @summing_kernel
-def _after(step: Step, groups: Array, probit: Probit) -> tuple[float, float]:
-    """The log prior of the empty model after a step, and the step's log posterior ratio."""
+def _empty_after(step: Step, length: int, probit: Probit) -> float:
+    """The log prior of the empty model after a step, from the first `length` groups of each chunk."""
     x = probit.predictor
     sizes = probit.sizes
     u = probit.effects[step.axis]
@@ -43,7 +44,7 @@ def _after(step: Step, groups: Array, probit: Probit) -> tuple[float, float]:
     level = single(step.level)
     empty = 0.0
     for start in range(0, len(x), _CHUNK):
-        xs = x[start : start + _CHUNK]
+        xs = x[start : start + length]
         ns = sizes[start:]
         us = u[start:]
         vs = v[start:]
@@ -51,13 +52,20 @@ def _after(step: Step, groups: Array, probit: Probit) -> tuple[float, float]:
         for at in range(len(xs)):
             part += ns[at] * log_excluded(xs[at] + (a * us[at] + b * vs[at] + level))
         empty += part
-    change = empty - probit.empty[0]
+    return empty
+
+
+@summing_kernel
+def _change(step: Step, groups: Array, probit: Probit) -> float:
+    """The rest of the step's log posterior ratio."""
+    x, u, v = probit.predictor, probit.effects[step.axis], probit.effects[step.other]
+    a, b, level, change = single(step.size), single(step.other_size), single(step.level), 0.0
     for group in groups:
         change += log_odds(x[group] + (a * u[group] + b * v[group] + level)) - log_odds(x[group])
     for axis in range(probit.n_baselines):
         change -= step.level * (probit.coefficients[axis] + step.level / 2)
     change -= step.size * (probit.coefficients[step.axis] + step.size / 2)
-    return empty, change - step.other_size * (probit.coefficients[step.other] + step.other_size / 2)
+    return change - step.other_size * (probit.coefficients[step.other] + step.other_size / 2)
 
 
 @summing_kernel
@@ -77,8 +85,17 @@ def _take(step: Step, empty: float, probit: Probit) -> None:
 
 @kernel
 def _try(step: Step, log_ratio: float, groups: Array, probit: Probit, stream: Array) -> None:
-    empty, change = _after(step, groups, probit)
-    if accepts(change + log_ratio, stream):
+    """Among many groups, a glimpse of them refuses most poor steps. The second test undoes its verdict."""
+    log_ratio += _change(step, groups, probit)
+    if len(probit.sizes) > _MANY_GROUPS:
+        before = _empty_after(Step(0, 0.0, 0, 0.0, 0.0), _GLIMPSE, probit)
+        guess = log_ratio + (_empty_after(step, _GLIMPSE, probit) - before) * (_CHUNK / _GLIMPSE)
+        guess -= min(max(guess, -_DOUBT), _DOUBT)
+        if not accepts(guess, stream):
+            return
+        log_ratio -= guess
+    empty = _empty_after(step, _CHUNK, probit)
+    if accepts(log_ratio + empty - probit.empty[0], stream):
         _take(step, empty, probit)
 
 
@@ -101,7 +118,8 @@ def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit
     wanted = n_variants * math.log1p(-k / n_variants)
     noise = math.log(1 / uniform(stream) - 1)
     step = Step(0, 0.0, 0, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
-    empty, change = _after(step, groups, probit)
+    empty = _empty_after(step, _CHUNK, probit)
+    change = empty - probit.empty[0] + _change(step, groups, probit)
     back = (step.level + math.log(wanted / empty) / slope) / (0.6 * sd)
     if accepts(change + _log_logistic(back) - _log_logistic(noise), stream):
         _take(step, empty, probit)
