@@ -69,7 +69,8 @@ def test_a_phenotype_bed_gives_all_its_traits_with_their_places(name, extra):
     )
     Path("e.bed.gz").write_bytes(gzip.compress(Path("e.bed").read_bytes()))
     pq.write_table(csv.read_csv("e.bed", parse_options=csv.ParseOptions(delimiter="\t")), "e.bed.parquet")
-    (_, chromosomes, starts, ends, names), values, groups, strands = read_traits(Inputs(), name, SAMPLES)
+    intervals, values, groups, strands = read_traits(Inputs(), name, SAMPLES)
+    _, chromosomes, starts, ends, names = intervals[:5]
     assert (chromosomes.to_pylist(), [*starts, *ends]) == (["chr1", "chrX"], [99, 500, 100, 900])
     assert (groups and groups.to_pylist(), strands and strands.to_pylist()) == (
         extra.get("gid"),

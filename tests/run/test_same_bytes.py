@@ -14,7 +14,7 @@ import gwasel
 from gwasel.api.selection.analysis import Selection
 from gwasel.core.errors import Interrupted
 from gwasel.run.threads import Threads
-from gwasel.selection.sampling import chains
+from gwasel.selection.sampling import chains, informed
 from gwasel.synergy import scan
 from gwasel.synergy.search import job as search
 from gwasel.synergy.search import tiling
@@ -36,6 +36,7 @@ def command(job, cohort, out):
 @pytest.fixture
 def short_steps(monkeypatch):
     monkeypatch.setattr(chains, "_SECONDS_AT_A_TIME", 0)
+    monkeypatch.setattr(informed, "_ROUND_NANOSECONDS", 3e6)
     monkeypatch.setattr(tiling, "_UNIT_CALLS", 1)
     monkeypatch.setattr(search, "RUN_LENGTH", 64)
     monkeypatch.setattr(scan, "_LEAST_REFITTED", 1)

@@ -1,7 +1,7 @@
 """The paper's sampler: flip one term at random, then draw the coefficients through latent normals."""
 
 import math
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +13,7 @@ from gwasel.selection.sampling.draws import HEAD, MEMBER, Guide, Point, Round
 from gwasel.selection.sampling.worker import Workshop
 
 _SCALE_SHARE = 0.05  # of iterations also try a neighbouring effect scale
+_FITS_KEPT = 1 << 15
 
 
 def _log_odds(x: float) -> float:
@@ -24,8 +25,19 @@ class SingleFlip:
     """For a study of one block."""
 
     def __init__(self, workshop: Workshop, n_samples: int) -> None:
-        self._workshop, self._study = workshop, workshop.study
+        self._study = workshop.study
         self.round_length = int(np.clip(2e7 / (n_samples + 2000), 64, 4096))
+
+        @lru_cache(_FITS_KEPT)
+        def fit(model: frozenset[int], scale: int) -> tuple[float, Array]:
+            members = np.zeros(len(model), MEMBER)
+            members["term"] = sorted(model)
+            evidence, (members["beta"], members["variance"]) = workshop.worker.evidence(
+                members["term"], scale
+            )
+            return evidence, members
+
+        self._fit = fit
 
     def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
         """As in the paper, they get no help in finding signals."""
@@ -37,19 +49,7 @@ class SingleFlip:
         return found
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
-        study, worker, count, each = (
-            self._study,
-            self._workshop.worker,
-            len(iterations),
-            self._study.terms.each,
-        )
-
-        @cache
-        def fit(model: frozenset[int], scale: int) -> tuple[float, Array]:
-            members = np.zeros(len(model), MEMBER)
-            members["term"] = sorted(model)
-            evidence, (members["beta"], members["variance"]) = worker.evidence(members["term"], scale)
-            return evidence, members
+        study, fit, count, each = self._study, self._fit, len(iterations), self._study.terms.each
 
         probit, stream = study.prior.probit(point.coefficients), stream_from(rng)
         model, scale = frozenset(point.members["term"].tolist()), int(point.heads["scale"][0])
