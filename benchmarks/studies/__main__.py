@@ -6,6 +6,7 @@ from benchmarks.harness import main
 from benchmarks.studies.calibration import calibration
 from benchmarks.studies.colocalisation import colocalisation
 from benchmarks.studies.false_findings import false_findings
+from benchmarks.studies.hard_cases import hard_cases
 from benchmarks.studies.null_scans import null_scans
 from benchmarks.studies.polygenic import mice, unrelated
 from benchmarks.studies.selection_paper import paper_length, selection_defaults, selection_paper
@@ -24,6 +25,7 @@ with rc_context(SETTINGS):
             borrowed_ld,
             annotated_loci,
             huge_signal,
+            hard_cases,
             colocalisation,
             trials,
             against_r,

@@ -9,6 +9,7 @@ import gwasel
 from benchmarks.cohorts import patchwork, read_calls, trait, write_fileset
 from benchmarks.harness import DATA, WORK, heading, row
 from benchmarks.studies.replicates import column, replicate, run_peers
+from gwasel.null.model import NullModel
 
 MICE = DATA / "mice" / "mice"
 KINDS = {"Quantitative": None, "Binary": 0.5, "5% cases": 0.05, "A third are duplicates": None}
@@ -21,6 +22,12 @@ def tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
         "large": sum(np.isin(found, large).any() for found in members),
         "true": sum(np.isin(found, causal).any() for found in members),
     }
+
+
+def _significant(calls: np.ndarray, is_case: np.ndarray) -> int:
+    """How many causes reach P < 5e-8 in a logistic fit of just those, by the likelihood ratio."""
+    null, x = NullModel(is_case.astype(np.uint8), False, np.empty((0, len(is_case)))), calls * 1.0
+    return sum(2 * (null.effects(x)[1] - null.effects(np.delete(x, j, 0))[1]) > 29.7 for j in range(len(x)))
 
 
 def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
@@ -42,6 +49,7 @@ def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
         record = {
             "converged": run.converged,
             "stray": late.any(),
+            "logistic": _significant(calls[causal[:3]], y - 1) if KINDS[kind] else 0,
             "on": run.manifest["resolved"]["polygenic"] == "on",
         }
         records.append(record | tally(sets, causal[:3], causal))
@@ -58,13 +66,17 @@ def mice() -> None:
         "Hold a large effect",
         "Hold any effect",
         "Runs with a set on 11 to 19",
+        "Significant in the true logistic model",
     )
     for kind in KINDS:
         records = replicate(f"mice-{kind}", partial(_on_mice, kind), 20 if "duplicates" in kind else 40)
         row(
             kind,
             len(records),
-            *(sum(r[key] for r in records) for key in ("converged", "on", "sets", "large", "true", "stray")),
+            *(
+                sum(r[key] for r in records)
+                for key in ("converged", "on", "sets", "large", "true", "stray", "logistic")
+            ),
         )
 
 
