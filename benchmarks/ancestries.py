@@ -13,7 +13,7 @@ from benchmarks.loci import RUN
 from gwasel.io.stored.tsv import read_tsv
 
 SUSHIE = os.environ.get("GWASEL_BENCHMARK_SUSHIE", "python3.12")  # a Python that has it
-BATCHES, LOCI, WIDTH = int(os.environ.get("GWASEL_BENCHMARK_BATCHES", 4)), 50, 500
+BATCHES, LOCI, WIDTH = int(os.environ.get("GWASEL_BENCHMARK_BATCHES", 3)), 50, 500
 SAMPLES, PANEL = 6000, 500  # of each ancestry
 RATIO = 0.01  # the χ² of each variant's effect in the background, in all the samples
 SPREAD = 0.2  # of an effect between ancestries, over its size
@@ -120,7 +120,7 @@ def _ours(batch: int, names: tuple[str, ...], trait: str, ld: str) -> Counter:
         data += " --in-sample-ld" * is_own
     cost = gwasel(f"bmu {data} --seed 1")
     rho = manifest("bmu")["results"].get("effect_correlation", {}).get("median", 0)
-    extra = {"cpu": cost.cpu, "unconverged": cost.status == 3, "rho": rho / BATCHES}
+    extra = {"cpu": cost.cpu, "unconverged": cost.status == 3, "rho": rho}
     return Counter(_score(folder, WORK / "out.bmu.variants.tsv") | Counter(extra))
 
 
@@ -151,14 +151,14 @@ def _row(title: str, ld: str, records: list[Counter]) -> None:
     row(
         *(title, ld, total["sets"], f"{total['true'] / total['sets']:.1%}"),
         *(f"{total['members'] / total['sets']:.1f}", f"{total['found']} of {total['causes']}"),
-        *(total["sure"], total["common"], total["false"], f"{total['rho']:.2f}" * bool(total["rho"])),
+        *(total["sure"], total["common"], total["false"], f"{total['rho'] / len(records):.2f}" * bool(total["rho"])),
         *(total["unconverged"], f"{total['cpu']:.1f}"),
     )
 
 
-def _rows(title: str, names: tuple[str, ...], trait: str) -> None:
+def _rows(title: str, names: tuple[str, ...], trait: str, batches: int = BATCHES) -> None:
     for ld in ("own", "panel"):
-        _row(title, ld, [_ours(batch, names, trait, ld) for batch in range(BATCHES)])
+        _row(title, ld, [_ours(batch, names, trait, ld) for batch in range(batches)])
 
 
 def shared() -> None:
@@ -174,13 +174,13 @@ def european() -> None:
 
 def unshared() -> None:
     _heading()
-    _rows("A signal in one ancestry", ANCESTRIES, "one")
-    _rows("A signal in two", ANCESTRIES, "two")
+    _rows("A signal in one ancestry", ANCESTRIES, "one", 1)
+    _rows("A signal in two", ANCESTRIES, "two", 1)
 
 
 def missing() -> None:
     _heading()
-    _rows("A tenth of the results missing", ANCESTRIES, "missing")
+    _rows("A tenth of the results missing", ANCESTRIES, "missing", 1)
 
 
 def sushie() -> None:

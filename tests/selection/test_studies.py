@@ -254,6 +254,21 @@ def test_a_cause_without_a_result_keeps_that_studys_evidence(listed, plain):
     assert np.median([row["JOINT_SE"] for row in rows]) < 0.1
 
 
+def test_studies_share_their_cuts_within_a_chromosome(listed, plain):
+    """The third study has no result in the last block."""
+    for study in (1, 2, 3):
+        bim = [line.split() for line in Path(f"s.pop{study}.bim").read_text().splitlines()]
+        lines = (f"1 {cells[1]} 0 {5000 * number} A G\n" for number, cells in enumerate(bim, 1))
+        Path(f"s.pop{study}.bim").write_text("".join(lines))
+        edit(study, without("CHROM", "POS"))
+    edit(3, lambda row: row if int(row["ID"][3:]) < 330 else None)
+    run = gwasel.bmu(studies=listed, **QUICK)
+    assert len(run.manifest["results"]["block_starts"]) == 2
+    causes = {name for name, _ in truth()}
+    assert [len(found & causes) for found in sets(run)] == [1] * len(sets(run)) and len(sets(run)) >= 4
+    assert run.studies["JOINT_BETA"].to_pylist()[-1] is None
+
+
 def test_units_are_made_alike(listed, plain):
     def per_sd(row):
         frequency = float(row["A1_FREQ"])
