@@ -122,6 +122,8 @@ def _exact(state: State, outcome: Outcome, spreads: Array) -> State:
 def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signals) -> State:
     """Logistic and Cox regression, and AIC: a quadratic about the mean of a pilot's draws."""
     outcome, null, n_parts = blocks.outcome, blocks.outcome.null, len(blocks.parts) - 1
+    if outcome.terms.are_summed:  # a quadratic about one mode of an index would hide the others
+        return _exact(blocks.weighted_by(plain, NO_SIGNALS, found), outcome, np.zeros(1))
     fit = null.given(outcome.terms.columns(strong.indices)).fit()
     is_separated = fit.weights.sum() < _SEPARATED * plain.weights.sum()
     if is_separated:

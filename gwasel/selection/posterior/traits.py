@@ -27,6 +27,7 @@ from gwasel.selection.sampling.worker import Worker, Workshop
 
 _CHAINS, _BURN_IN = 2, 4
 _FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 4096  # draws of each chain
+_USUAL_TOLERANCE = 0.02
 _COUNTED = 160  # the same, where a set rests on counting them
 _BUSY = 0.5  # members, on average
 _GOLDEN = 0.6180339887498949
@@ -128,8 +129,11 @@ class TraitChains:
         return self._average(self._extend(length), np.empty((0, count), np.float32), 0.99).pips
 
     def posterior(self, peaks: Array, tolerance: float) -> TraitPosterior:
-        study, draws = self._workshop.study, self._extend(_FEWEST)
-        draws = self._extend(_FEWEST_IF_BUSY) if draws.models.sizes.mean() > _BUSY else draws
+        # A few draws that are all empty would agree by chance, and show no error.
+        fewest = int(np.clip(_FEWEST * (_USUAL_TOLERANCE / tolerance) ** 2, _FEWEST, _MOST))
+        study, draws = self._workshop.study, self._extend(fewest)
+        if draws.models.sizes.mean() > _BUSY and fewest < _FEWEST_IF_BUSY:
+            draws = self._extend(_FEWEST_IF_BUSY)
         block, chromosomes = np.arange(study.n_variants), np.zeros(study.n_variants, np.int8)
         while True:
             models = draws.models
