@@ -151,7 +151,12 @@ def _row(title: str, ld: str, records: list[Counter]) -> None:
     row(
         *(title, ld, total["sets"], f"{total['true'] / total['sets']:.1%}"),
         *(f"{total['members'] / total['sets']:.1f}", f"{total['found']} of {total['causes']}"),
-        *(total["sure"], total["common"], total["false"], f"{total['rho'] / len(records):.2f}" * bool(total["rho"])),
+        *(
+            total["sure"],
+            total["common"],
+            total["false"],
+            f"{total['rho'] / len(records):.2f}" * bool(total["rho"]),
+        ),
         *(total["unconverged"], f"{total['cpu']:.1f}"),
     )
 

@@ -44,10 +44,7 @@ def _runs(prefix: Path) -> list[tuple[Any, dict[str, Any]]]:
         (api.bmu, wide | short | {"polygenic": "on"}),
         (api.simulate, {"design": "qtl", "traits": 4, "variants": 2000, "seed": 1, "out": f"{prefix}qtl"}),
         (api.qtl, short | {"bfile": f"{prefix}qtl", "pheno": f"{prefix}qtl.simulate.traits.tsv"}),
-        (
-            api.simulate,
-            {"design": "studies", "samples": 400, "variants": 99, "seed": 1, "out": f"{prefix}s"},
-        ),
+        (api.simulate, {"design": "studies", "samples": 400, "variants": 99, "seed": 1, "out": f"{prefix}s"}),
         (api.bmu, short | {"studies": f"{prefix}s.simulate.studies.tsv"}),
         (api.synergy_scan, cohort | {"chr": 1, "top": 20}),
         (api.synergy_scan, cohort | {"chr": 1, "top": 20, "rank_by": "synergy"}),
