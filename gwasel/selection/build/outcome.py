@@ -1,6 +1,6 @@
 """People's outcome as least squares about a fit, and what that misses where scores are skewed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,10 @@ from gwasel.selection.model.terms import Terms
 _MANY_TIED, _SKEW, _KURTOSIS = 0.2, 0.3, 4.0  # of a quantity whose scores are far from normal
 _CORRECTED_FROM, _CORRECTED_ERROR = 2.5, 0.25  # abs(z); or in a log evidence
 _MOST_GAINED = 2.0  # by one correction. Variants in LD would each gain it, and enter the model for that alone
+_IF_SEPARATED = (
+    1.0,
+    8.0,
+)  # the same abs(z) and gain. Fits are then exact, and corrections only guide proposals
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Outcome:
     slab: Slab
     null: NullModel
     workers: Workers
+    is_separated: bool = field(
+        default=False, kw_only=True
+    )  # by strong signals, so that every score is skewed
 
     def space(self, pulls: Array, weights: Array, unit: float = 1.0) -> Unrelated:
         space = Unrelated(self.terms, Weighted(self.null.fixed, pulls / unit, weights))
@@ -66,12 +73,13 @@ class Outcome:
         if law is None:
             return np.empty((1, 0), np.float32)
         out, slab = np.zeros((len(self.slab), len(z)), np.float32), self.slab
+        least, most = _IF_SEPARATED if self.is_separated else (_CORRECTED_FROM, _MOST_GAINED)
         centred = self.null.outcome - self.null.outcome.mean()
         skew = 1 if self.null.times is not None else abs(np.mean(centred**3)) / centred.var()
         matters = np.abs(z) ** 3 * skew / 6 > _CORRECTED_ERROR * np.sqrt(information)  # by the third cumulant
-        for some in batches(np.flatnonzero(matters | (np.abs(z) > _CORRECTED_FROM)), 64):
+        for some in batches(np.flatnonzero(matters | (np.abs(z) > least)), 64):
             ridges = slab.ridges / information[some, None]
             out[:, some] = skew_corrections(
                 self.adjusted(weighted, first + some), z[some], ridges, slab.aic, law
             ).T
-        return out.clip(max=0 if self.null.gaussian else _MOST_GAINED)
+        return out.clip(max=0 if self.null.gaussian else most)

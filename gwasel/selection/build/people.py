@@ -24,7 +24,7 @@ MOST_JOINED = 32_000
 
 _QUIET = 0.2  # members that a block expects
 _SEPARATED = 0.7  # of the outcome's information is left, or less, given the strong signals
-_MOST_PIECES, _SPREAD_OF_PIECE = 4, 1.2
+_MOST_PIECES, _SPREAD_OF_PIECE = 4, 0.8
 
 
 class Under(NamedTuple):
@@ -123,10 +123,12 @@ def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signal
     """Logistic and Cox regression, and AIC: a quadratic about the mean of a pilot's draws."""
     outcome, null, n_parts = blocks.outcome, blocks.outcome.null, len(blocks.parts) - 1
     if outcome.terms.are_summed:  # a quadratic about one mode of an index would hide the others
-        return _exact(blocks.weighted_by(plain, NO_SIGNALS, found), outcome, np.zeros(1))
+        state = blocks.weighted_by(plain, NO_SIGNALS, found) | {"corrections": np.empty((1, 0), np.float32)}
+        return _exact(state, outcome, np.full(1, 2 * _SPREAD_OF_PIECE))
     fit = null.given(outcome.terms.columns(strong.indices)).fit()
     is_separated = fit.weights.sum() < _SEPARATED * plain.weights.sum()
     if is_separated:
+        blocks = replace(blocks, outcome=replace(outcome, is_separated=True))
         state = blocks.weighted_by(fit, strong._replace(effects=fit.coefficients[len(null.fixed) :]))
     else:  # which spares a pass over the genotypes
         state = blocks.weighted_by(plain, NO_SIGNALS, found)

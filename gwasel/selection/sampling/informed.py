@@ -17,7 +17,7 @@ from gwasel.selection.sampling.loop import Chain, Records, iterate
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 SWEEP_LENGTH = 1.5
-"""Each slot is redrawn so many times in an iteration, on average."""
+"""Each slot is redrawn so many times in an iteration, on average; more often if a costly fit follows."""
 
 _ROUND_NANOSECONDS, _ROUND_MEMBERS = 5e7, 1 << 23
 _WORTH_A_THREAD = 5000  # samples
@@ -86,9 +86,11 @@ def run_round(
         np.empty((most, len(probit.coefficients)), np.float32),
         np.empty(most),
     )
+    dearer = study.terms.predictors.n_samples / (4 * count) if worker.status["check"] == w.BY_FIT else 1
+    length = SWEEP_LENGTH * min(max(dearer, 1.0), 3.0)
     steps = study.prior.steps * scope.learns * scope.has_prior
     draws, written = iterate(
-        iterations.start, iterations.stop, stride, SWEEP_LENGTH, steps, chain, probit, *worker.quadratic, out
+        iterations.start, iterations.stop, stride, length, steps, chain, probit, *worker.quadratic, out
     )
     worker.callback.check()
     end = Point(chain.heads, chain.members[occupied()], probit.coefficients)
