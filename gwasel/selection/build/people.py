@@ -56,32 +56,35 @@ def _bounds(outcome: Outcome, chromosomes: Array | None, found: Marginal, strong
 @dataclass(frozen=True)
 class _Blocks:
     outcome: Outcome
-    parts: Array
+    bounds: Array
     strong: Array
+
+    def joined(self) -> _Blocks:
+        """For exact fits, in which one block's large effects would hold another's fast."""
+        return replace(self, bounds=self.bounds[[0, -1]]) if self.bounds[-1] <= MOST_JOINED else self
 
     def about(self, under: Under, others: Signals, known: Marginal | None, has_noise: bool) -> State:
         """Each block's quadratic, given the `others` that lie outside it."""
-        outcome, parts, (space, weighted, fit) = self.outcome, self.parts, under
+        outcome, bounds, (space, weighted, fit) = self.outcome, self.bounds, under
         residual, law = space.residual(*others), outcome.law(fit, weighted.response)
-        if known and (not len(others.indices) or (len(parts) == 2 and outcome.null.gaussian)):
+        if known and (not len(others.indices) or (len(bounds) == 2 and outcome.null.gaussian)):
             found, left = known, known.scores
         else:
             found, (left,) = marginal(space, len(outcome.terms), outcome.workers, residual, known=known)
-        scores, squares = left.copy(), np.full(len(parts) - 1, residual @ residual)
-        if len(parts) == 2:
+        scores, squares = left.copy(), np.full(len(bounds) - 1, residual @ residual)
+        if len(bounds) == 2:
             scores, squares[0] = found.scores, space.response @ space.response
-        owners = np.searchsorted(parts, others.indices, "right") - 1
-        for part in np.unique(owners).tolist() if len(parts) > 2 else ():
-            given = space.residual(others.indices[owners != part], others.effects[owners != part])
-            terms, squares[part] = np.arange(*parts[part : part + 2]), given @ given
+        owners = np.searchsorted(bounds, others.indices, "right") - 1
+        for block in np.unique(owners).tolist() if len(bounds) > 2 else ():
+            given = space.residual(others.indices[owners != block], others.effects[owners != block])
+            terms, squares[block] = np.arange(*bounds[block : block + 2]), given @ given
             scores[terms] = space.stretch(terms, 1).products(space.probing(given[None]))[:, 0]
         # A fit's weights allow for the skew of the effects that it holds.
         z = found.z if outcome.null.gaussian else found._replace(scores=left).z
         freedom = len(residual) if outcome.slab.aic else weighted.freedom
         noise = np.column_stack([squares, np.full(len(squares), freedom)])
         return {
-            "bounds": parts,
-            "parts": parts,
+            "bounds": bounds,
             "strong": self.strong,
             "scores": (scores * (found.errors < 1e100)).astype(np.float32),
             "diagonal": found.information.astype(np.float32),
@@ -89,7 +92,7 @@ class _Blocks:
             # A few rare alleles could fit all that is not 0 in a trait, and so leave it no variance.
             "noise": noise if has_noise and law is None else noise[:0],
             "is_quiet": self._are_quiet(scores, found.information),
-            "pieces": np.ones(len(parts) - 1, int),
+            "pieces": np.ones(len(bounds) - 1, int),
             "is_exact": np.array(False),
         }
 
@@ -98,7 +101,7 @@ class _Blocks:
         factors = np.exp((scores**2 / (information + ridge) / 2).clip(max=50)) / np.sqrt(
             1 + information / ridge
         )
-        return (odds * np.add.reduceat(factors, self.parts[:-1]) < _QUIET) & (len(self.parts) > 2)
+        return (odds * np.add.reduceat(factors, self.bounds[:-1]) < _QUIET) & (len(self.bounds) > 2)
 
     def weighted_by(self, fit: NullFit, others: Signals, known: Marginal | None = None) -> State:
         space = self.outcome.space(fit.pulls, fit.weights)
@@ -106,41 +109,39 @@ class _Blocks:
         return found | {"pulls": fit.pulls, "weights": fit.weights, "unit": np.array(1.0)}
 
 
-def _exact(state: State, outcome: Outcome, spreads: Array) -> State:
-    """`spreads` are the SDs of the quadratics' errors.
-
-    Blocks are joined, since large effects hold each other fast.
-    """
-    count = len(outcome.terms)
-    if len(spreads) > 1 and (count <= MOST_JOINED or outcome.slab.aic):
-        spreads, noise = np.linalg.norm(spreads, keepdims=True), state["noise"][:1]
-        state = state | {"bounds": np.array([0, count]), "is_quiet": np.array([False]), "noise": noise}
+def _exact(state: State, spreads: Array) -> State:
+    """`spreads` are the SDs of the quadratics' errors."""
     pieces = np.ceil(spreads / _SPREAD_OF_PIECE).clip(1, _MOST_PIECES).astype(int)
     return state | {"is_exact": np.array(True), "pieces": pieces}
 
 
 def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signals) -> State:
     """Logistic and Cox regression, and AIC: a quadratic about the mean of a pilot's draws."""
-    outcome, null, n_parts = blocks.outcome, blocks.outcome.null, len(blocks.parts) - 1
+    outcome, null = blocks.outcome, blocks.outcome.null
     if outcome.terms.are_summed:  # a quadratic about one mode of an index would hide the others
         state = blocks.weighted_by(plain, NO_SIGNALS, found) | {"corrections": np.empty((1, 0), np.float32)}
-        return _exact(state, outcome, np.full(1, 2 * _SPREAD_OF_PIECE))
+        return _exact(state, np.full(1, 2 * _SPREAD_OF_PIECE))
     fit = null.given(outcome.terms.columns(strong.indices)).fit()
     is_separated = fit.weights.sum() < _SEPARATED * plain.weights.sum()
     if is_separated:
-        blocks = replace(blocks, outcome=replace(outcome, is_separated=True))
+        blocks = replace(blocks.joined(), outcome=replace(outcome, is_separated=True))
         state = blocks.weighted_by(fit, strong._replace(effects=fit.coefficients[len(null.fixed) :]))
     else:  # which spares a pass over the genotypes
         state = blocks.weighted_by(plain, NO_SIGNALS, found)
-    must_be_exact = is_separated or n_parts == 1 or outcome.slab.aic
-    if null.gaussian or np.diff(blocks.parts).max() > MOST_JOINED:
-        return _exact(state, outcome, np.zeros(n_parts))
-    start = _exact(state, outcome, np.zeros(n_parts)) if must_be_exact else state
+    must_be_exact = is_separated or len(blocks.bounds) == 2
+    start = _exact(state, np.zeros(len(blocks.bounds) - 1)) if must_be_exact else state
+    if null.gaussian or np.diff(blocks.bounds).max() > max(MOST_JOINED, 16 * LONGEST):
+        return start
     pilot = Pilot(outcome, replace(people_of(outcome, None, start), is_brief=True), strong.indices)
-    state = replace(blocks, strong=pilot.strong).weighted_by(pilot.mean_fit(), pilot.mean)
+    blocks, fit = replace(blocks, strong=pilot.strong), pilot.mean_fit()
+    state = blocks.weighted_by(fit, pilot.mean)
     added, shift, spreads = pilot.checked(people_of(outcome, None, state))
     state["corrections"] += added
-    return _exact(state, outcome, spreads) if must_be_exact or shift >= WIDEST_ERROR else state
+    if not must_be_exact and shift < WIDEST_ERROR:
+        return state
+    if len(blocks.joined().bounds) < len(blocks.bounds):
+        return _exact(blocks.joined().weighted_by(fit, pilot.mean), np.linalg.norm(spreads, keepdims=True))
+    return _exact(state, spreads)
 
 
 def fit_people(
@@ -157,7 +158,7 @@ def fit_people(
     else:
         found = marginal(under.space, len(outcome.terms), outcome.workers)[0]
     strong = _strong(under.space, found)
-    is_whole = outcome.slab.aic and len(outcome.terms) > MOST_JOINED  # AIC has no effects to draw
+    is_whole = outcome.slab.aic  # which has no effects to draw
     blocks = _Blocks(
         outcome, _bounds(outcome, None if is_whole else chromosomes, found, strong.indices), strong.indices
     )
@@ -182,7 +183,7 @@ def people_of(outcome: Outcome, space: Space | None, state: State) -> People:
     return People(
         **{
             name: state[name]
-            for name in ("bounds", "parts", "scores", "diagonal", "corrections", "is_quiet", "pieces")
+            for name in ("bounds", "scores", "diagonal", "corrections", "is_quiet", "pieces")
         },
         units=np.full(len(state["bounds"]) - 1, space.unit),
         noise=state["noise"] if len(state["noise"]) else None,

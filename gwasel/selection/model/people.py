@@ -138,7 +138,6 @@ class People(Likelihood):
     space: Space
     is_quiet: Array  # [block] -> it seldom has a member, so chains propose them without its LD
     pieces: Array  # [block] -> into which a sweep is cut, each to be corrected
-    parts: Array  # as `bounds`. Where blocks were joined for exact fits, their quadratics stay apart
     held: Array  # the strong signals
     glm: Glm | None  # even where the quadratic will do
     is_brief: bool = False  # it serves one short chain, which needs few rows
@@ -173,25 +172,19 @@ class People(Likelihood):
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
         start, stop = self.bounds[block : block + 2]
-        if len(self.parts) > len(self.bounds):
-            part, row = np.searchsorted(self.parts, term, "right") - 1, np.zeros((1, stop), np.float32)
-            row[0, self.parts[part] : self.parts[part + 1]] = self._gram_of_part(int(part))[
-                term - self.parts[part]
-            ]
-            return term, row
         if self._is_small(block):
-            return 0, self._gram_of_part(block)
+            return 0, self._whole_gram(block)
         is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
 
-    def _gram_of_part(self, part: int) -> Array:
+    def _whole_gram(self, block: int) -> Array:
         """The first ones are kept for all threads."""
-        if (gram := self._grams.get(part)) is None:
-            rows = self.space.rows(np.arange(*self.parts[part : part + 2]))
+        if (gram := self._grams.get(block)) is None:
+            rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
             gram = rows @ rows.T
             if sum(held.size for held in list(self._grams.values())) < _GRAMS_HELD:
-                self._grams[part] = gram
+                self._grams[block] = gram
         return gram
 
     def among(self, block: int, terms: Array) -> Array:
