@@ -6,7 +6,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 
-_MOST, _CANDIDATES = 100, 400
+_MOST, _FEW, _CANDIDATES = 100, 4, 400
 _NEIGHBOURS = 16  # of so many consecutive columns, the best stands for all
 
 
@@ -76,5 +76,6 @@ def select_among(space: Rows, least: float, earlier: Array, strengths: Array) ->
     rows = space.rows(candidates)
     gram = (rows @ rows.T).astype(np.float64)
     scores = (rows @ space.response.astype(rows.dtype)).astype(np.float64)
-    chosen = np.sort(np.array(forward(gram, scores, least, min(_MOST, rows.shape[1] // 2)), np.int64))
+    most = min(_MOST, max(rows.shape[1] // 2, _FEW))
+    chosen = np.sort(np.array(forward(gram, scores, least, most), np.int64))
     return Signals(candidates[chosen], np.linalg.solve(gram[np.ix_(chosen, chosen)], scores[chosen]))

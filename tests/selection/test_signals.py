@@ -172,3 +172,13 @@ def test_a_mendelian_trait_among_relatives():
     assert run.converged and run.loci["CHROM"].to_pylist() == ["7"]
     elsewhere = column(run.variants, "NEG_LOG10_P")[column(run.variants, "CHROM") != "7"]
     assert elsewhere.max() < 6 and 0.15 < np.median(elsewhere) < 0.4
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_signals_that_fill_a_short_chromosome_are_not_taken_for_mismatch(count):
+    rng = np.random.default_rng(0)
+    x = linked_genotypes(rng, 3000, 60, 0)
+    write_fileset("panel", x, np.zeros(3000), chromosomes=["1"] * count + ["2"] * (60 - count))
+    found = results(x, 0.4 * x[:, :count].sum(1) + rng.standard_normal(3000))
+    run = gwasel.bmu("panel", sumstats=found, seed=1)
+    assert sorted(map(min, members(run))) == list(range(count))

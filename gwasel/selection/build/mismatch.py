@@ -15,11 +15,12 @@ from gwasel.core.arrays import Array
 from gwasel.null.signals import Signals, forward, select, threshold
 from gwasel.null.spectra import Scaled
 from gwasel.null.variance import CONVINCING
-from gwasel.selection.build.statistics import Results, Rotated
+from gwasel.selection.build.statistics import LEAST_KEPT, Results, Rotated
 
 _MOST_ROUNDS, _MOST_PURGES = 3, 5
 _CONTRADICTION = 40.0  # the χ² of a z against all the others...
 _DISCORD, _PARTNER_R2 = 16.0, 0.3  # ...and against one that is so closely linked
+_FEW_RESULTS = 16
 _FLIP = 10.0  # the χ² that a change of sign must gain
 _LEAST_NOISE, _USUAL_NOISE = 1e-6, 0.2
 
@@ -70,7 +71,8 @@ def estimate(results: Results, fit: Fit, squares: Array, explained: float, ratio
         return Mismatch(least, 0.0)
     lows = np.log([least, _LEAST_NOISE])
     highs = np.log([least + 2 * squares.mean(), 2 * (squares * rotated.values).mean() + 2 * _LEAST_NOISE])
-    if results.is_cut_short:  # every signal could pass for mismatch, with no null result to say otherwise
+    # Every signal could pass for mismatch, with no null result to say otherwise.
+    if results.is_cut_short or (len(rotated.z) <= _FEW_RESULTS and np.abs(rotated.z).min() > LEAST_KEPT):
         highs = np.log([least, _USUAL_NOISE])
     for _ in range(4):
         grids = np.linspace(lows, highs, 7).T

@@ -18,7 +18,7 @@ from gwasel.null.cuts import LONGEST
 from gwasel.null.spectra import Spectrum
 
 _BLOCK_SIZES, _BLOCK_SPAN = (LONGEST, 3072), 1_000_000  # the longest block has as many variants as this span
-_LEAST_KEPT = 3.0  # abs(z)
+LEAST_KEPT = 3.0  # abs(z)
 _EVEN_SHARES = 0.9  # above this, differences in sample size pass as mismatch
 
 
@@ -43,7 +43,7 @@ class Results:
     @cached_property
     def is_cut_short(self) -> bool:
         """Whether only the significant results were kept, as in a paper's supplement."""
-        return bool(np.quantile(np.abs(self.z), 0.02) > _LEAST_KEPT)
+        return bool(np.quantile(np.abs(self.z), 0.02) > LEAST_KEPT)
 
     @property
     def longest(self) -> int:

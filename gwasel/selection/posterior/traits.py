@@ -26,7 +26,7 @@ from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 _CHAINS, _BURN_IN = 2, 4
-_FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 4096  # draws of each chain
+_FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 32768  # draws of each chain
 _USUAL_TOLERANCE = 0.02
 _COUNTED = 160  # the same, where a set rests on counting them
 _BUSY = 0.5  # members, on average
