@@ -16,6 +16,7 @@ _CLUMP_R2, _CLUMP_SPAN = 0.05, 1_000_000
 _MOST_SOURCES = 50
 _UNSEEN = 16.0  # the χ² that a peak may keep, over the variance that a panel leaves it
 _SHADOW = 0.5  # the share of a peak's χ² that other signals may leave
+_SAME_LEAD_R2 = 0.9  # beyond it, two leads' effects cannot be told apart
 
 
 def clump(predictors: Predictors, scores: Array, places: Array) -> Array:
@@ -107,7 +108,9 @@ def joint_effects(study: Study, leads: Array, is_likely: Array, terms: Array) ->
         own = np.flatnonzero(blocks == block)
         gram, scores = likelihood.among(block, terms[own]).astype(float), likelihood.scores[terms[own]]
         for place in range(len(own)):
-            is_other = is_likely[own] & (terms[own] != terms[own[place]])
+            is_other = is_likely[own] & (
+                gram[place] ** 2 < _SAME_LEAD_R2 * gram[place, place] * np.diag(gram)
+            )
             model = np.append(place, np.flatnonzero(is_other))
             if gram[place, place] > 0:
                 among = gram[np.ix_(model, model)]
