@@ -99,7 +99,8 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
             log.log(
                 logging.WARNING if 2 * undecided > len(pairs) else logging.INFO,
                 f"Too little overlap for a verdict on {undecided:,} of {len(pairs):,} pairs: most of a"
-                " signal lies on variants that the other trait lacks.",
+                " signal lies on variants that the other trait lacks. See OVERLAP in pairs.tsv, and use"
+                " fuller results if there are any.",
             )
         log.info(
             f"Pairs: {len(pairs):,}. Signals of the first input that are shared (H4 of {CONVINCING} or more):"
