@@ -35,6 +35,7 @@ from gwasel.io.studies.loading import Studies, load_studies
 from gwasel.io.tables.cells import texts
 from gwasel.options.selection import BmuOptions, IbmuOptions
 from gwasel.run.preparation import spill_path
+from gwasel.run.resources import return_free_memory
 from gwasel.selection.model.prior import Annotations, Prior
 from gwasel.selection.model.sizes import scaled, size_factors
 from gwasel.selection.model.study import Study
@@ -168,6 +169,7 @@ class Selection(Analysis[BmuOptions]):
         shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (4 * terms + lifts + (1 << 21))
         each = (32 << 20) + 4 * n * (len(self.panel.counts.get("covariates", ())) + 100) + 8 * terms
         each += min(4096 * terms, CACHE_BYTES) + min(4 * n * terms, CACHE_BYTES)
+        each += min(8192 * n + 256 * terms, 1 << 27)  # a block's columns and draws, as they are averaged
         memory = self.session.fit_memory(shared, each)
         if options.dry_run and self.annotations.names:  # a real run checks once it has its tests
             refuse_leaks(self.annotations, self.observed)
@@ -223,6 +225,8 @@ class Selection(Analysis[BmuOptions]):
         if options.sampler != "enumerate":
             for chain, start in enumerate(self._starts(workshop, prepared)):
                 prepared |= stored(start, f"chain{chain}")
+        workshop.release()
+        return_free_memory()
         return prepared
 
     def _starts(self, workshop: Workshop, prepared: State) -> list[Point]:
@@ -286,6 +290,8 @@ class Selection(Analysis[BmuOptions]):
         """The last review's work serves the results too."""
         assert self._workshop
         if not self._estimator or self._estimator[0] != draws.iterations:
+            self._estimator = None
+            return_free_memory()
             is_averaged = self.options.estimator == "rao-blackwell" and self.uses_seed
             tolerance = self.options.tolerance if is_averaged else 1.0
             self._estimator = (
@@ -409,7 +415,9 @@ class Selection(Analysis[BmuOptions]):
     def conclude(self, combined: Draws | None) -> Result:
         options, observed, put = self.options, self.observed, self.session.put
         diagnostics = self._judge(combined) if combined else {}
+        return_free_memory()
         view = self._view(self._estimate(combined))
+        return_free_memory()
         diagnostics = diagnostics or {"converged": True, "max_pip_se": view.posterior.error.max()}
         leads = self._put_variants(view, combined.entered if combined and options.first_entry else None)
         put("models", view.models())

@@ -23,7 +23,7 @@ _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
 _LONGEST_TILED = 4096  # terms
-_GRAMS_HELD = 1 << 25  # values
+_GRAMS_HELD = 3 << 23  # values
 _MOST_PACKED = 48  # more vectors are worth decoding the calls for
 
 
@@ -172,20 +172,20 @@ class People(Likelihood):
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
         start, stop = self.bounds[block : block + 2]
-        if self._is_small(block):
-            return 0, self._whole_gram(block)
+        if block in self._held_whole:
+            if block not in self._grams:
+                rows = self.space.rows(np.arange(start, stop))
+                self._grams[block] = rows @ rows.T
+            return term, self._grams[block][term : term + 1]
         is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
 
-    def _whole_gram(self, block: int) -> Array:
-        """The first ones are kept for all threads."""
-        if (gram := self._grams.get(block)) is None:
-            rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
-            gram = rows @ rows.T
-            if sum(held.size for held in list(self._grams.values())) < _GRAMS_HELD:
-                self._grams[block] = gram
-        return gram
+    @cached_property
+    def _held_whole(self) -> set[int]:
+        """The blocks whose Gram matrices are made at once, and kept for all threads."""
+        blocks = np.array(list(filter(self._is_small, range(self.n_blocks))), int)
+        return set(blocks[np.cumsum(np.diff(self.bounds)[blocks] ** 2) <= _GRAMS_HELD].tolist())
 
     def among(self, block: int, terms: Array) -> Array:
         rows = self.space.rows(terms)

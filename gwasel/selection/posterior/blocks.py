@@ -78,6 +78,9 @@ class Averager:
         self._residuals: dict[bytes, tuple[Probes, Array]] = {}
         self._lock, self.guide = Lock(), Guide.of(draws.models.members, len(draws.heads), NO_GUIDE.efforts)
 
+    def forget_residuals(self) -> None:
+        self._residuals.clear()
+
     @cached_property
     def _levels(self) -> list[Array]:
         """[batch, draw] -> its place among the complete draws."""

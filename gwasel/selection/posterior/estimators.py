@@ -89,6 +89,7 @@ class Estimator:
     def _joined(self, name: str) -> Array:
         """[variant, coding]."""
         self._finish(blocks := range(self._study.n_blocks))
+        self._averager.forget_residuals()
         return np.concatenate([getattr(self._averaged[b], name) for b in blocks]).reshape(
             self._study.n_variants, -1
         )

@@ -20,7 +20,7 @@ from gwasel.selection.sampling.draws import NO_GUIDE, Guide
 from gwasel.selection.sampling.evidence import settle
 from gwasel.selection.sampling.work import NOTHING, Work, enter
 
-CACHE_BYTES = 80 << 20
+CACHE_BYTES = 48 << 20
 """Of each kind of row, for each thread. No result depends on it."""
 
 _GIANT = 80.0  # χ²
@@ -247,3 +247,7 @@ class Workshop(local):
     @cached_property
     def worker(self) -> Worker:
         return Worker(self.study)
+
+    def release(self) -> None:
+        """This thread's worker, with its rows."""
+        vars(self).pop("worker", None)
