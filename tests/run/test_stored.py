@@ -99,3 +99,10 @@ def test_parts_and_manifests_of_the_second_format():
     assert np.abs(figures("split") - figures("merged")).max() < 0.01
     cli("ibmu", "--config", "merged.ibmu.manifest.json", "--out", "again", "--allow-unconverged")
     assert manifest("again", "ibmu")["results"]["background"]
+
+
+@pytest.mark.parametrize("stored", ["3"], indirect=True)
+def test_parts_of_the_third_format():
+    cli("merge", "--out", "split")
+    assert read_rows("split.ibmu.trace.tsv") == read_rows("merged.ibmu.trace.tsv")
+    assert np.abs(figures("split") - figures("merged")).max() < 0.01
