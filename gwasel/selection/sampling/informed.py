@@ -21,6 +21,10 @@ SWEEP_LENGTH = 1.5
 
 _ROUND_NANOSECONDS, _ROUND_MEMBERS = 5e7, 1 << 23
 _WORTH_A_THREAD = 5000  # samples
+_FEW_VALUES, _STEPS_BESIDE_FITS = (
+    10_000,
+    4,
+)  # so small a prior costs little beside a fit, and takes more steps
 _PILOT, _SETTLING = 40, 4  # iterations
 _BANNED, _CROWDED = -1e5, 4.0  # shifts of the log prior odds
 
@@ -88,7 +92,11 @@ def run_round(
     )
     dearer = study.terms.predictors.n_samples / (4 * count) if worker.status["check"] == w.BY_FIT else 1
     length = SWEEP_LENGTH * min(max(dearer, 1.0), 3.0)
-    steps = study.prior.steps * scope.learns * scope.has_prior
+    is_cheap = (
+        worker.status["check"] == w.BY_FIT
+        and len(study.prior.sizes) * study.prior.n_coefficients < _FEW_VALUES
+    )
+    steps = (_STEPS_BESIDE_FITS if is_cheap else study.prior.steps) * scope.learns * scope.has_prior
     draws, written = iterate(
         iterations.start, iterations.stop, stride, length, steps, chain, probit, *worker.quadratic, out
     )
