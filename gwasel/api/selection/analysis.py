@@ -60,7 +60,7 @@ log = logging.getLogger(__name__)
 _LOCI_SHOWN = 24
 _FIRST_REVIEW = 144  # iterations; for single flips, 200 for each variant
 _SMALL = 50_000  # terms. A review then costs more than the iterations that it could spare
-_MOST_DRAWS = 3 << 18  # of all blocks, in one chain
+_MOST_DRAWS = 5 << 17  # of all blocks, in one chain
 
 
 class Selection(Analysis[BmuOptions]):

@@ -18,7 +18,7 @@ from gwasel.selection.sampling.diagnostics import batch_errors, n_batches_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList
 from gwasel.selection.sampling.worker import Worker, Workshop
 
-_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 24
+_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 23
 _CHEAP = 2e6  # draws times terms, which every study can afford
 _BUSY, _FEWEST_IF_BUSY = 0.2, 4  # a block with so many members on average takes so many draws of each batch
 _RUNS_ON_FROM, _MOST_SWEEPS = 8, 512
