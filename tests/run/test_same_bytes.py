@@ -106,7 +106,8 @@ def wait_for(condition, seconds=120):
 
 
 def test_real_signals_with_a_drawn_seed(cohort):
-    run = ["bmu", "--bfile", cohort, "--tolerance", 0.0035, "--chr", "1-5"]
+    run = ["bmu", "--bfile", cohort, "--chr", "1-5", "--tolerance", 0.0005]
+    run += ["--max-iterations", 6000, "--allow-unconverged"]  # long enough to be stopped four times
     checkpoint = Path("r.bmu.checkpoint.npz")
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1, signal.SIGINT):
         before = checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
