@@ -77,12 +77,10 @@ class Mixed:
 
     def by_variants(self, spectra: Spectra | None) -> Rotated:
         if 0 not in self.store:
-            is_known = spectra and not len(self._outside)
-            spectrum = (
-                spectra.blocks[0]
-                if spectra and is_known
-                else self.working.block(self.background.cuts, 0, self._outside)
-            )
+            if spectra and not len(self._outside):
+                spectrum = spectra.blocks[0]
+            else:
+                spectrum = self.working.block(self.background.cuts, 0, self._outside)
             for key, values in enumerate(self._rotated(spectrum, self.places)):
                 self.store.put(key, np.atleast_2d(values).astype(np.float32, copy=False), is_read_whole=True)
         rows, (response,), (variances,) = (self.store.reader(key)(0, _ALL) for key in range(3))

@@ -69,10 +69,13 @@ class Summaries:
         unit = min(fit.mismatch.inflation, 1.0) ** 0.5
         return unit, (unit / (self.errors[fit.variants] * fit.rotated.scales)).astype(np.float32)
 
+    def _estimated(self, fitting: Fitting, ratio: float) -> Fit:
+        fit, drawn = fitting
+        return fit._replace(mismatch=estimate(self.results, fit, drawn.squares, drawn.explained, ratio))
+
     def _step(self, ratio: float, drawer: Drawer, step: int, fitting: Fitting) -> Fitting:
         """The mismatch given the draws, and new draws given that."""
-        fit, drawn = fitting
-        fit = fit._replace(mismatch=estimate(self.results, fit, drawn.squares, drawn.explained, ratio))
+        fit, drawn = self._estimated(fitting, ratio), fitting.drawn
         rotated, rng = fit.rotated, np.random.default_rng([step, int(fit.variants[0])])
         columns, variances = (
             rotated.columns * self._units(fit)[1][:, None],
@@ -84,14 +87,10 @@ class Summaries:
         for step in range(rounds):
             before = fitting.fit.mismatch.variances(fitting.fit.rotated, ratio)
             fitting = self._step(ratio, drawer, step, fitting)
-            fit, drawn = fitting
-            after = estimate(self.results, fit, drawn.squares, drawn.explained, ratio).variances(
-                fit.rotated, ratio
-            )
-            if max(np.abs(np.log(after / before)).mean(), 0) < _SETTLED:
-                break
-        fit, drawn = fitting
-        return fit._replace(mismatch=estimate(self.results, fit, drawn.squares, drawn.explained, ratio))
+            fit = self._estimated(fitting, ratio)
+            if np.abs(np.log(fit.mismatch.variances(fit.rotated, ratio) / before)).mean() < _SETTLED:
+                return fit
+        return self._estimated(fitting, ratio)
 
     def _ratio(self, fittings: list[Fitting], polygenic: str, earlier: float | None) -> float:
         """It is 0 unless the data call for more."""
