@@ -78,12 +78,6 @@ def log_sum_by(groups: Array, logs: Array, n_groups: int) -> Array:
         return np.log(np.bincount(groups, np.exp(logs - top[groups]), n_groups)) + top
 
 
-def places_in(values: Array, wanted: Array) -> Array:
-    """Where each wanted value stands among some distinct values."""
-    order = np.argsort(values, kind="stable")
-    return order[np.searchsorted(values, wanted, sorter=order)]
-
-
 def studentised(residuals: Array, basis: Array) -> Array:
     """Residuals from some orthonormal rows, each with the variance of its error.
 

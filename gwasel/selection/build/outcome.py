@@ -16,10 +16,8 @@ from gwasel.selection.model.terms import Terms
 _MANY_TIED, _SKEW, _KURTOSIS = 0.2, 0.3, 4.0  # of a quantity whose scores are far from normal
 _CORRECTED_FROM, _CORRECTED_ERROR = 2.5, 0.25  # abs(z); or in a log evidence
 _MOST_GAINED = 2.0  # by one correction. Variants in LD would each gain it, and enter the model for that alone
-_IF_SEPARATED = (
-    1.0,
-    8.0,
-)  # the same abs(z) and gain. Fits are then exact, and corrections only guide proposals
+# The same abs(z) and gain where fits are exact, and corrections only guide proposals.
+_IF_SEPARATED = 1.0, 8.0
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,7 @@ class Outcome:
     slab: Slab
     null: NullModel
     workers: Workers
-    is_separated: bool = field(
-        default=False, kw_only=True
-    )  # by strong signals, so that every score is skewed
+    is_separated: bool = field(default=False, kw_only=True)  # by strong signals, which skew every score
 
     def space(self, pulls: Array, weights: Array, unit: float = 1.0) -> Unrelated:
         space = Unrelated(self.terms, Weighted(self.null.fixed, pulls / unit, weights))

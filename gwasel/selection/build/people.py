@@ -139,8 +139,8 @@ def _regression(blocks: _Blocks, plain: NullFit, found: Marginal, strong: Signal
     state["corrections"] += added
     if not must_be_exact and shift < WIDEST_ERROR:
         return state
-    if len(blocks.joined().bounds) < len(blocks.bounds):
-        return _exact(blocks.joined().weighted_by(fit, pilot.mean), np.linalg.norm(spreads, keepdims=True))
+    if len((whole := blocks.joined()).bounds) < len(blocks.bounds):
+        return _exact(whole.weighted_by(fit, pilot.mean), np.linalg.norm(spreads, keepdims=True))
     return _exact(state, spreads)
 
 

@@ -138,9 +138,8 @@ class Tilted:
         for frozen in others:
             self._frozen = frozen
             point = (done := run(point, shift, length // len(others))).end
-            ratios = [self._log_mean_ratio(*sides[holds]) for holds in sorted(sides) if len(sides) == 2] or [
-                0,
-                0,
-            ]
-            odds.append(shift + left_of(done) + ratios[1] - ratios[0])
+            without, within = (
+                self._log_mean_ratio(*sides[holds]) if len(sides) == 2 else 0.0 for holds in (False, True)
+            )
+            odds.append(shift + left_of(done) + within - without)
         return float(np.log(len(odds)) - log_sum(-np.array(odds)))
