@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit, softmax
+from scipy.special import logit
 
-from gwasel.core.arrays import Array, log_sum
+from gwasel.core.arrays import Array
 from gwasel.core.elementary import exp_negative, log1p_unit
 from gwasel.core.jit import kernel, summing_kernel
 
@@ -41,9 +41,14 @@ class Law(NamedTuple):
         classes = np.unique((residuals * _MOST_RESIDUALS / np.ptp(residuals)).round(), return_inverse=True)[1]
         counts = np.bincount(classes)
         values, reach = np.bincount(classes, residuals) / counts, 2 * _LARGEST_SHIFT / np.ptp(residuals)
-        logs = np.linspace(-reach, reach, _NODES)[:, None] * values + np.log(counts / len(residuals))
-        means = (shares := softmax(logs, axis=1)) @ values
-        table = np.column_stack([log_sum(logs, 1), means, (shares @ values**2 - means**2).clip(0)])
+        # No exponent passes twice the largest shift. Each node is a coarse step and a fine one.
+        nodes, fine = np.linspace(-reach, reach, _NODES), math.isqrt(_NODES)
+        starts, steps = (np.exp(np.outer(t, values)) for t in (nodes[::fine], nodes[:fine] - nodes[0]))
+        total, first, second = (
+            ((starts * counts * values**power) @ steps.T).ravel()[:_NODES] for power in range(3)
+        )
+        means = first / total
+        table = np.column_stack([np.log(total / len(residuals)), means, (second / total - means**2).clip(0)])
         return Law(_TABULATED, table.ravel(), reach)
 
 
