@@ -74,8 +74,11 @@ def test_a_block_is_least_squares_on_the_traits_own_samples(predictors, missing)
     assert [values[5] for values in block.tests()[:2]] == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize(("effect", "sizes"), [(0.0, 1), (0.4, 1), (0.4, 2.5)])
-def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
+@pytest.mark.parametrize(
+    ("effect", "sizes", "scale_chances"),
+    [(0.0, 1, [0.5, 0.5]), (0.4, 1, [0.5, 0.5]), (0.4, 2.5, [0.5, 0.5]), (0.3, 2.5, [0.95, 0.05])],
+)
+def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes, scale_chances):
     rng, n, p, share = np.random.default_rng(2), 120, 8, 0.3
     x, factors = linked_genotypes(rng, n, p), np.where(np.arange(p) % 2, sizes, 1).astype(np.float32)
     y = effect * (x[:, 1] - x[:, 6]) + rng.standard_normal(n)
@@ -88,9 +91,8 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
         shared.over(np.arange(p), distances, False)[0],
         p,
     )
-    found = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), rng).posterior(
-        np.empty(0, int), 0.005
-    )
+    chains = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), np.array(scale_chances), rng)
+    found = chains.posterior(np.empty(0, int), 0.005)
 
     predictor = shared.baseline + 0.2 + 0.5 * (distances <= 2000)
     left, columns = norm.ppf((rankdata(y) - 0.5) / n), (x - x.mean(axis=0)) * factors
@@ -104,7 +106,8 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes):
 
     priors = share * np.exp(np.where(models, log_ndtr(predictor), log_ndtr(-predictor)).sum(axis=1))
     priors[0] += 1 - share
-    chances = softmax(np.log(priors) + [np.logaddexp(*(evidence(m, s) for s in SLAB.scales)) for m in models])
+    evidences = np.log(scale_chances) + [[evidence(m, s) for s in SLAB.scales] for m in models]
+    chances = softmax(np.log(priors) + np.logaddexp(*evidences.T))
     assert found.averaged.pips == pytest.approx(chances @ models, abs=0.015)
     assert np.exp(found.averaged.log_empty) == pytest.approx(chances[0], abs=0.015)
 
@@ -124,7 +127,8 @@ def test_the_sizes_of_known_effects_are_learned(ratio):
     marks = rng.random((1, 400)) < 0.3
     effects = rng.normal(0, 1.4 * rng.choice(scales, 200).repeat(2) * ratio ** marks[0])
     for _ in range(60):
-        drawn.append(deltas := draw_sizes(deltas, marks, effects, np.full(200, 2), scales, rng)[0])
+        deltas, _ = draw_sizes(deltas, marks, effects, np.full(200, 2), scales, np.full(3, 1 / 3), rng)
+        drawn.append(deltas)
     assert np.mean(drawn[10:], axis=0) == pytest.approx(np.log([1.4, ratio]), abs=0.17)
     assert (np.mean(np.array(drawn)[:, 1] != 0) > 0.5) == (ratio == 2)
 
@@ -237,6 +241,16 @@ def test_relatives_are_pointed_out(pairs, caplog):
         pairs,
         pairs > 0,
     )
+
+
+@pytest.mark.parametrize(("effect_sd", "scale"), [(0.3, 0), (1.2, 1)])
+def test_the_traits_learn_how_large_their_effects_are(effect_sd, scale):
+    gwasel.simulate(
+        design="qtl", samples=400, variants=500, traits=40, qtl_share=1, effect_sd=effect_sd, seed=1, out="s"
+    )
+    files = {"pheno": "s.simulate.traits.tsv", "covar": "s.simulate.covar.tsv"}
+    run = gwasel.qtl("s", **files, **QUICK, prior_sd=[0.3, 1.2])
+    assert run.manifest["results"]["scale_chances"][scale] > 0.75
 
 
 def test_a_run_replays_from_its_manifest(made):

@@ -123,6 +123,8 @@ class Qtl(Analysis[QtlOptions]):
         return learned._asdict() | {"iterations": np.array(done)}
 
     def plan(self, prepared: State) -> EachTrait:
+        # The first stored runs took every scale to be as likely.
+        prepared = {"scale_chances": np.ones((1, 1, len(self.options.prior_sd)))} | prepared
         self._learned = Learned(*(prepared[name] for name in Learned._fields))
         self._iterations = int(prepared["iterations"])
         tables_of = tables.TraitTables(
@@ -186,6 +188,7 @@ class Qtl(Analysis[QtlOptions]):
             "traits_found": int(np.count_nonzero(traits["Q"].to_numpy() <= _FDR)),
             "traits_with_sets": int(np.count_nonzero(traits["SETS"].to_numpy())),
             "share_with_qtl": float(traits["PIP"].to_numpy().mean()),
+            "scale_chances": learned.scale_chances.mean(axis=(0, 1), dtype=float).tolist(),
             "signals": pc.sum(traits["SIGNALS"]).as_py(),
             "credible_sets": pc.sum(traits["SETS"]).as_py(),
         }

@@ -92,10 +92,12 @@ class Mapping:
         study = Study(block.outcome.terms, self.slab, likelihood, prior, self.max_size)
         coefficients = learned.coefficients[:, :, named].reshape(-1, len(named))
         rng = np.random.default_rng([self.seed, 6, trait])
-        return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
+        scale_chances = learned.scale_chances.mean(axis=(0, 1), dtype=float)
+        return study, TraitChains(study, coefficients, learned.shares.ravel(), scale_chances, rng)
 
     def _thin(self, count: int, store: Store, traits: Array) -> list[_Thinned]:
-        pilot = Learned(self.prior.guess[None, None], np.full((1, 1), _PILOT_SHARE), np.empty((1, 1, 0)))
+        guesses = self.prior.guess, _PILOT_SHARE, np.empty(0), np.ones(len(self.slab))
+        pilot = Learned(*(np.array([[guess]]) for guess in guesses))
         cis, blocks, found = self.cis, self.blocks(traits), []
         for trait in traits.tolist():
             likelihood = (block := blocks(trait)).likelihood

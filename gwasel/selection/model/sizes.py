@@ -40,11 +40,12 @@ def _log_prior(axis: int, count: int) -> Array:
 
 
 def draw_sizes(
-    deltas: Array, columns: Array, effects: Array, sizes: Array, scales: Array, rng: Generator
+    deltas: Array, columns: Array, effects: Array, sizes: Array, scales: Array, chances: Array, rng: Generator
 ) -> tuple[Array, Array]:
     """Each δ given the others, with the blocks' scales summed out; and then those scales.
 
     `effects` and `columns` are the members', in residual SDs and block after block. No block's size is 0.
+    `chances` are the scales' own.
     """
     deltas, columns, starts = (
         deltas.copy(),
@@ -57,7 +58,7 @@ def draw_sizes(
         logs = logs.clip(-_WIDEST, _WIDEST)
         squares = np.add.reduceat(effects**2 * np.exp(-2 * logs), starts, axis=1)
         by_scale = squares / (2 * scales[:, None, None] ** 2) + np.log(scales)[:, None, None] * sizes
-        return -by_scale - np.add.reduceat(logs, starts, axis=1)
+        return np.log(chances)[:, None, None] - by_scale - np.add.reduceat(logs, starts, axis=1)
 
     for axis, column in enumerate(columns):
         logs = deltas @ columns + (_GRID[:, None] - deltas[axis]) * column

@@ -100,7 +100,7 @@ def _add_base(position: int, weight: float, inverse: float, batch: int, sums: Su
 
 @kernel
 def _add_model(batch: int, sums: Sums, work: Work) -> None:
-    """Under the empty model every scale is as likely."""
+    """Under the empty model every scale has its prior chance."""
     at, scale = work.status[0], work.status[0].scale
     count = 1 if at.size else len(work.ridges)
     inverse = 0.0
@@ -117,8 +117,9 @@ def _add_model(batch: int, sums: Sums, work: Work) -> None:
     for step in range(count):
         at.scale = (scale + step + 1) % count if count > 1 else scale
         rebuild(work)
+        weight = work.scale_chances[at.scale] if count > 1 else 1.0
         for position in range(NOTHING if at.size < at.max_size else 0, at.size):
-            _add_base(position, 1 / count, inverse, batch, sums, work)
+            _add_base(position, weight, inverse, batch, sums, work)
     sums.counts[batch] += 1
 
 

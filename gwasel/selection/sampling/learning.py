@@ -32,6 +32,7 @@ class Learned(NamedTuple):
     coefficients: Array  # [chain, draw, coefficient], in units of their prior SDs
     shares: Array  # [chain, draw] -> of the blocks that are open to members
     deltas: Array  # [chain, draw, δ0 and then each δ]; none without annotations of size
+    scale_chances: Array  # [chain, draw, scale]
 
     def convergence(self) -> tuple[float, float]:
         """The largest R-hat and the least effective sample size, but of what is often 0."""
@@ -86,8 +87,9 @@ class _Sized(local):
             np.divide((noise[:, 0] - fits).clip(1e-9), noise[:, 1], out=variances, where=noise[:, 1] > 0)
         effects = point.members["drawn"] * self._factors[terms] / np.sqrt(variances[owners])
         deltas, heads["scale"][is_held] = draw_sizes(
-            deltas, self._columns[:, terms], effects, heads["size"][is_held], study.slab.scales, rng
-        )
+            deltas, self._columns[:, terms], effects, heads["size"][is_held], study.slab.scales,
+            self.worker.work.scale_chances, rng,
+        )  # fmt: skip
         return point._replace(heads=heads), deltas
 
 
@@ -95,6 +97,7 @@ class _State(NamedTuple):
     point: Point
     share: float
     deltas: Array
+    scale_chances: Array
 
 
 class Learning:
@@ -105,10 +108,12 @@ class Learning:
         self._workshop = self._sized or Workshop(study)
 
     def iterate(self, worker: Worker, point: Point, share: float, rng: Generator) -> tuple[Point, float]:
+        """It may also redraw the worker's chances of the scales."""
         return run_round(worker, point, range(1), 1, rng).end, 0.5
 
     def _advance(self, states: list[_State], iterations: range, chain: int) -> tuple[_State, Array]:
-        (point, share, deltas), records = states[chain], []
+        (point, share, deltas, earlier), records = states[chain], []
+        (chances := self._workshop.worker.work.scale_chances)[:] = earlier
         rng = np.random.default_rng([self._seed, 5, chain, iterations.start])
         for _ in iterations:
             if self._sized:
@@ -116,16 +121,19 @@ class Learning:
             point, share = self.iterate(self._workshop.worker, point, share, rng)
             if self._sized:
                 point, deltas = self._sized.step(point, deltas, rng)
-            records.append(np.concatenate([point.coefficients, [share], deltas]))
-        return _State(point, share, deltas), np.array(records, np.float32)
+            records.append(np.concatenate([point.coefficients, [share], chances, deltas]))
+        return _State(point, share, deltas, chances.copy()), np.array(records, np.float32)
 
     def run(
         self, start: Point, n_chains: int, iterations: int | None, workers: Workers
     ) -> tuple[Learned, int]:
         """Until the chains converge, unless `iterations` is given. The first fifth is the burn-in."""
-        states = [_State(start, (n + 0.5) / n_chains, np.zeros(self._n_deltas)) for n in range(n_chains)]
+        even = np.full(n_scales := len(self.study.slab), 1 / n_scales)
+        states = [
+            _State(start, (n + 0.5) / n_chains, np.zeros(self._n_deltas), even) for n in range(n_chains)
+        ]
         width, done, goal, kept = len(start.coefficients), 0, iterations or _FIRST, np.empty(0, int)
-        records = np.empty((n_chains, 0, width + 1 + self._n_deltas), np.float32)
+        records = np.empty((n_chains, 0, width + 1 + n_scales + self._n_deltas), np.float32)
         while True:
             while done < goal:
                 some, stride = (
@@ -139,8 +147,9 @@ class Learning:
                 is_kept = (kept % stride == 0) & (kept >= goal // 5)
                 records = np.concatenate([records, [drawn for _, drawn in ends]], axis=1)[:, is_kept]
                 kept = kept[is_kept]
-            coefficients, shares, deltas = np.split(records, [width, width + 1], axis=2)
-            learned = Learned(coefficients, shares[:, :, 0].astype(float).clip(1e-7, 1 - 1e-7), deltas)
+            coefficients, shares, chances, deltas = np.split(records, np.cumsum([width, 1, n_scales]), axis=2)
+            shares = shares[:, :, 0].astype(float).clip(1e-7, 1 - 1e-7)
+            learned = Learned(coefficients, shares, deltas, chances)
             if iterations or goal >= _MOST or learned.has_converged:
                 return learned, goal
             goal = min(goal * 4 // 3, _MOST)

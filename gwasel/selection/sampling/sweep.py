@@ -54,7 +54,8 @@ def _redraw_scale(work: Work) -> None:
     gather(size, work)
     for scale in range(len(work.ridges)):
         fit, penalty = fit_gram(size, scale, work.studies, work)
-        value = gain(fit, at.squares, at.freedom) - penalty - math.log(-math.log(uniform(work.stream)))
+        wait = -math.log(uniform(work.stream)) / work.scale_chances[scale]
+        value = gain(fit, at.squares, at.freedom) - penalty - math.log(wait)
         if value > top:
             top, at.scale = value, scale
     if at.scale != old:

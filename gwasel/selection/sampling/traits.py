@@ -1,4 +1,6 @@
-"""Learning the prior that many traits share: the usual loop, with a step for the share that is open to QTLs.
+"""Learning the prior that many traits share: the usual loop, with steps for its further parts.
+
+Those are the share of traits that is open to QTLs, and the chance of each scale of effects.
 
 Each trait's window is thinned first. A variant is kept with a chance that grows with its PIP in a pilot, and
 then stands for the inverse of that chance in variants, both in the evidence and in the prior.
@@ -36,6 +38,13 @@ def thinned(pips: Array, count: int, rng: Generator) -> tuple[Array, Array]:
     return kept, 1 / chances[kept]
 
 
+def _redraw_scale_chances(heads: Array, chances: Array, rng: Generator) -> None:
+    """Under a flat prior. The scales of empty models say nothing, so they are summed out and drawn afresh."""
+    is_empty = heads["size"] == 0
+    chances[:] = rng.dirichlet(1 + np.bincount(heads["scale"][~is_empty], minlength=len(chances)))
+    heads["scale"][is_empty] = rng.choice(len(chances), is_empty.sum(), p=chances)
+
+
 class TraitLearning(Learning):
     def __init__(self, study: Study, columns: Array, seed: int, weights: Array) -> None:
         """Each term of the thinned windows stands for `weights` variants, in the prior's sizes too."""
@@ -67,4 +76,5 @@ class TraitLearning(Learning):
             probit.empty[0] = log_none @ is_open
             count = float(probit.sizes.sum()) + 1
             update_coefficients(groups, self._steps, count, probit, worker.work.stream)
+        _redraw_scale_chances(point.heads, worker.work.scale_chances, rng)
         return point._replace(coefficients=probit.coefficients), share

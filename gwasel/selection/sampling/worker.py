@@ -105,6 +105,7 @@ class Worker:
             np.zeros((w.N_LISTS, room), np.int64),
             np.zeros(1, np.uint64),
             study.slab.ridges,
+            np.full(len(study.slab), 1 / len(study.slab)),
             likelihood.corrections,
             terms.indices,
             _studies(likelihood) if isinstance(likelihood, Joint) else None,
