@@ -5,6 +5,7 @@ import pytest
 from scipy.special import log_ndtr, softmax
 from scipy.stats import binom, kstest
 
+from gwasel.core.addresses import Filed
 from gwasel.core.elementary import log1p_single
 from gwasel.core.fill import fill_by_linkage
 from gwasel.core.genotypes import Genotypes
@@ -20,7 +21,7 @@ from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
 from gwasel.selection.sampling import work
-from gwasel.selection.sampling.coefficients import update_coefficients
+from gwasel.selection.sampling.surrogate import surrogate_of, update_prior
 from gwasel.selection.sampling.weighing import weigh
 from gwasel.selection.sampling.worker import Worker
 from tests.helpers import WORKERS, linked_genotypes
@@ -134,6 +135,22 @@ def test_a_glimpse_of_the_samples_loses_no_partner(monkeypatch):
     assert quick.steps.any() and np.array_equal(quick.steps, fill_by_linkage(*arguments).steps)
 
 
+def test_rows_from_a_file_are_those_from_memory_and_a_short_file_is_noticed(tmp_path):
+    worker, _, _ = worker_of(np.random.default_rng(0), 10)
+    gram = (grams := worker.study.likelihood.grams)[0](0, 10)
+    (tmp_path / "gram").write_bytes(b"head" + gram.tobytes()[:-1])
+    with open(tmp_path / "gram", "rb") as file:
+        grams[0] = Filed(file, 4, 10, 10)
+        worker = Worker(worker.study)
+        work.enter(0, *worker.quadratic)
+        for term in (7, 2, 9):
+            worker.callback.check()
+            work.add(term, worker.work)
+        assert np.array_equal(worker.work.rows[:2, :10], gram[[7, 2]]) and not worker.work.addresses.any()
+        with pytest.raises(OSError, match="cut short"):
+            worker.callback.check()
+
+
 def test_an_error_in_python_comes_out_of_the_kernel():
     worker, _, _ = worker_of(np.random.default_rng(0), 10)
     worker.study.likelihood.grams[0] = lambda a, b: 1 / 0
@@ -154,14 +171,17 @@ def test_the_saddlepoint_gives_the_tail_of_a_rare_alleles_score(kind):
     )
 
 
-def test_coefficients_follow_their_posterior_among_many_groups():
-    """There a glimpse of the groups screens each step. It is a poor guide here, since they are sorted."""
+@pytest.mark.parametrize("flaw", [0, 0.1])
+def test_coefficients_follow_their_posterior_among_many_groups(flaw):
+    """There they move on a surrogate, and must be right even if that is poor."""
     rng = np.random.default_rng(0)
     values = np.sort(rng.standard_normal((40, 1000)).astype(np.float32)).ravel()
     prior, members = Prior(Annotations(("w",), (values,)), len(values), True), np.arange(700, 40_000, 4010)
     probit, stream, draws = prior.probit(np.zeros(2)), np.ones(1, np.uint64), []
+    surrogate = surrogate_of(prior, np.zeros(2), len(members))
+    surrogate.probit.effects[1, : len(surrogate.groups)] += flaw
     for _ in range(3000):
-        update_coefficients(prior.groups[members].astype(np.int32), 1, 40_000.0, probit, stream)
+        update_prior(prior.groups[members].astype(np.int32), 1, 40_000.0, probit, surrogate, stream)
         draws.append(probit.coefficients.copy())
     grid = np.stack(np.meshgrid(np.linspace(-0.2, 1.1, 40), np.linspace(-0.4, 0.7, 40)), -1).reshape(-1, 2)
     level, (counts, edges) = prior.baseline + grid[:, :1], np.histogram(values, 200)

@@ -53,7 +53,8 @@ from gwasel.selection.sampling.draws import Draws, Point
 from gwasel.selection.sampling.informed import Informed
 from gwasel.selection.sampling.learning import Learning
 from gwasel.selection.sampling.migration import upgraded
-from gwasel.selection.sampling.worker import CACHE_BYTES, Workshop
+from gwasel.selection.sampling.rows import CACHE_BYTES
+from gwasel.selection.sampling.worker import Workshop
 
 log = logging.getLogger(__name__)
 

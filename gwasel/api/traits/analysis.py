@@ -34,7 +34,7 @@ from gwasel.selection.model.prior import Annotations
 from gwasel.selection.model.slab import TYPICAL_VARIANCE, Slab, default_scales
 from gwasel.selection.model.traits import CisPrior
 from gwasel.selection.sampling.learning import Learned
-from gwasel.selection.sampling.worker import CACHE_BYTES
+from gwasel.selection.sampling.rows import CACHE_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,10 @@ from typing import IO
 
 import numpy as np
 
+from gwasel.core.addresses import Filed
 from gwasel.core.arrays import Array
 
-BYTES_HELD = 1 << 27
+BYTES_HELD = 1 << 24
 
 
 class Spill:
@@ -76,18 +77,4 @@ class Spill:
         if key in self._held:
             return lambda first, stop, matrix=self._held[key]: matrix[first:stop]  # type: ignore[misc]
         assert self._file
-        file, (offset, rows, columns) = self._file, self._places[key]
-
-        def read(first: int, stop: int) -> Array:
-            out = np.empty((min(stop, rows) - first, columns), np.float32)
-            step = (1 << 28) // columns + 1  # one call reads under 2 GiB
-            for start in range(0, len(out), step):
-                piece = out[start : start + step]
-                if (
-                    os.preadv(file.fileno(), [piece.data], offset + 4 * columns * (first + start))
-                    != piece.nbytes
-                ):
-                    raise OSError("A spill file was cut short.")
-            return out
-
-        return read
+        return Filed(self._file, *self._places[key])

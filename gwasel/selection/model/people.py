@@ -1,6 +1,7 @@
 """The likelihood of people's outcomes, whose blocks share one residual."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import local
@@ -23,7 +24,7 @@ _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
 _LONGEST_TILED = 4096  # terms
-_GRAMS_HELD = 3 << 23  # values
+GRAMS_HELD = ROWS_HELD = 3 << 23  # values
 _MOST_PACKED = 48  # more vectors are worth decoding the calls for
 
 
@@ -142,6 +143,7 @@ class People(Likelihood):
     glm: Glm | None  # even where the quadratic will do
     is_brief: bool = False  # it serves one short chain, which needs few rows
     _grams: dict[int, Array] = field(default_factory=dict)
+    _rows: dict[int, Array] = field(default_factory=dict)
     _latest: local = field(default_factory=local)
 
     def stretch(self, block: int, n_probes: int) -> Stretch:
@@ -164,19 +166,30 @@ class People(Likelihood):
         cost = n * count * (count + self.space.row_cost)
         return self._is_busy(block) and cost < _WHOLE_GRAM and n * count < 1 << 24
 
+    def _keeps_rows(self, block: int) -> bool:
+        """For all threads. One block alone seldom needs them."""
+        is_small = self.bounds[-1] * len(self.space.response) <= ROWS_HELD
+        return is_small and self.n_blocks > 1 and self._is_busy(block)
+
+    def _all_rows(self, block: int) -> Array:
+        if (rows := self._rows.get(block)) is None:
+            rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
+        return self._rows.setdefault(block, rows) if self._keeps_rows(block) else rows
+
     def rows(self, block: int, term: int) -> tuple[int, Array]:
         """As `gram_rows`, of the space's rows."""
-        size = 4 * TILE if self._is_small(block) else TILE if self.space.row_cost else 1
-        terms = self._tile(block, term, size)
+        if self._keeps_rows(block):
+            return 0, self._all_rows(block)
+        terms = self._tile(block, term, TILE if self.space.row_cost else 1)
         return terms[0] - self.bounds[block], self.space.rows(terms)
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
         start, stop = self.bounds[block : block + 2]
         if block in self._held_whole:
             if block not in self._grams:
-                rows = self.space.rows(np.arange(start, stop))
+                rows = self._all_rows(block)
                 self._grams[block] = rows @ rows.T
-            return term, self._grams[block][term : term + 1]
+            return 0, self._grams[block]
         is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
@@ -185,7 +198,13 @@ class People(Likelihood):
     def _held_whole(self) -> set[int]:
         """The blocks whose Gram matrices are made at once, and kept for all threads."""
         blocks = np.array(list(filter(self._is_small, range(self.n_blocks))), int)
-        return set(blocks[np.cumsum(np.diff(self.bounds)[blocks] ** 2) <= _GRAMS_HELD].tolist())
+        return set(blocks[np.cumsum(np.diff(self.bounds)[blocks] ** 2) <= GRAMS_HELD].tolist())
+
+    def products(self, block: int, vectors: Array, probes: Callable[[], Probes]) -> Array:
+        """[vector, term]. `probes` gives the space's probing of the vectors."""
+        if self._keeps_rows(block):
+            return vectors @ self._all_rows(block).T
+        return np.ascontiguousarray(self.stretch(block, len(vectors)).products(probes()).T)
 
     def among(self, block: int, terms: Array) -> Array:
         rows = self.space.rows(terms)

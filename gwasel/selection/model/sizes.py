@@ -118,7 +118,7 @@ def scaled[Kind: Likelihood](likelihood: Kind, factors: Array) -> Kind:
         out.variances = out.variances / factors**2
         return out
     assert isinstance(out, People)
-    out.space, out._latest, out._grams = _ScaledSpace(out.space, factors), local(), {}
+    out.space, out._latest, out._grams, out._rows = _ScaledSpace(out.space, factors), local(), {}, {}
     if glm := out.glm:
         terms = _ScaledTerms(glm.terms.predictors, glm.terms.codings, glm.terms.a1_is_major, factors=factors)
         out.glm = replace(glm, terms=terms)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gwasel.core.addresses import floats_at
 from gwasel.core.arrays import Array
 from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.selection.sampling import work as w
@@ -131,7 +132,7 @@ def _use_residual(draw: int, given: Given, work: Work) -> None:
         scores[j] = given.scores[draw, j]
     at.squares, at.freedom = given.noise[draw, 0], given.noise[draw, 1]
     for position in range(at.size):
-        row = work.gram_rows[kept(w.GRAM_ROW, work.lists[w.MEMBERS, position], work)]
+        row = floats_at(kept(w.GRAM_ROW, work.lists[w.MEMBERS, position], work), at.count)
         add_multiple(members[position].drawn, row, scores, at.count)
     for position in range(at.size):
         term = work.lists[w.MEMBERS, position]

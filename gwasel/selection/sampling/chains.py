@@ -55,7 +55,7 @@ def restored(state: State, prefix: str = "point") -> Point:
 
 
 def _guide_of(state: State) -> Guide:
-    return Guide(*(state[f"guide.{name}"] for name in Guide._fields)) if "guide.terms" in state else NO_GUIDE
+    return Guide(*(state.get(f"guide.{name}", blank) for name, blank in NO_GUIDE._asdict().items()))
 
 
 def _thinned(state: State, kept: Array, complete: Array) -> State:
@@ -97,6 +97,7 @@ class Chains:
         }
         return [
             {"strand": chain, "done": 0, "goal": goal, **stored(start), **blank}
+            | {"guide.centre": start.coefficients[: prior.n_dense]}
             for chain, start in enumerate(self._starts())
         ]
 
@@ -142,10 +143,11 @@ class Chains:
             efforts = np.minimum(
                 efforts * np.ceil(slowness(draws, self._study)).astype(int), 2 * self._study.n_blocks
             )
-        guide = stored(Guide.of(draws.models.members, len(draws.heads), efforts), "guide")
+        guide = Guide.of(draws.models.members, len(draws.heads), efforts)
+        guide = guide._replace(centre=draws.dense.mean(axis=0, dtype=float))
         return [
             _thinned(state, *(state["iterations"] % stride == 0 for stride in strides))
-            | guide
+            | stored(guide, "guide")
             | {"goal": longer}
             for state in states
         ]

@@ -8,14 +8,13 @@ import math
 from typing import NamedTuple
 
 from gwasel.core.arrays import Array
-from gwasel.core.elementary import single
+from gwasel.core.elementary import single, smaller
 from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.core.stream import accepts, below, normal, uniform
 from gwasel.selection.model.probit import Probit, log_excluded
 from gwasel.selection.model.tails import log_odds
 
 _CHUNK = 1024  # groups that are summed in single precision
-_MANY_GROUPS, _GLIMPSE, _DOUBT = 1 << 15, 64, 1.0  # groups; those of a chunk; in a log ratio
 _WALK = 2.4  # the best step of a random walk, in posterior SDs
 _JUMP, _WIDEST_JUMP = 3.5, 1.5  # an α whose selection is in doubt lies about so many SDs from 0
 _FARTHEST_JUMP = 4.0  # in units of that; beyond it an α must walk back before it can become 0
@@ -33,8 +32,8 @@ class Step(NamedTuple):
 
 
 @summing_kernel
-def _empty_after(step: Step, length: int, probit: Probit) -> float:
-    """The log prior of the empty model after a step, from the first `length` groups of each chunk."""
+def _empty_after(step: Step, probit: Probit) -> float:
+    """The log prior of the empty model after a step."""
     x = probit.predictor
     sizes = probit.sizes
     u = probit.effects[step.axis]
@@ -43,13 +42,13 @@ def _empty_after(step: Step, length: int, probit: Probit) -> float:
     b = single(step.other_size)
     level = single(step.level)
     empty = 0.0
-    for start in range(0, len(x), _CHUNK):
-        xs = x[start : start + length]
-        ns = sizes[start:]
+    for start in range(0, len(sizes), _CHUNK):
+        xs = x[start:]
+        ns = sizes[start : start + _CHUNK]
         us = u[start:]
         vs = v[start:]
         part = single(0)
-        for at in range(len(xs)):
+        for at in range(len(ns)):
             part += ns[at] * log_excluded(xs[at] + (a * us[at] + b * vs[at] + level))
         empty += part
     return empty
@@ -69,12 +68,13 @@ def _change(step: Step, groups: Array, probit: Probit) -> float:
 
 
 @summing_kernel
-def _take(step: Step, empty: float, probit: Probit) -> None:
+def _take(step: Step, empty: float, n_members: int, probit: Probit) -> None:
+    """In a surrogate, the members follow the groups that have sizes."""
     x = probit.predictor
     u = probit.effects[step.axis]
     v = probit.effects[step.other]
     a, b, level = single(step.size), single(step.other_size), single(step.level)
-    for group in range(len(x)):
+    for group in range(smaller(len(x), len(probit.sizes) + n_members)):
         x[group] += a * u[group] + b * v[group] + level
     for axis in range(probit.n_baselines):
         probit.coefficients[axis] += step.level
@@ -85,18 +85,9 @@ def _take(step: Step, empty: float, probit: Probit) -> None:
 
 @kernel
 def _try(step: Step, log_ratio: float, groups: Array, probit: Probit, stream: Array) -> None:
-    """Among many groups, a glimpse of them refuses most poor steps. The second test undoes its verdict."""
-    log_ratio += _change(step, groups, probit)
-    if len(probit.sizes) > _MANY_GROUPS:
-        before = _empty_after(Step(0, 0.0, 0, 0.0, 0.0), _GLIMPSE, probit)
-        guess = log_ratio + (_empty_after(step, _GLIMPSE, probit) - before) * (_CHUNK / _GLIMPSE)
-        guess -= min(max(guess, -_DOUBT), _DOUBT)
-        if not accepts(guess, stream):
-            return
-        log_ratio -= guess
-    empty = _empty_after(step, _CHUNK, probit)
-    if accepts(log_ratio + empty - probit.empty[0], stream):
-        _take(step, empty, probit)
+    empty = _empty_after(step, probit)
+    if accepts(log_ratio + _change(step, groups, probit) + empty - probit.empty[0], stream):
+        _take(step, empty, len(groups), probit)
 
 
 @inline
@@ -118,11 +109,11 @@ def _update_level(groups: Array, n_variants: float, slope: float, probit: Probit
     wanted = n_variants * math.log1p(-k / n_variants)
     noise = math.log(1 / uniform(stream) - 1)
     step = Step(0, 0.0, 0, 0.0, math.log(wanted / probit.empty[0]) / slope + 0.6 * sd * noise)
-    empty = _empty_after(step, _CHUNK, probit)
+    empty = _empty_after(step, probit)
     change = empty - probit.empty[0] + _change(step, groups, probit)
     back = (step.level + math.log(wanted / empty) / slope) / (0.6 * sd)
     if accepts(change + _log_logistic(back) - _log_logistic(noise), stream):
-        _take(step, empty, probit)
+        _take(step, empty, k, probit)
 
 
 @kernel
@@ -178,22 +169,30 @@ def _hand_over(axis: int, centre: float, groups: Array, probit: Probit, stream: 
 
 
 @kernel
-def _update_dense(axis: int, groups: Array, slope: float, probit: Probit, stream: Array) -> None:
+def _update_dense(
+    axis: int, is_reversed: bool, groups: Array, slope: float, probit: Probit, stream: Array
+) -> None:
+    """A jump, a walk and a handing over."""
     centre, squares = _among_members(axis, groups, probit)
     k = len(groups)
     mean = probit.means[axis]
     variance = probit.covariances[axis, axis]
     sd = 1 / math.sqrt(1 + slope * slope * (squares + k * variance) / 2)
     surprise = (k + 1) * (centre - mean) ** 2 / (2 * variance) if probit.n_baselines else math.inf
-    size, log_ratio = _jump(axis, sd, surprise, probit, stream)
-    if size:  # on the way from 0, the prior's mean annotation runs from all variants' to the members'
-        pivot = (centre + mean) / 2 if probit.n_baselines and uniform(stream) < 0.5 else centre
-        _try(Step(axis, size, axis, 0.0, -size * pivot), log_ratio, groups, probit, stream)
-    if probit.coefficients[axis] or probit.log_odds[axis] == math.inf:
-        size = _WALK * normal(stream) / math.sqrt(1 + slope * slope * squares)
-        _try(Step(axis, size, axis, 0.0, -size * centre), 0.0, groups, probit, stream)
-    if probit.log_odds[axis] < math.inf:
-        _hand_over(axis, centre, groups, probit, stream)
+    for move in range(3):
+        size, log_ratio, pivot = 0.0, 0.0, centre
+        if move == 2 * is_reversed:
+            size, log_ratio = _jump(axis, sd, surprise, probit, stream)
+            # On the way from 0, the prior's mean annotation runs from all variants' to the members'.
+            if size and probit.n_baselines and uniform(stream) < 0.5:
+                pivot = (centre + mean) / 2
+        elif move == 1:
+            if probit.coefficients[axis] or probit.log_odds[axis] == math.inf:
+                size = _WALK * normal(stream) / math.sqrt(1 + slope * slope * squares)
+        elif probit.log_odds[axis] < math.inf:
+            _hand_over(axis, centre, groups, probit, stream)
+        if size:
+            _try(Step(axis, size, axis, 0.0, -size * pivot), log_ratio, groups, probit, stream)
 
 
 @kernel
@@ -223,7 +222,7 @@ def _tally(groups: Array, sign: int, probit: Probit) -> None:
 
 
 @kernel
-def _update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
+def update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
     _tally(groups, 1, probit)
     for column in range(len(probit.hits)):
         axis, hits = len(probit.effects) + column, probit.hits[column]
@@ -242,13 +241,23 @@ def _update_sparse(groups: Array, probit: Probit, stream: Array) -> None:
 
 
 @kernel
-def update_coefficients(groups: Array, sweeps: int, n_variants: float, probit: Probit, stream: Array) -> None:
-    """`groups` are those of all blocks' members."""
+def update_axes(
+    start: int, stop: int, is_reversed: bool, groups: Array, n_variants: float, probit: Probit, stream: Array
+) -> None:
+    """Some steps of the cycle through the level and the dense coefficients, forwards or backwards."""
     slope = math.sqrt(max(1.7 * math.log(n_variants / (len(groups) + 0.5)), 1.0))  # of a member's log odds
-    for _ in range(sweeps):
-        if probit.n_baselines:
+    for step in range(stop - start):
+        axis = (stop - 1 - step if is_reversed else start + step) % (len(probit.effects) + 1) - 1
+        if axis < 0 and probit.n_baselines:
             _update_level(groups, n_variants, slope, probit, stream)
         # A lone baseline is the level itself; two also move apart.
-        for axis in range(1 if probit.n_baselines == 1 else 0, len(probit.effects)):
-            _update_dense(axis, groups, slope, probit, stream)
-        _update_sparse(groups, probit, stream)
+        if axis >= (probit.n_baselines == 1):
+            _update_dense(axis, is_reversed, groups, slope, probit, stream)
+
+
+@kernel
+def update_coefficients(groups: Array, sweeps: int, n_variants: float, probit: Probit, stream: Array) -> None:
+    """`groups` are those of all blocks' members."""
+    for _ in range(sweeps):
+        update_axes(0, len(probit.effects) + 1, False, groups, n_variants, probit, stream)
+        update_sparse(groups, probit, stream)

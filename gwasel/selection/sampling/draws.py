@@ -45,6 +45,7 @@ class Guide(NamedTuple):
     terms: Array
     shares: Array  # of the draws that held each
     efforts: Array  # [block] -> its sweeps in an iteration
+    centre: Array = np.empty(0)  # usual values of the dense coefficients, if they are known
 
     @staticmethod
     def of(members: Array, n_draws: int, efforts: Array) -> Guide:

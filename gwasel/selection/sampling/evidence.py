@@ -2,6 +2,7 @@
 
 import math
 
+from gwasel.core.addresses import floats_at
 from gwasel.core.arrays import Array
 from gwasel.core.callbacks import call_back
 from gwasel.core.cholesky import inverse_diagonal
@@ -89,7 +90,7 @@ def gather(size: int, work: Work) -> None:
             for j in range(i):
                 gram[i, j] = gram[j, i] = 0.0
         elif i:
-            row = work.rows[ours] if ours < at.size else work.gram_rows[kept(w.GRAM_ROW, trial[i], work)]
+            row = work.rows[ours] if ours < at.size else floats_at(kept(w.GRAM_ROW, trial[i], work), at.count)
             for j in range(i):
                 gram[i, j] = gram[j, i] = row[trial[j]]
 
@@ -97,15 +98,15 @@ def gather(size: int, work: Work) -> None:
 @kernel
 def _gather_from_rows(size: int, work: Work) -> None:
     """The same from the members' own rows, given the other blocks' present effects."""
-    gram, trial, first = work.matrices[w.GRAM], work.lists[w.TRIAL], work.status[0].first
+    gram, trial, n = work.matrices[w.GRAM], work.lists[w.TRIAL], len(work.residual)
     for _ in range(3):  # one row's coming may evict another
         for i in range(size):
             kept(w.ROW, trial[i], work)
     for i in range(size):
-        row = work.space_rows[work.places[w.ROW, first + trial[i]]]
+        row = floats_at(kept(w.ROW, trial[i], work), n)
         work.numbers[w.TRIAL_SCORES, i] = dot(row, work.residual)
         for j in range(i + 1):
-            gram[i, j] = gram[j, i] = dot(row, work.space_rows[work.places[w.ROW, first + trial[j]]])
+            gram[i, j] = gram[j, i] = dot(row, floats_at(kept(w.ROW, trial[j], work), n))
 
 
 @kernel

@@ -14,6 +14,7 @@ from gwasel.selection.model.probit import Probit
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.draws import HEAD, MEMBER, NO_GUIDE, Guide, Point, Round
 from gwasel.selection.sampling.loop import Chain, Records, iterate
+from gwasel.selection.sampling.surrogate import is_sampled, no_surrogate
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 SWEEP_LENGTH = 1.5
@@ -25,7 +26,7 @@ _FEW_VALUES, _STEPS_BESIDE_FITS = (
     10_000,
     4,
 )  # so small a prior costs little beside a fit, and takes more steps
-_PILOT, _SETTLING = 40, 4  # iterations
+_PILOT, _SETTLING, _RECENTRED = 40, 4, (4, 8, 12)  # iterations
 _BANNED, _CROWDED = -1e5, 4.0  # shifts of the log prior odds
 
 
@@ -46,7 +47,8 @@ class Scope(NamedTuple):
     frozen: Array | None = None  # other blocks' members
     has_prior: bool = True  # if not, the shifts are the log odds
     learns: bool = True
-    is_exact: bool = True  # if not, every block moves on its quadratic
+    is_exact: bool = True  # if not, blocks move on their quadratics, and the prior on its surrogate
+    centre: Array = NO_GUIDE.centre  # of that surrogate
 
 
 _WHOLE = Scope()
@@ -97,9 +99,13 @@ def run_round(
         and len(study.prior.sizes) * study.prior.n_coefficients < _FEW_VALUES
     )
     steps = (_STEPS_BESIDE_FITS if is_cheap else study.prior.steps) * scope.learns * scope.has_prior
+    surrogate = no_surrogate(probit)
+    if len(scope.centre) and is_sampled(study.prior):
+        surrogate = worker.surrogate(scope.centre)._replace(is_corrected=scope.is_exact)
     draws, written = iterate(
-        iterations.start, iterations.stop, stride, length, steps, chain, probit, *worker.quadratic, out
-    )
+        iterations.start, iterations.stop, stride, length, steps, chain, probit, surrogate, *worker.quadratic,
+        out,
+    )  # fmt: skip
     worker.callback.check()
     end = Point(chain.heads, chain.members[occupied()], probit.coefficients)
     return Round(
@@ -121,7 +127,9 @@ class Informed:
     def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
         self._workshop.worker.guide(guide)
         with self._turn:
-            return run_round(self._workshop.worker, point, iterations, stride, rng)
+            return run_round(
+                self._workshop.worker, point, iterations, stride, rng, Scope(centre=guide.centre)
+            )
 
     def starts(self, strong: Array, n_chains: int, seed: int) -> list[Point]:
         """The ends of unlike searches, under the prior that a pilot has learned.
@@ -136,7 +144,12 @@ class Informed:
         rng = np.random.default_rng([seed, 1])
         worker.guide(NO_GUIDE)
         pilot = Point.of(study, strong, np.zeros(study.prior.n_coefficients))
-        pilot = after(after(pilot, _SETTLING, rng, learns=False, is_exact=False), _PILOT, rng)
+        pilot, n_dense = after(pilot, _SETTLING, rng, learns=False, is_exact=False), study.prior.n_dense
+        if is_sampled(study.prior):  # the surrogate follows the coefficients as they travel
+            for count in _RECENTRED:
+                pilot = after(pilot, count, rng, is_exact=False, centre=pilot.coefficients[:n_dense])
+        count = _PILOT - sum(_RECENTRED) * is_sampled(study.prior)
+        pilot = after(pilot, count, rng, centre=pilot.coefficients[:n_dense])
         empty, banned = (
             Point.of(study, strong[:0], pilot.coefficients),
             np.zeros(study.bounds[-1], np.float32),

@@ -6,6 +6,7 @@ effects, and contrasts between them. One that acts in a single study has one.
 
 import math
 
+from gwasel.core.addresses import floats_at
 from gwasel.core.arrays import Array
 from gwasel.core.elementary import find
 from gwasel.core.jit import inline, kernel
@@ -34,7 +35,7 @@ def fit_jointly(size: int, scale: int, studies: Studies, work: Work) -> tuple[fl
         term = trial[member]
         variant, pattern = term // at.each, term % at.each
         position = find(work.lists[w.MEMBERS], at.size, term)
-        row = work.rows[position] if position < at.size else work.gram_rows[kept(w.GRAM_ROW, term, work)]
+        row = work.rows[position] if position < at.size else floats_at(kept(w.GRAM_ROW, term, work), at.count)
         places[member] = count
         for coefficient in range(n_studies if pattern < N_COMMON else 1):
             key = keys[count] = coefficient if pattern < N_COMMON else n_studies + pattern - N_COMMON

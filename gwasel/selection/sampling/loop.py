@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gwasel.core.addresses import floats_at
 from gwasel.core.arrays import Array
 from gwasel.core.jit import inline, kernel, summing_kernel
 from gwasel.selection.model.probit import Probit
 from gwasel.selection.model.tails import log_odds
 from gwasel.selection.sampling import work as w
-from gwasel.selection.sampling.coefficients import update_coefficients
 from gwasel.selection.sampling.evidence import present, quadratic, settle
+from gwasel.selection.sampling.surrogate import Surrogate, update_prior
 from gwasel.selection.sampling.sweep import sweep
 from gwasel.selection.sampling.work import NOTHING, Work, add_multiple, dot, enter, kept, rebuild
 
@@ -54,7 +55,7 @@ def _subtract(sign: int, head: np.void, members: Array, work: Work) -> None:
     at = work.status[0]
     if at.check == w.BY_RESIDUAL and head["size"]:
         for member in members[: head["size"]]:
-            row = work.space_rows[kept(w.ROW, member.term - at.first, work)]
+            row = floats_at(kept(w.ROW, member.term - at.first, work), len(work.residual))
             add_multiple(-sign * member.drawn, row, work.residual, len(row))
         at.other_squares += sign * head["penalty"]
         at.other_freedom += sign * head["n_coefficients"]
@@ -102,7 +103,7 @@ def _visit(length: float, effort: int, is_alone: bool, head: np.void, members: A
 @kernel
 def iterate(
     start: int, stop: int, stride: int, length: float, prior_steps: int, chain: Chain, probit: Probit,
-    blocks: Array, scores: Array, diagonal: Array, work: Work, out: Records,
+    surrogate: Surrogate, blocks: Array, scores: Array, diagonal: Array, work: Work, out: Records,
 ) -> tuple[int, int]:  # fmt: skip
     """Keeps the draws of the iterations that are multiples of `stride`; returns their number and members'."""
     origin, draws, written, n_variants = blocks[chain.first].first, 0, 0, 0.0
@@ -127,7 +128,7 @@ def iterate(
             if iteration % stride == 0:
                 _copy(members, out.members[written:], head["size"])
                 written += head["size"]
-        update_coefficients(chain.held[:n_held], prior_steps, n_variants, probit, work.stream)
+        update_prior(chain.held[:n_held], prior_steps, n_variants, probit, surrogate, work.stream)
         if iteration % stride == 0:
             _copy(chain.heads, out.heads[draws], len(chain.heads))
             _copy(probit.coefficients, out.coefficients[draws], len(probit.coefficients))

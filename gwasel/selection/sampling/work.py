@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gwasel.core.addresses import floats_at, read_at
 from gwasel.core.arrays import Array
 from gwasel.core.callbacks import call_back
 from gwasel.core.elementary import single
-from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.jit import kernel, summing_kernel
 
 NOTHING = -1
 
@@ -46,6 +47,9 @@ STATUS = np.dtype(
             "visit",
             "draw",
             "is_joint",
+            "file",
+            "offset",
+            "spare",  # the address of room for any one row
         )
     ]
     + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
@@ -58,6 +62,8 @@ BLOCK = np.dtype(
         ("is_quiet", "i8"),
         ("pieces", "i8"),
         ("effort", "i8"),
+        ("file", "i8"),  # that holds its Gram matrix, or NOTHING
+        ("offset", "i8"),
         ("squares", "f8"),
         ("freedom", "f8"),
         ("occupancy", "f8"),  # the log of a factor on the prior of every model but the empty one
@@ -92,19 +98,19 @@ class Work(NamedTuple):
     indices: Array | None  # [term, k] -> the risk indices that it adds to, or -1
     studies: Studies | None
     hints: Array  # [term] -> its share of earlier draws, which guides the pair move
-    places: Array  # [GRAM_ROW or ROW, term] -> where it is kept, or NOTHING
-    gram_rows: Array
-    space_rows: Array
+    addresses: Array  # [GRAM_ROW or ROW, term] -> where it is kept, or 0
     residual: Array  # of all blocks but this one
 
 
-@inline
+@kernel
 def kept(kind: int, term: int, work: Work) -> int:
-    """Where a term's row is. Python makes it if need be."""
-    at = work.status[0]
-    if work.places[kind, at.first + term] == NOTHING:
+    """The address of a term's row, which later rows may overwrite. Python makes it if need be."""
+    at, size = work.status[0], 4 * work.status[0].count
+    if not work.addresses[kind, at.first + term]:
+        if at.file != NOTHING and read_at(at.file, at.spare, size, at.offset + size * term) == size:
+            return at.spare
         call_back(at.callback, kind, term)
-    return max(work.places[kind, at.first + term], 0)
+    return work.addresses[kind, at.first + term] or at.spare  # if Python has failed
 
 
 @summing_kernel
@@ -141,7 +147,7 @@ def add(term: int, work: Work) -> None:
         for j in range(count):
             row[j] = 0
     else:
-        source = work.gram_rows[kept(GRAM_ROW, term, work)]
+        source = floats_at(kept(GRAM_ROW, term, work), count)
         for j in range(count):
             row[j] = source[j]
     if not at.is_joint:
@@ -223,7 +229,7 @@ def enter(block: int, blocks: Array, scores: Array, diagonal: Array, work: Work)
     at.block, at.first, at.count, at.is_quiet = block, own.first, own.count, own.is_quiet * at.uses_quiet
     at.squares, at.freedom, at.error, at.size = own.squares, own.freedom, math.nan, 0
     at.visit, at.pieces = at.visit + 1, own.pieces
-    at.occupancy = own.occupancy
+    at.occupancy, at.file, at.offset = own.occupancy, own.file, own.offset
     z, g, our_z, our_g = (
         scores[own.first :],
         diagonal[own.first :],

@@ -18,42 +18,12 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.draws import NO_GUIDE, Guide
 from gwasel.selection.sampling.evidence import settle
+from gwasel.selection.sampling.rows import Rows, files_of
+from gwasel.selection.sampling.surrogate import Surrogate, surrogate_of
 from gwasel.selection.sampling.work import NOTHING, Work, enter
-
-CACHE_BYTES = 48 << 20
-"""Of each kind of row, for each thread. No result depends on it."""
 
 _GIANT = 80.0  # χ²
 _MOST_FITS = 100_000  # that are remembered
-
-
-class _Rows:
-    """The latest rows that were made."""
-
-    def __init__(self, places: Array, width: int, least: int, make: Callable[[int, int], tuple[int, Array]]):
-        count = min(max(CACHE_BYTES // (4 * width), least), len(places))
-        self.rows, self._terms = aligned_zeros((count, width), np.float32), np.full(count, NOTHING)
-        self._places, self._make, self._next = places, make, 0
-
-    def clear(self) -> None:
-        self._places[:], self._terms[:], self._next = NOTHING, NOTHING, 0
-
-    def fetch(self, block: int, origin: int, term: int) -> None:
-        first, rows = self._make(block, term)
-        if len(rows) == 1:  # most often, and numpy is slow over so little
-            place, self._next = self._next, (self._next + 1) % len(self.rows)
-            if (old := self._terms[place]) != NOTHING:
-                self._places[old] = NOTHING
-            self.rows[place, : rows.shape[1]] = rows[0]
-            self._terms[place], self._places[origin + term] = origin + term, place
-            return
-        new = np.flatnonzero(self._places[origin + first : origin + first + len(rows)] == NOTHING)
-        new = new[np.argsort(np.abs(first + new - term), kind="stable")[: max(len(self.rows) // 4, 1)]]
-        places = (self._next + np.arange(len(new))) % len(self.rows)
-        self._next, old = (places[-1] + 1) % len(self.rows), self._terms[places]
-        self._places[old[old != NOTHING]] = NOTHING
-        self.rows[places, : rows.shape[1]] = rows[new]
-        self._terms[places], self._places[origin + first + new] = origin + first + new, places
 
 
 def _no_rows(block: int, term: int) -> tuple[int, Array]:
@@ -79,14 +49,21 @@ class Worker:
         self.blocks["first"], self.blocks["count"] = study.bounds[:-1], np.diff(study.bounds)
         if likelihood.noise is not None:
             self.blocks["squares"], self.blocks["freedom"] = likelihood.noise.T
+        self.blocks["file"], self.blocks["offset"] = files_of(likelihood)
         self.blocks["is_quiet"] = people.is_quiet if people else 0
         self.blocks["pieces"] = people.pieces if people else 1
         width, size = -(-int(self.blocks["count"].max()) // 16) * 16, study.largest_size + 2
         room, n = terms.most_coefficients(size), len(people.space.response) if people else 1
-        places = np.full((2, study.bounds[-1]), NOTHING, np.int32)
+        addresses, self._spare = np.zeros((2, study.bounds[-1]), np.int64), np.zeros(max(width, n), "f4")
         self._kept = (
-            _Rows(places[w.GRAM_ROW], width, 64, likelihood.gram_rows),
-            _Rows(places[w.ROW], n, 4 * size if people else 1, people.rows if people else _no_rows),
+            Rows(addresses[w.GRAM_ROW], study.bounds, width, 64, likelihood.gram_rows),
+            Rows(
+                addresses[w.ROW],
+                study.bounds,
+                n,
+                4 * size if people else 1,
+                people.rows if people else _no_rows,
+            ),
         )
         self._fitter = likelihood.exact and Fitter(likelihood.exact, size)
         self._guide, self.blocks["effort"] = NO_GUIDE, 1
@@ -94,6 +71,7 @@ class Worker:
         self._fits: dict[tuple[bytes, int], Fit] = {}
         self._visit, self._empty = NOTHING, likelihood.empty_evidence
         self._offsets: Array | None = None
+        self._surrogate: tuple[Array, Surrogate] | None = None
         self.callback = Callback(partial(Worker._answer, proxy(self)))
         self.work = Work(
             np.zeros(1, w.STATUS),
@@ -110,13 +88,12 @@ class Worker:
             terms.indices,
             _studies(likelihood) if isinstance(likelihood, Joint) else None,
             np.zeros(study.bounds[-1], np.float32),
-            places,
-            self._kept[w.GRAM_ROW].rows,
-            self._kept[w.ROW].rows,
+            addresses,
             np.zeros(n, np.float32),
         )
         self.status = status = self.work.status[0]
         status["callback"], status["each"] = self.callback.address, terms.each
+        status["spare"] = self._spare.ctypes.data
         status["max_size"], status["aic"] = study.max_size, study.slab.aic
         status["width"] = 0 if terms.indices is None else terms.indices.shape[1]
         if self.work.studies:
@@ -147,10 +124,7 @@ class Worker:
 
     def gram_row(self, block: int, term: int) -> Array:
         """Of a block's term, counted from its first. A view, which later rows may overwrite."""
-        first, stop = self.study.bounds[block : block + 2].tolist()
-        if self.work.places[w.GRAM_ROW, first + term] == NOTHING:
-            self._kept[w.GRAM_ROW].fetch(block, first, term)
-        return self.work.gram_rows[self.work.places[w.GRAM_ROW, first + term], : stop - first]
+        return self._kept[w.GRAM_ROW].get(block, term)[: self.blocks["count"][block]]
 
     def forget_rows(self) -> None:
         """For a likelihood that has changed."""
@@ -158,10 +132,15 @@ class Worker:
 
     def space_row(self, term: int) -> Array:
         """A view, which later rows may overwrite."""
-        if self.work.places[w.ROW, term] == NOTHING:
-            first = int(self.study.bounds[block := int(self.study.blocks_of(np.array(term)))])
-            self._kept[w.ROW].fetch(block, first, term - first)
-        return self.work.space_rows[self.work.places[w.ROW, term]]
+        block = int(self.study.bounds.searchsorted(term, "right")) - 1
+        return self._kept[w.ROW].get(block, term - int(self.study.bounds[block]))
+
+    def surrogate(self, centre: Array) -> Surrogate:
+        """The latest is kept."""
+        if not self._surrogate or not np.array_equal(self._surrogate[0], centre):
+            study = self.study
+            self._surrogate = centre, surrogate_of(study.prior, centre, study.n_blocks * study.largest_size)
+        return self._surrogate[1]
 
     def _anchor(self, block: int) -> tuple[Array, Array, float]:
         """The model from which a block's exact evidence is measured, with its modes and quadratic evidence.
@@ -206,7 +185,7 @@ class Worker:
 
     def _answer(self, kind: int, number: int) -> float:
         if kind in (w.GRAM_ROW, w.ROW):
-            self._kept[kind].fetch(int(self.status["block"]), int(self.status["first"]), number)
+            self._kept[kind].fetch(int(self.status["block"]), number)
             return 0.0
         size, scale = divmod(number, len(self.work.ridges))
         found, numbers = self._fit(size, scale), self.work.numbers
