@@ -23,9 +23,14 @@ _DOSAGES_OF_BYTE = CALLS_OF_BYTE.astype(np.float32)
 
 
 @inline
+def _missing(word: np.uint64) -> np.uint64:
+    return word & ~(word >> ONE_BIT) & LOW_BITS
+
+
+@inline
 def _planes(word: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The copies of A2 as a count of bits, and both bits of every called sample."""
-    missing = word & ~(word >> ONE_BIT) & LOW_BITS
+    missing = _missing(word)
     called = ~(missing | (missing << ONE_BIT))
     return word & called, called
 
@@ -88,26 +93,33 @@ def _find_partners(
 
 
 @kernel
-def _predict(rows: Array, places: Array, lines: Array, means: Array, n_samples: int, out: Filled) -> None:
+def _predict(
+    rows: Array, places: Array, lines: Array, means: Array, n_samples: int, gapped: Array, out: Filled
+) -> None:
     """`places` holds each variant's row, then its partners' rows (its own, if it has fewer)."""
     count = 0
     for variant in range(len(places)):
-        words = rows[places[variant, 0]].view(np.uint64)
-        for w in range((n_samples + 31) // 32):
-            missing = words[w] & ~(words[w] >> ONE_BIT) & LOW_BITS
+        words, n_gapped = rows[places[variant, 0]].view(np.uint64), 0
+        for w in range((n_samples + 31) // 32):  # listed first, since a branch would be mispredicted
+            gapped[n_gapped] = w
+            n_gapped += _missing(words[w]) != 0
+        first = count
+        for w in gapped[:n_gapped]:
+            missing = _missing(words[w])
             while missing:
                 i = 32 * w + popcount(~missing & (missing - ONE_BIT)) // 2
                 missing &= missing - ONE_BIT
-                if i >= n_samples:
+                if i < n_samples:
+                    out.samples[count], count = i, count + 1
+        samples, values = out.samples[first:count], out.values[first:count]
+        for at in range(len(samples)):
+            i, value = samples[at], means[variant]
+            for k in range(PARTNERS):
+                call = CALLS_OF_BYTE[rows[places[variant, k + 1], i >> 2], i & 3]
+                if call != MISSING:
+                    value = min(max(lines[variant, k, 0] + lines[variant, k, 1] * call, 0.0), 2.0)
                     break
-                value = means[variant]
-                for k in range(PARTNERS):
-                    call = CALLS_OF_BYTE[rows[places[variant, k + 1], i >> 2], i & 3]
-                    if call != MISSING:
-                        value = min(max(lines[variant, k, 0] + lines[variant, k, 1] * call, 0.0), 2.0)
-                        break
-                out.samples[count], out.values[count] = i, value
-                count += 1
+            values[at] = value
         out.starts[variant + 1] = count
 
 
@@ -158,7 +170,8 @@ class FilledGenotypes(Predictors):
         room = self._gaps[indices].sum()
         filled = Filled(np.zeros(len(indices) + 1, np.int64), np.empty(room, np.uint32), np.empty(room, "f4"))
         if room:
-            _predict(rows, places, self.lines[indices], self._means[indices], n_samples, filled)
+            gapped = np.empty(rows.shape[1] // 8, np.int64)
+            _predict(rows, places, self.lines[indices], self._means[indices], n_samples, gapped, filled)
         return rows, places, filled
 
     def columns(self, indices: Array) -> Array:

@@ -159,18 +159,6 @@ def _to_floats(context: Any, value: Any) -> Any:
     return _FLOATS(_WORDS), build
 
 
-def _multiply_halves(context: Any, left: Any, right: Any) -> Any:
-    """Read each word as two signed halves, and add up the two products."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        halves, wide = ir.VectorType(ir.IntType(16), 2 * WIDTH), ir.VectorType(_INT, 2 * WIDTH)
-        products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in args))
-        parts = (ir.VectorType(_INT, WIDTH)(list(range(at, 2 * WIDTH, 2))) for at in (0, 1))
-        return builder.add(*(builder.shuffle_vector(products, products, part) for part in parts))
-
-    return _WORDS(_WORDS, _WORDS), build
-
-
 def _lane_sum(context: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (x,), add = args, builder.add if value == _WORDS else builder.fadd
@@ -228,7 +216,6 @@ store: Any = intrinsic(_store)
 load_first: Any = intrinsic(_load_first)
 store_first: Any = intrinsic(_store_first)
 to_floats: Any = intrinsic(_to_floats)
-multiply_halves: Any = intrinsic(_multiply_halves)
 lane_sum: Any = intrinsic(_lane_sum)
 reciprocal: Any = intrinsic(_reciprocal)
 not_below: Any = intrinsic(_not_below)

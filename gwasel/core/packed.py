@@ -8,13 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, Reader, aligned_zeros, batches
-from gwasel.core.elementary import smaller
-from gwasel.core.jit import kernel, summing_kernel
-from gwasel.core.lanes import WIDTH, floats, lane_sum, load, to_floats
+from gwasel.core.elementary import single, smaller
+from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.lanes import WIDTH, floats, lane_sum, load, store, to_floats
 
 _VALUES_HELD = 1 << 24
 _CALLS_IN_WORD = 16
+_TABLES, _TABLE = 8, 278  # for the bytes of a long word; each padded, so that they share the cache evenly
+_FEW_VECTORS, _FEW_VARIANTS = 2, 48  # for which tables do not pay
 _UNSHIFTED = (0.25 ** (np.arange(_CALLS_IN_WORD) % 8)).astype(np.float32)[:, None]
+
+
+class Filled(NamedTuple):
+    """The missing calls of some variants, and the copies of A1 that they are given."""
+
+    starts: Array  # [variant] -> its part of the other two
+    samples: Array
+    values: Array
 
 
 @kernel
@@ -52,6 +62,43 @@ def _products(words: Array, vectors: Array, bits: int, out: Array) -> None:
             out[j, vector], out[k, vector] = lane_sum(c), lane_sum(d)
 
 
+@inline
+def _tabulate(vectors: Array, at: int, bits: int, tables: Array) -> None:
+    """[byte of a long word, its value] -> its four calls' products with a group of vectors."""
+    for byte in range(_TABLES):
+        first = at + 4 * byte * WIDTH
+        w, x = load(vectors, first), load(vectors, first + WIDTH)
+        y, z = load(vectors, first + 2 * WIDTH), load(vectors, first + 3 * WIDTH)
+        for a in range(3):
+            for b in range(3):
+                low = w * single(a & bits) + x * single(b & bits)
+                for c in range(3):
+                    for d in range(3):
+                        entry = byte * _TABLE + a + 4 * b + 16 * c + 64 * d
+                        store(tables, entry * WIDTH, low + y * single(c & bits) + z * single(d & bits))
+
+
+@kernel
+def _looked_up(words: Array, vectors: Array, bits: int, filled: Filled, tables: Array, out: Array) -> None:
+    """`words` are [long word, variant], `vectors` [group, sample, lane] and `out` [group, variant, lane]."""
+    for group in range(len(vectors)):
+        own, sums = vectors[group], out[group]
+        for variant in range(len(sums)):
+            total = floats(0)
+            for at in range(filled.starts[variant], filled.starts[variant + 1]):
+                total = total + load(own, filled.samples[at] * WIDTH) * filled.values[at]
+            store(sums, variant * WIDTH, total)
+        for word in range(len(words)):
+            _tabulate(own, word * 4 * _TABLES * WIDTH, bits, tables)
+            column = words[word]
+            for variant in range(len(sums)):
+                calls, even, odd = column[variant], load(sums, variant * WIDTH), floats(0)
+                for byte in range(0, _TABLES, 2):
+                    even = even + load(tables, (byte * _TABLE + (calls >> 8 * byte & 255)) * WIDTH)
+                    odd = odd + load(tables, ((byte + 1) * _TABLE + (calls >> 8 * byte + 8 & 255)) * WIDTH)
+                store(sums, variant * WIDTH, even + odd)
+
+
 @summing_kernel
 def _add_filled(starts: Array, samples: Array, values: Array, by_sample: Array, out: Array) -> None:
     for variant in range(len(out)):
@@ -68,26 +115,31 @@ def _add_filled(starts: Array, samples: Array, values: Array, by_sample: Array, 
                 target[vector] += value * source[vector]
 
 
-class Filled(NamedTuple):
-    """The missing calls of some variants, and the copies of A1 that they are given."""
-
-    starts: Array  # [variant] -> its part of the other two
-    samples: Array
-    values: Array
-
-
 class Probes:
     """Vectors over the samples, as [vector, sample], laid out once for many products."""
 
     def __init__(self, vectors: Array) -> None:
-        self.by_sample = np.ascontiguousarray(vectors.T, np.float32)
+        self.vectors = vectors.astype(np.float32, copy=False)
 
     def __len__(self) -> int:
-        return self.by_sample.shape[1]
+        return len(self.vectors)
 
     @cached_property
     def sums(self) -> Array:
-        return self.by_sample.sum(axis=0, dtype=np.float64).astype(np.float32)
+        return self.vectors.sum(axis=1, dtype=np.float64).astype(np.float32)
+
+    @cached_property
+    def by_sample(self) -> Array:
+        return np.ascontiguousarray(self.vectors.T)
+
+    @cached_property
+    def grouped(self) -> Array:
+        """[group, sample, lane]."""
+        count, n = self.vectors.shape
+        out = aligned_zeros((-(-count // WIDTH), n + -n % (WIDTH * _CALLS_IN_WORD), WIDTH), np.float32)
+        for group, some in zip(out, batches(self.vectors, WIDTH), strict=True):
+            group[:n, : len(some)] = some.T
+        return out
 
     @cached_property
     def arranged(self) -> Array:
@@ -121,10 +173,20 @@ class Packed:
         """Some consecutive variants, which share these calls."""
         part = copy(self)
         part._words, part._means, part._signs = self._words[rows], self._means[rows], self._signs[rows]
+        vars(part).pop("_by_word", None)
         part._filled = self._filled._replace(starts=self._filled.starts[rows.start : rows.stop + 1])
         return part
 
+    @cached_property
+    def _by_word(self) -> Array:
+        return np.ascontiguousarray(self._words.view(np.int64).T)
+
     def _sums(self, probes: Probes, bits: int, values: Array) -> Array:
+        if len(probes) > _FEW_VECTORS and len(self._words) > _FEW_VARIANTS:
+            out = aligned_zeros((len(probes.grouped), len(self._words), WIDTH), np.float32)
+            tables = aligned_zeros((_TABLES * _TABLE, WIDTH), np.float32)
+            _looked_up(self._by_word, probes.grouped, bits, self._filled._replace(values=values), tables, out)
+            return out.transpose(1, 0, 2).reshape(len(self._words), -1)[:, : len(probes)]
         out = np.empty((len(self._words), len(probes)), np.float32)
         _products(self._words, probes.arranged, bits, out)
         _add_filled(self._filled.starts, self._filled.samples, values, probes.by_sample, out)
@@ -154,10 +216,10 @@ class Decoded:
         return map(self._columns, self._pieces) if self._held is None else [self._held]
 
     def products(self, probes: Probes) -> Array:
-        return np.vstack([columns @ probes.by_sample for columns in self._read()])
+        return np.vstack([columns @ probes.vectors.T for columns in self._read()])
 
     def squares(self, weights: Probes) -> Array:
-        return np.vstack([np.square(columns) @ weights.by_sample for columns in self._read()])
+        return np.vstack([np.square(columns) @ weights.vectors.T for columns in self._read()])
 
 
 type Stretch = Packed | Decoded

@@ -17,9 +17,11 @@ _SIGNAL = 20.0  # beyond this χ², a variant's LD counts in proportion to it
 _RIVAL, _RIVAL_R2, _MOST_RIVALS = 12.0, 0.5, 256  # a rival's χ² falls short of its lead's by at most so much
 
 
-def from_samples(first_samples: Callable[[Array, int], Array]) -> Callable[[Array], Array]:
+def from_samples(
+    first_samples: Callable[[Array, int], Array], count: int = _SAMPLES
+) -> Callable[[Array], Array]:
     def correlations(indices: Array) -> Array:
-        rows = unit_rows(first_samples(indices, _SAMPLES))
+        rows = unit_rows(first_samples(indices, count))
         return rows @ rows.T
 
     return correlations

@@ -112,10 +112,10 @@ def test_every_slots_weights_keep_to_the_formula_through_a_long_run_of_changes(k
 @pytest.mark.parametrize(("n", "missing"), [(5, 0), (203, 0.1), (1031, 0.02)])
 def test_products_of_packed_calls_equal_those_of_their_columns(n, missing):
     rng = np.random.default_rng(n)
-    x = linked_genotypes(rng, n, 23, missing=missing, frequencies=(0.02, 0.98))
+    x = linked_genotypes(rng, n, 71, missing=missing, frequencies=(0.02, 0.98))
     genotypes = Genotypes.of_calls(np.nan_to_num(x.T, nan=3).astype(np.uint8))
-    terms = Terms(fill_by_linkage(genotypes, genotypes.counts(WORKERS), np.zeros(23, np.int32), WORKERS))
-    for some, count in ((np.arange(23), 1), (np.array([20, 3, 4]), 5)):
+    terms = Terms(fill_by_linkage(genotypes, genotypes.counts(WORKERS), np.zeros(71, np.int32), WORKERS))
+    for some, count in ((np.arange(71), 1), (np.array([20, 3, 4]), 5), (np.arange(2, 71), 19)):
         vectors, columns, stretch = (
             rng.random((count, n)),
             terms.columns(some).astype(float),

@@ -54,7 +54,8 @@ def _tests(outcome: Outcome, z: Array, errors: Array, is_mixed: bool) -> tuple[A
         columns = outcome.adjusted(space.weighted, some * outcome.terms.each)
         deviates[some], effects[some] = saddlepoints(columns, z[some], law)
 
-    pieces = list(batches(np.flatnonzero(np.abs(z) > _NORMAL_WITHIN), 64))
+    are_normal = (np.abs(z) <= _NORMAL_WITHIN) | outcome.are_normal(z, errors**-2.0)
+    pieces = list(batches(np.flatnonzero(~are_normal), 64))
     list(outcome.workers.map(refine, pieces, "Refining tests"))
     effects = z if outcome.null.gaussian else effects
     widening = np.divide(effects, deviates, out=np.ones(len(z)), where=z != deviates)

@@ -15,6 +15,7 @@ from gwasel.selection.model.terms import Terms
 
 _MANY_TIED, _SKEW, _KURTOSIS = 0.2, 0.3, 4.0  # of a quantity whose scores are far from normal
 _CORRECTED_FROM, _CORRECTED_ERROR = 2.5, 0.25  # abs(z); or in a log evidence
+_UNSEEN = 0.01  # such an error
 _MOST_GAINED = 2.0  # by one correction. Variants in LD would each gain it, and enter the model for that alone
 # The same abs(z) and gain where fits are exact, and corrections only guide proposals.
 _IF_SEPARATED = 1.0, 8.0
@@ -62,6 +63,18 @@ class Outcome:
         rows = weighted.rows(self.terms.columns(terms))
         return rows if self.null.gaussian else rows / weighted.roots
 
+    def _cubic_errors(self, z: Array, information: Array) -> Array:
+        """In a log evidence or a log P, from the third cumulant."""
+        centred = self.null.outcome - self.null.outcome.mean()
+        skew = 1 if self.null.times is not None else abs(np.mean(centred**3)) / centred.var()
+        return np.abs(z) ** 3 * skew / (6 * np.sqrt(information) + 1e-30)
+
+    def are_normal(self, z: Array, information: Array) -> Array:
+        """Whether scores are so near to normal that no correction would show, as for many cases."""
+        if self.null.gaussian or self.null.times is not None or self.is_separated:
+            return np.zeros(len(z), bool)
+        return self._cubic_errors(z, information) + z**4 / (12 * information + 1e-30) < _UNSEEN
+
     def corrections(
         self, weighted: Weighted, law: Law | None, z: Array, information: Array, first: int = 0
     ) -> Array:
@@ -70,10 +83,8 @@ class Outcome:
             return np.empty((1, 0), np.float32)
         out, slab = np.zeros((len(self.slab), len(z)), np.float32), self.slab
         least, most = _IF_SEPARATED if self.is_separated else (_CORRECTED_FROM, _MOST_GAINED)
-        centred = self.null.outcome - self.null.outcome.mean()
-        skew = 1 if self.null.times is not None else abs(np.mean(centred**3)) / centred.var()
-        matters = np.abs(z) ** 3 * skew / 6 > _CORRECTED_ERROR * np.sqrt(information)  # by the third cumulant
-        for some in batches(np.flatnonzero(matters | (np.abs(z) > least)), 64):
+        matters = (self._cubic_errors(z, information) > _CORRECTED_ERROR) | (np.abs(z) > least)
+        for some in batches(np.flatnonzero(matters & ~self.are_normal(z, information)), 64):
             ridges = slab.ridges / information[some, None]
             out[:, some] = skew_corrections(
                 self.adjusted(weighted, first + some), z[some], ridges, slab.aic, law

@@ -22,6 +22,7 @@ WIDEST_ERROR = 0.015
 MOST_JOINED = 32_000
 """Terms, up to which blocks that need exact fits are one."""
 
+_SAMPLES = 256  # for the LD that places the cuts. A poor cut costs only time here
 _QUIET = 0.2  # members that a block expects
 _SEPARATED = 0.7  # of the outcome's information is left, or less, given the strong signals
 _MOST_PIECES, _SPREAD_OF_PIECE = 4, 0.8
@@ -45,7 +46,8 @@ def _bounds(outcome: Outcome, chromosomes: Array | None, found: Marginal, strong
     if chromosomes is None or terms.n_variants <= LONGEST or terms.are_summed:
         return np.array([0, len(terms)])
     squares = np.square(found.z).reshape(-1, terms.each).max(axis=1)
-    cuts = cut(chromosomes, from_samples(terms.predictors.first_samples), squares, LONGEST, outcome.workers)
+    rough_ld = from_samples(terms.predictors.first_samples, _SAMPLES)
+    cuts = cut(chromosomes, rough_ld, squares, LONGEST, outcome.workers)
     kept = [0]
     for start, stop in zip(cuts[1:-1].tolist(), cuts[2:].tolist(), strict=True):  # short ones go together
         kept += [start] if stop - kept[-1] > LONGEST else []
@@ -78,7 +80,7 @@ class _Blocks:
         for block in np.unique(owners).tolist() if len(bounds) > 2 else ():
             given = space.residual(others.indices[owners != block], others.effects[owners != block])
             terms, squares[block] = np.arange(*bounds[block : block + 2]), given @ given
-            scores[terms] = space.stretch(terms, 1).products(space.probing(given[None]))[:, 0]
+            scores[terms] = space.stretch(terms).products(space.probing(given[None]))[:, 0]
         # A fit's weights allow for the skew of the effects that it holds.
         z = found.z if outcome.null.gaussian else found._replace(scores=left).z
         freedom = len(residual) if outcome.slab.aic else weighted.freedom

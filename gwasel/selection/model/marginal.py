@@ -41,7 +41,7 @@ def marginal(
     probes = space.probing(np.array([space.response, *residuals]))
 
     def test(terms: Array) -> Array:
-        stretch = space.stretch(terms, len(probes))
+        stretch = space.stretch(terms)
         scores = stretch.products(probes)
         information = known and known.information[terms]
         return np.column_stack(

@@ -1,7 +1,6 @@
 """The likelihood of people's outcomes, whose blocks share one residual."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import local
@@ -25,7 +24,6 @@ _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's inform
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
 _LONGEST_TILED = 4096  # terms
 GRAMS_HELD = ROWS_HELD = 3 << 23  # values
-_MOST_PACKED = 48  # more vectors are worth decoding the calls for
 
 
 class Space(ABC):
@@ -40,7 +38,7 @@ class Space(ABC):
     def rows(self, terms: Array) -> Array: ...
 
     @abstractmethod
-    def stretch(self, terms: Array, n_probes: int) -> Stretch:
+    def stretch(self, terms: Array) -> Stretch:
         """Its products with `probing(vectors)` are those of the terms' rows with the vectors."""
 
     @abstractmethod
@@ -64,8 +62,8 @@ class Unrelated(Space):
     def rows(self, terms: Array) -> Array:
         return self.weighted.rows(self.terms.columns(terms))
 
-    def stretch(self, terms: Array, n_probes: int) -> Stretch:
-        return self.terms.stretch(terms, n_probes <= _MOST_PACKED)
+    def stretch(self, terms: Array) -> Stretch:
+        return self.terms.stretch(terms)
 
     def probing(self, vectors: Array) -> Probes:
         return Probes(self.weighted.probing(vectors).T)
@@ -122,7 +120,7 @@ class Rotated(Space):
     def rows(self, terms: Array) -> Array:
         return self._rows[terms]
 
-    def stretch(self, terms: Array, n_probes: int) -> Stretch:
+    def stretch(self, terms: Array) -> Stretch:
         return Decoded(self.rows, terms, len(self.response))
 
     def probing(self, vectors: Array) -> Probes:
@@ -146,12 +144,11 @@ class People(Likelihood):
     _rows: dict[int, Array] = field(default_factory=dict)
     _latest: local = field(default_factory=local)
 
-    def stretch(self, block: int, n_probes: int) -> Stretch:
+    def stretch(self, block: int) -> Stretch:
         """Each thread keeps its latest."""
-        key = block, n_probes > _MOST_PACKED
-        if getattr(self._latest, "key", None) != key:
+        if getattr(self._latest, "block", None) != block:
             terms = np.arange(*self.bounds[block : block + 2])
-            self._latest.key, self._latest.stretch = key, self.space.stretch(terms, n_probes)
+            self._latest.block, self._latest.stretch = block, self.space.stretch(terms)
         return self._latest.stretch
 
     def _tile(self, block: int, term: int, size: int) -> Array:
@@ -192,19 +189,13 @@ class People(Likelihood):
             return 0, self._grams[block]
         is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
-        return terms[0] - start, self.stretch(block, len(rows)).products(self.space.probing(rows)).T
+        return terms[0] - start, self.stretch(block).products(self.space.probing(rows)).T
 
     @cached_property
     def _held_whole(self) -> set[int]:
         """The blocks whose Gram matrices are made at once, and kept for all threads."""
         blocks = np.array(list(filter(self._is_small, range(self.n_blocks))), int)
         return set(blocks[np.cumsum(np.diff(self.bounds)[blocks] ** 2) <= GRAMS_HELD].tolist())
-
-    def products(self, block: int, vectors: Array, probes: Callable[[], Probes]) -> Array:
-        """[vector, term]. `probes` gives the space's probing of the vectors."""
-        if self._keeps_rows(block):
-            return vectors @ self._all_rows(block).T
-        return np.ascontiguousarray(self.stretch(block, len(vectors)).products(probes()).T)
 
     def among(self, block: int, terms: Array) -> Array:
         rows = self.space.rows(terms)
@@ -218,7 +209,7 @@ class People(Likelihood):
         probes = self.space.probing(self.space.residual(largest, effects[largest] / self.space.unit)[None])
 
         def of(block: int) -> Array:
-            return self.stretch(block, 1).products(probes)[:, 0]
+            return self.stretch(block).products(probes)[:, 0]
 
         scores = np.concatenate(list(workers.map(of, range(self.n_blocks), "Weighing the background")))
         return self.space.variances * scores * self.space.unit

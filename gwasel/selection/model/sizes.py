@@ -86,8 +86,8 @@ class _ScaledSpace(Space):
     def rows(self, terms: Array) -> Array:
         return self._plain.rows(terms) * self._factors[terms, None]
 
-    def stretch(self, terms: Array, n_probes: int) -> Stretch:
-        return _ScaledStretch(self._plain.stretch(terms, n_probes), self._factors[terms])  # type: ignore[return-value]
+    def stretch(self, terms: Array) -> Stretch:
+        return _ScaledStretch(self._plain.stretch(terms), self._factors[terms])  # type: ignore[return-value]
 
     def probing(self, vectors: Array) -> Probes:
         return self._plain.probing(vectors)

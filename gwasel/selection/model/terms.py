@@ -56,9 +56,9 @@ class Terms:
     def _coding_numbers(self) -> Array:
         return np.array([CODINGS.index(name) for name in self.codings])
 
-    def stretch(self, terms: Array, stays_packed: bool = True) -> Stretch:
+    def stretch(self, terms: Array) -> Stretch:
         """The same columns, for their products. Only plain hard calls can stay packed."""
-        packed = self.predictors.packed(terms) if stays_packed and self.a1_is_major is None else None
+        packed = self.predictors.packed(terms) if self.a1_is_major is None else None
         return packed or Decoded(self.columns, terms, self.predictors.n_samples)
 
     def indices_of(self, terms: Array) -> Array:

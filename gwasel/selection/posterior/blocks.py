@@ -1,7 +1,7 @@
 """One block's PIPs and signals, from as many draws and further sweeps as its precision needs."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from threading import Lock
 from typing import NamedTuple
 
@@ -37,14 +37,6 @@ class Averaged(NamedTuple):
     by_signal: Array  # [signal, term]
     log_absent: Array
     anchors: Array
-
-
-class _Residuals(NamedTuple):
-    """Of all blocks, in some draws."""
-
-    vectors: Array
-    probes: Callable[[], Probes]
-    noise: Array  # their squares and freedom, in which the effects' prior counts
 
 
 def sums_for(count: int, n_batches: int, affinities: Array) -> Sums:
@@ -83,7 +75,7 @@ class Averager:
 
     def __init__(self, workshop: Workshop, draws: Draws, tolerance: float) -> None:
         self._workshop, self._study, self._draws, self._tolerance = workshop, workshop.study, draws, tolerance
-        self._residuals: dict[bytes, _Residuals] = {}
+        self._residuals: dict[bytes, tuple[Probes, Array]] = {}
         self._lock, self.guide = Lock(), Guide.of(draws.models.members, len(draws.heads), NO_GUIDE.efforts)
 
     def forget_residuals(self) -> None:
@@ -104,7 +96,8 @@ class Averager:
         levels = np.split(order, [1 << power for power in range((length - 1).bit_length())])
         return [places[:, np.sort(level)] for level in levels]
 
-    def _residual(self, places: Array, worker: Worker) -> _Residuals:
+    def _residual(self, places: Array, worker: Worker) -> tuple[Probes, Array]:
+        """Of all blocks in some draws; with its squares and freedom, in which their effects' prior counts."""
         with self._lock:
             if found := self._residuals.get(places.tobytes()):
                 return found
@@ -121,12 +114,13 @@ class Averager:
                     [worker.space_row(t).copy() for t in terms[piece].tolist()]
                 )
             squares = np.einsum("ij,ij->i", left, left, dtype=float) + heads["penalty"].sum(axis=1)
-            found = _Residuals(
-                left,
-                cache(partial(people.space.probing, left)),
+            found = (
+                people.space.probing(left),
                 np.column_stack([squares, heads["n_coefficients"].sum(axis=1)]),
             )
-            if sum(each.vectors.size for each in self._residuals.values()) + left.size < _RESIDUALS_HELD:
+            if (sum(len(probes) for probes, _ in self._residuals.values()) + len(left)) * left.shape[
+                1
+            ] < _RESIDUALS_HELD:
                 self._residuals[places.tobytes()] = found
             return found
 
@@ -141,8 +135,8 @@ class Averager:
             )
             scores, noise = np.empty((0, 1), np.float32), np.empty((0, 2))
             if people and not people.exact:
-                vectors, probes, noise = self._residual(places, worker)
-                scores = people.products(block, vectors, probes)
+                probes, noise = self._residual(places, worker)
+                scores = np.ascontiguousarray(people.stretch(block).products(probes).T)
                 noise = noise - np.column_stack([heads["penalty"], heads["n_coefficients"]])
                 noise[:, 1] = 0 if people.noise is None else noise[:, 1] + people.noise[block, 1]
             starts = draws.starts[which, block]

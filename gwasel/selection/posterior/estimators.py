@@ -79,7 +79,9 @@ class Estimator:
         """Of any PIP. With `gives_up`, the first that is too large; the likeliest blocks come first."""
         study, worst = self._study, 0.0
         order = np.argsort(-np.maximum.reduceat(self.visits[1], study.cuts[:-1]), kind="stable").tolist()
-        for start, stop in pairwise([0, *(size for size in (2, 8, 64) if size < len(order)), len(order)]):
+        for start, stop in pairwise(
+            [0, *(size for size in (2, 4, 8, 16, 64) if size < len(order)), len(order)]
+        ):
             self._finish(order[start:stop])
             worst = max(worst, *(self._averaged[block].errors.max() for block in order[start:stop]))
             if gives_up and worst >= self._tolerance:

@@ -137,7 +137,7 @@ class Chains:
         if verdict.shortfall < 1 or verdict.crowded_share > _HOPELESS_CROWDING:
             return states
         # Early estimates of the shortfall are noisy, so approach the goal in steps.
-        longer = min(int(goal * np.clip(1.4 * verdict.shortfall, 1.5, 5)) + 1, schedule.max_iterations)
+        longer = min(int(goal * np.clip(1.25 * verdict.shortfall, 1.4, 4)) + 1, schedule.max_iterations)
         strides, efforts = self._strides(longer), _guide_of(states[0]).efforts
         if self._study.shared:  # independent blocks can run on alone
             efforts = np.minimum(

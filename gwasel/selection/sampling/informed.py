@@ -122,7 +122,9 @@ class Informed:
         self._turn = Lock() if is_light else nullcontext()
         cost = 4 * study.bounds[-1] + 2e4 * study.n_blocks * (20 if study.likelihood.exact else 1)
         most = _ROUND_MEMBERS // (study.n_blocks * study.largest_size)
-        self.round_length = int(np.clip(min(_ROUND_NANOSECONDS / cost, most), 8, 512))
+        self.round_length = int(
+            np.clip(min(_ROUND_NANOSECONDS / cost, most), 8 if study.likelihood.exact else 24, 512)
+        )
 
     def run(self, point: Point, iterations: range, stride: int, rng: Generator, guide: Guide) -> Round:
         self._workshop.worker.guide(guide)
