@@ -10,7 +10,7 @@ import numpy as np
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend, open_session
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.files import Inputs
 from gwasel.io.sites.references import ScanFiles, read_gene_sets, read_pairs, read_scan
 from gwasel.io.sites.regions import read_regions
@@ -102,7 +102,9 @@ def run(options: EnrichOptions, frontend: Frontend) -> Result:
         )
         table = table.take(np.argsort(tests["P"], kind="stable"))
         session.put("enrichment", table)
-        log.info(as_text(f"Enrichment of {hits.sum():,} hits among {universe.sum():,} {unit}", table[:10]))
+        log.info(
+            as_text(f"Enrichment of {counted(hits.sum(), 'hit')} among {universe.sum():,} {unit}", table[:10])
+        )
         return session.finish(
             options, results={"hits": hits.sum(), "universe": universe.sum(), "tests": len(names)}
         )

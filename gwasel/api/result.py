@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.io.files import Inputs
 from gwasel.options.base import FILE
 from gwasel.report.summary import facts, leading_tables, shown
@@ -103,7 +103,7 @@ class Result:
         return [*super().__dir__(), *self.tables]
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}: {len(table):,} rows" for name, table in self.tables.items())
+        sizes = ", ".join(f"{name}: {counted(len(table), 'row')}" for name, table in self.tables.items())
         return f"Result({self.manifest.get('command')}, {self.manifest.get('status')}; {sizes})"
 
     def _repr_html_(self) -> str:

@@ -13,7 +13,7 @@ from gwasel.api.analysis import KERNEL_BYTES
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend, Session, open_session, seeded
 from gwasel.core.arrays import Array, batches
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.core.fill import fill_by_mean
 from gwasel.core.genotypes import MISSING, Genotypes, a1_frequency, pack
 from gwasel.designs import gwas, ibmu_independent, ibmu_study, qtl, studies, synergy
@@ -291,7 +291,10 @@ def _run_studies(options: SimulateOptions, frontend: Frontend) -> Result:
             "studies",
             pa.table({key: texts(cells) for key, cells in ({"NAME": names} | files | kinds).items()}),
         )
-        log.info(f"Simulated {options.causal} effects in {len(names)} studies, with seed {options.seed}.")
+        log.info(
+            f"Simulated {counted(options.causal, 'effect')} in {len(names)} studies, with seed"
+            f" {options.seed}."
+        )
         results = {"effects": options.causal, "alpha": made[0].alphas}
         return session.finish(options, data={"samples": n, "variants": p}, results=results)
 
@@ -323,6 +326,6 @@ def run(options: SimulateOptions, frontend: Frontend) -> Result:
         if made.outcome.dtype == bool:
             data |= {"cases": int(made.outcome.sum()), "controls": int((~made.outcome).sum())}
         sizes = ", ".join(f"{count:,} {name}" for name, count in data.items())
-        log.info(f"Simulated {len(made.effects)} effects with seed {options.seed}: {sizes}.")
+        log.info(f"Simulated {counted(len(made.effects), 'effect')} with seed {options.seed}: {sizes}.")
         results = {"effects": len(made.effects), "alpha": made.alphas}
         return session.finish(replace(options, **made.resolved), data=data, results=results)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsInt
 
 
 class InputError(ValueError):
@@ -17,6 +18,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def counted(count: SupportsInt, noun: str) -> str:
+    """As in "1 row" and "2,000 rows"."""
+    return f"{int(count):,} {noun}" + "s" * (count != 1)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

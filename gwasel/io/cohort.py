@@ -10,7 +10,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array
 from gwasel.core.cox import RiskRules
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.core.fill import WINDOW
 from gwasel.core.job import Workers
 from gwasel.io.files import Inputs
@@ -98,7 +98,7 @@ def _drop_ended_before_entry(sieve: Sieve, outcome: Phenotype) -> None:
             " samples. Both must be on one scale, such as age, and not the time since entry."
         )
     if ended.any():
-        log.warning(f"{ended.sum():,} samples end no later than they enter, so they are never at risk.")
+        log.warning(f"Samples that end no later than they enter, and so are never at risk: {ended.sum():,}.")
     sieve.drop("never at risk", ended)
 
 
@@ -148,7 +148,9 @@ def _variant_as_covariate(
 def _check_confounders(names: list[str], confounders: Array, outcome: Array, quantitative: bool) -> None:
     n = len(outcome)
     if len(names) + 2 >= n:
-        raise InputError(f"{n:,} samples are too few for {len(names):,} covariate columns and a variant.")
+        raise InputError(
+            f"{n:,} samples are too few for {counted(len(names), 'covariate column')} and a variant."
+        )
     if not names:
         return
     correlations = np.abs(confounders @ (outcome - outcome.mean()) / (n * outcome.std()))
@@ -169,7 +171,9 @@ def _report_lost_dosages(study: Study, samples: Array, rows: Array, data: Select
     absent = data.n_samples * len(rows) - int(data.called.sum())
     if absent and (lost := absent - int(missing_by_sample(study, rows, workers)[samples].sum())):
         share = lost / (data.n_samples * len(rows))
-        log.warning(f"{lost:,} dosages ({share:.1%}) have no hard call, and count as missing.")
+        log.warning(
+            f"There is no hard call for {counted(lost, 'dosage')} ({share:.1%}), which will count as missing."
+        )
 
 
 def load_cohort(
@@ -184,7 +188,7 @@ def load_cohort(
     variants = make_variants(
         study.source, study.variants, study.autosomes or options.chr_set, study.is_window
     )
-    log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
+    log.info(f"{study.source}: {counted(len(variants), 'variant')} of {len(study.samples):,} samples.")
     phenotypes, outcome = (
         stand_in(study, variants) if stand_in else (_phenotypes(inputs, options, study), None)
     )
@@ -274,8 +278,8 @@ def load_cohort(
 
     kind = ", ".join(f"{count:,} {name}" for name, count in split.items()) or "quantitative"
     log.info(
-        f"Analysing {len(rows):,} variants in {data.n_samples:,} samples ({outcome.name}: {kind}) with"
-        f" {len(names)} covariate columns."
+        f"Analysing {counted(len(rows), 'variant')} in {data.n_samples:,} samples ({outcome.name}: {kind})"
+        f" with {counted(len(names), 'covariate column')}."
     )
     counts = {
         "samples": data.n_samples,

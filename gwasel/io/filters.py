@@ -38,7 +38,7 @@ class Panel:
 
 def choose_variants(inputs: Inputs, options: AnalysisOptions, variants: Variants) -> tuple[Sieve, Array]:
     """Also returns those that the lists allow, wherever they lie."""
-    sieve = Sieve("variants", len(variants))
+    sieve = Sieve("variant", len(variants))
     sieve.drop("--chr" if options.chr else "not autosomal", ~on_chromosomes(variants, options.chr))
     if options.given("from_bp", "to_bp"):
         if np.ptp(variants.chromosomes.codes[sieve.kept]):
@@ -63,7 +63,7 @@ def choose_samples(
     inputs: Inputs, options: AnalysisOptions, study: Study, rows: Array, workers: Workers
 ) -> Sieve:
     """`rows` are the variants that --mind judges by."""
-    sieve = Sieve("samples", len(study.samples))
+    sieve = Sieve("sample", len(study.samples))
     if options.keep:
         sieve.drop("--keep", ~read_sample_list(inputs, options.keep, study.samples))
     if options.remove:

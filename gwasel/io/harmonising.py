@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.core.job import Workers
 from gwasel.core.predictors import Correlations, Predictors
 from gwasel.io.files import Inputs
@@ -37,9 +37,10 @@ log = logging.getLogger(__name__)
 SIGNIFICANT = 5.45
 """The z of P = 5e-8."""
 
-_LEAST_MATCHED = 0.1
+_LEAST_MATCHED, _MANY_UNMATCHED = 0.1, 0.2
 _FEWEST_COPIES = 5  # of an allele in another study's panel, for its correlations to mean anything
 _FEWEST_PEOPLE = 30
+_WIDEST_GAP = 1_000_000  # base pairs between neighbours, within a stretch that a panel covers
 _CLEAR_FREQUENCY, _FREQUENCY_GAP = 0.1, 0.15  # from a half; and between the study and the panel
 _ABSENT, _OTHER_ALLELES, _REPEATED, _USED = range(4)
 _REASONS = ("not in the panel", "alleles disagree", "repeated result")
@@ -141,13 +142,33 @@ def _unmatched(results: Results, matched: Match, used: Array, variants: Variants
     if len(unplaced) and not variants.table["POS"].null_count:  # a variant of the same ID tells the place
         rows = pc.index_in(variants.column("ID"), lost.labels.take(unplaced)).fill_null(-1).to_numpy()
         lost.places[unplaced[rows[rows >= 0]]] = variants.places[rows >= 0]
-    return _left_out(listing.labels, reasons), lost
+    left_out = _left_out(listing.labels, reasons)
+    _warn_if_many(results.source, lost, len(used), variants)
+    return left_out, lost
+
+
+def _warn_if_many(source: str, lost: Lost, n_used: int, variants: Variants) -> None:
+    """Results beyond the stretch that the variants cover do not count, if their places tell."""
+    is_near = lost.places < 0
+    if not is_near.all():
+        ours = np.sort(variants.places)
+        after = np.searchsorted(ours, lost.places).clip(1, len(ours) - 1)
+        below, above = ours[after - 1], ours[after]
+        is_near |= (below <= lost.places) & (lost.places <= above) & (above - below < _WIDEST_GAP)
+    if (count := int(is_near.sum())) > _MANY_UNMATCHED * (count + n_used):
+        significant = np.sum(lost.sizes[is_near] > SIGNIFICANT)
+        log.warning(
+            f"{source}: {count / (count + n_used):.0%} of the results ({count:,} of {count + n_used:,}) were"
+            f" dropped for want of a match in the LD reference, {significant:,} of them significant. A cause"
+            " among them would be credited to its neighbours. See excluded.tsv; a denser panel, on the"
+            " results' genome build, would keep more."
+        )
 
 
 def _left_out(labels: pa.Array, reasons: Array) -> pa.Table:
     for reason, name in enumerate(_REASONS):
         if count := np.count_nonzero(reasons == reason):
-            log.info(f"Dropped {count:,} results ({name}).")
+            log.info(f"Dropped {counted(count, 'result')} ({name}).")
     left = reasons != _USED
     return pa.table({"ID": labels.filter(left), "REASON": texts(_REASONS).take(reasons[left])})
 
@@ -162,7 +183,7 @@ def _finish(
     found = results.statistics.take(np.arange(len(rows)), signs)
     known = found.samples[~np.isnan(found.samples)]
     sizes = f"N from {known.min():,.0f} to {known.max():,.0f}" if len(known) else "N unknown"
-    log.info(f"Analysing the results of {len(rows):,} variants ({sizes}).")
+    log.info(f"Analysing the results of {counted(len(rows), 'variant')} ({sizes}).")
     counts = {"variants": len(rows), "variant_filters": sieve.steps, "unmatched_results": len(unmatched)}
     counts |= {"samples": int(known.max())} if len(known) else {}
     excluded = pa.concat_tables([sieve.dropped(variants.column("ID")), unmatched])
@@ -195,7 +216,7 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
     variants = make_variants(
         study.source, study.variants, study.autosomes or options.chr_set, study.is_window
     )
-    log.info(f"{study.source}: {len(variants):,} variants of {len(study.samples):,} samples.")
+    log.info(f"{study.source}: {counted(len(variants), 'variant')} of {len(study.samples):,} samples.")
     sieve, _ = choose_variants(inputs, options, variants)
     asked = sieve.kept
     samples = choose_samples(inputs, options, study, np.flatnonzero(sieve.kept), workers).kept
@@ -225,7 +246,8 @@ def _with_panel(inputs: Inputs, options: BmuOptions, workers: Workers) -> Harmon
     signs = np.where(signs == 0, guessed, turn * signs)
     sieve.drop("ambiguous alleles", signs == 0, rows)
     kept = np.flatnonzero(sieve.kept[rows])
-    log.info(f"The effects of {np.sum(signs[kept] < 0):,} variants are for the panel's A2, and change sign.")
+    turned = counted(np.sum(signs[kept] < 0), "variant")
+    log.info(f"The effects of {turned} are for the panel's A2, and change sign.")
 
     unmatched, absent = _unmatched(results, matched, own[has_result], variants)
     dropped = np.flatnonzero(asked & ~sieve.kept & has_result)

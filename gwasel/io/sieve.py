@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.tables.cells import texts
 
 log = logging.getLogger(__name__)
@@ -36,10 +36,13 @@ class Sieve:
         self._reasons.append(reason)
         self.steps.append({"filter": reason, "before": before, "after": after})
         if after < before:
-            log.info(f"Dropped {before - after:,} {self._noun} ({reason}); {after:,} remain.")
+            log.info(
+                f"Dropped {counted(before - after, self._noun)} ({reason}); {after:,}"
+                f" remain{'s' * (after == 1)}."
+            )
         if not after:
             raise InputError(
-                f"No {self._noun} remain: the last {before:,} were dropped ({reason}). Check the filters and"
+                f"No {self._noun}s remain: the last {before:,} were dropped ({reason}). Check the filters and"
                 " the inputs."
             )
 

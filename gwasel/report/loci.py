@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
+from gwasel.core.errors import counted
 from gwasel.io.tables.cells import places, texts
 from gwasel.report.places import Place, of_trait
 from gwasel.report.run import Run
@@ -126,7 +127,7 @@ def _correlations(run: Run, signals: list[Row], ids: pa.Array, prefix: str) -> t
 
 
 def _described(signal: Row) -> str:
-    size = f"{signal['SIZE'] or 0:.0f} variant" + "s" * (signal["SIZE"] != 1)
+    size = counted(signal["SIZE"] or 0, "variant")
     return {
         "set": f"a credible set of {size}",
         "shadow": "a shadow of another signal",

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from threading import Lock
 from typing import Any
 
-from gwasel.core.errors import InputError, Interrupted
+from gwasel.core.errors import InputError, Interrupted, counted
 from gwasel.core.job import OUTPUT, Job, Shelve, State, unfinished
 from gwasel.io.files import Inputs
 from gwasel.io.stored.manifest import parse_toml
@@ -217,6 +217,7 @@ def connect(options: AnalysisOptions, threads: int) -> Iterator[Any]:
         except (OSError, ValueError, RuntimeError, TypeError) as error:
             raise InputError(f"--scheduler {options.scheduler}: cannot connect: {error}") from None
         log.info(
-            f"Connected to Dask at {client.scheduler.address}, with {len(client.nthreads())} workers so far."
+            f"Connected to Dask at {client.scheduler.address}, with"
+            f" {counted(len(client.nthreads()), 'worker')} so far."
         )
         yield client

@@ -61,7 +61,7 @@ def test_a_vcf_gives_the_filesets_tables_and_the_scan_counts_lost_dosages(small)
     cli("bmu", "--bfile", "small", "--out", "b")
     assert tables("a") == tables("b")
     write_vcf([*records, "1 A DS" + " 0.5" * 7 + " 0.05 1" * 98, "1 A,T GT" + " 0/2" * 203], small.samples)
-    assert "7 dosages (0.5%) have no hard call" in cli("synergy-scan", "--vcf", "g.vcf", "--pheno", pheno)
+    assert "no hard call for 7 dosages (0.5%)" in cli("synergy-scan", "--vcf", "g.vcf", "--pheno", pheno)
     assert read_rows("gwasel.synergy.excluded.tsv") == [{"ID": "rs8", "REASON": "multiallelic"}]
 
 

@@ -143,7 +143,7 @@ def test_every_layout_of_intervals_holds_its_first_and_last_base(small, name):
 USUAL = [0.5, 1, 4, 1.5, 0.2, 2, 0.8, 2.5]
 EXPECTED = {
     "annot-no-match-build": "genome build",
-    "annot-parquet": "Using 1 annotations: open",
+    "annot-parquet": "Using 1 annotation: open",
     "annot-repeated-id": [0, 0, 1, 0, 0, 0, 0, 1],
     "bed-two-tracks": {f"{a} {b}": "2" for a in ("weak", "strong") for b in ("promoter", "enhancer")},
     "bim-negative-position": "Dropped 2 variants (negative position)",

@@ -238,3 +238,17 @@ def test_a_lone_gap_in_a_matrix_is_not_taken_for_no_linkage():
         read_ld(Inputs(), [[1, np.nan], [0.9, 1]])
     with pytest.raises(InputError, match="row 2, column 2 alone is missing"):
         read_ld(Inputs(), [[1, 0.9], [0.9, np.nan]])
+
+
+@pytest.mark.parametrize(("between", "warning"), [(1, None), (50, "38% of the results (50 of 130)")])
+def test_many_unmatched_results_are_a_warning_unless_they_lie_beyond_the_panel(between, warning, caplog):
+    _, found = study(5, 3000, 80, {40: 8})
+    found |= {"CHR": ["1"] * 80, "POS": 1000 * np.arange(1, 81)}
+    places = [*(1500 + 1000 * np.arange(between)), *(10**6 + np.arange(100))]
+    more = {name: [cells[0]] * len(places) for name, cells in found.items()}
+    more |= {"ID": [f"new{at}" for at in places], "POS": places}
+    with caplog.at_level("INFO", "gwasel"):
+        gwasel.bmu("panel", sumstats={name: [*found[name], *more[name]] for name in found}, iterations=20)
+    warnings = [record.message for record in caplog.records if "want of a match" in record.message]
+    assert [warning in message for message in warnings] == [True] * bool(warning)
+    assert f"Dropped {between + 100} results" in caplog.text

@@ -14,7 +14,7 @@ from gwasel.api.session import Frontend, open_session
 from gwasel.colocalisation.hypotheses import CONVINCING, USUAL_P12, Priors, learned_p12
 from gwasel.colocalisation.pairs import nearby_pairs
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.files import Inputs
 from gwasel.io.signals.joining import join
 from gwasel.io.signals.reading import read_source
@@ -98,9 +98,9 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
         if undecided:
             log.log(
                 logging.WARNING if 2 * undecided > len(pairs) else logging.INFO,
-                f"Too little overlap for a verdict on {undecided:,} of {len(pairs):,} pairs: most of a"
-                " signal lies on variants that the other trait lacks. See OVERLAP in pairs.tsv, and use"
-                " fuller results if there are any.",
+                f"Too little overlap for a verdict on {undecided:,} of {counted(len(pairs), 'pair')}: most"
+                " of a signal lies on variants that the other trait lacks. See OVERLAP in pairs.tsv, and"
+                " use fuller results if there are any.",
             )
         log.info(
             f"Pairs: {len(pairs):,}. Signals of the first input that are shared (H4 of {CONVINCING} or more):"

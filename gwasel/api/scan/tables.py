@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from gwasel.api.scan.findings import Findings
 from gwasel.core.arrays import Array
+from gwasel.core.errors import counted
 from gwasel.io.cohort import Cohort
 from gwasel.io.sites.regions import Regions
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
@@ -182,7 +183,7 @@ class Tabulator:
 
     def summary(self) -> str:
         totals = (
-            f"Tested {self._n_tests:,} sets and reported {self.reported:,};"
+            f"Tested {counted(self._n_tests, 'set')} and reported {self.reported:,};"
             f" {self.significant:,} of those pass Bonferroni's 0.05."
             f" Independent interactions: {self.findings.independent:,}."
         )

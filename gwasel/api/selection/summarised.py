@@ -13,7 +13,7 @@ from gwasel.api.selection.observed import Observed
 from gwasel.api.selection.signal_tables import rsids_of
 from gwasel.api.session import Session
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.core.job import State
 from gwasel.io.harmonising import SIGNIFICANT, Harmonised
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
@@ -164,7 +164,7 @@ class Summarised(Observed):
             f" {inflation:.2f} and adds {noise:.2g} to each z's; at worst, {worst[0]:.2f} and {worst[1]:.2g}."
         )
         if len(self.contradicting):
-            log.info(f"Dropped {len(self.contradicting):,} variants (contradicts the LD).")
+            log.info(f"Dropped {counted(len(self.contradicting), 'variant')} (contradicts the LD).")
         if noise > _POOR_NOISE:
             log.warning(f"The LD explains these results poorly, so few signals will be found. {_REMEDY}")
         mismatch = {

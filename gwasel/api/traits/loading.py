@@ -72,7 +72,7 @@ def _windows(traits: Traits, cohort: Cohort, options: QtlOptions) -> Cis:
         )
 
     values = traits.values if cohort.samples.all() else traits.values.compress(cohort.samples, axis=1)
-    sieve, covariates = Sieve("traits", len(names)), cohort.confounders
+    sieve, covariates = Sieve("trait", len(names)), cohort.confounders
     sieve.drop("trait without a position", chromosomes.is_null().to_numpy(False))
     sieve.drop("trait without variants", stop == first)
     sieve.drop("trait with too few samples", (~np.isnan(values)).sum(axis=1) < len(covariates) + _FEWEST)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gwasel.colocalisation.signals import Side
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.io.files import Inputs
 from gwasel.io.signals.source import WHILE_JOINING, Source, is_placed, places_of
 from gwasel.io.sites.matching import match_sites, on_genome, stated_places
@@ -60,7 +60,7 @@ def _require_enough(first: Variants, second: Sites, extent: str, count: int) -> 
         raise first.no_match(second.source, second.labels)
     if count < _LEAST_MATCHED * fewest:
         raise InputError(
-            f"{names} have only {count:,} variants in common, where each has {fewest:,} or more. The"
+            f"{names} have only {counted(count, 'variant')} in common, where each has {fewest:,} or more. The"
             " likely cause is that they are on different genome builds: lift one over, or give both rsIDs."
         )
 
@@ -98,5 +98,5 @@ def join(inputs: Inputs, first: Source, second: Source) -> Joined:
         )
         side.common[some], side.flips[some] = numbers, flips
         sides.append(side)
-    log.info(f"They have {len(order):,} variants in common.")
+    log.info(f"They have {counted(len(order), 'variant')} in common.")
     return Joined(sides[0], sides[1], own[guide][order], sites[:, order])

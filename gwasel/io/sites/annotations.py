@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.io.files import Inputs
 from gwasel.io.sites.matching import about, match
 from gwasel.io.sites.regions import DESCRIPTIVE
@@ -85,7 +85,7 @@ class Builder:
                 f"There are {count:,} continuous annotations; the limit is {MAX_CONTINUOUS:,}. Choose some"
                 " with --annot-name."
             )
-        log.info(f"Using {len(self._columns):,} annotations: {listing(self._columns)}.")
+        log.info(f"Using {counted(len(self._columns), 'annotation')}: {listing(self._columns)}.")
         return Annotations(tuple(self._columns), tuple(self._columns.values()))
 
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.files import Inputs
 from gwasel.io.genotypes.plink import read_bim
 from gwasel.io.sites.sites import SPELLED_SITE, table_sites
@@ -134,7 +134,7 @@ def _from_text(inputs: Inputs, path: str) -> Ld:
             rows.append(_row(path, number, words[is_named and not _NUMBER.match(words[0]) :]))
             if len(rows[-1]) != (expected := len(rows) if is_triangle else len(rows[0])):
                 raise InputError(
-                    f"{path}, row {number}: {len(rows[-1])} values where {expected} are expected."
+                    f"{path}, row {number}: {counted(len(rows[-1]), 'value')} where {expected} are expected."
                 )
             _require_size(inputs, path, len(rows), 2)
     matrix = _from_triangle(rows) if is_triangle else np.array(rows, ndmin=2)

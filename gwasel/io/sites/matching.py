@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array, ranges
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.repeats import hashes
 from gwasel.io.sites.alleles import DISAGREE, Compared, compare, mirrored, signs_by_strand
 from gwasel.io.sites.sites import Placed, Sites, table_sites
@@ -162,7 +162,8 @@ def match_sites(sites: Sites, variants: Variants) -> Match:
     kept, doubtful = kept[~wrong], doubtful[~wrong]
     if len(refused := np.unique(rows[~_among(rows, rows[kept], len(sites))])):
         log.info(
-            f"{sites.source}: {len(refused):,} rows are for other alleles than those of {variants.source}."
+            f"{sites.source}: other alleles than those of {variants.source} in"
+            f" {counted(len(refused), 'row')}."
         )
     if len(refused) and not len(kept):
         raise InputError(

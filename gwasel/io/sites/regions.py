@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from gwasel.core.arrays import Array, ranges
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.io.files import Inputs
 from gwasel.io.sites.intervals import NAME_KEYS, START_KEYS, Intervals, from_table, genes, is_gene_model
 from gwasel.io.sites.matching import match
@@ -72,7 +72,7 @@ def _spans(intervals: Intervals, variants: Variants, window: int) -> tuple[Array
         )
     if (elsewhere := numbers < 0).any():
         log.info(
-            f"{source}: {elsewhere.sum():,} intervals are on chromosomes with no variant, as at"
+            f"{source}: intervals on chromosomes with no variant: {elsewhere.sum():,}, as at"
             f" {intervals.label(int(elsewhere.argmax()))}."
         )
     return order, first, stop
@@ -89,7 +89,7 @@ def in_intervals(inputs: Inputs, path: str, variants: Variants) -> Array:
     depth = np.cumsum(np.bincount(first, minlength=length) - np.bincount(stop, minlength=length))
     inside = np.empty(len(order), bool)
     inside[order] = depth[:-1] > 0
-    log.info(f"{path}: {inside.sum():,} variants lie in its {len(first):,} intervals.")
+    log.info(f"{path}: {counted(inside.sum(), 'variant')} in its {counted(len(first), 'interval')}.")
     return inside
 
 
@@ -171,5 +171,8 @@ def read_regions(inputs: Inputs, path: str, variants: Variants, window_kb: float
     members = sparse.csc_array(
         (np.ones(len(found)), (found, np.argsort(order)[regions])), (len(variants), len(levels))
     )
-    log.info(f"{path}: {len(np.unique(found)):,} variants lie in {len(np.unique(regions)):,} regions.")
+    log.info(
+        f"{path}: {counted(len(np.unique(found)), 'variant')} in"
+        f" {counted(len(np.unique(regions)), 'region')}."
+    )
     return Regions([levels[index] for index in order], members.sign())

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError, listing
+from gwasel.core.errors import InputError, counted, listing
 from gwasel.io.files import Inputs
 from gwasel.io.repeats import repeated
 from gwasel.io.sites.columns import NAMES
@@ -161,7 +161,8 @@ def make_variants(source: str, table: pa.Table, autosomes: int, is_window: bool 
             numbered = joined(ids.filter(again), pa.array(np.flatnonzero(again) + 1), separator="#")
             ids = pc.replace_with_mask(ids, again, numbered)
         log.info(
-            f"{source}: {unusable.sum():,} variants with a repeated or '.' ID are named CHROM:POS:A2:A1."
+            f"{source}: a repeated or '.' ID is replaced by CHROM:POS:A2:A1 in"
+            f" {counted(unusable.sum(), 'variant')}."
         )
     return Variants(
         source, table.set_column(2, "ID", ids).append_column("GIVEN", given), autosomes, is_window

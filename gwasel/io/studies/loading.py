@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from gwasel.core.arranged import Arranged, Sparse, Strongest
 from gwasel.core.arrays import Array
+from gwasel.core.errors import counted
 from gwasel.core.job import Workers
 from gwasel.core.predictors import Correlations, Predictors
 from gwasel.io.files import Inputs
@@ -155,7 +156,7 @@ def _aligned(listed: Listed, reach: _Reach, union: Variants) -> Aligned:
     log.info(
         f"{listed.name} has results for {len(rows):,} of the {len(union):,} variants, and the LD of"
         f" {len(known) - len(rows):,} more."
-        + f" Dropped {len(ambiguous):,} results (ambiguous alleles)."
+        + f" Dropped {counted(len(ambiguous), 'result')} (ambiguous alleles)."
         * bool(len(ambiguous))
     )
     return Aligned(listed, tested, own, reach.ld(known, len(union)), frequency)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.arrays import Array
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.harmonising import Harmonised
 from gwasel.io.signals.source import is_placed, with_rsids
 from gwasel.io.sites.matching import match_sites
@@ -60,8 +60,8 @@ def _require_agreement(ours: Variants, links: Links, theirs: Variants) -> None:
     pair = f"{ours.source} and {theirs.source}"
     if len(links.rows) < max(_LEAST_SHARED * _rivals(ours, theirs), 1):
         raise InputError(
-            f"{pair} have {len(links.rows):,} variants in common. The likely cause is another genome build,"
-            " or IDs of another kind: lift one over, or give both rsIDs."
+            f"{pair} have {counted(len(links.rows), 'variant')} in common. The likely cause is another"
+            " genome build, or IDs of another kind: lift one over, or give both rsIDs."
         )
     moved = ours.positions[links.rows] != theirs.positions[links.variants]
     if is_placed(ours) and is_placed(theirs) and moved.mean() > _MOST_MOVED:

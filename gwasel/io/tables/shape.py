@@ -7,7 +7,7 @@ from collections.abc import Collection
 from statistics import mode
 from typing import NamedTuple
 
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.tables.table import fold
 
 _DELIMITERS = ("\t", ";", ",", " ")
@@ -101,8 +101,8 @@ def leading_lines(text: str) -> list[tuple[int, str]]:
 
 def ragged(source: str, shape: Shape) -> InputError:
     return InputError(
-        f"{source}, line {shape.first_line + 1}: the header has {len(shape.header or ())} fields but the rows"
-        f" have {shape.width}. Give every column one name, and quote names or values that hold the"
+        f"{source}, line {shape.first_line + 1}: the header has {counted(len(shape.header or ()), 'field')}"
+        f" but the rows have {shape.width}. Give every column one name, and quote names or values that hold the"
         " separator. From R, write with row.names = FALSE."
     )
 

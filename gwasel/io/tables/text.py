@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from gwasel.core.errors import InputError
+from gwasel.core.errors import InputError, counted
 from gwasel.io.files import Inputs
 from gwasel.io.tables.cells import USUALLY_ABSENT, holds, is_text, mask
 from gwasel.io.tables.shape import (
@@ -80,7 +80,7 @@ def _parse(
         line = text.count("\n", 0, (text + "\n").find("\n" + row.text + "\n", max(at - 1, 0)) + 1) + 1
         line -= min(skip, 0)
         raise InputError(
-            f"{source}, line {line}: {row.actual_columns} fields where {width} are expected, in"
+            f"{source}, line {line}: {counted(row.actual_columns, 'field')} where {width} are expected, in"
             f" {row.text[:70]!r}. Write NA for a missing value, and quote any that holds the separator."
         ) from None
     columns = table.columns
