@@ -14,6 +14,8 @@ PAIR = np.dtype(
         ("second", np.int64),
         ("count", np.int64),  # of the variants that were analysed for both traits
         ("nearby", np.int64),  # of those, within the window around the first signal
+        ("in_ld", np.int64),  # of those, in LD with the sharper signal's lead, but for that
+        ("ld_share", float),  # of ΣaΣb − Σab, in which the other signal is in LD with that lead
         ("overlap", float),  # the lesser share of a signal's probability that lies on them
         ("is_judged", bool),  # whether that is enough for a verdict
         ("log_sums", float, 4),  # Σa, Σb, ΣaΣb − Σab, Σab
@@ -35,6 +37,7 @@ class _Loaded(NamedTuple):
     top: float
     total: float  # of all its factors, common or not, over exp(top)
     window: tuple[int, int] | None
+    in_ld: Array | None
 
     @staticmethod
     def of(signal: Signal, side: Side) -> _Loaded:
@@ -43,7 +46,9 @@ class _Loaded(NamedTuple):
         logs -= (top := logs.max())
         sites, kept = records["site"], side.common[records["site"]] >= 0
         signs = records["sign"][kept] * side.flips[sites[kept]]
-        return _Loaded(side.common[sites[kept]], logs[kept], signs, top, np.exp(logs).sum(), signal.window)
+        in_ld = None if signal.in_ld is None else side.common[signal.in_ld[:]]
+        total = np.exp(signal.log_sum - top)
+        return _Loaded(side.common[sites[kept]], logs[kept], signs, top, total, signal.window, in_ld)
 
     def spread(self, start: int, stop: int, side: Side) -> tuple[Array, Array, Array]:
         """Over common variants that include its own: its factors, its signs, and which were analysed."""
@@ -60,10 +65,27 @@ def _located(side: Side, places: Array) -> tuple[Array, Array]:
     """The signals that have a common variant, by the place of their likeliest; and those places."""
     found = []
     for number, signal in enumerate(side.signals):
-        if len((loaded := _Loaded.of(signal, side)).variants):
-            found.append((places[loaded.variants[loaded.log_factors.argmax()]], number))
+        records = signal.records[:]
+        variants = side.common[records["site"]]
+        if (kept := variants >= 0).any():
+            found.append((places[variants[kept][records["log_factor"][kept].argmax()]], number))
     at, numbers = np.array(sorted(found), np.int64).reshape(-1, 2).T
     return numbers, at
+
+
+def _in_ld(
+    ours: _Loaded, theirs: _Loaded, a: Array, b: Array, shared: Array, start: int
+) -> tuple[int, float]:
+    """PAIR's `in_ld` and `ld_share`. The sharper signal's lead stands for all of its variants."""
+    sides = [each for each in ((ours, a, b), (theirs, b, a)) if each[0].in_ld is not None]
+    if not sides:
+        return 0, 0.0
+    signal, own, other = min(sides, key=lambda each: each[0].total)
+    assert signal.in_ld is not None
+    near = signal.in_ld[(start <= signal.in_ld) & (signal.in_ld < start + len(a))] - start
+    near = near[shared[near]]
+    apart = other * (own @ shared - own) * shared
+    return max(len(near) - 1, 0), float(apart[near].sum() / total) if (total := apart.sum()) > 0 else 0.0
 
 
 def _sums(ours: _Loaded, theirs: _Loaded, near: Array, first: Side, second: Side) -> tuple:
@@ -82,6 +104,7 @@ def _sums(ours: _Loaded, theirs: _Loaded, near: Array, first: Side, second: Side
     return (
         np.count_nonzero(shared),
         np.count_nonzero(shared[near[0] - start : near[1] - start]),
+        *_in_ld(ours, theirs, a, b, shared, start),
         min(sum_a / ours.total, sum_b / theirs.total, 1),
         True,  # until the caller has seen the overlap
         logs,

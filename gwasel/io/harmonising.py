@@ -23,7 +23,7 @@ from gwasel.io.results.agreement import Agreement
 from gwasel.io.results.distinct import first_of_each, strongest
 from gwasel.io.results.effects import established, require_established
 from gwasel.io.results.reading import Request, Results, read_results
-from gwasel.io.results.statistics import Statistics
+from gwasel.io.results.statistics import SIGNIFICANT, Statistics
 from gwasel.io.sieve import Sieve
 from gwasel.io.sites.ld import Ld, read_ld
 from gwasel.io.sites.matching import Match, match_sites, on_genome, stated_places
@@ -33,9 +33,6 @@ from gwasel.io.tables.cells import mask, texts
 from gwasel.options.selection import BmuOptions
 
 log = logging.getLogger(__name__)
-
-SIGNIFICANT = 5.45
-"""The z of P = 5e-8."""
 
 _LEAST_MATCHED, _MANY_UNMATCHED = 0.1, 0.2
 _FEWEST_COPIES = 5  # of an allele in another study's panel, for its correlations to mean anything

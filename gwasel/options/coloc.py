@@ -25,7 +25,7 @@ _INPUT = replace(
     metavar="INPUT",
     convert=lambda value: value if hasattr(value, "manifest") else TABLE.convert(value),
 )
-_PRIOR, _PEOPLE = number(0, 1, open_ended=True), count(10, 1e10)
+_LEARNED, _PEOPLE = _word_or("auto", number(0, 1, open_ended=True)), count(10, 1e10)
 TRAIT_SD = _word_or("binary", number(0, open_ended=True))
 
 
@@ -41,6 +41,8 @@ class ColocOptions(RunOptions):
     second: Any = inputs(_INPUT, "Any of the same.")
     first_trait: str | None = inputs(TEXT, "One of the first input's traits. Default: all.")
     second_trait: str | None = inputs(TEXT, "The same for the second.")
+    first_name: str | None = inputs(TEXT, "What figures call the first input. Default: its file's name.")
+    second_name: str | None = inputs(TEXT, "The same for the second.")
     window_kb: float = inputs(number(0, 1e5), "Most distance between the leads of a pair of signals.", 1000.0)
     min_overlap: float = inputs(
         SHARE, "For a verdict, the least of each signal's probability on variants that both traits have.", 0.5
@@ -57,11 +59,19 @@ class ColocOptions(RunOptions):
     first_sample_size: int | None = plain(_PEOPLE, "N, where the results do not give it.")
     second_sample_size: int | None = plain(_PEOPLE, "The same for the second.")
 
-    p1: float = priors(_PRIOR, "Chance that a variant is causal for the first trait alone.", 1e-4)
-    p2: float = priors(_PRIOR, "For the second alone.", 1e-4)
+    p1: float | str = priors(
+        _LEARNED,
+        "Chance that a variant is causal for the first trait alone. auto is 1e-4, or learned with p12.",
+        "auto",
+    )
+    p2: float | str = priors(_LEARNED, "For the second alone.", "auto")
     p12: float | str = priors(
-        _word_or("auto", _PRIOR),
-        "For both. auto learns it if there are enough pairs, and is otherwise 5e-6.",
+        _LEARNED, "For both. auto learns it if there are enough pairs, and is otherwise 5e-6.", "auto"
+    )
+    ld_enrichment: float | str = priors(
+        _word_or("auto", number(1, 1e6)),
+        "How many times likelier two causes are to be in LD (r2 of 0.1) than by chance. auto is 1, or"
+        " learned with p12.",
         "auto",
     )
 

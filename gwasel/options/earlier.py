@@ -22,6 +22,8 @@ def lacked(command: Any, parameters: Mapping[str, Any]) -> dict[str, Any]:
     supplied = _SUPPLIED.get(str(command), {})
     if parameters.get("event_name"):  # up to 0.5.1, ties were Breslow's
         supplied = supplied | {"ties": "breslow"}
+    if command == "coloc":  # at first, H3 took no account of LD
+        supplied = {"ld_enrichment": 1.0}
     return {name: value for name, value in supplied.items() if name not in parameters}
 
 

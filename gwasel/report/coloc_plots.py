@@ -1,5 +1,6 @@
 """A pair of signals: the two traits' locus plots, one above the other, and their tests against each other."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from gwasel.report.run import Run
 from gwasel.report.style import WIDTH, Drawing, Plot, label_points, short, values
 
 _TRAIT_INCHES = 1.15
+_ENDINGS = re.compile(r"(?<=.)(\.(bmu|ibmu|qtl)(\..*)?|(\.(tsv|csv|txt|parquet|vcf|b?gz|zst))+)$")
 _READING = (
     " Colours are r² with the lead, where an input has LD. With one shared cause the peaks coincide, and the"
     " points on the right rise along one line; with two causes they part into two arms. P is each variant's"
@@ -35,12 +37,21 @@ def _strengths(near: pa.Table, side: int) -> tuple[Array, str]:
     return values(near, f"LOG10_BF_{side}"), "log10 BF"
 
 
-def _name(run: Run, pair: dict[str, Any], side: int) -> str:
-    which, number = ("first", "second")[side - 1], pair[f"SIGNAL{side}"]
-    source = str(run.manifest["parameters"][which]).rpartition("/")[2]
-    source = f"{which.title()} trait" if source == "(in memory)" else source
-    signal = "a weak signal" if number is None else f"signal {number:.0f}"
-    return f"{short(pair[f'TRAIT{side}'] or source, 28)}, {signal}"
+def _trait(run: Run, pair: dict[str, Any], side: int) -> tuple[str, str | None]:
+    """What to call it, and the gene that it is."""
+    which, trait, parameters = ("first", "second")[side - 1], pair[f"TRAIT{side}"], run.manifest["parameters"]
+    given = parameters.get(f"{which}_name")
+    if trait:
+        gene = next((gene["GENE"] for gene in run.genes_called(trait)), trait)
+        return f"{gene} ({given})" if given else gene, gene
+    source = _ENDINGS.sub("", str(parameters[which]).rpartition("/")[2])
+    return given or (f"{which.title()} trait" if source == "(in memory)" else source), None
+
+
+def _variant(near: pa.Table, row: int) -> str:
+    """By its rsID, if that is known."""
+    (variant,) = near[row : row + 1].to_pylist()
+    return short(variant.get("RSID") or variant["ID"], 26)
 
 
 def _lead(pair: dict[str, Any], near: pa.Table) -> tuple[int | None, Array]:
@@ -67,17 +78,18 @@ class _Panel:
     """One row of pairs.tsv, laid out for a width in inches."""
 
     def __init__(self, run: Run, row: int, near: pa.Table, width: float, gene_rows: int) -> None:
-        self._run, self._near, self._pair = run, near, run.tables["pairs"][row : row + 1].to_pylist()[0]
+        self._near, self._pair = near, run.tables["pairs"][row : row + 1].to_pylist()[0]
         self._chromosome = None if near["POS"].null_count else near["CHROM"][0].as_py()
         self._x = x = values(near, "POS") / 1e6 if self._chromosome else np.arange(len(near)) + 1.0
         self._lead, self.r2 = _lead(self._pair, near)
         genes = run.genes_on(self._chromosome) if self._chromosome else None
         centre = x.mean() if self._lead is None else x[self._lead]
-        self._genes = GeneTrack(genes, padded(x), centre, 0.62 * width - 0.6, gene_rows)
+        self._names, marked = zip(*(_trait(run, self._pair, side) for side in (1, 2)), strict=True)
+        self._genes = GeneTrack(genes, padded(x), centre, 0.62 * width - 0.6, gene_rows, marked)
         self._heights = [_TRAIT_INCHES] * 2 + [ROW_INCHES * self._genes.n_rows] * bool(self._genes.n_rows)
         self.height = sum(self._heights) + 0.9
 
-    def draw(self, panel: Figure | SubFigure) -> None:
+    def draw(self, panel: Figure | SubFigure, is_lettered: bool = False) -> None:
         x, near, lead, rows = self._x, self._near, self._lead, len(self._heights)
         grid = panel.add_gridspec(rows, 2, width_ratios=[1.8, 1], wspace=0.05, height_ratios=self._heights)
         stack = [panel.add_subplot(grid[row, 0], xlim=padded(x)) for row in range(rows)]
@@ -86,7 +98,9 @@ class _Panel:
             scatter(axes := stack[side - 1], x, y, self.r2, lead)
             axes.margins(y=0.12)
             axes.set_ylabel(unit)
-            axes.set_title(_name(self._run, self._pair, side), loc="left", fontsize=8, pad=3)
+            number = self._pair[f"SIGNAL{side}"]
+            signal = "a weak signal" if number is None else f"signal {number:.0f}"
+            axes.set_title(f"{short(self._names[side - 1], 40)}, {signal}", loc="left", fontsize=8, pad=3)
         if rows > 2:
             self._genes.draw(stack[2])
         for axes in stack:
@@ -96,12 +110,13 @@ class _Panel:
             axes.tick_params(labelbottom=False)
         if lead is not None and np.isfinite(first[lead]):
             others = np.column_stack([x, np.nan_to_num(first)])
-            label_points(
-                stack[0], x[[lead]], first[[lead]], [short(near["ID"][lead], 26)], others, insist=True
-            )
+            label_points(stack[0], x[[lead]], first[[lead]], [_variant(near, lead)], others, insist=True)
         scatter(both := panel.add_subplot(grid[:, 1], box_aspect=1, anchor="N"), first, second, self.r2, lead)
-        both.set(xlabel=f"First trait, {first_unit}", ylabel=f"Second trait, {second_unit}")
+        first_name, second_name = (short(name, 24) for name in self._names)
+        both.set(xlabel=f"{first_name}, {first_unit}", ylabel=f"{second_name}, {second_unit}")
         both.set_title(_verdict(self._pair), loc="right", fontsize=8, fontweight="bold", pad=3)
+        for letter, axes in zip("abc" * is_lettered, (*stack[:2], both), strict=False):
+            axes.annotate(letter, (0, 1), (-30, 3), "axes fraction", "offset points", size=10, weight="bold")
 
 
 def _kept(run: Run, row: int) -> pa.Table:
@@ -130,6 +145,6 @@ def alone(run: Run, row: int, name: str) -> Plot | None:
         return None
     panel = _Panel(run, row, near, PAPER_WIDTH, GENE_ROWS_ALONE)
     figure = Drawing((PAPER_WIDTH, panel.height + 0.3), layout="constrained")
-    panel.draw(figure)
+    panel.draw(figure, is_lettered=True)
     r2_legend(figure, bool(np.isnan(panel.r2).any()))
     return Plot("locus", f"Locus {name}", "The pair that is likeliest to be shared there." + _READING, figure)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from gwasel.core.arrays import Array
 from gwasel.core.errors import counted
 from gwasel.io.tables.cells import places, texts
-from gwasel.report.places import Place, of_trait
-from gwasel.report.run import Run
+from gwasel.report.places import Place
+from gwasel.report.run import Run, of_trait
 from gwasel.report.style import Genome, short, values
 
 _LEAST_NEIGHBOURS = 25  # on each side, where markers are sparse

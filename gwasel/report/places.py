@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gwasel.core.errors import InputError
-from gwasel.io.results.rows import is_trait
-from gwasel.report.run import Run
+from gwasel.report.run import Run, of_trait
 
 FLANK = 250_000
 
@@ -32,7 +31,11 @@ def _about(row: dict[str, Any], variant: str, trait: str | None = None) -> Place
 
 
 def _first(table: pa.Table | None, column: str, name: str) -> dict[str, Any] | None:
-    if table is None or (row := pc.index(table[column], name).as_py()) < 0:
+    if (
+        table is None
+        or column not in table.column_names
+        or (row := pc.index(table[column], name).as_py()) < 0
+    ):
         return None
     return table[row : row + 1].to_pylist()[0]
 
@@ -43,17 +46,13 @@ def _variants(run: Run, name: str) -> Iterator[Place]:
     if "pairs" in tables:
         searches = [("summary", "LEAD1", "LEAD1"), ("surroundings", "ID", "ID")]
         searches += [("summary", "LEAD2", "LEAD1"), ("summary", "SHARED_LEAD", "LEAD1")]
+        searches += [("summary", "SHARED_RSID", "LEAD1"), ("surroundings", "RSID", "ID")]
     for table, column, own in searches:
         if row := _first(tables.get(table), column, name):
             yield _about(row, row[own])
     for column in ("ID", "GIVEN"):
         if run.source and (row := _first(run.source.variants.table, column, name)):
             yield _about(row, row["ID"])
-
-
-def of_trait(table: pa.Table, column: str, name: str) -> pa.Table:
-    """The rows that are about a trait, with or without Ensembl's version."""
-    return table.filter(is_trait(table[column].combine_chunks().fill_null(""), name))
 
 
 def _traits(run: Run, name: str) -> Iterator[Place]:
@@ -70,7 +69,9 @@ def _traits(run: Run, name: str) -> Iterator[Place]:
 
 
 def _genes(run: Run, name: str) -> Iterator[Place]:
-    for gene in of_trait(run.tables["genes"], "GENE", name).to_pylist() if "genes" in run.tables else ():
+    for gene in run.genes_called(name):
+        if gene.get("GENE_ID"):  # which may be the name of a trait
+            yield from _traits(run, gene["GENE_ID"])
         yield Place(gene["CHROM"], max(gene["START"] - FLANK, 0), gene["END"] + FLANK)
 
 

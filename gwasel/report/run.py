@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from gwasel.core.arrays import Array
+from gwasel.io.results.rows import is_trait
 from gwasel.io.sites.variants import Variants
 from gwasel.io.tables.cells import texts
 
 if TYPE_CHECKING:
     from gwasel.io.signals.source import Source
+
+
+def of_trait(table: pa.Table, column: str, name: str) -> pa.Table:
+    """The rows that are about a trait, with or without Ensembl's version."""
+    return table.filter(is_trait(table[column].combine_chunks().fill_null(""), name))
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,13 @@ class Run:
         """A mask of the rows whose CHROM is this one, however either is spelled."""
         one = Variants("", pa.table({"CHROM": texts([chromosome])}), self.autosomes)
         return one.chromosomes_of(table["CHROM"].combine_chunks().fill_null("")) >= 0
+
+    def genes_called(self, name: str) -> list[dict[str, Any]]:
+        """By symbol or ID, with or without Ensembl's version."""
+        if (genes := self.tables.get("genes")) is None:
+            return []
+        columns = [column for column in ("GENE", "GENE_ID") if column in genes.column_names]
+        return [gene for column in columns for gene in of_trait(genes, column, name).to_pylist()]
 
     def genes_on(self, chromosome: str) -> pa.Table | None:
         """Those of --genes; or else the regions, each of which spans its variants."""

@@ -150,6 +150,8 @@ def facts(manifest: dict[str, Any]) -> dict[str, str]:
         "Pairs with too little overlap": results.get("low_overlap"),
         "Shared signals": results.get("shared_signals"),
         "p12, learned" if results.get("p12_learned") else "p12": results.get("p12"),
+        **{name: results.get(name) for name in ("p1", "p2")},
+        "LD enrichment": results.get("ld_enrichment"),
         "Largest PIP error": diagnostics.get("max_pip_se"),
     }
     return {name: shown(value) for name, value in found.items() if value is not None}

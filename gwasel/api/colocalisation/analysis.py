@@ -11,12 +11,12 @@ import pyarrow as pa
 from gwasel.api.colocalisation.tables import Comparison
 from gwasel.api.result import Result
 from gwasel.api.session import Frontend, open_session
-from gwasel.colocalisation.hypotheses import CONVINCING, USUAL_P12, Priors, learned_p12
+from gwasel.colocalisation.hypotheses import CONVINCING, USUAL, Priors, learned
 from gwasel.colocalisation.pairs import nearby_pairs
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, counted
 from gwasel.io.files import Inputs
-from gwasel.io.signals.joining import join
+from gwasel.io.signals.joining import Joined, join
 from gwasel.io.signals.reading import read_source
 from gwasel.io.stored.states import Shelf
 from gwasel.options.coloc import ColocOptions
@@ -28,26 +28,33 @@ log = logging.getLogger(__name__)
 _TABLES = ("pairs", "summary", "surroundings")
 
 
-def _priors(options: ColocOptions, pairs: Array) -> tuple[Priors, bool]:
-    """And whether p12 was learned."""
-    if not isinstance(options.p12, str):
-        return Priors(options.p1, options.p2, options.p12), False
-    usual = Priors(options.p1, options.p2, min(USUAL_P12, options.p1, options.p2))
-    if (learned := learned_p12(pairs, usual)) is None:
+def _left_to_data(options: ColocOptions) -> list[str]:
+    return [name for name in Priors._fields if getattr(options, name) == "auto"]
+
+
+def _priors(options: ColocOptions, pairs: Array, joined: Joined) -> tuple[Priors, bool]:
+    """And whether they were learned."""
+    free = _left_to_data(options)
+    usual = USUAL._replace(**{name: getattr(options, name) for name in Priors._fields if name not in free})
+    if "p12" not in free:
+        return usual, False
+    usual = usual._replace(p12=min(usual[:3]))
+    if (found := learned(pairs, usual, free, joined.first, joined.second)) is None:
         log.info(f"Too few pairs of signals to learn p12 from, so it is {usual.p12:g}.")
         return usual, False
-    log.info(f"Learned p12 = {learned:g} from the pairs.")
-    return usual._replace(p12=learned), True
+    values = (f"{name.replace('ld_', 'LD ')} = {getattr(found, name):g}" for name in free)
+    log.info(f"Learned from the signals: {', '.join(values)}.")
+    return found, True
 
 
 def _compare(inputs: Inputs, options: ColocOptions, shelf: Shelf) -> tuple[Comparison, bool]:
-    """And whether p12 was learned."""
+    """And whether the priors were learned."""
     first, second = (read_source(inputs, options, side, shelf) for side in ("first", "second"))
     return_free_memory()
     joined = join(inputs, first, second)
     window = round(1000 * options.window_kb)
     pairs = nearby_pairs(joined.first, joined.second, joined.places, window, options.min_overlap)
-    priors, is_learned = _priors(options, pairs)
+    priors, is_learned = _priors(options, pairs, joined)
     return Comparison(first, second, joined, pairs, priors), is_learned
 
 
@@ -114,6 +121,6 @@ def run(options: ColocOptions, frontend: Frontend) -> Result:
             },
         }
         results = {"pairs": len(pairs), "low_overlap": undecided, "shared_signals": shared}
-        results |= {"p12": priors.p12, "p12_learned": is_learned}
-        resolved = {"p12": priors.p12} if options.p12 == "auto" else {}
+        results |= priors._asdict() | {"p12_learned": is_learned}
+        resolved = {name: getattr(priors, name) for name in _left_to_data(options)}
         return session.finish(options, resolved=resolved, data=data, results=results)

@@ -11,11 +11,23 @@ from gwasel.colocalisation.signals import Side
 from gwasel.core.arrays import Array
 from gwasel.io.signals.joining import Joined
 from gwasel.io.signals.source import Source, is_placed
+from gwasel.io.sites.sites import first_rsids
 from gwasel.io.stored.tsv import result_table
 from gwasel.io.tables.cells import texts
 
 _DIRECTIONS = texts(["opposite", None, "same"])
-_OF_PARTNER = ("TRAIT2", "SIGNAL2", "LEAD2", "OVERLAP", "H3", "H4", "SHARED_LEAD", "DIRECTION", "P12_NEEDED")
+_OF_PARTNER = (
+    "TRAIT2",
+    "SIGNAL2",
+    "LEAD2",
+    "OVERLAP",
+    "H3",
+    "H4",
+    "SHARED_LEAD",
+    "DIRECTION",
+    "P12_NEEDED",
+    "SHARED_RSID",
+)
 _LIKELY = 0.5  # the H4 from which a signal that is too weak to be listed alone gets a line
 _PAIRS_SHOWN = 8
 _FLANK = 250_000
@@ -52,6 +64,14 @@ class Comparison:
     def _chances(self) -> Array:
         return posteriors(self.found, self.priors)
 
+    def _rsids(self, variants: Array) -> pa.Array:
+        """Of common variants, from whichever input has one; null for -1."""
+        columns = [
+            source.variants.column("GIVEN").take(_rows(np.append(sites, -1)[variants]))
+            for source, sites in zip((self.first, self.second), self.joined.sites, strict=True)
+        ]
+        return first_rsids(columns, len(variants))
+
     @cached_property
     def _best(self) -> Array:
         """[signal of the first input] -> its pair with the highest H4, or else H3 or overlap; or -1."""
@@ -79,6 +99,7 @@ class Comparison:
                 "SHARED_PIP": np.where(has_verdict, found["lead_chance"], np.nan),
                 "DIRECTION": _DIRECTIONS.take(found["direction"] * has_verdict + 1),
                 "P12_NEEDED": p12_needed(found, self.priors),
+                "SHARED_RSID": self._rsids(leads),
             }
         )
 
@@ -147,7 +168,7 @@ class Comparison:
                     some, values = tracks[number - 1][name]
                     kept = np.isin(some, variants)
                     column[np.searchsorted(variants, some[kept])] = values[kept].astype(float).round(2)
-        return result_table(columns)
+        return result_table(columns | {"RSID": self._rsids(variants)})
 
     def surroundings(self) -> pa.Table:
         """For plots: the common variants around the likeliest of the signals' best pairs."""

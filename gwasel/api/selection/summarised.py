@@ -15,7 +15,8 @@ from gwasel.api.session import Session
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, counted, listing
 from gwasel.core.job import State
-from gwasel.io.harmonising import SIGNIFICANT, Harmonised
+from gwasel.io.harmonising import Harmonised
+from gwasel.io.results.statistics import SIGNIFICANT
 from gwasel.io.sites.variants import CHROMOSOME_SPAN
 from gwasel.io.stored.spill import BYTES_HELD
 from gwasel.io.stored.tsv import result_table

@@ -17,6 +17,9 @@ from gwasel.io.tables.table import Table, fold
 
 log = logging.getLogger(__name__)
 
+SIGNIFICANT = float(-ndtri(5e-8 / 2))
+"""The abs(z) of P = 5e-8."""
+
 _NO_EFFECT = 1.0  # an abs(z) above this, with an effect rounded to 0, has lost its sign
 _TINY = r"^(?P<digits>[1-9](?:\.\d*)?)[eE]-(?P<power>[3-9]\d\d|\d{4,})$"
 _UNDERFLOW = 1e-300  # below this, programs print 0 or a floor

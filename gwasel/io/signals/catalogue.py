@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gwasel.colocalisation.signals import Signal, records_of
+from gwasel.colocalisation.signals import Signal, records_of, shelved_signal
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import Shelve
@@ -87,7 +87,7 @@ def _signals(
         known = ~np.isnan(logs)
         if logs[known].max(initial=0) >= LEAST_LOG_FACTOR:  # SuSiE's spare signals are flat
             lead = int(rows["site"][np.nanargmax(logs)])
-            yield Signal(trait, number, lead, shelf(records_of(rows["site"][known], logs[known])))
+            yield shelved_signal(shelf, trait, number, lead, records_of(rows["site"][known], logs[known]))
 
 
 def read_catalogue(inputs: Inputs, source: Any, name: str, trait: str | None, shelf: Shelve) -> Source:
@@ -133,4 +133,5 @@ def read_catalogue(inputs: Inputs, source: Any, name: str, trait: str | None, sh
         for each, own in parts.items()
         for signal in _signals(name, each, np.concatenate([part[:] for part in own]), list(columns), shelf)
     ]
-    return Source(variants, signals, None, "SuSiE's Bayes factors")
+    n_tests = sum(len(part) for own in parts.values() for part in own)
+    return Source(variants, signals, n_tests, None, "SuSiE's Bayes factors")

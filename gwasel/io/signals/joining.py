@@ -92,6 +92,7 @@ def join(inputs: Inputs, first: Source, second: Source) -> Joined:
     ):
         side = Side(
             source.signals,
+            source.n_tests,
             np.full(len(source.variants), -1),
             np.zeros(len(source.variants), np.int8),
             places[order],

@@ -8,21 +8,20 @@ import pyarrow as pa
 from scipy.special import log_ndtr
 
 from gwasel.colocalisation import marginal
-from gwasel.colocalisation.signals import Signal, records_of
+from gwasel.colocalisation.signals import records_of, shelved_signal
 from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError
 from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
 from gwasel.io.results.distinct import read_without_panel
 from gwasel.io.results.reading import Request, Results
-from gwasel.io.results.statistics import Statistics
+from gwasel.io.results.statistics import SIGNIFICANT, Statistics
 from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, by_trait, is_placed, with_rsids
 from gwasel.io.sites.variants import make_variants
 from gwasel.io.tables.cells import joined
 
 log = logging.getLogger(__name__)
 
-_SIGNIFICANT = 5.4513  # the abs(z) of P = 5e-8
 _USUAL_HETEROZYGOSITY = 0.3
 _PRECISE = 0.1  # the share of the variants, those with the least errors, that have a frequency near a half
 _MOST_UNPLACED = 50_000  # results of one trait that could be one locus
@@ -110,11 +109,10 @@ def read_plain(
             best = span.start + int(logs[span].argmax())
             is_only = stands_apart and span.stop - span.start == len(rows)
             if is_only or logs[best] >= LEAST_LOG_FACTOR:
-                count += (is_listed := is_only or bool(found.sizes[span].max() > _SIGNIFICANT))
-                records = shelf(records_of(sites[rows[span]], logs[span], found.signs[span]))
-                signals.append(
-                    Signal(trait, count if is_listed else None, int(sites[rows[best]]), records, window)
-                )
+                count += (is_listed := is_only or bool(found.sizes[span].max() > SIGNIFICANT))
+                records = records_of(sites[rows[span]], logs[span], found.signs[span])
+                number, lead = count if is_listed else None, int(sites[rows[best]])
+                signals.append(shelved_signal(shelf, trait, number, lead, records, window))
                 shown.append(rows[span])
     log.info(f"{name}: the prior on an effect is {'; or '.join(sorted(bases))}.")
     tested = statistics.tested
@@ -124,6 +122,5 @@ def read_plain(
         return Surroundings(sites[rows], -(log_ndtr(-tested[rows]) + np.log(2)) / np.log(10))
 
     is_analysed = np.bincount(sites[usable], minlength=len(variants)) > 0
-    return Source(
-        variants, signals, surroundings, "results without LD, one signal for each locus", is_analysed
-    )
+    kind = "results without LD, one signal for each locus"
+    return Source(variants, signals, len(usable), surroundings, kind, is_analysed)

@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gwasel.colocalisation.signals import Signal, records_of
+from gwasel.colocalisation.signals import LEAST_R2, Signal, records_of, shelved_signal
+from gwasel.core.arrays import Array
 from gwasel.core.errors import InputError, listing
 from gwasel.core.job import Shelve
 from gwasel.io.files import Inputs
 from gwasel.io.results.rows import is_trait
-from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, is_placed
+from gwasel.io.signals.source import LEAST_LOG_FACTOR, Source, Surroundings, is_placed, places_of
 from gwasel.io.sites.variants import CHROMOSOME_SPAN, Variants
 from gwasel.io.stored.finished import FinishedRun
 from gwasel.io.tables.cells import texts
@@ -29,6 +30,7 @@ KINDS = ("bmu", "ibmu", "qtl")
 _OF_A_RUN = re.compile(rf"(.+\.(?:{'|'.join(KINDS)}))\.(?:manifest\.json|log|\w+\.(?:tsv|parquet))")
 _LISTS = ("SITES", "LOG_BF", "SIGN")
 _HEAD = ("TRAIT", "SIGNAL", "LEAD", "START", "END")
+_LD = ("NEAR", "R2")
 _PLOTTED = ("NEAR", "NEG_LOG10_P", "R2")
 
 Pieces = Callable[[list[str], int | None], Iterator[tuple[int, pa.Table]]]
@@ -41,13 +43,24 @@ def stem_named(path: str) -> str | None:
     return stem if FinishedRun.exists(stem) else None
 
 
+def _in_ld(piece: pa.Table) -> list[Array | None]:
+    """Each signal's sites that are in LD with its lead, if its LD was stored."""
+    is_known = piece["R2"].is_valid()
+    near, r2 = (piece[name].filter(is_known) for name in _LD)
+    kept = np.flatnonzero(pc.list_flatten(r2).to_numpy() >= np.float32(LEAST_R2))
+    ends = np.searchsorted(kept, np.cumsum(pc.list_value_length(r2).to_numpy()))
+    found = iter(np.split(pc.list_flatten(near).to_numpy()[kept], ends))
+    return [next(found) if known else None for known in is_known.to_pylist()]
+
+
 def _signals(variants: Variants, piece: pa.Table, shelf: Shelve) -> Iterator[Signal | None]:
     """None for one that is neither listed nor strong enough to matter."""
     records = records_of(*(pc.list_flatten(piece[name]).to_numpy() for name in _LISTS))
     ends = np.cumsum(pc.list_value_length(piece["SITES"]).to_numpy())
     heads = zip(*(piece[name].to_pylist() for name in _HEAD), strict=True)
     placed = is_placed(variants)
-    for (trait, number, lead, start, end), own in zip(heads, np.split(records, ends), strict=False):
+    rows = zip(heads, np.split(records, ends), _in_ld(piece), strict=False)
+    for (trait, number, lead, start, end), own, in_ld in rows:
         if number is None and own["log_factor"].max() < LEAST_LOG_FACTOR:
             yield None
             continue
@@ -57,7 +70,16 @@ def _signals(variants: Variants, piece: pa.Table, shelf: Shelve) -> Iterator[Sig
             if start is None
             else (origin + max(start, 0), origin + end)
         )
-        yield Signal(trait, number, lead, shelf(own), window)
+        yield shelved_signal(shelf, trait, number, lead, own, window, in_ld)
+
+
+def _n_tests(signals: Iterable[Signal], places: Array) -> int:
+    """Of the traits that have a signal. `places` are those of the variants that were analysed."""
+    windows = {signal.trait: signal.window for signal in signals if signal.trait is not None}
+    if not windows:
+        return len(places)
+    starts, stops = np.searchsorted(np.sort(places), np.array(list(windows.values())) + np.arange(2)).T
+    return int(np.sum(stops - starts))
 
 
 def _source(
@@ -68,7 +90,9 @@ def _source(
     table = sites.select(range(5)).append_column("GIVEN", pc.coalesce(sites["RSID"], sites["ID"]))
     variants = Variants(name, table.combine_chunks(), manifest["parameters"].get("chr_set") or 22)
     stored = (
-        each for _, piece in pieces([*_HEAD, *_LISTS], None) for each in _signals(variants, piece, shelf)
+        each
+        for _, piece in pieces([*_HEAD, *_LISTS, *_LD], None)
+        for each in _signals(variants, piece, shelf)
     )
     signals = {row: signal for row, signal in enumerate(stored) if signal}
     if trait:
@@ -87,7 +111,9 @@ def _source(
         return Surroundings(near, scores, r2)  # type: ignore[arg-type]
 
     kind = f"a run of {manifest['command']}"
-    return Source(variants, list(signals.values()), surroundings, kind, sites["ANALYSED"].to_numpy())
+    is_analysed = sites["ANALYSED"].to_numpy()
+    n_tests = _n_tests(signals.values(), places_of(variants)[is_analysed])
+    return Source(variants, list(signals.values()), n_tests, surroundings, kind, is_analysed)
 
 
 def _row_groups(file: Any, columns: list[str], row: int | None) -> Iterator[tuple[int, pa.Table]]:

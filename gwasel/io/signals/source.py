@@ -32,6 +32,7 @@ class Surroundings(NamedTuple):
 class Source(NamedTuple):
     variants: Variants  # whose GIVEN is the rsID, if there is one
     signals: list[Signal]
+    n_tests: int  # the variants that were searched for them, summed over the traits
     surroundings: Callable[[int], Surroundings] | None
     kind: str  # for the log and the manifest
     is_analysed: Array | None = None

@@ -19,7 +19,7 @@ class Genes(NamedTuple):
     starts: Array  # the first position of each, from 1
     ends: Array
     names: pa.Array
-    table: pa.Table  # GENE CHROM START END STRAND, for the plots
+    table: pa.Table  # GENE CHROM START END STRAND GENE_ID, for the plots
 
     def _nearest(self, chromosomes: pa.ChunkedArray, positions: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
         """The genes and their distances, which are 0 within one. Of several, that with the nearest middle."""
@@ -45,10 +45,17 @@ class Genes(NamedTuple):
 
 
 def read_genes(inputs: Inputs, path: str, variants: Variants) -> Genes:
-    _, chromosomes, starts, ends, names, strands = named_intervals(inputs, path, variants)
-    strands = texts([None] * len(names)) if strands is None else strands
+    _, chromosomes, starts, ends, names, strands, ids = named_intervals(inputs, path, variants)
+    strands, ids = (texts([None] * len(names)) if each is None else each for each in (strands, ids))
     strands = pc.if_else(pc.is_in(strands, texts(["+", "-"])), strands, None)
     table = pa.table(
-        {"GENE": names, "CHROM": chromosomes, "START": starts + 1, "END": ends, "STRAND": strands}
+        {
+            "GENE": names,
+            "CHROM": chromosomes,
+            "START": starts + 1,
+            "END": ends,
+            "STRAND": strands,
+            "GENE_ID": ids,
+        }
     )
     return Genes(variants, variants.chromosomes_of(chromosomes), starts + 1, ends, names, table)

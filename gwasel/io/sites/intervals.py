@@ -31,6 +31,7 @@ class Intervals(NamedTuple):
     ends: Array
     names: pa.Array
     strands: pa.Array | None = None  # as the file gives them
+    ids: pa.Array | None = None  # of a gene model's genes, such as Ensembl's
 
     def label(self, row: int) -> str:
         return f"{self.chromosomes[row]}:{self.starts[row]}"
@@ -45,10 +46,13 @@ def genes(path: str, text: str) -> Intervals:
     for feature in (r"\w*gene", "(?:transcript|mRNA)"):
         if lines := re.findall(_FEATURE.format(feature), text, re.MULTILINE):
             chromosomes, starts, ends, strands, attributes = zip(*lines, strict=True)
-            names = [next((m[1] for key in _ATTRIBUTES if (m := key.search(a))), "") for a in attributes]
+            names, ids = (
+                [next((m[1] for key in keys if (m := key.search(each))), "") for each in attributes]
+                for keys in (_ATTRIBUTES, _ATTRIBUTES[2:])
+            )
             columns = [texts(column) for column in (chromosomes, starts, ends)]
             found = checked(Table(path, ["CHROM", "START", "END"], columns, False), texts(names), 1)
-            return found._replace(strands=texts(strands))
+            return found._replace(strands=texts(strands), ids=texts([each or None for each in ids]))
     raise InputError(f"{path} has no line for a gene or a transcript, with nine fields separated by tabs.")
 
 

@@ -102,8 +102,8 @@ def leading_lines(text: str) -> list[tuple[int, str]]:
 def ragged(source: str, shape: Shape) -> InputError:
     return InputError(
         f"{source}, line {shape.first_line + 1}: the header has {counted(len(shape.header or ()), 'field')}"
-        f" but the rows have {shape.width}. Give every column one name, and quote names or values that hold the"
-        " separator. From R, write with row.names = FALSE."
+        f" but the rows have {shape.width}. Give every column one name, and quote names or values that"
+        " hold the separator. From R, write with row.names = FALSE."
     )
 
 
