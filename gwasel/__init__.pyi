@@ -147,13 +147,16 @@ def qtl(
 def coloc(
     first: Any = None, second: Any = None, *, out: str | PathLike[str] | None = None,
     seed: int | None = None, threads: int | None = None, memory: int | None = None, quiet: bool = False,
-    first_trait: str | None = None, second_trait: str | None = None, window_kb: float = 1000.0,
-    min_overlap: float = 0.5, columns: str | Sequence[str] | dict[str, str] | None = None,
+    first_trait: str | None = None, second_trait: str | None = None, first_name: str | None = None,
+    second_name: str | None = None, window_kb: float = 1000.0, min_overlap: float = 0.5,
+    columns: str | Sequence[str] | dict[str, str] | None = None,
     first_columns: str | Sequence[str] | dict[str, str] | None = None,
     second_columns: str | Sequence[str] | dict[str, str] | None = None,
     first_sd: float | Literal['binary'] | None = None, second_sd: float | Literal['binary'] | None = None,
-    first_sample_size: int | None = None, second_sample_size: int | None = None, p1: float = 0.0001,
-    p2: float = 0.0001, p12: float | Literal['auto'] = 'auto', config: str | PathLike[str] | None = None,
+    first_sample_size: int | None = None, second_sample_size: int | None = None,
+    p1: float | Literal['auto'] = 'auto', p2: float | Literal['auto'] = 'auto',
+    p12: float | Literal['auto'] = 'auto', ld_enrichment: float | Literal['auto'] = 'auto',
+    config: str | PathLike[str] | None = None,
 ) -> Result:
     """Tell which signals of two inputs share a causal variant."""
 

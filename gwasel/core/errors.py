@@ -22,7 +22,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def counted(count: SupportsInt, noun: str) -> str:
     """As in "1 row" and "2,000 rows"."""
-    return f"{int(count):,} {noun}" + "s" * (count != 1)
+    return f"{int(count):,} {noun}" + "s" * (int(count) != 1)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

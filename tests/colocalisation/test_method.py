@@ -1,11 +1,14 @@
 """The posteriors, against a list of every configuration and against R's coloc."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import norm, rankdata
 
 import gwasel
 from gwasel.core.genotypes import CALLS_OF_BYTE
+from gwasel.io.stored.factors import FACTORS, SITES
+from gwasel.options.earlier import completed
 from tests.helpers import DATA, column, needs_data
 from tests.reference import coloc as slow
 
@@ -85,7 +88,7 @@ def loci(count, share, rng, width=200):
 @pytest.mark.parametrize("share", [0.1, 0.6])
 def test_p12_is_learned_from_enough_pairs(share):
     first, second = loci(300, share, np.random.default_rng(1))
-    result = gwasel.coloc(first, second)
+    result = gwasel.coloc(first, second, p1=1e-4, p2=1e-4)
     assert len(result.pairs) == 300  # none joins two loci
     # Two causes fall among the same ten variants by chance too, so the likeliest share is a little less.
     together, chance = np.mean(result.pairs["LEAD1"].to_numpy() == result.pairs["LEAD2"].to_numpy()), 9 / 199
@@ -96,7 +99,65 @@ def test_p12_is_learned_from_enough_pairs(share):
 
 def test_few_pairs_keep_the_usual_p12():
     first, second = loci(20, 0.1, np.random.default_rng(1))
-    assert gwasel.coloc(first, second).manifest["resolved"] == {"p12": 5e-6}
+    assert gwasel.coloc(first, second).manifest["resolved"] == {
+        "p1": 1e-4,
+        "p2": 1e-4,
+        "p12": 5e-6,
+        "ld_enrichment": 1,
+    }
+
+
+WIDTH, BLOCK = 400, 40
+
+
+def stored_run(logs, traits=False):
+    """From [locus, variant] log Bayes factors. Loci are 10 Mb apart, and have LD within blocks of 40."""
+    sites = np.arange(logs.size).reshape(logs.shape)
+    places = (sites // WIDTH * 10**7 + sites % WIDTH + 1).ravel()
+    same = {"CHROM": "1", "A1": "A", "A2": "G", "RSID": None, "ANALYSED": True}
+    table = {name: [value] * logs.size for name, value in same.items()}
+    table |= {"POS": places, "ID": [f"v{at}" for at in places]}
+    rows = [
+        {"SIGNAL": 1, "LEAD": near[own.argmax()], "SITES": near, "LOG_BF": own, "SIGN": [1] * WIDTH}
+        | {"NEAR": near, "NEG_LOG10_P": own, "R2": 0.5 * (near // BLOCK == near[own.argmax()] // BLOCK)}
+        | ({"TRAIT": f"t{near[0]}", "START": places[near[0]], "END": places[near[-1]]} if traits else {})
+        for near, own in zip(sites, logs, strict=True)
+    ]
+    tables = {"sites": pa.table(table, schema=SITES), "factors": pa.Table.from_pylist(rows, FACTORS)}
+    return gwasel.Result(tables, {"command": "bmu", "parameters": {}})
+
+
+def test_causes_in_ld_take_their_own_weight_from_the_sharper_signal():
+    logs = np.random.default_rng(0).gamma(1, 1.5, (2, 1, WIDTH)).astype(np.float32).astype(float)
+    logs[1, 0, 45] = 18
+    expected = slow.posteriors(
+        *(dict(enumerate(own[0])) for own in logs),
+        enrichment=lambda diffuse, _: 7 if 40 <= diffuse < 80 else 1,
+    )
+    for first, second, order in ((0, 1, range(5)), (1, 0, (0, 2, 1, 3, 4))):
+        runs = stored_run(logs[first]), stored_run(logs[second])
+        (row,) = gwasel.coloc(*runs, p12=5e-6, ld_enrichment=7).pairs.to_pylist()
+        assert chances(row) == pytest.approx([expected[number] for number in order], rel=1e-6)
+
+
+@pytest.mark.parametrize(("ratio", "enrichment"), [(200, 1), (200, 12), (600, 12)])
+def test_the_priors_that_made_the_causes_are_learned_and_h4_is_calibrated(ratio, enrichment):
+    """A signal cannot be told among ten variants, so what decides H4 is the prior."""
+    rng, count, variants = np.random.default_rng(1), 1000, np.arange(WIDTH)
+    ours = rng.integers(WIDTH, size=(count, 1))
+    odds = np.select([variants == ours, variants // BLOCK == ours // BLOCK], [ratio, enrichment], 1)
+    theirs = np.argmax(np.log(odds) + rng.gumbel(size=odds.shape), axis=1, keepdims=True)
+    first, second = (30.0 * (variants // 10 == cause // 10) for cause in (ours, theirs))
+    result = gwasel.coloc(stored_run(first), stored_run(second, traits=True))
+    found, is_shared = result.manifest["resolved"], (ours == theirs).ravel()
+    assert found["ld_enrichment"] == pytest.approx(enrichment, rel=0.25)
+    assert found["p12"] / found["p1"] / found["p2"] == pytest.approx(ratio, rel=0.25)
+    assert [found[name] + found["p12"] for name in ("p1", "p2")] == pytest.approx([1 / WIDTH] * 2, rel=0.04)
+    assert column(result.pairs, "H4").mean() == pytest.approx(is_shared.mean(), abs=0.03)
+
+
+def test_a_run_from_before_ld_enrichment_replays_without_it():
+    assert completed("coloc", {"p12": "auto"}) == {"p12": "auto", "ld_enrichment": 1}
 
 
 @needs_data

@@ -151,8 +151,8 @@ def test_a_trait_and_any_pair_of_signals():
     pairs = result.pairs.to_pylist()
     kept = {pairs[row - 1]["TRAIT2"] for row in result.surroundings["PAIR"].to_pylist()}
     other = next(row["TRAIT2"] for row in pairs if row["TRAIT2"] not in kept and row["SIGNAL2"] and row["H3"])
-    assert words(result.plot_locus("snp1128"))[2].startswith("GENE45, ")
-    assert words(result.plot_locus(other))[2].startswith(f"{other}, ")
+    assert result.plot_locus("snp1128").axes[1].get_title("left").startswith("GENE45, ")
+    assert result.plot_locus(other).axes[1].get_title("left").startswith(f"{other}, ")
     write_table("genes", {"ID": ["snp1128"], "GENE": ["HOME"]})
     cli("report", "--out", "r", "--locus", other, "--genes", "genes")
     assert Path(f"r.report.coloc.locus.{other}.pdf").exists()
@@ -162,3 +162,23 @@ def test_a_trait_and_any_pair_of_signals():
     gwasel.bmu(panel, sumstats=f"{files}.sumstats.tsv", chr=4, seed=1, out="r")
     with pytest.raises(gwasel.InputError, match="draws any other from its inputs"):
         result.plot_locus(other)
+
+
+def test_a_pair_is_drawn_with_names_rsids_letters_and_its_gene():
+    z = 9 * 0.8 ** np.abs(np.arange(30) - 12)
+    results = {"CHR": [1] * 30, "POS": 1000 * np.arange(1, 31), "EA": "A" * 30, "NEA": "G" * 30}
+    results |= {"BETA": z / 50, "SE": [0.02] * 30}
+    write_table("lupus.tsv", results)
+    write_table("genes.tsv", results | {"RSID": [f"rs{j}" for j in range(30)], "TRAIT": ["E2"] * 30})
+    crowd = [(12_000, 14_000, "+", 10 + n, f"G{n}") for n in range(8)]
+    Path("g.gtf").write_text("".join(_GTF.format(*gene) for gene in [*crowd, (14_500, 20_000, "-", 2, "IT")]))
+    result = gwasel.coloc("lupus.tsv", "genes.tsv", out="r")
+    assert result.summary["SHARED_RSID"].to_pylist() == ["rs12"]
+    for locus in ("IT", "rs12", "rs3"):
+        figure = result.plot_locus(locus, genes="g.gtf")
+        assert {"lupus, signal 1", "IT, signal 1", "rs12", "a", "b", "c"} <= set(words(figure))
+    assert [text.get_text() for text in figure.axes[2].texts if text.get_weight() == "bold"] == ["←IT"]
+    assert figure.axes[3].get_xlabel() == "lupus, −log10 P"
+    named = gwasel.coloc("lupus.tsv", "genes.tsv", first_name="SLE", second_name="blood").plot_locus("rs12")
+    assert {"SLE, signal 1", "E2 (blood), signal 1"} <= set(words(named))
+    cli("report", "--out", "r", "--locus", "rs12", "--genes", "g.gtf")

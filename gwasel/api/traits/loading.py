@@ -51,7 +51,7 @@ class Cis(NamedTuple):
 
 
 def _windows(traits: Traits, cohort: Cohort, options: QtlOptions) -> Cis:
-    (_, chromosomes, starts, ends, names, _), window = traits.intervals, round(1000 * options.cis_window_kb)
+    (_, chromosomes, starts, ends, names, *_), window = traits.intervals, round(1000 * options.cis_window_kb)
     order = np.argsort(cohort.variants.places, kind="stable")
     variants = cohort.variants
     if (np.diff(order) != 1).any():

@@ -87,7 +87,7 @@ def read_placed_traits(inputs: Inputs, options: QtlOptions, samples: Samples, va
         traits = Traits(_placed(names, places), values, None, None)
     else:
         traits = read_traits(inputs, options.pheno, samples)
-    source_name, chromosomes, starts, ends, names, _ = traits.intervals
+    source_name, chromosomes, starts, ends, names, *_ = traits.intervals
     if options.pheno_name:
         kept = np.unique(choose(names.to_pylist(), options.pheno_name, "--pheno-name"))
         intervals = Intervals(source_name, chromosomes.take(kept), starts[kept], ends[kept], names.take(kept))
