@@ -17,7 +17,7 @@ from benchmarks.loci import RUN, Locus, locus, write_loci
 from benchmarks.studies.replicates import replicate
 
 RSCRIPT = os.environ.get("GWASEL_COLOC_RSCRIPT", "Rscript")
-WIDTH, RATIO, LOCI_A_SEED = 1000, 0.01, 2
+WIDTH, RATIO, SEEDS, LOCI_A_SEED = 1000, 0.01, 100, 2
 TRAITS = ((10_000, 6, 30), (3_000, 4.5, 20))  # people, and the least and most z
 BINS = (0, 0.1, 0.5, 0.8, 0.95, 1.001)
 CALLED = 0.8
@@ -100,15 +100,15 @@ def _batch(is_own: bool, is_ours: bool, seeds: range, folder: Path) -> list[dict
 def colocalisation() -> None:
     bins = list(pairwise(BINS))
     heading("LD", "Method", "Shared causes found", "False calls", *(f"H4 {a} to {b:.2g}" for a, b in bins))
-    for is_own, ld, seeds in ((False, "500 others", 100), (True, "The study's own", 60)):
+    for is_own, ld in ((False, "500 others"), (True, "Own")):
         for is_ours in (True, False):
             name = f"coloc-{'own' if is_own else 'panel'}-{'ours' if is_ours else 'peers'}"
-            batches = replicate(name, partial(_batch, is_own, is_ours), seeds)
+            batches = replicate(name, partial(_batch, is_own, is_ours), SEEDS)
             for method in batches[0]:
                 shared, chances, is_true = (
                     np.hstack([batch[method][key] for batch in batches]) for key in ("shared", "H4", "true")
                 )
                 within = [(low <= chances) & (chances < high) for low, high in bins]
-                cells = (f"{chances[n].sum():.1f}, {is_true[n].sum()} of {n.sum()}" for n in within)
+                cells = (f"{chances[n].sum():.1f}, {is_true[n].sum()}/{n.sum()}" for n in within)
                 calls = is_true[chances >= CALLED]
                 row(ld, method, f"{calls.sum()} of {shared.sum()}", np.sum(~calls), *cells)
