@@ -292,7 +292,7 @@ def _run_studies(options: SimulateOptions, frontend: Frontend) -> Result:
             pa.table({key: texts(cells) for key, cells in ({"NAME": names} | files | kinds).items()}),
         )
         log.info(
-            f"Simulated {counted(options.causal, 'effect')} in {len(names)} studies, with seed"
+            f"Simulated {counted(options.causal or 0, 'effect')} in {len(names)} studies, with seed"
             f" {options.seed}."
         )
         results = {"effects": options.causal, "alpha": made[0].alphas}

@@ -106,7 +106,7 @@ def learned(pairs: Array, guess: Priors, free: Collection[str], first: Side, sec
     for _ in range(_MOST_ROUNDS):
         ratio, enrichment = np.exp(logs)
         alone = densities / (1 + is_free[:2] * ratio * alone[::-1])  # so that p1 + p12 is the density
-        earlier, priors = priors, Priors(*alone, ratio * alone.prod(), enrichment)
+        earlier, priors = priors, Priors(alone[0], alone[1], ratio * alone.prod(), enrichment)
         if np.allclose(earlier, priors, _PRECISION, 0) and earlier is not guess:
             break
         score, information = _scores(pairs, priors, logs - start)
@@ -115,6 +115,4 @@ def learned(pairs: Array, guess: Priors, free: Collection[str], first: Side, sec
         steps = np.zeros(2)
         steps[moves] = np.linalg.solve(information[np.ix_(moves, moves)], score[moves])
         logs = np.where(is_free[2:], (logs + steps.clip(-1, 1)).clip(0, highest), logs)
-    return Priors(
-        *(float(f"{new:.3g}") if own else old for new, old, own in zip(priors, guess, is_free, strict=True))
-    )
+    return guess._replace(**{name: float(f"{getattr(priors, name):.3g}") for name in free})
