@@ -17,6 +17,7 @@ DATA = Path(os.environ.get("GWASEL_TEST_DATA", ROOT.parent / "shared" / "data"))
 OTHER = os.environ.get("GWASEL_BENCHMARK_OTHER")
 GWASEL = f"{shlex.quote(sys.executable)} -m gwasel"
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}  # idle BLAS threads spin, and would count against a peer
+_AS_INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 class Cost(NamedTuple):
@@ -38,7 +39,7 @@ def timed(command: str, repeats: int = 1, allowed: tuple[int, ...] = (0,), **env
                 cwd=WORK,
                 stdout=log,
                 stderr=log,
-                env=os.environ | _ONE_THREAD | environment,
+                env=os.environ | _ONE_THREAD | _AS_INSTALLED | environment,
             )
             _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -56,17 +56,20 @@ def fit_gram(size: int, scale: int, studies: Studies | None, work: Work) -> tupl
     for entry in range(size * width):  # a member adds to one coefficient, or to each of its risk indices
         member = entry // width
         key = _key(at.first + trial[member], entry % width, work.indices)
-        place = places[entry] = find(keys, count, key) if key >= 0 else NOTHING
+        place = places[entry] = NOTHING if key < 0 else find(keys, count, key) if at.width else count
         if place == count:
             keys[count], mode[count], count = key, 0.0, count + 1
             for other in range(count):
                 factor[place, other] = 0.0
     for entry in range(size * width):
         if places[entry] != NOTHING:
+            line, links = factor[places[entry]], gram[entry // width]
             mode[places[entry]] += work.numbers[w.TRIAL_SCORES, entry // width]
-            for other in range(size * width):
-                if 0 <= places[other] <= places[entry]:
-                    factor[places[entry], places[other]] += gram[entry // width, other // width]
+            for k in range(width):
+                for other in range(size):
+                    place = places[other * width + k]
+                    if 0 <= place <= places[entry]:
+                        line[place] += links[other]
     at.n_coefficients = count
     fit, penalty = fit_model(factor, mode, count, work.ridges[scale], at.aic > 0)
     for member in range(size if work.corrections.shape[1] else 0):

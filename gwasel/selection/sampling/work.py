@@ -13,8 +13,9 @@ import numpy as np
 from gwasel.core.addresses import floats_at, read_at
 from gwasel.core.arrays import Array
 from gwasel.core.callbacks import call_back
-from gwasel.core.elementary import single
-from gwasel.core.jit import kernel, summing_kernel
+from gwasel.core.elementary import fill, single
+from gwasel.core.jit import inline, kernel, summing_kernel
+from gwasel.core.lanes import WIDTH, floats, load, store
 
 NOTHING = -1
 
@@ -128,14 +129,24 @@ def dot(left: Array, right: Array) -> float:
     return total
 
 
-@summing_kernel
+@inline
+def _add_row(factor: float, source: Array, row: int, target: int, work: Work) -> None:
+    """To a row of B. Rows are padded to whole vectors, which spares short ones a slow end."""
+    solved, width, multiple = work.solved, work.solved.shape[1], floats(single(factor))
+    for j in range(0, work.status[0].count, WIDTH):
+        at = target * width + j
+        store(solved, at, load(solved, at) + multiple * load(source, row * width + j))
+
+
+@inline
 def _take_out(position: int, effect: float, information: float, work: Work) -> None:
     """From u and d, what one row of B explains."""
-    row, u, d = work.solved[position], work.vectors[U], work.vectors[D]
-    a, b = single(effect * information), single(information)
-    for j in range(work.status[0].count):
-        u[j] -= a * row[j]
-        d[j] -= b * row[j] * row[j]
+    vectors, width = work.vectors, work.solved.shape[1]
+    a, b = floats(single(effect * information)), floats(single(information))
+    for j in range(0, work.status[0].count, WIDTH):
+        row, u, d = load(work.solved, position * width + j), U * width + j, D * width + j
+        store(vectors, u, load(vectors, u) - a * row)
+        store(vectors, d, load(vectors, d) - b * row * row)
 
 
 @kernel
@@ -156,25 +167,28 @@ def add(term: int, work: Work) -> None:
     if at.width:  # a member has no one coefficient of its own, so terms are weighed afresh
         return
     information, score = row[term] + ridge, 1.0 * work.vectors[SCORES, term]
+    fill(along[:k], 0.0)
+    for n in range(k):
+        link, line = work.rows[n, term], inverse[n]
+        for m in range(k):
+            along[m] += line[m] * link
     for m in range(k):
-        along[m] = 0.0
-        for n in range(k):
-            along[m] += inverse[m, n] * work.rows[n, term]
         information -= along[m] * work.rows[m, term]
         score -= beta[m] * work.rows[m, term]
     information = max(information, ridge)
     scale = single(1 / information)
-    for j in range(count):
-        solved[j] = row[j] * scale
+    for j in range(0, count, WIDTH):
+        store(solved, j, load(row, j) * scale)
     for m in range(k):
-        add_multiple(-along[m] / information, work.rows[m], solved, count)
+        _add_row(-along[m] / information, work.rows, m, k, work)
     beta[k], inverse[k, k] = score / information, 1 / information
     for m in range(k):
-        add_multiple(-along[m], solved, work.solved[m], count)
+        _add_row(-along[m], work.solved, k, m, work)
         beta[m] -= along[m] * beta[k]
-        inverse[m, k] = inverse[k, m] = -along[m] / information
+        line, share = inverse[m], along[m] / information
+        line[k] = inverse[k, m] = -share
         for n in range(k):
-            inverse[m, n] += along[m] * along[n] / information
+            line[n] += share * along[n]
     _take_out(k, beta[k], information, work)
     at.fit += score * beta[k]
 
@@ -191,7 +205,7 @@ def drop(position: int, work: Work) -> None:
         for m in range(last + 1):
             if m != position:
                 share = inverse[m, position] * information
-                add_multiple(-share, work.solved[position], work.solved[m], count)
+                _add_row(-share, work.solved, position, m, work)
                 beta[m] -= share * beta[position]
                 for n in range(last + 1):
                     inverse[m, n] -= share * inverse[position, n] * (n != position)
