@@ -92,7 +92,7 @@ def run_round(
         np.empty((most, len(probit.coefficients)), np.float32),
         np.empty(most),
     )
-    dearer = study.terms.predictors.n_samples / (4 * count) if worker.status["check"] == w.BY_FIT else 1
+    dearer = study.terms.predictors.n_samples / (16 * count) if worker.status["check"] == w.BY_FIT else 1
     length = SWEEP_LENGTH * min(max(dearer, 1.0), 3.0)
     is_cheap = (
         worker.status["check"] == w.BY_FIT
