@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 from pyarrow import csv
 
-from benchmarks.cohorts import read_calls, standardised, trait, write_fileset
+from benchmarks.cohorts import patchwork, read_calls, standardised, trait, write_fileset
 from benchmarks.harness import DATA, WORK, cohort, gwasel, heading, main, manifest, row, timed
 
 MICE = DATA / "mice"
@@ -62,7 +62,7 @@ def prediction() -> None:
         (WORK / "train.txt").write_text("IID\n" + "\n".join(names[train]))
         gwasel(f"bmu {HDL} --keep train.txt")
         timed(
-            f"plink2 --bfile {QUOTED}/mice --score out.bmu.variants.tsv 3 4 18 header --threads 1 --out score"
+            f"plink2 --bfile {QUOTED}/mice --score out.bmu.weights.tsv 1 2 3 header --threads 1 --out score"
         )
         ours = _table(WORK / "score.sscore")["SCORE1_AVG"].to_numpy()[test]
         among = kinship[np.ix_(train, train)]
@@ -112,5 +112,22 @@ def bolt() -> None:
     row(_outcome(cost), f"{cost.cpu:.0f}", f"{peer.cpu:.0f}", f"{cost.cpu / peer.cpu:.2f}")
 
 
+def _strangers() -> None:
+    rng = np.random.default_rng(1)
+    calls = patchwork(read_calls(DATA / "chr22" / "chr22"), 20_000, rng)
+    causal, bim = rng.choice(len(calls), 3012, replace=False), (DATA / "chr22" / "chr22.bim").read_text()
+    outcome = trait(calls, causal[:12], 0.004, causal[12:], 0.1, rng)
+    write_fileset(WORK / "strangers", calls, bim.splitlines(), outcome)
+
+
+def unrelated() -> None:
+    """Twelve signals over 3,000 small ones."""
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(_strangers).result()
+    cost = gwasel("bmu --bfile strangers --seed 1")
+    heading("20,000 unrelated x 16,000", "CPU s")
+    row(_outcome(cost), f"{cost.cpu:.0f}")
+
+
 if __name__ == "__main__":
-    main(__doc__, (gemma, prediction, genome, bolt))
+    main(__doc__, (gemma, prediction, genome, bolt, unrelated))
