@@ -8,7 +8,10 @@ from scipy.special import logit
 
 import gwasel
 from gwasel.api.selection.analysis import Selection
+from gwasel.core.predictors import Dosages
 from gwasel.selection.build.sample_sizes import sample_sizes
+from gwasel.selection.posterior.peaks import answers
+from gwasel.selection.posterior.signals import signal_of
 from tests.helpers import DATA, cli, column, dataset, linked_genotypes, needs_data, read_rows, write_fileset
 from tests.reference.posterior import enumerate_posterior
 from tests.selection.test_summaries import members, results, study
@@ -30,6 +33,17 @@ def test_a_signals_chances_and_factors_against_enumeration(sampler, monkeypatch)
     assert signal.chance == pytest.approx(pips.sum(), abs=0.015)
     expected = np.log(pips / (1 - pips.sum())) - logit(truth.prior[signal.variants])
     assert np.allclose(signal.log_factors(seen[0].prior_log_odds), expected, atol=0.2)
+
+
+def test_two_signals_never_share_a_lead():
+    x = linked_genotypes(np.random.default_rng(0), 300, 4, linkage=0).astype(np.float32)
+    x[:, 1] = x[:, 0]
+    chances = np.array([[0.2, 0.19, 0.18, 0.1], [0.3, 0.29, 0.1, 0.2]])
+    signals = [signal_of(0, each, np.log(1 - each.sum()), 0) for each in chances]
+    found = answers(
+        Dosages(x.T.__getitem__, 300, 4), signals, np.empty(0, int), np.zeros(4), np.zeros(4), np.inf
+    )
+    assert [(answer.lead, answer.signal) for answer in found] == [(0, 1), (2, 0)]
 
 
 def test_the_table_names_sets_shadows_joint_effects_and_genes():

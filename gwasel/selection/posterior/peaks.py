@@ -64,6 +64,22 @@ def _source(predictors: Predictors, peak: int, leads: Array, z: Array, panel_siz
     return int(np.argmax(parts * np.sign(z[peak]) + np.sqrt(unseen))) if is_explained else None
 
 
+def _leads(predictors: Predictors, signals: list[Signal]) -> Array:
+    """Each signal's likeliest variant, unless that is likelier under another, as where both are diffuse.
+
+    It then takes the next that can be told from it.
+    """
+    leads, taken = np.zeros(len(signals), np.int64), set()
+    for number in sorted(range(len(signals)), key=lambda number: -signals[number].chances[0]):
+        lead = (variants := signals[number].variants[:_MOST_SOURCES])[0]
+        if lead in taken:
+            is_alike = predictors.correlations(variants[:1], variants)[0] ** 2 >= _SAME_LEAD_R2
+            lead = variants[np.lexsort((is_alike, [variant in taken for variant in variants]))[0]]
+        taken.add(lead)
+        leads[number] = lead
+    return leads
+
+
 def answers(
     predictors: Predictors,
     signals: list[Signal],
@@ -73,7 +89,7 @@ def answers(
     panel_size: float,
 ) -> list[Answer]:
     """Every likely signal, and every peak that is none of them, in the order of the variants."""
-    leads = np.array([signal.variants[0] for signal in signals], np.int64)
+    leads = _leads(predictors, signals)
     anchors = np.array([signal.anchor for signal in signals], np.int64)
     is_likely = np.array([signal.chance > LIKELY for signal in signals], bool)
     found = {
