@@ -109,6 +109,9 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes, scale_
     evidences = np.log(scale_chances) + [[evidence(m, s) for s in SLAB.scales] for m in models]
     chances = softmax(np.log(priors) + np.logaddexp(*evidences.T))
     assert found.averaged.pips == pytest.approx(chances @ models, abs=0.015)
+    some = np.array([1, 0, 6, 7])
+    held, expected = chains.holds(some), chances @ np.maximum.accumulate(models[:, some], axis=1)
+    assert held[-1] == pytest.approx(expected[-1], abs=0.015) and np.all(held < expected + 0.015)
     assert np.exp(found.averaged.log_empty) == pytest.approx(chances[0], abs=0.015)
 
 

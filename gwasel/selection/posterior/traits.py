@@ -13,22 +13,14 @@ from gwasel.selection.model.study import Study
 from gwasel.selection.model.traits import log_occupancy
 from gwasel.selection.posterior.averaging import Given
 from gwasel.selection.posterior.blocks import Averaged, Averager
-from gwasel.selection.posterior.signals import (
-    COVERAGE,
-    CredibleSet,
-    Signal,
-    affinities,
-    credible_sets,
-    signal_of,
-)
+from gwasel.selection.posterior.signals import CredibleSet, Signal, affinities, credible_sets, signal_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList, Point, Round
 from gwasel.selection.sampling.informed import Scope, run_round
 from gwasel.selection.sampling.worker import Worker, Workshop
 
 _CHAINS, _BURN_IN = 2, 4
 _FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 32768  # draws of each chain
-_USUAL_TOLERANCE = 0.02
-_COUNTED = 160  # the same, where a set rests on counting them
+_USUAL_TOLERANCE, _ROUGH = 0.02, 0.99
 _BUSY = 0.5  # members, on average
 _GOLDEN = 0.6180339887498949
 
@@ -111,25 +103,18 @@ class TraitChains:
         del self._workshop.worker.others  # a cycle, which would keep the trait's rows and genotypes in memory
         return averaged
 
-    def _holds(self, variants: Array) -> Array:
-        """The share of the draws with a member among the first so many variants, less its error.
+    def holds(self, variants: Array) -> Array:
+        """The chances of a signal that reaches just these variants, summed in their order.
 
-        The chains run on, unless those that there are already rule a set out.
+        The last is the chance of any member among them. The others fall a little short of theirs.
         """
-        ranks = np.full(self._workshop.study.n_variants, len(variants))
-        ranks[variants] = np.arange(len(variants))
-        while True:
-            models, firsts = self._draws.models, np.full(len(self._draws.heads), len(variants))
-            np.minimum.at(firsts, models.owners, ranks[models.members["term"]])
-            shares = np.bincount(firsts, minlength=len(variants) + 1).cumsum()[:-1] / len(firsts)
-            error = np.sqrt(COVERAGE * (1 - COVERAGE) / len(firsts))
-            if self._length >= _COUNTED or shares[-1] < COVERAGE - 2 * error:
-                return shares - error / 2
-            self._extend(_COUNTED)
+        reach = np.zeros((1, self._workshop.study.n_variants), np.float32)
+        reach[0, variants] = 1
+        return self._average(self._draws, reach, _ROUGH).by_signal[0, variants].cumsum()
 
     def rough_pips(self, length: int) -> Array:
         count = self._workshop.study.n_variants
-        return self._average(self._extend(length), np.empty((0, count), np.float32), 0.99).pips
+        return self._average(self._extend(length), np.empty((0, count), np.float32), _ROUGH).pips
 
     def posterior(self, peaks: Array, tolerance: float) -> TraitPosterior:
         # A few draws that are all empty would agree by chance, and show no error.
@@ -157,5 +142,5 @@ class TraitChains:
             if chances.any()
         ]
         crowded = np.mean(models.sizes >= study.max_size) * (study.max_size < study.n_variants)
-        sets = credible_sets(study.terms.predictors, signals, self._holds)
+        sets = credible_sets(study.terms.predictors, signals, self.holds)
         return TraitPosterior(averaged, signals, sets, models, self._odds, self._occupancy, float(crowded))
