@@ -12,6 +12,7 @@ from gwasel.null.signals import NO_SIGNALS
 from gwasel.null.variance import CONVINCING
 from gwasel.selection.build.draws import ROUNDS, Drawer, Drawn, log_odds_of
 from gwasel.selection.build.independent import Block, Store, stored
+from gwasel.selection.build.locations import relocations
 from gwasel.selection.build.mismatch import Fit, Mismatch, estimate, least_inflation, log_likelihood, purged
 from gwasel.selection.build.partition import Partition
 from gwasel.selection.build.statistics import Results
@@ -129,13 +130,13 @@ class Summaries:
         columns[own], variances[own] = rows * sizes[is_own, None], ratio / sizes[is_own] ** 2
         return Block.of(number, columns, response, unit, variances, self.store)
 
-    def _stored(self, blocks: list[Block], cuts: Array, used: list[Array]) -> State:
+    def _stored(self, blocks: list[Block], cuts: Array, used: list[Array], gains: Array) -> State:
         state = stored(blocks)
         gone = np.concatenate(
             [np.setdiff1d(np.arange(*cuts[n : n + 2]), some, True) for n, some in enumerate(used)]
         )
-        if len(gone):
-            state["corrections"] = np.zeros((len(self.slab), cuts[-1]), np.float32)
+        if len(gone) or gains.any():
+            state["corrections"] = np.tile(gains, (len(self.slab), 1))
             state["corrections"][:, gone] = _BARRED
         return state | {"contradicting": gone}
 
@@ -155,18 +156,22 @@ class Summaries:
         )
         known = dict(zip(numbers, fittings, strict=True))
         del fittings
+        gains = np.zeros(cuts[-1], np.float32)
 
         def build(number: int) -> tuple[Block, Array, Mismatch]:
             rounds = 0 if number in known else ROUNDS
             fit = self._settled(
                 ratio, drawer, known.pop(number) if number in known else first(ratio, number), rounds
             )
+            is_own = (cuts[number] <= fit.variants) & (fit.variants < cuts[number + 1])
+            gains[fit.variants[is_own]] = relocations(self.results, fit, ratio)[is_own]
             return self._block(number, fit, cuts, ratio), fit.variants, fit.mismatch
 
         blocks, used, mismatches = map(
             list, zip(*self.workers.map(build, range(len(cuts) - 1), "Finding LD"), strict=True)
         )
-        return self._stored(blocks, cuts, used) | {
+        return self._stored(blocks, cuts, used, gains) | {
+            "relocations": gains,
             "cuts": cuts,
             "ratio": np.array(ratio),
             "mismatches": np.array(mismatches),
@@ -188,6 +193,7 @@ class Summaries:
                 ratio,
             )
 
+        gains = prepared.get("relocations", np.zeros(cuts[-1], np.float32))
         return prepared | self._stored(
-            list(self.workers.map(build, range(len(used)), "Finding LD")), cuts, used
+            list(self.workers.map(build, range(len(used)), "Finding LD")), cuts, used, gains
         )
