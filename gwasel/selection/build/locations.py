@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gwasel.core.arrays import Array, log_sum
+from gwasel.null.variance import CONVINCING
 from gwasel.selection.build.mismatch import Fit, Mismatch, log_likelihood
 from gwasel.selection.build.statistics import Results
 
 _IN_LD, _TIGHT = 0.25, 0.9  # r², with a signal; and of a pair
 _LAGS = 12  # a variant's partner is among so many after it
-_NOISES = np.append(0, 0.6 ** np.arange(14, -1, -1))  # over the block's
+_UNSEEN = 2.0  # 1 - r that a panel may miss, times its size: one person who differs, at a frequency of 0.15
+_NOISES = 0.6 ** np.arange(12)  # over the block's
 _NEGLIGIBLE = -10.0  # a log share. Lesser ones stay as they are, so those variants can still be other signals
 _MOST_GAINED = 2.0  # by one variant, which would otherwise enter the model for that alone
 
@@ -29,7 +31,7 @@ class _Pairs(NamedTuple):
     variances: Array  # that the LD gives those
 
     @staticmethod
-    def of(fit: Fit, ratio: float) -> _Pairs:
+    def of(fit: Fit, ratio: float, panel_size: float) -> _Pairs:
         rotated = fit.rotated
         rows = rotated.basis * rotated.values.astype(np.float32)
         residual = rotated.z - rows @ (rotated.response - rotated.residual(fit.signals)).astype(np.float32)
@@ -43,13 +45,15 @@ class _Pairs(NamedTuple):
         return _Pairs(
             firsts,
             (residual[firsts] - signs * residual[seconds]) ** 2 / 2,
-            np.square(rows[firsts] - signs[:, None] * rows[seconds]) @ variances / 2 + 1e-9,
+            np.square(rows[firsts] - signs[:, None] * rows[seconds]) @ variances / 2
+            + fit.mismatch.inflation * _UNSEEN / panel_size,
         )
 
-    def noise(self, most: float, among: Array | slice = slice(None)) -> float:
-        """By maximum likelihood."""
-        noises = most * _NOISES
-        return float(noises[log_likelihood(self.squares[among], self.variances[among] + noises[:, None]).argmax()])
+    def noise(self, least: float, most: float, among: Array | slice = slice(None)) -> float:
+        """The least, unless these pairs call for more."""
+        noises = np.append(least, (most * _NOISES).clip(least))
+        worth = log_likelihood(self.squares[among], self.variances[among] + noises[:, None])
+        return float(noises[worth.argmax()]) if worth.max() > worth[0] + CONVINCING else least
 
 
 def _evidence(fit: Fit, variances: Array, signal: int, group: Array) -> tuple[Array, float]:
@@ -70,8 +74,8 @@ def relocations(results: Results, fit: Fit, ratio: float) -> Array:
     gains, rotated, (inflation, noise) = np.zeros(len(fit.variants)), fit.rotated, fit.mismatch
     if results.panel_size == np.inf or not len(fit.signals.indices):
         return gains
-    pairs = _Pairs.of(fit, ratio)
-    usual = pairs.noise(noise) if len(pairs.firsts) else noise
+    pairs = _Pairs.of(fit, ratio, results.panel_size)
+    usual = pairs.noise(0.0, noise) if len(pairs.firsts) else noise
     r2 = np.square(results.panel.correlations(fit.variants[fit.signals.indices], fit.variants))
     for signal, is_in_ld in enumerate(r2 > _IN_LD):
         group = np.flatnonzero(is_in_ld)
@@ -79,7 +83,7 @@ def relocations(results: Results, fit: Fit, ratio: float) -> Array:
         # Errors in N or in imputation grow with z, so they show most within a peak.
         left = Mismatch(
             max(inflation - own / results.panel_size, 1.0),
-            max(usual, pairs.noise(noise, is_in_ld[pairs.firsts])),
+            pairs.noise(usual, noise, is_in_ld[pairs.firsts]),
         )
         before, after = (
             _evidence(fit, each.variances(rotated, ratio), signal, group)[0] for each in (fit.mismatch, left)
