@@ -86,12 +86,12 @@ def test_a_traits_posterior_is_that_of_listing_every_model(effect, sizes, scale_
     shared, distances = CisPrior(Annotations(), p, 5000, p, 1.0, True), np.arange(p) * 700
     study = Study(
         block.outcome.terms,
-        SLAB,
+        Slab(SLAB.scales, weights=np.array(scale_chances)),
         scaled(block.likelihood, factors),
         shared.over(np.arange(p), distances, False)[0],
         p,
     )
-    chains = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), np.array(scale_chances), rng)
+    chains = TraitChains(study, np.array([[0.2, 0.5]]), np.array([share]), rng)
     found = chains.posterior(np.empty(0, int), 0.005)
 
     predictor = shared.baseline + 0.2 + 0.5 * (distances <= 2000)

@@ -149,6 +149,7 @@ class Summarised(Observed):
             float(prepared["ratio"]),
         )
         self.contradicting = prepared["contradicting"]
+        self.slab = replace(self.slab, weights=prepared.get("scale_chances"))
         self.resolved |= {"polygenic": "on" if ratio else "none"} if self.options.polygenic == "auto" else {}
         self._report(ratio)
         return independent_of(prepared, spill)

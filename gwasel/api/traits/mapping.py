@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
 from threading import local
@@ -31,7 +31,7 @@ from gwasel.selection.sampling.traits import TraitLearning, thinned
 _KEPT, _KEPT_IN_ALL = (256, 1024), 32_000  # variants of a thinned window; of all, if they are few
 _PILOT = 5  # draws of each chain
 _PILOT_SHARE = 0.9
-_SECONDS_AT_A_TIME = 1.0
+_SECONDS_AT_A_TIME, _BYTES_WRITTEN = 1.0, 1 << 21
 
 type Tables = dict[str, pa.Table]
 
@@ -89,11 +89,11 @@ class Mapping:
         likelihood = block.likelihood
         likelihood = scaled(likelihood, self.factors(trait, learned)) if learned.deltas.size else likelihood
         prior, named = self.prior.over(self.cis.order[self.cis.span(trait)], self.cis.distances(trait), False)
-        study = Study(block.outcome.terms, self.slab, likelihood, prior, self.max_size)
+        slab = replace(self.slab, weights=learned.scale_chances.mean(axis=(0, 1)))
+        study = Study(block.outcome.terms, slab, likelihood, prior, self.max_size)
         coefficients = learned.coefficients[:, :, named].reshape(-1, len(named))
         rng = np.random.default_rng([self.seed, 6, trait])
-        scale_chances = learned.scale_chances.mean(axis=(0, 1), dtype=float)
-        return study, TraitChains(study, coefficients, learned.shares.ravel(), scale_chances, rng)
+        return study, TraitChains(study, coefficients, learned.shares.ravel(), rng)
 
     def _thin(self, count: int, store: Store, traits: Array) -> list[_Thinned]:
         guesses = self.prior.guess, _PILOT_SHARE, np.empty(0), np.ones(len(self.slab))
@@ -152,6 +152,16 @@ def _as_bytes(table: pa.Table) -> Array:
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
+def _joined(pieces: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Into larger ones, since writing has a cost for each."""
+    for piece in pieces:
+        held, size = [piece], piece.nbytes
+        while size < _BYTES_WRITTEN and (more := next(pieces, None)) is not None:
+            held.append(more)
+            size += more.nbytes
+        yield pa.concat_tables(held).combine_chunks()
+
+
 class EachTrait:
     """A Job with a task for each neighbourhood. Its finished tables are put aside as Arrow streams."""
 
@@ -191,7 +201,7 @@ class EachTrait:
 
     def combine(self, states: list[State]) -> Callable[[str], Iterator[pa.Table]]:
         """Gives the pieces of the table of a name, in the order of the traits."""
-        return lambda name: (
+        return lambda name: _joined(
             pa.ipc.open_stream(pa.py_buffer(state[key][:])).read_all()
             for state in states
             for key in sorted(state)

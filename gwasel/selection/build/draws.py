@@ -5,6 +5,7 @@ variances, which then hide more signals.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Drawn(NamedTuple):
     explained: float  # the squares of those effects' own sum
     size: float  # of the model
     last: Array  # the terms of the last draw
+    scales: Array | float = 0.0  # [scale] -> the share of the draws that have it, and some member
 
     @staticmethod
     def of(response: Array, residuals: Array, size: float, last: Array) -> Drawn:
@@ -43,6 +45,11 @@ class Drawn(NamedTuple):
 def log_odds_of(found: Sequence[Drawn], n_terms: int) -> float:
     """The prior odds that these draws imply for each of their blocks' terms."""
     return float(np.log((sum(drawn.size for drawn in found) + np.log(2)) / n_terms))
+
+
+def slab_of(found: Sequence[Drawn], slab: Slab) -> Slab:
+    """With the chances of its scales that these draws imply, under a flat prior."""
+    return replace(slab, weights=np.ones(len(slab)) + sum(drawn.scales for drawn in found))
 
 
 class Drawer(NamedTuple):
@@ -74,4 +81,6 @@ class Drawer(NamedTuple):
         is_visible = members["beta"] ** 2 > _VISIBLE * members["variance"]
         effects[np.arange(len(sizes)).repeat(sizes), places] = members["drawn"] * is_visible
         residuals = response - effects[_SETTLING:] @ columns[terms]
-        return Drawn.of(response, residuals, float(sizes[_SETTLING:].mean()), done.end.members["term"])
+        drawn = Drawn.of(response, residuals, float(sizes[_SETTLING:].mean()), done.end.members["term"])
+        scales = np.bincount(done.heads["scale"][_SETTLING:, 0], sizes[_SETTLING:] > 0, len(self.slab))
+        return drawn._replace(scales=scales / _DRAWS)

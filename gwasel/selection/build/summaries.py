@@ -10,7 +10,7 @@ from gwasel.core.arrays import Array, offsets
 from gwasel.core.job import State, Workers
 from gwasel.null.signals import NO_SIGNALS
 from gwasel.null.variance import CONVINCING
-from gwasel.selection.build.draws import ROUNDS, Drawer, Drawn, log_odds_of
+from gwasel.selection.build.draws import ROUNDS, Drawer, Drawn, log_odds_of, slab_of
 from gwasel.selection.build.independent import Block, Store, stored
 from gwasel.selection.build.locations import relocations
 from gwasel.selection.build.mismatch import Fit, Mismatch, estimate, least_inflation, log_likelihood, purged
@@ -111,7 +111,9 @@ class Summaries:
         )
         for step in range(ROUNDS):
             ratio = self._ratio(fittings, "on", ratio) if ratio and step else ratio
-            drawer = Drawer(self.terms, self.slab, log_odds_of([each.drawn for each in fittings], count))
+            found = [each.drawn for each in fittings]
+            slab = slab_of(found, self.slab) if len(found) > 1 else self.slab
+            drawer = Drawer(self.terms, slab, log_odds_of(found, count))
             fittings = list(
                 self.workers.map(partial(self._step, ratio, drawer, step), fittings, "Fitting the background")
             )
@@ -172,6 +174,7 @@ class Summaries:
         )
         return self._stored(blocks, cuts, used, gains) | {
             "relocations": gains,
+            "scale_chances": drawer.slab.chances,
             "cuts": cuts,
             "ratio": np.array(ratio),
             "mismatches": np.array(mismatches),

@@ -1,4 +1,4 @@
-"""The prior on the effects of included terms: N(0, s²), with one s for a block, equally likely on a grid."""
+"""The prior on the effects of included terms: N(0, s²), with one s for a block, from a grid."""
 
 import math
 from dataclasses import dataclass
@@ -30,9 +30,15 @@ def default_scales(
 class Slab:
     scales: Array
     aic: bool = False  # the paper's evidence, which has no slab and charges 1 for each coefficient
+    weights: Array | None = None  # of the scales, where many blocks have learned them
 
     def __len__(self) -> int:
         return len(self.scales)
+
+    @property
+    def chances(self) -> Array:
+        weights = np.ones(len(self)) if self.weights is None else self.weights.astype(float)
+        return weights / weights.sum()
 
     @cached_property
     def ridges(self) -> Array:

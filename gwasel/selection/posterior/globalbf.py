@@ -68,5 +68,5 @@ def log_marginal_likelihood(study: Study, draws: Draws, clusters: Array, chances
         study, coefficients, models.sizes
     )
     for scales in heads["scale"].T[heads["size"].mean(axis=0) > 0.2]:
-        density += _log_frequencies(scales) + np.log(len(study.slab))
+        density += _log_frequencies(scales) - np.log(study.slab.chances[scales])
     return float(np.log(len(models)) - log_sum(density - joint))

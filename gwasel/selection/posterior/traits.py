@@ -46,9 +46,7 @@ class TraitPosterior(NamedTuple):
 class TraitChains:
     """They move under the mean prior. Each of their draws is then weighed under one draw of it."""
 
-    def __init__(
-        self, study: Study, coefficients: Array, shares: Array, scale_chances: Array, rng: Generator
-    ) -> None:
+    def __init__(self, study: Study, coefficients: Array, shares: Array, rng: Generator) -> None:
         """`coefficients` are [draw, coefficient] for the study's prior, and `shares` the same draws of π."""
         self._workshop, self._coefficients, self._shares, self._rng = (
             Workshop(study),
@@ -64,7 +62,6 @@ class TraitChains:
         log_none = np.log1p(-chances.clip(max=1 - 1e-7)) @ study.prior.sizes
         self._occupancy = float(log_occupancy(shares.mean(), log_none))
         self._workshop.worker.blocks["occupancy"] = self._occupancy
-        self._workshop.worker.work.scale_chances[:] = scale_chances / scale_chances.sum()
         self._rounds: list[list[Round]] = [[] for _ in range(_CHAINS)]
         self._length = 0
 

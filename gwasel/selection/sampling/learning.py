@@ -128,9 +128,9 @@ class Learning:
         self, start: Point, n_chains: int, iterations: int | None, workers: Workers
     ) -> tuple[Learned, int]:
         """Until the chains converge, unless `iterations` is given. The first fifth is the burn-in."""
-        even = np.full(n_scales := len(self.study.slab), 1 / n_scales)
+        n_scales, first = len(self.study.slab), self.study.slab.chances
         states = [
-            _State(start, (n + 0.5) / n_chains, np.zeros(self._n_deltas), even) for n in range(n_chains)
+            _State(start, (n + 0.5) / n_chains, np.zeros(self._n_deltas), first) for n in range(n_chains)
         ]
         width, done, goal, kept = len(start.coefficients), 0, iterations or _FIRST, np.empty(0, int)
         records = np.empty((n_chains, 0, width + 1 + n_scales + self._n_deltas), np.float32)

@@ -94,7 +94,7 @@ class Work(NamedTuple):
     stream: Array
 
     ridges: Array
-    scale_chances: Array  # equal, unless many traits have learned them
+    scale_chances: Array
     corrections: Array
     indices: Array | None  # [term, k] -> the risk indices that it adds to, or -1
     studies: Studies | None

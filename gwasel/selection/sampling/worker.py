@@ -83,7 +83,7 @@ class Worker:
             np.zeros((w.N_LISTS, room), np.int64),
             np.zeros(1, np.uint64),
             study.slab.ridges,
-            np.full(len(study.slab), 1 / len(study.slab)),
+            study.slab.chances,
             likelihood.corrections,
             terms.indices,
             _studies(likelihood) if isinstance(likelihood, Joint) else None,
