@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import gwasel
-from benchmarks.cohorts import patchwork, read_calls, trait, write_fileset
+from benchmarks.cohorts import patchwork, read_calls, standardised, trait, write_fileset
 from benchmarks.harness import DATA, WORK, heading, row
 from benchmarks.studies.replicates import column, replicate, run_peers
 from gwasel.null.model import NullModel
@@ -24,10 +24,16 @@ def tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
     }
 
 
-def _significant(calls: np.ndarray, is_case: np.ndarray) -> int:
-    """How many causes reach P < 5e-8 in a logistic fit of just those, by the likelihood ratio."""
+def _significant(calls: np.ndarray, is_case: np.ndarray, idle: np.ndarray) -> dict:
+    """How many causes reach P < 5e-8 in a logistic fit of just those, by the likelihood ratio.
+
+    That ignores the relatives. Genomic control divides by the mean χ² of the `idle` variants, given the causes.
+    """
     null, x = NullModel(is_case.astype(np.uint8), False, np.empty((0, len(is_case)))), calls * 1.0
-    return sum(2 * (null.effects(x)[1] - null.effects(np.delete(x, j, 0))[1]) > 29.7 for j in range(len(x)))
+    squares = 2 * np.array([null.effects(x)[1] - null.effects(np.delete(x, j, 0))[1] for j in range(len(x))])
+    left = is_case - null.given(x).fit().means
+    inflation = np.mean(np.square(standardised(idle) @ left)) / (left @ left)
+    return {"logistic": np.sum(squares > 29.7), "controlled": np.sum(squares / inflation > 29.7)}
 
 
 def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
@@ -49,9 +55,9 @@ def _on_mice(kind: str, seeds: range, folder: Path) -> list[dict]:
         record = {
             "converged": run.converged,
             "stray": late.any(),
-            "logistic": _significant(calls[causal[:3]], y - 1) if KINDS[kind] else 0,
             "on": run.manifest["resolved"]["polygenic"] == "on",
         }
+        record |= _significant(calls[causal[:3]], y - 1, calls[early[-1] + 1 :]) if share else {}
         records.append(record | tally(sets, causal[:3], causal))
     return records
 
@@ -67,6 +73,7 @@ def mice() -> None:
         "Hold any effect",
         "Runs with a set on 11 to 19",
         "Significant in the true logistic model",
+        "The same with genomic control",
     )
     for kind in KINDS:
         records = replicate(f"mice-{kind}", partial(_on_mice, kind), 20 if "duplicates" in kind else 40)
@@ -74,8 +81,8 @@ def mice() -> None:
             kind,
             len(records),
             *(
-                sum(r[key] for r in records)
-                for key in ("converged", "on", "sets", "large", "true", "stray", "logistic")
+                sum(r.get(key, 0) for r in records)
+                for key in ("converged", "on", "sets", "large", "true", "stray", "logistic", "controlled")
             ),
         )
 

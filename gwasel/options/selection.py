@@ -95,7 +95,7 @@ class BmuOptions(AnalysisOptions):
     evidence: str | None = model(choice("laplace", "aic"), "Default: laplace.")
     prior_sd: tuple[float, ...] = model(
         listed(number(1e-6, 1e3), "X,Y"),
-        "Equally likely SDs of effects. Default: four standard errors, doubling to 3.2.",
+        "The grid of SDs of effects. Default: four standard errors, doubling to 3.2.",
     )
     baseline: str | None = model(choice("learned", "fixed"), "The prior's intercept. Default: learned.")
     coding: str = model(choice("additive", "dominant", "recessive", "any"), "Genetic model.", "additive")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import gwasel
 from gwasel.core.errors import InputError
@@ -78,6 +79,43 @@ def test_borrowed_ld_makes_no_false_set():
     run = gwasel.bmu("panel", sumstats=study(2, 20_000, 300, signals)[1], seed=1)
     assert len(members(run)) >= 2 and all(found & set(signals) for found in members(run))
     assert column(run.loci, "LD_INFLATION")[0] > 2  # beside the giant
+
+
+def lone_signal(seed):
+    """At z = 20, amid 200 variants that each differ from the last in few people. The panel has 300."""
+    rng = np.random.default_rng(seed)
+    x = rng.binomial(2, 0.4, (200, 8300))
+    for j in range(1, 200):
+        x[j] = np.where(rng.random(8300) < 0.01, x[j], x[j - 1])
+    write_fileset("panel", x.T[8000:], np.zeros(300))
+    return results(x.T[:8000], 0.33 * x[100, :8000] + rng.standard_normal(8000))
+
+
+def test_a_small_panel_does_not_blur_where_a_lone_signal_lies():
+    """Its chances follow from the z-scores alone."""
+    gaps = []
+    for found in map(lone_signal, range(5)):
+        squares = (found["BETA"] / found["SE"]) ** 2
+        exact = softmax(squares / (1 + squares / 8000) / 2)
+        pips = column(gwasel.bmu("panel", sumstats=found, max_size=1, seed=1).variants, "PIP")
+        gaps.append(np.abs(pips - exact).sum() / 2)
+    assert np.median(gaps) < 0.15  # some have variants that are identical in the panel
+
+
+def test_noise_in_the_z_scores_still_blurs_it():
+    for seed in range(5):
+        found = lone_signal(seed)
+        found["BETA"] += 0.4 * found["SE"] * np.random.default_rng(seed).standard_normal(200)
+        run = gwasel.bmu("panel", sumstats=found, max_size=1, seed=1)
+        assert column(run.variants, "PIP")[100] > 0.05
+
+
+def test_blocks_learn_how_large_their_effects_are(monkeypatch):
+    monkeypatch.setattr("gwasel.selection.build.partition.cut", lambda chromosomes, *_: np.arange(0, 401, 20))
+    found = study(1, 5000, 400, dict.fromkeys(range(10, 200, 20), 6), 3000, 0.5)[1]
+    run = gwasel.bmu("panel", sumstats=found, prior_sd=[0.1, 1], seed=1)
+    # Equal chances would give the larger scale to half of the ten blocks that have no signal.
+    assert run.manifest["results"]["prior_sd_posterior"]["0.1"] > 0.85
 
 
 @pytest.mark.parametrize("in_sample", [False, True])

@@ -2,8 +2,8 @@
 
 Among models of one variant, the evidence follows the z-scores alone, whatever the LD. So a panel's errors can
 make a second signal, but do not move the first. A block's mismatch must allow for the one, and would blur the
-other. Each strong signal's evidence is therefore shared out again among the variants in LD with it, without the
-inflation that the signal itself causes, and with only the noise that shows between nearly identical variants.
+other. So each strong signal's evidence is shared out again among the variants in LD with it, without the
+inflation that it causes itself, and with only the noise that shows between nearly identical variants.
 """
 
 from typing import NamedTuple
@@ -82,8 +82,7 @@ def relocations(results: Results, fit: Fit, ratio: float) -> Array:
         own = _evidence(fit, np.ones(len(rotated.values)), signal, fit.signals.indices[[signal]])[1]
         # Errors in N or in imputation grow with z, so they show most within a peak.
         left = Mismatch(
-            max(inflation - own / results.panel_size, 1.0),
-            pairs.noise(usual, noise, is_in_ld[pairs.firsts]),
+            max(inflation - own / results.panel_size, 1.0), pairs.noise(usual, noise, is_in_ld[pairs.firsts])
         )
         before, after = (
             _evidence(fit, each.variances(rotated, ratio), signal, group)[0] for each in (fit.mismatch, left)
