@@ -27,7 +27,7 @@ def tally(sets: np.ndarray, large: np.ndarray, causal: np.ndarray) -> dict:
 def _significant(calls: np.ndarray, is_case: np.ndarray, idle: np.ndarray) -> dict:
     """How many causes reach P < 5e-8 in a logistic fit of just those, by the likelihood ratio.
 
-    That ignores the relatives. Genomic control divides by the mean χ² of the `idle` variants, given the causes.
+    That ignores the relatives. Genomic control divides by the `idle` variants' mean χ², given the causes.
     """
     null, x = NullModel(is_case.astype(np.uint8), False, np.empty((0, len(is_case)))), calls * 1.0
     squares = 2 * np.array([null.effects(x)[1] - null.effects(np.delete(x, j, 0))[1] for j in range(len(x))])

@@ -89,7 +89,7 @@ class Mapping:
         likelihood = block.likelihood
         likelihood = scaled(likelihood, self.factors(trait, learned)) if learned.deltas.size else likelihood
         prior, named = self.prior.over(self.cis.order[self.cis.span(trait)], self.cis.distances(trait), False)
-        slab = replace(self.slab, weights=learned.scale_chances.mean(axis=(0, 1)))
+        slab = replace(self.slab, weights=learned.scale_chances.mean(axis=(0, 1), dtype=float))
         study = Study(block.outcome.terms, slab, likelihood, prior, self.max_size)
         coefficients = learned.coefficients[:, :, named].reshape(-1, len(named))
         rng = np.random.default_rng([self.seed, 6, trait])
