@@ -113,15 +113,16 @@ def calibration():
 
 
 def power():
-    truth = _simulated("--covariates 0", 120, 4)
-    heading("Method", "Sets", "True sets", "Their median size", "CPU s")
-    ours = (
-        gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1"),
-        _rows("out.qtl.credible_sets.tsv"),
-    )
-    for name, (cost, sets) in {"qtl": ours, "susieR": _susie("made.simulate.traits.tsv")}.items():
-        size = np.median([each["VARIANTS"].count(",") + 1 for each in sets])
-        row(name, len(sets), _true(sets, truth), f"{size:.0f}", f"{cost.cpu:.1f}")
+    heading("SD of effects", "Method", "Sets", "True sets", "Their median size", "CPU s")
+    for sd, traits in ((0.5, 120), (0.25, 240)):
+        truth = _simulated(f"--covariates 0 --effect-sd {sd}", traits, 4)
+        ours = (
+            gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1"),
+            _rows("out.qtl.credible_sets.tsv"),
+        )
+        for name, (cost, sets) in {"qtl": ours, "susieR": _susie("made.simulate.traits.tsv")}.items():
+            size = np.median([each["VARIANTS"].count(",") + 1 for each in sets])
+            row(sd, name, len(sets), _true(sets, truth), f"{size:.0f}", f"{cost.cpu:.1f}")
 
 
 def sizes():
