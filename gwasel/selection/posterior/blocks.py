@@ -21,7 +21,7 @@ from gwasel.selection.sampling.worker import Worker, Workshop
 _VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 23
 _CHEAP = 2e6  # draws times terms, which every study can afford
 _BUSY, _FEWEST_IF_BUSY = 0.2, 4  # a block with so many members on average takes so many draws of each batch
-_RUNS_ON_FROM, _MOST_SWEEPS = 8, 512
+_SURE_SWEEPS, _MOST_SWEEPS = 32, 512  # fewer than the first may fail to lower an error by chance
 _ENOUGH_VISITS, _PLENTY = 5.0, 2000
 
 
@@ -166,7 +166,7 @@ class Averager:
 
         def add(level: Array, sweeps: int) -> Array:
             nonlocal used
-            runs_on = sweeps >= _RUNS_ON_FROM and not study.shared
+            runs_on = sweeps > 1 and not study.shared
             for which, given, chances in self._given(block, level, worker):
                 worker.others = lambda block, which=which: self._others(which[worker.status["draw"]], block)  # type: ignore[misc]
                 average(block, sweeps, runs_on, given, sums, *worker.quadratic)
@@ -193,7 +193,7 @@ class Averager:
             sweeps = int(np.clip(done * (1.3 * (earlier / self._tolerance) ** 2 - 1), 2 * done, 8 * done))
             for level in taken if study.shared else [np.sort(np.hstack(taken))]:
                 errors = add(level, sweeps)
-            earlier = earlier if study.shared or sweeps >= 4 * _RUNS_ON_FROM else np.inf
+            earlier = earlier if study.shared or sweeps >= _SURE_SWEEPS else np.inf
         proposed, total = sums.chances.sum(axis=0) + 1e-300, sums.counts.sum()
         pips, (beta, second) = proposed + np.sum(_corrected(sums), axis=0), sums.moments / proposed
         return Averaged(
