@@ -9,10 +9,9 @@ from gwasel.core.cholesky import factorise, whiten
 from gwasel.core.elementary import copy, fill, smaller
 from gwasel.core.glm import TO_THE_TOP, Regression, fit, regression
 from gwasel.core.jit import as_float, as_int, inline, kernel
+from gwasel.synergy.exact.ceiling import ceilings
 from gwasel.synergy.exact.chisquare import corrected_score, neg_log_p
 from gwasel.synergy.layout import Layout
-
-_STAGES = (2, 2, 3, TO_THE_TOP)  # Newton steps between looks at the floor
 
 TEST = np.dtype([("stat", "f8"), ("df", "i8"), ("score", "f8")])
 """A test's result. The score is -log P, and NaN where there is no test."""
@@ -25,7 +24,7 @@ def _log_share(part: float, whole: float) -> float:
 
 @kernel
 def _deviances(
-    tables: Array, terms: Array, shifts: Array, floors: Array, excess: Array, work: Regression, out: Array,
+    tables: Array, terms: Array, shifts: Array, excess: Array, work: Regression, out: Array,
     coefficients: Array,
 ) -> None:  # fmt: skip
     for index in range(len(tables)):
@@ -42,16 +41,11 @@ def _deviances(
                 sparseness += excess[smaller(as_int(size), len(excess) - 1)]
                 rows += 1
         fill(work.coefficients, 0.0)
-        # Sparse tables take long to finish, and part of a fit can show that a score is below its floor.
-        first, df = 0 if floors[index] > -math.inf else len(_STAGES) - 1, -1
-        for stage in range(first, len(_STAGES)):
-            lower, rank = fit(work, rows, len(terms), False, _STAGES[stage])
-            df = rows - rank if df < 0 else df
-            statistic = max(2 * (saturated - lower), 0.0) if df else 0.0
-            out[index]["stat"], out[index]["df"] = statistic, df
-            out[index]["score"] = corrected_score(statistic, df, sparseness)
-            if not out[index]["score"] > floors[index] - 1e-4:
-                break
+        lower, rank = fit(work, rows, len(terms), False, TO_THE_TOP)
+        df = rows - rank
+        statistic = max(2 * (saturated - lower), 0.0) if df else 0.0
+        out[index]["stat"], out[index]["df"] = statistic, df
+        out[index]["score"] = corrected_score(statistic, df, sparseness)
         copy(work.coefficients, coefficients[index])
 
 
@@ -80,10 +74,10 @@ def _scores(tables: Array, shape: Layout, cushion: float, gram: Array, moments: 
         out[index]["score"] = neg_log_p(statistic, df)
 
 
-def _fit(tables: Array, terms: Array, shifts: Array, floors: Array, excess: Array) -> tuple[Array, Array]:
+def _fit(tables: Array, terms: Array, shifts: Array, excess: Array) -> tuple[Array, Array]:
     out, coefficients = np.empty(len(tables), TEST), np.empty((len(tables), len(terms)))
     work = regression(terms.shape[1], len(terms))._replace(offsets=np.zeros(terms.shape[1]))
-    _deviances(tables, np.ascontiguousarray(terms), shifts, floors, excess, work, out, coefficients)
+    _deviances(tables, np.ascontiguousarray(terms), shifts, excess, work, out, coefficients)
     return out, coefficients
 
 
@@ -92,13 +86,18 @@ def deviance_test(tables: Array, shape: Layout, excess: Array, floors: Array | N
 
     A set that scores below its floor may be given any score that does.
     """
-    floors = np.full(len(tables), -np.inf) if floors is None or shape.order < 3 else floors
-    return _fit(tables, shape.lower, np.tile([0.0, 1.0], (*tables.shape[:2], 1)), floors, excess)[0]
+    out, needed = np.zeros(len(tables), TEST), np.ones(len(tables), bool)
+    if floors is not None and shape.order > 2:
+        out["score"] = ceilings(tables, shape, excess, floors)
+        needed = ~(out["score"] < floors)
+    shifts = np.tile([0.0, 1.0], (needed.sum(), tables.shape[1], 1))
+    out[needed] = _fit(tables[needed], shape.lower, shifts, excess)[0]
+    return out
 
 
 def fit_tables(tables: Array, terms: Array, shifts: Array) -> tuple[Array, Array]:
     """Deviances and coefficients. `shifts` hold each cell's offset and its flattening, as in `refit`."""
-    tests, coefficients = _fit(tables, terms, shifts, np.full(len(tables), -np.inf), np.zeros(1))
+    tests, coefficients = _fit(tables, terms, shifts, np.zeros(1))
     return tests["stat"], coefficients
 
 
