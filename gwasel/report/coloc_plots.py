@@ -97,10 +97,11 @@ class _Panel:
         for side, (y, unit) in enumerate(sides, 1):
             scatter(axes := stack[side - 1], x, y, self.r2, lead)
             axes.margins(y=0.12)
+            axes.set_ylim(top=axes.get_ylim()[1] + 0.12 * np.ptp(axes.get_ylim()))  # room for the lead's name
             axes.set_ylabel(unit)
             number = self._pair[f"SIGNAL{side}"]
             signal = "a weak signal" if number is None else f"signal {number:.0f}"
-            axes.set_title(f"{short(self._names[side - 1], 40)}, {signal}", loc="left", fontsize=8, pad=3)
+            axes.set_title(f"{short(self._names[side - 1], 32)}, {signal}", loc="left", fontsize=8, pad=3)
         if rows > 2:
             self._genes.draw(stack[2])
         for axes in stack:

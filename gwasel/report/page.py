@@ -28,6 +28,10 @@ _DPI, _PRINT_DPI = 140, 300
 def _save(kind: str, plot: Plot, stage: Callable[[str], Path], dpi: int = _DPI) -> dict[str, str]:
     """Write a plot's files, and return what the page shows of it."""
     png, pdf = stage(f"{kind}.{plot.name}.png"), stage(f"{kind}.{plot.name}.pdf")
+    if engine := plot.figure.get_layout_engine():  # which would otherwise run twice for each file
+        plot.figure.set_dpi(dpi)
+        engine.execute(plot.figure)
+        plot.figure.set_layout_engine(None)
     plot.figure.savefig(png, dpi=dpi)
     plot.figure.savefig(pdf, dpi=dpi, metadata={"CreationDate": None})
     return {"title": plot.title, "reading": plot.reading, "png": b64encode(png.read_bytes()).decode()}

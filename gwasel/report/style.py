@@ -20,6 +20,7 @@ GREY, DARK = "#9a9a9a", "#555555"
 SETTINGS: dict[Any, Any] = {
     "font.size": 9, "axes.titlesize": 9, "axes.spines.top": False, "axes.spines.right": False,
     "legend.frameon": False, "pdf.fonttype": 42,
+    "axes.titley": 1.0,  # searching for room above each axes took a tenth of a report's time
     "text.parse_math": False,  # an ID with dollar signs is no formula
 }  # fmt: skip
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 import gwasel
 from tests.helpers import EXAMPLE, cli, column, linked_genotypes, manifest, write_fileset, write_table
@@ -98,6 +99,13 @@ def test_report_writes_each_locus_under_a_safe_name(small):
     page = Path("r.report.html").read_text()
     assert "<td>&lt;i&gt;HOME" in page and "Locus ../a&lt;b&gt;" in page and "<b>" not in page
     assert "g.bed" in [each["path"] for each in manifest("r", "report")["inputs"]]
+
+
+def test_each_figure_of_a_report_is_laid_out_once(small, monkeypatch):
+    figures, execute = [], ConstrainedLayoutEngine.execute
+    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda *both: figures.append(execute(*both)))
+    gwasel.write_report("r", gwasel.bmu("small"))
+    assert len(figures) == len(list(Path().glob("r.report.*.png"))) > 1
 
 
 def test_a_runs_own_genes_are_drawn_and_replayed(small):
