@@ -127,10 +127,11 @@ def power():
 
 def sizes():
     heading("True ratio", "δ, with its 95% interval", "PIP")
-    for ratio, seed in ((2, 5), (1, 5)):
-        _simulated(f"--covariates 0 --size-ratio {ratio}", 400, seed)
-        flags = "--annot made.simulate.annot.tsv --annot-name functional --annot-effects functional"
-        gwasel(f"qtl --bfile {BFILE} --pheno made.simulate.traits.tsv --seed 1 {flags}")
+    for ratio in (2, 1):
+        made = f"--samples 358 --variants 40000 --traits 1000 --covariates 0 --size-ratio {ratio}"
+        timed(f"{GWASEL} simulate --design qtl {made} --seed 22 --out sized")
+        flags = "--annot sized.simulate.annot.tsv --annot-name functional --annot-effects functional"
+        gwasel(f"qtl --bfile sized --pheno sized.simulate.traits.tsv --tolerance 0.1 --seed 1 {flags}")
         found = _rows("out.qtl.alpha.tsv")[-1]
         row(ratio, "{MEAN:.2f} ({L95:.2f} to {U95:.2f})".format(**found), f"{found['PIP']:.2f}")
 

@@ -37,7 +37,7 @@ class QtlOptions(AnnotationOptions, AnalysisOptions):
 
     prior_sd: tuple[float, ...] = model(
         listed(number(1e-6, 1e3), "X,Y"),
-        "SDs of effects, whose chances are learned. Default: four standard errors, doubling to 1.",
+        "SDs of effects, whose chances are learned. Default: from four standard errors to 1.",
     )
     fill: str = model(choice("linked", "mean"), "What a missing call becomes.", "linked")
     max_size: int = model(count(1, 250), "Most variants in a trait's model.", 30)

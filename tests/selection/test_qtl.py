@@ -29,6 +29,7 @@ from tests.helpers import (
     cli,
     column,
     linked_genotypes,
+    manifest,
     read_rows,
     tables,
     write_fileset,
@@ -254,6 +255,11 @@ def test_the_traits_learn_how_large_their_effects_are(effect_sd, scale):
     files = {"pheno": "s.simulate.traits.tsv", "covar": "s.simulate.covar.tsv"}
     run = gwasel.qtl("s", **files, **QUICK, prior_sd=[0.3, 1.2])
     assert run.manifest["results"]["scale_chances"][scale] > 0.75
+
+
+def test_the_default_scales_are_close_enough_to_learn_one_between_the_usual(made):
+    scales = manifest(made.prefix.parent / "a", "qtl")["resolved"]["prior_sd"]
+    assert np.diff(np.log2(scales)) == pytest.approx(np.full(4, 0.5), abs=0.01)
 
 
 def test_a_run_replays_from_its_manifest(made):

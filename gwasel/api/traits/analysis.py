@@ -43,6 +43,16 @@ _FDR = 0.05
 _UNSETTLED = 0.01  # the share of traits that may miss the tolerance in a run that has converged
 
 
+def _fine_scales(error: float) -> tuple[float, ...]:
+    """With one between each two of the usual.
+
+    A mixture of distant scales has more tiny effects than the scale between them. Learned in its place, it
+    would count traits that have no QTL among those whose QTL is too weak to see.
+    """
+    usual = default_scales(error, _LARGEST_SCALE)
+    return tuple(sorted([*usual, *(float(f"{scale * 2**0.5:.4g}") for scale in usual[:-1])]))
+
+
 class Qtl(Analysis[QtlOptions]):
     tables = (
         "traits", "signals", "credible_sets", "variants", "alpha", "distances", "annot", "excluded", "genes"
@@ -57,7 +67,7 @@ class Qtl(Analysis[QtlOptions]):
         super().__init__(options, session)
         cohort, cis = self.panel, self.cis
         error = (TYPICAL_VARIANCE * (cohort.data.n_samples - len(cohort.confounders))) ** -0.5
-        scales = tuple(sorted(set(options.prior_sd))) or default_scales(error, _LARGEST_SCALE)
+        scales = tuple(sorted(set(options.prior_sd))) or _fine_scales(error)
         self.resolved |= {} if options.prior_sd else {"prior_sd": scales}
         self.options = options = replace(
             options, prior_sd=scales, annot_prior=options.annot_prior or "select"
