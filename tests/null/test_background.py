@@ -147,6 +147,22 @@ def test_approximate_information_leaves_the_signals_as_they_are(monkeypatch):
     assert np.abs(column(rough, "PIP") - column(exact, "PIP")).max() < 0.04
 
 
+def test_quiet_blocks_may_stay_out_of_the_shared_residual(monkeypatch):
+    rng = np.random.default_rng(6)
+    x = families(rng, 1000, 1500)
+    y = polygenic(rng, x, 0.3) + x[:, [100, 700, 1300]] @ [0.5, 0.3, 0.25]
+    monkeypatch.setattr("gwasel.selection.build.people.LONGEST", 100)
+    exact, fetched = gwasel.bmu(x, pheno=y, seed=1, polygenic="on").variants, []
+    rows = people.People.rows
+    monkeypatch.setattr(people.People, "rows", lambda *a: fetched.append(a[0].is_loose.mean()) or rows(*a))
+    monkeypatch.setattr(people, "_DEAR_ROW", 0)
+    monkeypatch.setattr(people, "ROWS_HELD", 0)
+    loose = gwasel.bmu(x, pheno=y, seed=1, polygenic="on").variants
+    gaps = np.abs(column(loose, "PIP") - column(exact, "PIP"))
+    assert (gaps < 4 * np.hypot(column(loose, "PIP_SE"), column(exact, "PIP_SE")) + 0.003).all()
+    assert min(fetched) > 0.5 and len(fetched) < 50
+
+
 def test_blocks_give_the_exact_routes_sets(request):
     rng = np.random.default_rng(4)
     x = linked_genotypes(rng, 6000, 600, linkage=0.9)

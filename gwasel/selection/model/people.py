@@ -22,6 +22,7 @@ TILE = 16
 _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made at once
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
+_DEAR_ROW = 4000  # samples
 _LONGEST_TILED = 4096  # terms
 GRAMS_HELD = ROWS_HELD = 3 << 23  # values
 
@@ -161,23 +162,40 @@ class People(Likelihood):
     def _is_small(self, block: int) -> bool:
         count, n = self.bounds[block + 1] - self.bounds[block], len(self.space.response)
         cost = n * count * (count + self.space.row_cost)
-        return self._is_busy(block) and cost < _WHOLE_GRAM and n * count < 1 << 24
+        is_cheap = cost < _WHOLE_GRAM or (block in self._with_rows and count <= _LONGEST_TILED)
+        return self._is_busy(block) and is_cheap and n * count < 1 << 24
 
-    def _keeps_rows(self, block: int) -> bool:
-        """For all threads. One block alone seldom needs them."""
-        is_small = self.bounds[-1] * len(self.space.response) <= ROWS_HELD
-        return is_small and self.n_blocks > 1 and self._is_busy(block)
+    @cached_property
+    def _with_rows(self) -> set[int]:
+        """The blocks whose rows are made at once, and kept for all threads. One block alone needs none."""
+        n, cost, counts = len(self.space.response), self.space.row_cost, np.diff(self.bounds)
+        room, busy = max(ROWS_HELD // n, cost), np.flatnonzero(~self.is_quiet * (not self.is_brief))
+        if self.n_blocks == 1 or (self.bounds[-1] > room and not cost):
+            return set()
+        if self.bounds[-1] <= room and cost:
+            return set(range(self.n_blocks))
+        return set(busy[counts[busy].cumsum() <= room].tolist())
+
+    @cached_property
+    def is_loose(self) -> Array:
+        """[block] -> its members stay out of the shared residual, and its quadratic goes uncorrected.
+
+        Among thousands of relatives each row costs a pass over a Cholesky factor, and the chance members of
+        quiet blocks move other blocks' z-scores by less than 0.1.
+        """
+        has_rows = np.isin(np.arange(self.n_blocks), list(self._with_rows))
+        return self.is_quiet & ~has_rows & (self.space.row_cost >= _DEAR_ROW)
 
     def _all_rows(self, block: int) -> Array:
         if (rows := self._rows.get(block)) is None:
             rows = self.space.rows(np.arange(*self.bounds[block : block + 2]))
-        return self._rows.setdefault(block, rows) if self._keeps_rows(block) else rows
+        return self._rows.setdefault(block, rows) if block in self._with_rows else rows
 
     def rows(self, block: int, term: int) -> tuple[int, Array]:
         """As `gram_rows`, of the space's rows."""
-        if self._keeps_rows(block):
+        if block in self._with_rows:
             return 0, self._all_rows(block)
-        terms = self._tile(block, term, TILE if self.space.row_cost else 1)
+        terms = self._tile(block, term, TILE if self.space.row_cost and not self.is_loose[block] else 1)
         return terms[0] - self.bounds[block], self.space.rows(terms)
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
@@ -188,6 +206,7 @@ class People(Likelihood):
                 self._grams[block] = rows @ rows.T
             return 0, self._grams[block]
         is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
+        is_tiled = is_tiled and not self.is_loose[block]
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, self.stretch(block).products(self.space.probing(rows)).T
 

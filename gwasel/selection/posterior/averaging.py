@@ -125,16 +125,16 @@ def _add_model(batch: int, sums: Sums, work: Work) -> None:
 
 
 @kernel
-def _use_residual(draw: int, given: Given, work: Work) -> None:
-    """The block's own effects go back into the residual."""
+def _use_residual(draw: int, size: int, given: Given, work: Work) -> None:
+    """So many of the block's own effects go back into the residual."""
     at, scores, members = work.status[0], work.vectors[w.SCORES], given.members[given.starts[draw] :]
     for j in range(at.count):
         scores[j] = given.scores[draw, j]
     at.squares, at.freedom = given.noise[draw, 0], given.noise[draw, 1]
-    for position in range(at.size):
+    for position in range(size):
         row = floats_at(kept(w.GRAM_ROW, work.lists[w.MEMBERS, position], work), at.count)
         add_multiple(members[position].drawn, row, scores, at.count)
-    for position in range(at.size):
+    for position in range(size):
         term = work.lists[w.MEMBERS, position]
         at.squares += members[position].drawn * (given.scores[draw, term] + scores[term])
 
@@ -159,7 +159,7 @@ def average(
         if len(given.occupancy):
             at.occupancy = given.occupancy[draw]
         if len(given.scores):
-            _use_residual(draw, given, work)
+            _use_residual(draw, 0 if blocks[block].is_loose else at.size, given, work)
         if at.check == w.BY_FIT:  # the chain has fitted it already
             rebuild(work)
             at.error = given.heads[draw].evidence - quadratic(present(work), at.scale, work)

@@ -104,10 +104,10 @@ class Averager:
             people, which = self._study.shared, self._draws.complete[places]
             assert people
             models, heads = self._draws.models.take(which), self._draws.heads[which]
-            terms, columns = np.unique(models.members["term"], return_inverse=True)
-            effects = sparse.csc_array(
-                (models.members["drawn"], (models.owners, columns)), (len(which), len(terms))
-            )
+            are_in = ~people.is_loose[self._study.blocks_of(models.members["term"])]
+            terms, columns = np.unique(models.members["term"][are_in], return_inverse=True)
+            places_of = models.owners[are_in], columns
+            effects = sparse.csc_array((models.members["drawn"][are_in], places_of), (len(which), len(terms)))
             left = np.tile(people.space.response.astype(np.float32), (len(which), 1))
             for piece in batches(np.arange(len(terms)), max(_VALUES_AT_A_TIME // left.shape[1], 1)):
                 left -= effects[:, piece] @ np.array(

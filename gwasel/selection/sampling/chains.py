@@ -58,12 +58,22 @@ def _guide_of(state: State) -> Guide:
     return Guide(*(state.get(f"guide.{name}", blank) for name, blank in NO_GUIDE._asdict().items()))
 
 
+def _chosen(values: Array, mask: Array) -> Array:
+    """Without a copy, if only the first go."""
+    first = len(mask) - np.count_nonzero(mask)
+    return values[mask] if mask[:first].any() else values[first:]
+
+
 def _thinned(state: State, kept: Array, complete: Array) -> State:
     """`complete` marks the draws that keep their sparse coefficients too."""
-    members = state["members"][kept.repeat(state["heads"]["size"].sum(axis=1))]
+    members = _chosen(state["members"], kept.repeat(state["heads"]["size"].sum(axis=1)))
     sparse = state["sparse"][(kept & complete)[state["complete"]]]
     state = state | {"complete": state["complete"] & complete}
-    return state | {name: state[name][kept] for name in _BY_DRAW} | {"members": members, "sparse": sparse}
+    return (
+        state
+        | {name: _chosen(state[name], kept) for name in _BY_DRAW}
+        | {"members": members, "sparse": sparse}
+    )
 
 
 class Chains:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betainccinv
 
-from gwasel.core.arrays import Array
+from gwasel.core.arrays import Array, batches
 from gwasel.null.flaws import normal_scores
 from gwasel.selection.model.study import Study
 from gwasel.selection.sampling.draws import Draws
@@ -56,11 +56,11 @@ def frequencies(events: sparse.sparray, n_chains: int) -> tuple[Array, Array]:
     starts = -(-np.arange(n_batches + 1) * n // n_batches)
     counts = sparse.csc_array(sparse.csr_array((np.ones(n), np.arange(n), starts)) @ events)
     seen = np.flatnonzero(np.diff(counts.indptr))
-    if len(seen):
-        counts = counts[:, seen].toarray()
-        shares[seen], errors[seen] = (
-            counts.sum(axis=0) / n,
-            batch_errors(counts / np.diff(starts)[:, None], n_chains),
+    for some in batches(seen, 1 << 14):
+        held = counts[:, some].toarray()
+        shares[some], errors[some] = (
+            held.sum(axis=0) / n,
+            batch_errors(held / np.diff(starts)[:, None], n_chains),
         )
     return shares, errors
 

@@ -109,8 +109,10 @@ def iterate(
     origin, draws, written, n_variants = blocks[chain.first].first, 0, 0, 0.0
     for size in probit.sizes:
         n_variants += size
+    at, check = work.status[0], work.status[0].check
     for block in range(len(chain.heads)):
         enter(chain.first + block, blocks, scores, diagonal, work)
+        at.check = w.UNCHECKED if blocks[chain.first + block].is_loose else check
         _subtract(1, chain.heads[block], chain.members[block], work)
     for iteration in range(start, stop):
         n_held = chain.n_frozen
@@ -118,7 +120,7 @@ def iterate(
             own, head, members = blocks[chain.first + block], chain.heads[block], chain.members[block]
             if not (own.is_quiet and len(chain.heads) > _MANY_BLOCKS and (iteration + block) % _QUIET_EVERY):
                 enter(chain.first + block, blocks, scores, diagonal, work)
-                first = own.first - origin
+                first, at.check = own.first - origin, w.UNCHECKED if own.is_loose else check
                 _set_prior(chain.groups[first:], chain.shifts[first:], probit.predictor, work)
                 _visit(length, own.effort, len(blocks) == 1 and iteration > start, head, members, work)
             for member in members[: head["size"]]:
@@ -133,4 +135,5 @@ def iterate(
             _copy(chain.heads, out.heads[draws], len(chain.heads))
             _copy(probit.coefficients, out.coefficients[draws], len(probit.coefficients))
             out.empties[draws], draws = probit.empty[0], draws + 1
+    at.check = check
     return draws, written

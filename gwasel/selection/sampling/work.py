@@ -61,6 +61,7 @@ BLOCK = np.dtype(
         ("first", "i8"),
         ("count", "i8"),
         ("is_quiet", "i8"),
+        ("is_loose", "i8"),
         ("pieces", "i8"),
         ("effort", "i8"),
         ("file", "i8"),  # that holds its Gram matrix, or NOTHING

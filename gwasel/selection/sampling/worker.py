@@ -51,6 +51,7 @@ class Worker:
             self.blocks["squares"], self.blocks["freedom"] = likelihood.noise.T
         self.blocks["file"], self.blocks["offset"] = files_of(likelihood)
         self.blocks["is_quiet"] = people.is_quiet if people else 0
+        self.blocks["is_loose"] = people.is_loose if people else 0
         self.blocks["pieces"] = people.pieces if people else 1
         width, size = -(-int(self.blocks["count"].max()) // 16) * 16, study.largest_size + 2
         room, n = terms.most_coefficients(size), len(people.space.response) if people else 1
