@@ -163,6 +163,11 @@ class _Candidate(NamedTuple):
     signals: list[Signals]
 
 
+def _selected(spaces: Sequence[Space], signals: list[Signals], price: float) -> list[Signals]:
+    """The spaces may be large, and must go before the next are made."""
+    return [select(space, price, found.indices) for space, found in zip(spaces, signals, strict=True)]
+
+
 def _refine(route: Kinship | Spectra, signals: list[Signals], price: float) -> tuple[_Candidate, float]:
     """Estimate the variances and pick the signals in turn. Also returns the best worth with no background."""
     plain = -np.inf
@@ -173,9 +178,7 @@ def _refine(route: Kinship | Spectra, signals: list[Signals], price: float) -> t
         plain = max(plain, without_background(spread).log_likelihood - cost)
         if not rounds_left:
             break
-        spaces: Sequence[Space] = route.spaces(variances.ratio)
-        pairs = zip(spaces, signals, strict=True)
-        fresh = [select(space, price * variances.residual, found.indices) for space, found in pairs]
+        fresh = _selected(route.spaces(variances.ratio), signals, price * variances.residual)
         if all(np.array_equal(new.indices, old.indices) for new, old in zip(fresh, signals, strict=True)):
             break
         signals = fresh
