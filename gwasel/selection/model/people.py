@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from threading import local
+from typing import Any
 
 import numpy as np
 
-from gwasel.core.arrays import Array, batches
+from gwasel.core.arrays import Array, Reader, batches
 from gwasel.core.job import Workers
 from gwasel.core.packed import Decoded, Probes, Stretch
 from gwasel.null.kinship import Whitening
@@ -49,19 +50,33 @@ class Space(ABC):
     def diagonal(self, terms: Array, stretch: Stretch, scores: Array, known: Array | None) -> Array:
         """The rows' squares. Those that are `known` are made again only where these scores need better."""
 
+    def combined(self, terms: Array, effects: Any) -> Array:
+        """[draw, sample] -> the sum of the terms' rows, for effects as [draw, term], which may be sparse."""
+        return _combined(self.rows, terms, effects, len(self.response))
+
     def residual(self, terms: Array, effects: Array) -> Array:
-        left = self.response.copy()
-        for piece in batches(np.arange(len(terms)), max((1 << 22) // len(left), TILE)):
-            left -= effects[piece].astype(np.float32) @ self.rows(terms[piece])
-        return left
+        return self.response - self.combined(terms, effects[None])[0]
+
+
+def _combined(read: Reader, terms: Array, effects: Any, n: int) -> Array:
+    total = np.zeros((effects.shape[0], n), np.float32)
+    for piece in batches(np.arange(len(terms)), max((1 << 22) // n, TILE)):
+        total += effects[:, piece].astype(np.float32) @ read(terms[piece])
+    return total
 
 
 class Unrelated(Space):
     def __init__(self, terms: Terms, weighted: Weighted) -> None:
         self.terms, self.weighted, self.response = terms, weighted, weighted.response
 
+    def _rows_of(self, columns: Array) -> Array:
+        return self.weighted.rows(columns)
+
     def rows(self, terms: Array) -> Array:
-        return self.weighted.rows(self.terms.columns(terms))
+        return self._rows_of(self.terms.columns(terms))
+
+    def combined(self, terms: Array, effects: Any) -> Array:
+        return self._rows_of(_combined(self.terms.columns, terms, effects, len(self.response)))
 
     def stretch(self, terms: Array) -> Stretch:
         return self.terms.stretch(terms)
@@ -86,8 +101,8 @@ class Related(Unrelated):
         self._scale = np.float32(self.unit / residual**0.5)
         self.variances = variances / self._scale**2
 
-    def rows(self, terms: Array) -> Array:
-        return self._whitening.rows_of(self.terms.columns(terms) * self._scale)
+    def _rows_of(self, columns: Array) -> Array:
+        return self._whitening.rows_of(columns * self._scale)
 
     def probing(self, vectors: Array) -> Probes:
         return Probes(self._whitening.probing(vectors).T * self._scale)
@@ -162,7 +177,7 @@ class People(Likelihood):
     def _is_small(self, block: int) -> bool:
         count, n = self.bounds[block + 1] - self.bounds[block], len(self.space.response)
         cost = n * count * (count + self.space.row_cost)
-        is_cheap = cost < _WHOLE_GRAM or (block in self._with_rows and count <= _LONGEST_TILED)
+        is_cheap = cost < _WHOLE_GRAM or (self.space.row_cost > 0 and count <= _LONGEST_TILED // 2)
         return self._is_busy(block) and is_cheap and n * count < 1 << 24
 
     @cached_property
@@ -195,7 +210,7 @@ class People(Likelihood):
         """As `gram_rows`, of the space's rows."""
         if block in self._with_rows:
             return 0, self._all_rows(block)
-        terms = self._tile(block, term, TILE if self.space.row_cost and not self.is_loose[block] else 1)
+        terms = self._tile(block, term, TILE if 0 < self.space.row_cost < _DEAR_ROW else 1)
         return terms[0] - self.bounds[block], self.space.rows(terms)
 
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:

@@ -16,9 +16,9 @@ from gwasel.selection.posterior.averaging import Given, Sums, average
 from gwasel.selection.sampling import work as w
 from gwasel.selection.sampling.diagnostics import batch_errors, n_batches_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList
-from gwasel.selection.sampling.worker import Worker, Workshop
+from gwasel.selection.sampling.worker import Workshop
 
-_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 1 << 23
+_VALUES_AT_A_TIME, _RESIDUALS_HELD = 1 << 22, 3 << 22
 _CHEAP = 2e6  # draws times terms, which every study can afford
 _BUSY, _FEWEST_IF_BUSY = 0.2, 4  # a block with so many members on average takes so many draws of each batch
 _SURE_SWEEPS, _MOST_SWEEPS = 32, 512  # fewer than the first may fail to lower an error by chance
@@ -96,7 +96,7 @@ class Averager:
         levels = np.split(order, [1 << power for power in range((length - 1).bit_length())])
         return [places[:, np.sort(level)] for level in levels]
 
-    def _residual(self, places: Array, worker: Worker) -> tuple[Probes, Array]:
+    def _residual(self, places: Array) -> tuple[Probes, Array]:
         """Of all blocks in some draws; with its squares and freedom, in which their effects' prior counts."""
         with self._lock:
             if found := self._residuals.get(places.tobytes()):
@@ -108,11 +108,7 @@ class Averager:
             terms, columns = np.unique(models.members["term"][are_in], return_inverse=True)
             places_of = models.owners[are_in], columns
             effects = sparse.csc_array((models.members["drawn"][are_in], places_of), (len(which), len(terms)))
-            left = np.tile(people.space.response.astype(np.float32), (len(which), 1))
-            for piece in batches(np.arange(len(terms)), max(_VALUES_AT_A_TIME // left.shape[1], 1)):
-                left -= effects[:, piece] @ np.array(
-                    [worker.space_row(t).copy() for t in terms[piece].tolist()]
-                )
+            left = people.space.response.astype(np.float32) - people.space.combined(terms, effects)
             squares = np.einsum("ij,ij->i", left, left, dtype=float) + heads["penalty"].sum(axis=1)
             found = (
                 people.space.probing(left),
@@ -124,7 +120,7 @@ class Averager:
                 self._residuals[places.tobytes()] = found
             return found
 
-    def _given(self, block: int, level: Array, worker: Worker) -> Iterator[tuple[Array, Given, Array]]:
+    def _given(self, block: int, level: Array) -> Iterator[tuple[Array, Given, Array]]:
         study, draws, people = self._study, self._draws, self._study.shared
         widest = max(np.diff(study.bounds).max(), len(people.space.response) if people else 0)
         for piece in batches(np.arange(level.size), max(_VALUES_AT_A_TIME // widest, 16)):
@@ -135,7 +131,7 @@ class Averager:
             )
             scores, noise = np.empty((0, 1), np.float32), np.empty((0, 2))
             if people and not people.exact:
-                probes, noise = self._residual(places, worker)
+                probes, noise = self._residual(places)
                 scores = np.ascontiguousarray(people.stretch(block).products(probes).T)
                 noise = noise - np.column_stack([heads["penalty"], heads["n_coefficients"]])
                 noise[:, 1] = 0 if people.noise is None else noise[:, 1] + people.noise[block, 1]
@@ -167,7 +163,7 @@ class Averager:
         def add(level: Array, sweeps: int) -> Array:
             nonlocal used
             runs_on = sweeps > 1 and not study.shared
-            for which, given, chances in self._given(block, level, worker):
+            for which, given, chances in self._given(block, level):
                 worker.others = lambda block, which=which: self._others(which[worker.status["draw"]], block)  # type: ignore[misc]
                 average(block, sweeps, runs_on, given, sums, *worker.quadratic)
                 worker.callback.check()
