@@ -16,7 +16,7 @@ from gwasel.selection.posterior.blocks import Averaged, Averager
 from gwasel.selection.posterior.signals import CredibleSet, Signal, affinities, credible_sets, signal_of
 from gwasel.selection.sampling.draws import NO_GUIDE, Draws, Guide, ModelList, Point, Round
 from gwasel.selection.sampling.informed import Scope, run_round
-from gwasel.selection.sampling.worker import Worker, Workshop
+from gwasel.selection.sampling.worker import Workshop
 
 _CHAINS, _BURN_IN = 2, 4
 _FEWEST, _FEWEST_IF_BUSY, _MOST = 16, 32, 32768  # draws of each chain
@@ -28,8 +28,8 @@ _GOLDEN = 0.6180339887498949
 class _Averager(Averager):
     occupancy: Array  # [draw]
 
-    def _given(self, block: int, level: Array, worker: Worker) -> Iterator[tuple[Array, Given, Array]]:
-        for which, given, chances in super()._given(block, level, worker):
+    def _given(self, block: int, level: Array) -> Iterator[tuple[Array, Given, Array]]:
+        for which, given, chances in super()._given(block, level):
             yield which, given._replace(occupancy=self.occupancy[which]), chances
 
 

@@ -55,7 +55,9 @@ def restored(state: State, prefix: str = "point") -> Point:
 
 
 def _guide_of(state: State) -> Guide:
-    return Guide(*(state.get(f"guide.{name}", blank) for name, blank in NO_GUIDE._asdict().items()))
+    return NO_GUIDE._replace(
+        **{name: state[key] for name in Guide._fields if (key := f"guide.{name}") in state}
+    )
 
 
 def _chosen(values: Array, mask: Array) -> Array:
