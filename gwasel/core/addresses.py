@@ -1,7 +1,8 @@
 """Lets kernels read rows where they lie: anywhere in memory, or in a file."""
 
 import os
-from typing import IO, Any, NamedTuple
+from dataclasses import dataclass
+from typing import IO, Any
 
 import numpy as np
 from llvmlite import ir
@@ -42,7 +43,8 @@ floats_at: Any = intrinsic(_floats_at)
 read_at: Any = intrinsic(_read_at)
 
 
-class Filed(NamedTuple):
+@dataclass(frozen=True)
+class Filed:
     """A single-precision matrix in a file."""
 
     file: IO[bytes]
