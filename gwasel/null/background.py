@@ -75,7 +75,7 @@ def blocks_are_cheaper(route: str, n_samples: int, n_columns: int) -> bool:
 
 def bytes_needed(route: str, n_samples: int, n_columns: int) -> int:
     """By an exact route."""
-    return 9 * n_samples**2 if route == BY_SAMPLES else 13 * n_columns**2 + (1 << 29)
+    return 12 * n_samples**2 if route == BY_SAMPLES else 13 * n_columns**2 + (1 << 29)
 
 
 @dataclass(frozen=True)
