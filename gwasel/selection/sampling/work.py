@@ -30,32 +30,17 @@ GRAM_ROW, ROW, FIT, SETTLE = range(4)
 # What corrects the quadratic: nothing, the other blocks' present effects, or a full fit.
 UNCHECKED, BY_RESIDUAL, BY_FIT = range(3)
 
-STATUS = np.dtype(
-    [
-        (name, "i8")
-        for name in ("callback", "each", "max_size", "aic", "check", "uses_quiet", "scale", "width")
-    ]
-    + [
-        (name, "i8")
-        for name in (
-            "block",
-            "first",
-            "count",
-            "is_quiet",
-            "pieces",
-            "size",
-            "n_coefficients",
-            "visit",
-            "draw",
-            "is_joint",
-            "file",
-            "offset",
-            "spare",  # the address of room for any one row
-        )
-    ]
-    + [(name, "f8") for name in ("squares", "freedom", "fit", "fit_of_trial", "penalty", "error", "top")]
-    + [(name, "f8") for name in ("residual_squares", "other_squares", "other_freedom", "occupancy")]
-)
+_WHOLE_NUMBERS = (
+    "callback", "spare",  # addresses: of Python's answers, and of room for any one row
+    "each", "max_size", "aic", "width", "is_joint", "check", "uses_quiet",  # of the study and the round
+    "block", "first", "count", "is_quiet", "pieces", "file", "offset", "visit", "draw",  # of the block
+    "size", "scale", "n_coefficients",  # of its model
+)  # fmt: skip
+_REAL_NUMBERS = (
+    "squares", "freedom", "occupancy", "residual_squares", "other_squares", "other_freedom",
+    "fit", "fit_of_trial", "penalty", "error", "top",
+)  # fmt: skip
+STATUS = np.dtype([(name, "i8") for name in _WHOLE_NUMBERS] + [(name, "f8") for name in _REAL_NUMBERS])
 BLOCK = np.dtype(
     [
         ("first", "i8"),
