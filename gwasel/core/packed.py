@@ -169,6 +169,30 @@ class Packed:
         self._means = ((minor[:, None] + totals) / n_samples).astype(np.float32)
         self._signs = np.where(is_major, -1, 1).astype(np.float32)[:, None]
 
+    def coded(self, are_flipped: Array, thresholds: Array, n_samples: int) -> Packed | None:
+        """The rarer allele's count, or where a threshold is 1 or 2, whether it has so many copies.
+
+        A missing call takes the regression of that on the count. None if the flips are not to that allele.
+        """
+        if (are_flipped != (self._signs[:, 0] < 0)).any():
+            return None
+        out, gaps, low = copy(self), np.diff(self._filled.starts), np.uint32(0x55555555)
+        ones, twos = self._words & low, self._words >> 1 & low
+        out._words = aligned_zeros(self._words.shape, np.uint32)
+        out._words[:] = np.choose(thresholds[:, None], [self._words, ones | twos, twos])
+        n, (n1, n2) = n_samples - gaps, (np.bitwise_count(each).sum(1, dtype=float) for each in (ones, twos))
+        total, squares = n1 + 2 * n2, n1 + 4 * n2
+        marked, products = (
+            np.choose(thresholds, v) for v in ([total, n1 + n2, n2], [squares, total, 2 * n2])
+        )
+        slopes = (n * products - total * marked) / np.maximum(n * squares - total**2, 1e-9)
+        slopes[thresholds == 0] = 1
+        values = ((marked - slopes * total) / n).repeat(gaps) + slopes.repeat(gaps) * self._filled.values
+        sums = marked + np.bincount(np.arange(len(gaps)).repeat(gaps), values, len(gaps))
+        out._filled = self._filled._replace(values=values.astype(np.float32))
+        out._means, out._signs = (sums[:, None] / n_samples).astype(np.float32), np.abs(self._signs)
+        return out
+
     def part(self, rows: slice) -> Packed:
         """Some consecutive variants, which share these calls."""
         part = copy(self)

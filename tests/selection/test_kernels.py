@@ -13,6 +13,7 @@ from gwasel.core.jit import kernel
 from gwasel.core.packed import Packed, Probes
 from gwasel.core.predictors import Dosages
 from gwasel.core.stream import gamma, normal, stream_from, uniform
+from gwasel.selection.model.codings import CODINGS
 from gwasel.selection.model.cumulants import Law, saddlepoints
 from gwasel.selection.model.likelihood import Independent
 from gwasel.selection.model.prior import Annotations, Prior
@@ -121,6 +122,20 @@ def test_products_of_packed_calls_equal_those_of_their_columns(n, missing):
             terms.columns(some).astype(float),
             terms.stretch(some),
         )
+        assert isinstance(stretch, Packed)
+        assert np.allclose(stretch.products(Probes(vectors)), columns @ vectors.T, atol=1e-3)
+        assert np.allclose(stretch.squares(Probes(vectors)), columns**2 @ vectors.T, atol=1e-3)
+
+
+@pytest.mark.parametrize("codings", [("dominant",), ("recessive",), CODINGS])
+def test_coded_calls_stay_packed(codings):
+    rng = np.random.default_rng(len(codings[0]))
+    x = linked_genotypes(rng, 331, 60, missing=0.05, frequencies=(0.01, 0.99))
+    genotypes = Genotypes.of_calls(np.nan_to_num(x.T, nan=3).astype(np.uint8))
+    filled = fill_by_linkage(genotypes, genotypes.counts(WORKERS), np.zeros(60, np.int32), WORKERS)
+    terms = Terms(filled, codings, np.nanmean(x, axis=0) > 1)
+    for some, count in ((np.arange(len(terms)), 9), (np.array([20, 3, 4]), 1)):
+        vectors, columns, stretch = rng.random((count, 331)), terms.columns(some), terms.stretch(some)
         assert isinstance(stretch, Packed)
         assert np.allclose(stretch.products(Probes(vectors)), columns @ vectors.T, atol=1e-3)
         assert np.allclose(stretch.squares(Probes(vectors)), columns**2 @ vectors.T, atol=1e-3)

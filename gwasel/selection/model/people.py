@@ -10,7 +10,7 @@ import numpy as np
 
 from gwasel.core.arrays import Array, Reader, batches
 from gwasel.core.job import Workers
-from gwasel.core.packed import Decoded, Probes, Stretch
+from gwasel.core.packed import Decoded, Packed, Probes, Stretch
 from gwasel.null.kinship import Whitening
 from gwasel.null.model import Weighted
 from gwasel.selection.model.likelihood import Likelihood
@@ -23,6 +23,7 @@ TILE = 16
 _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made at once
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
+_CALLS_HELD = 1 << 27  # by each thread, packed
 _DEAR_ROW = 4000  # samples
 _LONGEST_TILED = 4096  # terms
 GRAMS_HELD = ROWS_HELD = 3 << 23  # values
@@ -161,11 +162,14 @@ class People(Likelihood):
     _latest: local = field(default_factory=local)
 
     def stretch(self, block: int) -> Stretch:
-        """Each thread keeps its latest."""
-        if getattr(self._latest, "block", None) != block:
-            terms = np.arange(*self.bounds[block : block + 2])
-            self._latest.block, self._latest.stretch = block, self.space.stretch(terms)
-        return self._latest.stretch
+        """Each thread keeps its latest, and more if they are small."""
+        kept: dict[int, Stretch] = vars(self._latest).setdefault("stretches", {})
+        if (found := kept.pop(block, None)) is None:
+            found = self.space.stretch(np.arange(*self.bounds[block : block + 2]))
+        size = int(np.diff(self.bounds).max()) * len(self.space.response)
+        while len(kept) >= max(_CALLS_HELD // size * isinstance(found, Packed), 1):
+            del kept[next(iter(kept))]
+        return kept.setdefault(block, found)
 
     def _tile(self, block: int, term: int, size: int) -> Array:
         first = self.bounds[block] + term // size * size
@@ -220,10 +224,11 @@ class People(Likelihood):
                 rows = self._all_rows(block)
                 self._grams[block] = rows @ rows.T
             return 0, self._grams[block]
-        is_tiled = self.space.row_cost or (self._is_busy(block) and stop - start <= _LONGEST_TILED)
+        is_decoded = not isinstance(stretch := self.stretch(block), Packed)
+        is_tiled = self.space.row_cost or (is_decoded and stop - start <= _LONGEST_TILED)
         is_tiled = is_tiled and not self.is_loose[block]
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
-        return terms[0] - start, self.stretch(block).products(self.space.probing(rows)).T
+        return terms[0] - start, stretch.products(self.space.probing(rows)).T
 
     @cached_property
     def _held_whole(self) -> set[int]:

@@ -57,8 +57,11 @@ class Terms:
         return np.array([CODINGS.index(name) for name in self.codings])
 
     def stretch(self, terms: Array) -> Stretch:
-        """The same columns, for their products. Only plain hard calls can stay packed."""
-        packed = self.predictors.packed(terms) if self.a1_is_major is None else None
+        """The same columns, for their products. Only hard calls can stay packed."""
+        packed = self.predictors.packed(variants := self.variants(terms))
+        if packed and self.a1_is_major is not None:
+            codings = self._coding_numbers[terms % self.each]
+            packed = packed.coded(self.a1_is_major[variants], codings, self.predictors.n_samples)
         return packed or Decoded(self.columns, terms, self.predictors.n_samples)
 
     def indices_of(self, terms: Array) -> Array:
