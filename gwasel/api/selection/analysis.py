@@ -61,7 +61,8 @@ log = logging.getLogger(__name__)
 _LOCI_SHOWN = 24
 _FIRST_REVIEW = 144  # iterations; for single flips, 200 for each variant
 _SMALL = 50_000  # terms. A review then costs more than the iterations that it could spare
-_DRAW_BYTES, _DRAWS_BY_TERM = 200, 2  # of a block's draw, with its copies; and such draws in a long chain
+_DRAW_BYTES = 200, 80  # of a block's draw, with its copies: for summary statistics, and for people
+_DRAWS_BY_TERM = 2  # such draws in a long chain
 _MOST_DRAWS = 3 << 17  # of all blocks, in one chain
 
 
@@ -171,7 +172,7 @@ class Selection(Analysis[BmuOptions]):
         lifts = 1600 * min(prior.n_coefficients - prior.n_dense, 20_000)
         shared = KERNEL_BYTES + 200 * terms + 1500 * n + min(4096 * n, 1 << 27)
         shared += 4 * prior.n_dense * len(prior.sizes) + options.chains * (4 * terms + lifts + (1 << 21))
-        shared += options.chains * _DRAW_BYTES * min(terms * _DRAWS_BY_TERM, _MOST_DRAWS)
+        shared += options.chains * _DRAW_BYTES[bool(n)] * min(terms * _DRAWS_BY_TERM, _MOST_DRAWS)
         each = (32 << 20) + 4 * n * (len(self.panel.counts.get("covariates", ())) + 100) + 8 * terms
         each += min(4096 * terms, CACHE_BYTES) + min(4 * n * terms, CACHE_BYTES)
         each += min(8192 * n + 256 * terms, 1 << 27)  # a block's columns and draws, as they are averaged

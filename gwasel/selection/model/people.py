@@ -162,12 +162,13 @@ class People(Likelihood):
     _latest: local = field(default_factory=local)
 
     def stretch(self, block: int) -> Stretch:
-        """Each thread keeps its latest, and more if they are small."""
+        """Each thread keeps its latest, and more while small ones are asked for Gram rows."""
         kept: dict[int, Stretch] = vars(self._latest).setdefault("stretches", {})
         if (found := kept.pop(block, None)) is None:
             found = self.space.stretch(np.arange(*self.bounds[block : block + 2]))
         size = int(np.diff(self.bounds).max()) * len(self.space.response)
-        while len(kept) >= max(_CALLS_HELD // size * isinstance(found, Packed), 1):
+        recurs = isinstance(found, Packed) and self._is_busy(block) and block not in self._held_whole
+        while len(kept) >= max(_CALLS_HELD // size * recurs, 1):
             del kept[next(iter(kept))]
         return kept.setdefault(block, found)
 
