@@ -7,6 +7,11 @@ import gwasel
 from tests.helpers import binary, linked_genotypes, write_fileset
 
 
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left with them at the end."""
+    items.sort(key=lambda item: item.path.name != "test_real_data.py")
+
+
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
