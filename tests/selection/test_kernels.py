@@ -22,7 +22,7 @@ from gwasel.selection.model.slab import Slab
 from gwasel.selection.model.study import Study
 from gwasel.selection.model.terms import Terms
 from gwasel.selection.sampling import work
-from gwasel.selection.sampling.surrogate import surrogate_of, update_prior
+from gwasel.selection.sampling.surrogate import no_surrogate, surrogate_of, update_prior
 from gwasel.selection.sampling.weighing import weigh
 from gwasel.selection.sampling.worker import Worker
 from tests.helpers import WORKERS, linked_genotypes
@@ -207,3 +207,21 @@ def test_coefficients_follow_their_posterior_among_many_groups(flaw):
     assert (np.abs(np.mean(draws, 0) - mean) < 0.2 * sd).all() and np.allclose(
         np.std(draws, 0), sd, rtol=0.15
     )
+
+
+def test_annotations_are_selected_alike_with_and_without_a_surrogate():
+    """Two are correlated, so that one may stand in for the other, and one marks few variants."""
+    rng = np.random.default_rng(1)
+    first = rng.standard_normal(8000).astype(np.float32)
+    second = (0.8 * first + 0.6 * rng.standard_normal(8000)).astype(np.float32)
+    members = np.append(np.argsort(first)[5500::320], 3).astype(np.int32)
+    annotations = Annotations(("a", "b", "c"), (first, second, np.arange(12)))
+    prior, found = Prior(annotations, 8000, True, select=True), []
+    for surrogate in (None, surrogate_of(prior, np.zeros(4), len(members))):
+        probit, stream, draws = prior.probit(np.zeros(4)), np.ones(1, np.uint64), []
+        for _ in range(12_000):
+            update_prior(members, 1, 8000.0, probit, surrogate or no_surrogate(probit), stream)
+            draws.append(probit.coefficients.copy())
+        found.append([np.mean(np.array(draws) != 0, axis=0), np.mean(draws, axis=0)])
+    assert 0.05 < found[0][0][2] < 0.95 and 0.05 < found[0][0][3] < 0.95
+    assert np.allclose(*found, atol=0.06)

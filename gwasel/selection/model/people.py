@@ -201,7 +201,7 @@ class People(Likelihood):
         """[block] -> its members stay out of the shared residual, and its quadratic goes uncorrected.
 
         Among thousands of relatives each row costs a pass over a Cholesky factor, and the chance members of
-        quiet blocks move other blocks' z-scores by less than 0.1.
+        quiet blocks move other blocks' z-scores by about 0.1 at most.
         """
         has_rows = np.isin(np.arange(self.n_blocks), list(self._with_rows))
         return self.is_quiet & ~has_rows & (self.space.row_cost >= _DEAR_ROW)
