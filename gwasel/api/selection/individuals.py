@@ -157,7 +157,10 @@ class Individuals(Observed):
         if mixed and self._polygenic.route == IN_BLOCKS:
             return independent_of(prepared, spill)
         space = self._space or (self._polygenic.space(mixed) if mixed else None)
-        return people_of(self._outcome, space, prepared)
+        people = people_of(self._outcome, space, prepared)
+        if people.joined_bytes:
+            self.session.fit_memory(people.joined_bytes, 1 << 26)
+        return people
 
     def tests(self) -> tuple[Array, Array, Array]:
         prepared = self._prepared

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from threading import local
+from threading import Lock, local
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ _WHOLE_GRAM = 2e10  # multiplications, up to which a block's Gram matrix is made
 _EXACT_DIAGONAL = 3e11  # samples² times terms, up to which every term's information is exact among relatives
 _NOTABLE = 8.0  # beyond that, the χ² from which it is
 _CALLS_HELD = 1 << 27  # by each thread, packed
+_JOINED_BYTES = 640 << 20
 _DEAR_ROW = 4000  # samples
 _LONGEST_TILED = 4096  # terms
 GRAMS_HELD = ROWS_HELD = 3 << 23  # values
@@ -159,6 +160,7 @@ class People(Likelihood):
     is_brief: bool = False  # it serves one short chain, which needs few rows
     _grams: dict[int, Array] = field(default_factory=dict)
     _rows: dict[int, Array] = field(default_factory=dict)
+    _making: Lock = field(default_factory=Lock)
     _latest: local = field(default_factory=local)
 
     def stretch(self, block: int) -> Stretch:
@@ -221,9 +223,10 @@ class People(Likelihood):
     def gram_rows(self, block: int, term: int) -> tuple[int, Array]:
         start, stop = self.bounds[block : block + 2]
         if block in self._held_whole:
-            if block not in self._grams:
-                rows = self._all_rows(block)
-                self._grams[block] = rows @ rows.T
+            with self._making:
+                if block not in self._grams:
+                    rows = self._all_rows(block)
+                    self._grams[block] = rows @ rows.T
             return 0, self._grams[block]
         is_decoded = not isinstance(stretch := self.stretch(block), Packed)
         is_tiled = self.space.row_cost or (is_decoded and stop - start <= _LONGEST_TILED)
@@ -231,9 +234,22 @@ class People(Likelihood):
         rows = self.space.rows(terms := self._tile(block, term, TILE if is_tiled else 1))
         return terms[0] - start, stretch.products(self.space.probing(rows)).T
 
+    @property
+    def joined_bytes(self) -> int:
+        """To make the Gram matrix of one long block with exact fits, if that pays; else 0.
+
+        Its chains would ask for most rows, one at a time and again and again.
+        """
+        count, n = int(self.bounds[-1]), len(self.space.response)
+        needed = 4 * count * (count + 2 * n)
+        is_joined = self.exact and self.n_blocks == 1 and self._is_busy(0) and count > _LONGEST_TILED
+        return needed if is_joined and needed <= _JOINED_BYTES else 0
+
     @cached_property
     def _held_whole(self) -> set[int]:
         """The blocks whose Gram matrices are made at once, and kept for all threads."""
+        if self.joined_bytes:
+            return {0}
         blocks = np.array(list(filter(self._is_small, range(self.n_blocks))), int)
         return set(blocks[np.cumsum(np.diff(self.bounds)[blocks] ** 2) <= GRAMS_HELD].tolist())
 
