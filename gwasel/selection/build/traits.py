@@ -98,7 +98,7 @@ class Window(Predictors):
         if self._own is None:
             return probes
         vectors = np.zeros((len(probes), self._around.predictors.n_samples), np.float32)
-        vectors[:, self._own] = probes.by_sample.T
+        vectors[:, self._own] = probes.vectors
         return Probes(vectors)
 
     def products(self, probes: Probes) -> Array:

@@ -163,14 +163,17 @@ class People(Likelihood):
     _making: Lock = field(default_factory=Lock)
     _latest: local = field(default_factory=local)
 
+    @cached_property
+    def _room_for_stretches(self) -> int:
+        return _CALLS_HELD // (int(np.diff(self.bounds).max()) * len(self.space.response))
+
     def stretch(self, block: int) -> Stretch:
         """Each thread keeps its latest, and more while small ones are asked for Gram rows."""
         kept: dict[int, Stretch] = vars(self._latest).setdefault("stretches", {})
         if (found := kept.pop(block, None)) is None:
             found = self.space.stretch(np.arange(*self.bounds[block : block + 2]))
-        size = int(np.diff(self.bounds).max()) * len(self.space.response)
         recurs = isinstance(found, Packed) and self._is_busy(block) and block not in self._held_whole
-        while len(kept) >= max(_CALLS_HELD // size * recurs, 1):
+        while len(kept) >= max(self._room_for_stretches * recurs, 1):
             del kept[next(iter(kept))]
         return kept.setdefault(block, found)
 
